@@ -1,0 +1,28 @@
+---
+namespace: gpunode
+name: provision
+version: 0.1.0
+readme: README.md
+authors:
+  - The gpunode.provision maintainers
+description: Provision NVIDIA GPU nodes and prove that a container gets its GPU
+license:
+  - GPL-3.0-or-later
+tags: [linux, infrastructure, nvidia, gpu, containerd, cdi]
+dependencies: {}
+repository: ""
+build_ignore:
+  - .ansible
+  - .ansible-lint
+  - .cache
+  - .ci
+  - .config
+  - .gitattributes
+  - .gitignore
+  - .venv
+  - "*.tar.gz"
+  - Makefile
+  - molecule
+  - pyproject.toml
+  - requirements-dev.txt
+  - tests

@@ -1,0 +1,20 @@
+---
+requires_ansible: ">=2.18.0"
+
+# One action plugin delivers the libraries for every module.
+plugin_routing:
+  modules:
+    cdi_info:
+      action_plugin: gpunode.provision.gpu_node
+    cdi_spec:
+      action_plugin: gpunode.provision.gpu_node
+    containerd_runtime:
+      action_plugin: gpunode.provision.gpu_node
+    gpu_driver:
+      action_plugin: gpunode.provision.gpu_node
+    gpu_facts:
+      action_plugin: gpunode.provision.gpu_node
+    gpu_toolkit:
+      action_plugin: gpunode.provision.gpu_node
+    gpu_verify:
+      action_plugin: gpunode.provision.gpu_node

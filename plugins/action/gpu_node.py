@@ -1,0 +1,40 @@
+"""Run a module of this collection with the libraries it needs. meta/runtime.yml routes every module here."""
+
+from __future__ import annotations
+
+import base64
+from typing import Any
+
+from ansible.plugins.action import ActionBase
+
+from ..plugin_utils import _bundle
+
+# These modules neither install nor start gpu-node, so they get only the libraries they import.
+LIBRARIES_ONLY = {
+    "cdi_info": ("yaml",),
+    "cdi_spec": ("pynvml", "yaml"),
+    "gpu_driver": ("pynvml",),
+    "gpu_facts": ("pynvml",),
+    "gpu_toolkit": ("tomlkit",),
+}
+
+
+class ActionModule(ActionBase):
+    _supports_async = True
+
+    def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        result: dict[str, Any] = super().run(tmp, task_vars)
+        module = self._task.action.rpartition(".")[2]
+        bundle = _bundle.build(LIBRARIES_ONLY[module], program=False) if module in LIBRARIES_ONLY else _bundle.build()
+        background = bool(self._task.async_val) and not self._connection.has_native_async
+        result.update(
+            self._execute_module(
+                module_name=f"gpunode.provision.{module}",
+                module_args={**self._task.args, "bundle": base64.b64encode(bundle).decode()},
+                task_vars=task_vars,
+                wrap_async=background,
+            )
+        )
+        if not background:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+        return result

@@ -1,0 +1,53 @@
+"""What every module shares: unpack the delivered libraries, call the core, report. Private to this collection."""
+
+from __future__ import annotations
+
+import base64
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ._node.host.errors import NodeError
+
+PYTHON_FLOOR = (3, 9)
+
+
+def run(
+    argument_spec: dict[str, Any],
+    work: Callable[[dict[str, Any], bool], dict[str, Any]],
+) -> None:
+    """Call `work(params, check_mode)` and exit with its result. `params["bundle"]` is the gpu-node zip, as bytes."""
+    module = AnsibleModule(
+        argument_spec={**argument_spec, "bundle": {"type": "str", "no_log": True}}, supports_check_mode=True
+    )
+    if sys.version_info < PYTHON_FLOOR:
+        module.fail_json(
+            msg=f"{sys.executable} is Python {sys.version.split()[0]}, and gpunode.provision needs 3.9 or later. "
+            "Install one and set ansible_python_interpreter."
+        )
+    if not module.params["bundle"]:
+        module.fail_json(msg="The collection's action plugin did not run, so the node lacks the module's libraries.")
+    bundle = base64.b64decode(module.params["bundle"])
+    _make_importable(bundle)
+    try:
+        result = work({**module.params, "bundle": bundle}, module.check_mode)
+    except (NodeError, OSError) as error:
+        module.fail_json(msg=str(error))
+    for warning in result.pop("warnings", []):
+        module.warn(warning)
+    if not module._diff:
+        result.pop("diff", None)
+    if result.pop("failed", False):
+        module.fail_json(**result)
+    module.exit_json(**result)
+
+
+def _make_importable(bundle: bytes) -> None:
+    """Put the zip on the import path from memory, which leaves no file on the node."""
+    descriptor = os.memfd_create("gpu-node")
+    with os.fdopen(descriptor, "wb", closefd=False) as stream:
+        stream.write(bundle)
+    sys.path.insert(0, f"/proc/self/fd/{descriptor}")

@@ -1,0 +1,20 @@
+"""The gpu-node command."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from .host.errors import NodeError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="gpu-node", description="Keep this node's GPUs usable by containers.")
+    parser.add_subparsers(required=True, metavar="COMMAND")
+    arguments = parser.parse_args(argv)
+    try:
+        return int(arguments.run(arguments))
+    except (NodeError, OSError) as error:
+        print(f"gpu-node: {error}", file=sys.stderr)
+        return 1

@@ -1,0 +1,74 @@
+"""Commands with a time limit and a known environment."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from .errors import HungError, NodeError
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+@dataclass(frozen=True)
+class Result:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def reason(self) -> str:
+        """The end of the output, where commands say why they failed."""
+        lines = (self.err.strip() or self.out.strip()).splitlines()
+        return "\n".join(lines[-8:])[-1500:] or f"exit status {self.code}"
+
+
+def search_path() -> str:
+    """The caller's PATH, then the system folders, which sudo and unprivileged logins may leave out."""
+    return os.pathsep.join(filter(None, [os.environ.get("PATH"), SYSTEM_PATH]))
+
+
+def which(name: str) -> str | None:
+    return shutil.which(name, path=search_path())
+
+
+def run(
+    argv: Sequence[str],
+    *,
+    timeout: float = 60,
+    check: bool = True,
+    env: Mapping[str, str] | None = None,
+    cwd: str = "/",
+) -> Result:
+    """Run a command. One that overruns is killed and abandoned, because a sick GPU can hold it beyond SIGKILL.
+
+    Output goes to unnamed files, so nothing the command leaves behind holds a stream or lock of ours.
+    NVIDIA's tools take settings from NVIDIA_* variables, so those are not inherited.
+    """
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("NVIDIA_")}
+    environment.update({"PATH": search_path(), "LC_ALL": "C", **(env or {})})
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        try:
+            process = subprocess.Popen(
+                argv, stdin=subprocess.DEVNULL, stdout=out, stderr=err, env=environment, cwd=cwd, start_new_session=True
+            )
+        except OSError as error:
+            raise NodeError(f"Cannot run {argv[0]}: {error.strerror}.") from error
+        try:
+            code = process.wait(timeout)
+        except subprocess.TimeoutExpired:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise HungError(f"{argv[0]} did not finish within {timeout:g} s.") from None
+        out.seek(0)
+        err.seek(0)
+        result = Result(code, out.read().decode(errors="replace"), err.read().decode(errors="replace"))
+    if check and code:
+        raise NodeError(f"`{' '.join(argv)}` failed: {result.reason}")
+    return result

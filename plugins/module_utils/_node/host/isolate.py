@@ -1,0 +1,80 @@
+"""Run a function that may hang or crash in a child process."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import select
+import signal
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from . import files
+from .errors import HungError, NodeError
+
+PROCESS_NAME = "gpu-node-probe"
+
+
+def stream(what: str, produce: Callable[[], Iterator[Any]], timeout: float) -> Iterator[Any]:
+    """Yield the JSON values that `produce` yields in a child, so that a hang loses only what came after it."""
+    reader, writer = os.pipe()
+    pid = os.fork()
+    if pid == 0:
+        _child(writer, produce)
+    os.close(writer)
+    deadline = time.monotonic() + timeout
+    pending = b""
+    try:
+        while True:
+            if not select.select([reader], [], [], max(0, deadline - time.monotonic()))[0]:
+                raise HungError(f"{what} did not answer within {timeout:g} s.")
+            chunk = os.read(reader, 1 << 16)
+            if not chunk:
+                raise NodeError(f"{what} crashed.")
+            *lines, pending = (pending + chunk).split(b"\n")
+            for line in lines:
+                kind, value = json.loads(line)
+                if kind == "error":
+                    raise NodeError(value)
+                if kind == "end":
+                    return
+                yield value
+    finally:
+        os.close(reader)
+        _abandon(pid)
+
+
+def _abandon(pid: int) -> None:
+    os.kill(pid, signal.SIGKILL)
+    for _attempt in range(50):
+        if os.waitpid(pid, os.WNOHANG)[0]:
+            return
+        time.sleep(0.002)
+
+
+def _child(writer: int, produce: Callable[[], Iterator[Any]]) -> None:
+    try:
+        os.setsid()
+        _drop_descriptors(keep=writer)
+        with contextlib.suppress(OSError), open("/proc/self/comm", "w") as name:
+            name.write(PROCESS_NAME)
+        with os.fdopen(writer, "w", buffering=1) as pipe:
+            try:
+                for value in produce():
+                    pipe.write(json.dumps(["value", value]) + "\n")
+                pipe.write('["end", null]\n')
+            except Exception as error:
+                pipe.write(json.dumps(["error", str(error) or type(error).__name__]) + "\n")
+    finally:
+        os._exit(0)
+
+
+def _drop_descriptors(keep: int) -> None:
+    """Point inherited streams and locks at /dev/null. In-memory files stay: libraries are imported from one."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for name in files.listdir("/proc/self/fd"):
+        target = files.link_name(f"/proc/self/fd/{name}")
+        if int(name) not in (keep, null) and target is not None and not target.startswith("memfd:"):
+            os.dup2(null, int(name))

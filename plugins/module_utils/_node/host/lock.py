@@ -1,0 +1,55 @@
+"""The one lock that every writer on a node takes."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+
+from . import files
+from .errors import NodeError
+
+PATH = "/run/gpu-node/lock"
+WAIT_SECONDS = 120
+
+_held = False
+
+
+@contextlib.contextmanager
+def node_lock(wait: float = WAIT_SECONDS) -> Iterator[None]:
+    """Hold the node lock. A process may nest this; the kernel frees the lock when its holder dies."""
+    global _held
+    if _held:
+        yield
+        return
+    try:
+        files.make_dirs(os.path.dirname(PATH))
+        descriptor = os.open(PATH, os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError as error:
+        raise NodeError(f"Cannot open {PATH}: {error.strerror}. Changes need root: use `become: true`.") from error
+    try:
+        _acquire(descriptor, wait)
+        _held = True
+        yield
+    finally:
+        _held = False
+        os.close(descriptor)
+
+
+def _acquire(descriptor: int, wait: float) -> None:
+    deadline = time.monotonic() + wait
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            break
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                raise NodeError(
+                    f"Another play or gpu-node (pid {files.peek(PATH) or 'unknown'}) has held {PATH} for {wait:g} s. "
+                    "Run again when it has finished."
+                ) from None
+            time.sleep(0.1)
+    os.ftruncate(descriptor, 0)
+    os.write(descriptor, str(os.getpid()).encode())

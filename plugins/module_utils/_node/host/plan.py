@@ -1,0 +1,79 @@
+"""A plan: the steps that would make the node right. Check mode is a plan that is not applied."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import files
+from .lock import node_lock
+
+
+@dataclass(frozen=True)
+class Step:
+    summary: str
+    action: Callable[[], object]
+    diff: dict[str, str] | None = None
+
+
+@dataclass
+class Plan:
+    steps: list[Step] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    result: dict[str, Any] = field(default_factory=dict)
+    """Values for the caller. A step may add what it learns."""
+
+    def add(self, summary: str, action: Callable[[], object], diff: dict[str, str] | None = None) -> None:
+        self.steps.append(Step(summary, action, diff))
+
+    def extend(self, other: Plan) -> None:
+        self.steps += other.steps
+        self.warnings += other.warnings
+        self.result.update(other.result)
+
+    def file(self, path: str, content: str | bytes, mode: int = 0o644) -> bool:
+        """Plan to write a file of ours, if it differs. Text gets a diff, so it must hold no secret."""
+        data = content.encode() if isinstance(content, str) else content
+        old = files.read_bytes(path)
+        if old == data and stat.S_IMODE(os.stat(path).st_mode) == mode:
+            return False
+        diff = text_diff(path, (old or b"").decode(errors="replace"), content) if isinstance(content, str) else None
+        self.add(f"write {path}", lambda: files.write(path, data, mode), diff)
+        return True
+
+    def no_file(self, path: str) -> bool:
+        """Plan to remove a file, if it is there."""
+        present = os.path.lexists(path)
+        if present:
+            self.add(f"remove {path}", lambda: files.remove(path))
+        return present
+
+    def apply(self) -> None:
+        for step in self.steps:
+            step.action()
+
+    def report(self) -> dict[str, Any]:
+        return {
+            **self.result,
+            "changed": bool(self.steps),
+            "changes": [step.summary for step in self.steps],
+            "diff": [step.diff or {"prepared": step.summary} for step in self.steps],
+            "warnings": self.warnings,
+        }
+
+
+def text_diff(path: str, before: str, after: str) -> dict[str, str]:
+    return {"before_header": path, "after_header": path, "before": before, "after": after}
+
+
+def converge(make_plan: Callable[[], Plan], *, check: bool) -> Plan:
+    """Observe, plan and apply under the node lock. A check takes no lock, so it leaves nothing on the node."""
+    if check:
+        return make_plan()
+    with node_lock():
+        plan = make_plan()
+        plan.apply()
+    return plan

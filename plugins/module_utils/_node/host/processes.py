@@ -1,0 +1,60 @@
+"""What /proc says about running processes."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+from dataclasses import dataclass
+
+from . import files
+
+
+@dataclass(frozen=True)
+class Process:
+    pid: int
+    name: str
+    """The kernel's name for it: at most 15 characters."""
+
+    def __str__(self) -> str:
+        return f"{self.name} (pid {self.pid})"
+
+    @property
+    def argv(self) -> list[str]:
+        return files.peek(f"/proc/{self.pid}/cmdline").rstrip("\0").split("\0")
+
+    @property
+    def open_files(self) -> set[str]:
+        paths = set()
+        for descriptor in files.listdir(f"/proc/{self.pid}/fd"):
+            with contextlib.suppress(OSError):
+                paths.add(os.readlink(f"/proc/{self.pid}/fd/{descriptor}"))
+        return paths
+
+    @property
+    def survived_kill(self) -> bool:
+        return is_unkillable(files.peek(f"/proc/{self.pid}/status"))
+
+
+def is_unkillable(status: str) -> bool:
+    """Whether a /proc/PID/status text shows an uninterruptible sleep with SIGKILL pending."""
+    fields = {key: value.strip() for key, _colon, value in (line.partition(":") for line in status.splitlines())}
+    pending = int(fields.get("SigPnd", "0"), 16) | int(fields.get("ShdPnd", "0"), 16)
+    return fields.get("State", "").startswith("D") and bool(pending >> (signal.SIGKILL - 1) & 1)
+
+
+def running() -> list[Process]:
+    return [Process(int(pid), files.peek(f"/proc/{pid}/comm")) for pid in files.listdir("/proc") if pid.isdigit()]
+
+
+def containers() -> list[Process]:
+    """The supervisors of running containers."""
+    return [process for process in running() if process.name in ("containerd-shim", "conmon")]
+
+
+def is_control_plane() -> bool:
+    return any(
+        process.name in ("kube-apiserver", "etcd", "k3s-server")
+        or (process.name in ("k3s", "rke2") and "server" in process.argv)
+        for process in running()
+    )
