@@ -1,0 +1,6 @@
+"""GPU nodes without GPUs, for tests and the demo. See docs/lab.md."""
+
+from .machine import LabError
+from .node import Node, write_inventory
+
+__all__ = ["LabError", "Node", "write_inventory"]

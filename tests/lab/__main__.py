@@ -1,0 +1,77 @@
+"""Manage lab nodes from a shell: PYTHONPATH=tests python -m lab --help"""
+
+import argparse
+import sys
+
+from . import docker, hardware, images, machine, platforms
+from .node import Node, write_inventory
+
+
+def prepare(arguments):
+    wanted = [platforms.find(name) for name in arguments.platform or platforms.PLATFORMS]
+    machine.say(f"needs on this machine, installed with apt where missing: {' '.join(machine.PACKAGES)}")
+    machine.say(f"keeps its files in {machine.cache_dir()} and builds Docker images named gpunode-lab*")
+    for platform in wanted:
+        machine.say(f"{platform.name} is ready as {images.node_image(platform)}")
+
+
+def create(arguments):
+    Node.create(arguments.name, arguments.platform, arguments.hardware)
+    machine.say(f"{arguments.name} is up: {arguments.platform} with simulated hardware {arguments.hardware}")
+
+
+def inventory(arguments):
+    write_inventory(arguments.path, [Node(name) for name in arguments.names])
+
+
+def run(arguments):
+    result = Node(arguments.name).run(arguments.command, check=False)
+    sys.stdout.write(result.stdout)
+    sys.stderr.write(result.stderr)
+    sys.exit(result.returncode)
+
+
+def remove(arguments):
+    for name in arguments.names:
+        Node(name).remove()
+
+
+def down(_arguments):
+    for node in Node.all():
+        machine.say(f"removing {node.name}")
+        node.remove()
+    docker.stop_private()
+
+
+def parser():
+    top = argparse.ArgumentParser(prog="python -m lab", description="GPU nodes without GPUs.")
+    commands = top.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(action, summary):
+        command = commands.add_parser(action.__name__, help=summary, description=summary)
+        command.set_defaults(action=action)
+        return command
+
+    command = add(prepare, "install what is missing and build the node images")
+    command.add_argument("--platform", action="append", choices=platforms.PLATFORMS, help="repeatable; default: all")
+    command = add(create, "start a node, replacing any of that name")
+    command.add_argument("name")
+    command.add_argument("--platform", default="debian13", choices=platforms.PLATFORMS)
+    command.add_argument("--hardware", default="8xa100", help=f"a node.json, or one of {', '.join(hardware.PRESETS)}")
+    command = add(inventory, "write an Ansible inventory")
+    command.add_argument("path")
+    command.add_argument("names", nargs="+", metavar="name")
+    command = add(run, "run a shell command on a node, as root")
+    command.add_argument("name")
+    command.add_argument("command")
+    add(remove, "remove nodes").add_argument("names", nargs="+", metavar="name")
+    add(down, "remove all nodes and stop the private Docker daemon")
+    return top
+
+
+if __name__ == "__main__":
+    parsed = parser().parse_args()
+    try:
+        parsed.action(parsed)
+    except machine.LabError as error:
+        sys.exit(f"lab: {error}")

@@ -1,0 +1,89 @@
+"""What is on a node's PCI bus: presets, and the hardware part of a node.json."""
+
+import hashlib
+import json
+import re
+import uuid
+from pathlib import Path
+
+from .machine import LabError
+from .standin.guest.capabilities import cap_minor
+
+# Name, PCI device id, memory in MiB, compute capability, MIG mode.
+MODELS = {
+    "k80": ("Tesla K80", "102d", 11441, "3.7", "unsupported"),
+    "v100": ("Tesla V100-SXM2-16GB", "1db1", 16384, "7.0", "unsupported"),
+    "t4": ("Tesla T4", "1eb8", 15360, "7.5", "unsupported"),
+    "a100": ("NVIDIA A100-SXM4-40GB", "20b0", 40960, "8.0", "disabled"),
+    "b200": ("NVIDIA B200", "2901", 183359, "10.0", "disabled"),
+}
+GPU_BUSES = ("07", "0f", "47", "4e", "87", "90", "b7", "bd")
+
+
+def _uuid(prefix, *seed):
+    return f"{prefix}-{uuid.UUID(bytes=hashlib.sha256(repr(seed).encode()).digest()[:16])}"
+
+
+def _switches(count):
+    return [f"0000:{0xC4 + number:02x}:00.0" for number in range(count)]
+
+
+def _gpu(model, index, minor=None, instances=()):
+    name, device_id, memory, capability, mig_mode = MODELS[model]
+    minor = index if minor is None else minor
+    return {
+        "index": index,
+        "minor": minor,
+        "uuid": _uuid("GPU", model, index),
+        "name": name,
+        "pci_address": f"0000:{GPU_BUSES[index]}:00.0",
+        "pci_bus_id": f"00000000:{GPU_BUSES[index].upper()}:00.0",
+        "pci_device_id": device_id,
+        "memory_mib": memory,
+        "compute_capability": capability,
+        "mig_mode": "enabled" if instances else mig_mode,
+        "mig_devices": [
+            {
+                "index": number,
+                "uuid": _uuid("MIG", index, gi),
+                "profile": profile,
+                "gi": gi,
+                "ci": 0,
+                "gi_cap_minor": cap_minor(minor, gi),
+                "ci_cap_minor": cap_minor(minor, gi, 0),
+            }
+            for number, (profile, gi) in enumerate(instances)
+        ],
+    }
+
+
+def _board(*models, nvswitches=0):
+    return {"gpus": [_gpu(model, index) for index, model in enumerate(models)], "nvswitches": _switches(nvswitches)}
+
+
+PRESETS = {
+    "8xa100": _board(*["a100"] * 8, nvswitches=6),
+    "t4": _board("t4"),
+    "2xt4": _board("t4", "t4"),
+    "v100": _board("v100"),
+    "k80": _board("k80"),
+    "v100-b200": _board("v100", "b200"),
+    "mig": {
+        "gpus": [_gpu("a100", 0, 1, [("3g.20gb", 2), ("2g.10gb", 3), ("1g.5gb", 9)]), _gpu("a100", 1, 0)],
+        "nvswitches": [],
+    },
+    "none": _board(),
+}
+
+
+def load(hardware):
+    """The `gpus` and `nvswitches` of a preset's name, a node.json's path, or its parsed content."""
+    if not isinstance(hardware, dict):
+        if hardware in PRESETS:
+            hardware = PRESETS[hardware]
+        elif Path(hardware).is_file():
+            hardware = json.loads(Path(hardware).read_text())
+        else:
+            raise LabError(f"The hardware {str(hardware)!r} is neither a file nor one of {', '.join(PRESETS)}.")
+    nodes = [node for node in hardware.get("device_nodes", []) if re.search(r"nvswitch\d+$", node["path"])]
+    return {"gpus": hardware["gpus"], "nvswitches": hardware.get("nvswitches", _switches(len(nodes)))}

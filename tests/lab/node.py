@@ -1,0 +1,202 @@
+"""A lab node: a Docker container that boots systemd and is reached over SSH."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+import time
+from pathlib import Path
+
+from . import archives, docker, images, keys, machine, platforms, repositories
+from . import hardware as hardware_presets
+from .machine import LabError
+
+LABEL = "gpunode-lab"
+HARDWARE_FILE = "/var/lib/lab/hardware.json"
+BOOT_ID = "/proc/sys/kernel/random/boot_id"
+BOOT_TIMEOUT = 300
+
+# Enough for systemd and for containers inside the node, and no more: /sys and /proc/sys stay read-only.
+CONTAINER_OPTIONS = (
+    "--network=none",
+    "--restart=unless-stopped",
+    "--cgroupns=private",
+    "--cap-add=SYS_ADMIN",
+    "--cap-add=NET_ADMIN",
+    "--cap-add=SYS_PTRACE",
+    "--security-opt=seccomp=unconfined",
+    "--security-opt=apparmor=unconfined",
+    "--tmpfs=/run:mode=755",
+    "--tmpfs=/tmp:exec,mode=1777",
+    "--volume=/var/lib/containerd",
+    "--volume=/var/lib/kubelet",
+    "--env=container=docker",
+    "--stop-signal=SIGRTMIN+3",
+)
+
+
+class CommandError(subprocess.CalledProcessError):
+    """A command failed on a node. Unlike its parent, it shows the output."""
+
+    def __str__(self):
+        return f"{super().__str__()}\n{self.stdout}{self.stderr}"
+
+
+class Node:
+    def __init__(self, name):
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name):
+            raise LabError(f"{name!r} cannot name a node: use letters, digits, dots, dashes and underscores.")
+        self.name = name
+        self.container = f"gpunode-lab-{name}"
+
+    def __repr__(self):
+        return f"Node({self.name!r})"
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_exception):
+        self.remove()
+
+    @classmethod
+    def create(cls, name, platform="debian13", hardware="8xa100"):
+        """Start a node, replacing any of that name, and wait until it has booted."""
+        node = cls(name)
+        board = {**hardware_presets.load(hardware), "majors": _unused_majors()}
+        image = images.node_image(platforms.find(platform))
+        node.remove()
+        docker.docker(
+            "create",
+            f"--name={node.container}",
+            f"--hostname={name}",
+            f"--add-host={name}:127.0.1.1",
+            f"--label={LABEL}={machine.cache_dir()}",
+            *CONTAINER_OPTIONS,
+            *(f"--device-cgroup-rule=c {major}:* rwm" for major in (195, *board["majors"])),
+            image,
+            "/usr/lib/lab/init",
+        )
+        files = archives.tar({HARDWARE_FILE: json.dumps(board)}, parents=False)
+        docker.docker("cp", "-", f"{node.container}:/", input=files, text=False)
+        docker.docker("start", node.container)
+        node._wait_for_boot()
+        return node
+
+    @classmethod
+    def all(cls):
+        """The nodes made with this cache folder."""
+        if not docker.is_running():
+            return []
+        names = docker.docker("ps", "--all", f"--filter=label={LABEL}={machine.cache_dir()}", "--format={{.Names}}")
+        return [cls(name.removeprefix("gpunode-lab-")) for name in names.stdout.split()]
+
+    def run(self, command, check=True, input=None, timeout=600):
+        """Run a shell command as root."""
+        result = self._exec(["bash", "-c", command], check=False, input=input, timeout=timeout)
+        if check and result.returncode:
+            raise CommandError(result.returncode, command, result.stdout, result.stderr)
+        return result
+
+    def write(self, path, content, mode=0o644):
+        data = content.encode() if isinstance(content, str) else content
+        script = 'mkdir -p "$(dirname "$1")" && cat > "$1" && chmod "$2" "$1"'
+        self._exec(["sh", "-c", script, "sh", path, f"{mode:o}"], input=data, text=False)
+
+    def read(self, path):
+        return self._exec(["cat", "--", path], text=False).stdout
+
+    def reboot(self):
+        """Shut down cleanly and boot again."""
+        before = self._boot_id()
+        self.run("systemctl reboot", check=False)
+        self._wait_for_boot(after=before)
+
+    def power_cycle(self):
+        """Kill every process at once and boot again."""
+        docker.docker("kill", self.container)
+        docker.docker("wait", self.container)
+        docker.docker("start", self.container)
+        self._wait_for_boot()
+
+    def remove(self):
+        if docker.is_running() and docker.docker("container", "inspect", self.container, check=False).returncode == 0:
+            docker.docker("rm", "--force", "--volumes", self.container)
+
+    def configure(self, **settings):
+        """Set faults. Each replaces its earlier value and lasts across reboots."""
+        self._exec(["/usr/lib/lab/run", "configure"], input=json.dumps(settings))
+
+    @property
+    def gpus(self):
+        """The hardware's GPUs in node.json's format, whatever their state."""
+        return json.loads(self.read(HARDWARE_FILE))["gpus"]
+
+    def cuda_contexts(self):
+        """The UUID of the device of every CUDA context made so far, oldest first."""
+        return self.read("/var/lib/lab/contexts").decode().split()
+
+    def host_vars(self):
+        proxy = shlex.join([*docker.command(), "exec", "-i", self.container, "/usr/sbin/sshd", "-i"])
+        options = [
+            f"ProxyCommand={proxy}",
+            "ControlMaster=auto",
+            "ControlPersist=60s",
+            "IdentitiesOnly=yes",
+            "StrictHostKeyChecking=no",
+            "UserKnownHostsFile=/dev/null",
+            "LogLevel=ERROR",
+        ]
+        return {
+            "ansible_connection": "ssh",
+            "ansible_host": self.container,
+            "ansible_user": images.USER,
+            "ansible_ssh_private_key_file": str(keys.ssh_key()),
+            "ansible_ssh_args": shlex.join(["-F", os.devnull, *(word for item in options for word in ("-o", item))]),
+            "ansible_pipelining": True,
+            "ansible_python_interpreter": "/usr/bin/python3",
+            "nvidia_driver_repo_url": f"file://{repositories.DRIVER}",
+            "nvidia_driver_repo_key_fingerprint": keys.signing_key("driver").fingerprint,
+            "nvidia_toolkit_repo_url": f"file://{repositories.TOOLKIT}",
+            "nvidia_toolkit_repo_key_fingerprint": keys.signing_key("toolkit").fingerprint,
+        }
+
+    def _exec(self, words, **options):
+        return docker.docker("exec", "--interactive", self.container, *words, **options)
+
+    def _boot_id(self):
+        return self.read(BOOT_ID).decode().strip()
+
+    def _wait_for_boot(self, after=None):
+        deadline = time.monotonic() + BOOT_TIMEOUT
+        while time.monotonic() < deadline:
+            answer = self.run(f"cat {BOOT_ID}; systemctl is-system-running", check=False).stdout.split()
+            if len(answer) == 2 and answer[0] != after and answer[1] in ("running", "degraded"):
+                return
+            if answer[:1] != [after] and self._crashes_at_boot():
+                break
+            time.sleep(0.2)
+        log = docker.docker("logs", "--tail=30", self.container, check=False)
+        jobs = self.run("systemctl list-jobs", check=False).stdout
+        raise LabError(f"{self.name} did not finish booting.\n{jobs}{log.stdout}{log.stderr}")
+
+    def _crashes_at_boot(self):
+        state = docker.docker("inspect", "--format={{.State.Restarting}} {{.State.ExitCode}}", self.container)
+        return state.stdout.split() in (["true", "1"], ["true", "255"])
+
+
+def write_inventory(path, nodes):
+    """Write a YAML inventory with `nodes` in the group gpu_nodes."""
+    lines = ["---", "gpu_nodes:", "  hosts:"]
+    for node in nodes:
+        lines.append(f"    {json.dumps(node.name)}:")
+        lines += [f"      {key}: {json.dumps(value)}" for key, value in node.host_vars().items()]
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text("\n".join(lines) + "\n")
+
+
+def _unused_majors():
+    """Dynamic majors for the stand-in driver. A node must not be granted one that has a real device behind it."""
+    characters = Path("/proc/devices").read_text().partition("Block devices")[0]
+    used = {int(number) for number in re.findall(r"^ *(\d+) ", characters, re.MULTILINE)}
+    return [major for major in (*range(234, 246), *range(496, 512)) if major not in used]

@@ -1,0 +1,1 @@
+"""The contents of the lab's apt repositories."""

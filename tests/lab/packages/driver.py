@@ -1,0 +1,2 @@
+def packages(platform):
+    return []

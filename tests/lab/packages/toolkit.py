@@ -1,0 +1,6 @@
+def real_folder():
+    return None
+
+
+def packages():
+    return []

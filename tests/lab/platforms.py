@@ -1,0 +1,30 @@
+"""The operating systems that a node can play."""
+
+from typing import NamedTuple, Optional
+
+from .machine import LabError
+
+
+class Platform(NamedTuple):
+    name: str
+    suite: str  # the Debian release underneath
+    key_file: str = "3bf863cc.pub"
+    ubuntu: Optional[tuple] = None  # version and code name for os-release
+    containerd_suite: Optional[str] = None  # where a newer containerd comes from
+
+
+PLATFORMS = {
+    platform.name: platform
+    for platform in (
+        Platform("debian12", "bookworm"),
+        Platform("debian13", "trixie", key_file="8793F200.pub"),
+        Platform("ubuntu2204", "bookworm", ubuntu=("22.04", "jammy")),
+        Platform("ubuntu2404", "trixie", ubuntu=("24.04", "noble"), containerd_suite="forky"),
+    )
+}
+
+
+def find(name):
+    if name not in PLATFORMS:
+        raise LabError(f"There is no platform {name!r}. Choose from {', '.join(PLATFORMS)}.")
+    return PLATFORMS[name]

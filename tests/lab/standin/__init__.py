@@ -1,0 +1,1 @@
+"""What runs on a node in place of NVIDIA's hardware and software."""

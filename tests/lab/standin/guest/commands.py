@@ -1,0 +1,31 @@
+"""Maps command names to functions, importing only the one that is needed."""
+
+import importlib
+import sys
+
+from .state import Refused
+
+COMMANDS = {
+    "boot": "faults.boot",
+    "configure": "faults.configure",
+    "depmod": "dkms.depmod",
+    "dkms": "dkms.main",
+    "lsmod": "kmod.lsmod",
+    "modinfo": "kmod.modinfo",
+    "modprobe": "kmod.modprobe",
+    "nv-fabricmanager": "daemons.fabric_manager",
+    "nvidia-persistenced": "daemons.persistenced",
+    "nvidia-smi": "smi.main",
+    "publish": "daemons.publish",
+    "rmmod": "kmod.rmmod",
+    "share-kernel": "containers.share_kernel",
+    "update-initramfs": "initramfs.update",
+}
+
+
+def main(name, arguments):
+    module, function = COMMANDS[name].split(".")
+    try:
+        sys.exit(getattr(importlib.import_module(f".{module}", __package__), function)(arguments))
+    except Refused as refusal:
+        sys.exit(f"{name}: {refusal}")

@@ -1,0 +1,72 @@
+"""nvidia-persistenced and the fabric manager. Each holds the driver open and listens on a socket."""
+
+import fcntl
+import os
+import signal
+import socket
+import stat
+import sys
+from pathlib import Path
+
+from . import kmod, state
+from .state import Refused
+
+
+def persistenced(_arguments):
+    _serve("nvidia-persistenced", lambda _kernel: None)
+
+
+def fabric_manager(arguments):
+    def check(kernel):
+        own, loaded = arguments[0], kernel.modules["nvidia"]["version"]
+        if own != loaded:
+            raise Refused(f"fabric manager version {own} does not match the driver version {loaded}")
+        if not kernel.hardware["nvswitches"]:
+            raise Refused("found no NVSwitch: NV_WARN_NOTHING_TO_DO")
+
+    _serve("nvidia-fabricmanager", check)
+
+
+def publish(_arguments):
+    """Bring the modules' reference counts up to date after a daemon has ended."""
+    with state.changing():
+        pass
+
+
+def _serve(name, check):
+    if state.is_running(name):
+        raise Refused("already running")
+    address = Path(f"/run/{name}/socket")
+    with open(state.SHARED / name) as lock, socket.socket(socket.AF_UNIX) as listener:
+        with state.changing() as kernel:
+            kmod.load(kernel, "nvidia")
+            check(kernel)
+            _make_nodes(kernel)
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        address.parent.mkdir(exist_ok=True)
+        address.unlink(missing_ok=True)
+        listener.bind(str(address))
+        listener.listen()
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        try:
+            _notify_ready()
+            while True:
+                listener.accept()[0].close()
+        finally:
+            address.unlink(missing_ok=True)
+
+
+def _make_nodes(kernel):
+    minors = {"ctl": 255, **{gpu["minor"]: gpu["minor"] for gpu in kernel.bound_gpus()}}
+    for suffix, minor in minors.items():
+        path = Path(f"/dev/nvidia{suffix}")
+        if not path.exists():
+            os.mknod(path, stat.S_IFCHR, os.makedev(195, minor))
+            path.chmod(0o666)
+
+
+def _notify_ready():
+    address = os.environ.get("NOTIFY_SOCKET")
+    if address:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+            manager.sendto(b"READY=1", address.replace("@", "\0", 1))

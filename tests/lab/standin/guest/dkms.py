@@ -1,0 +1,82 @@
+"""dkms and depmod. A source tree is /usr/src/nvidia-VERSION, with the module's licence in LICENSE."""
+
+import argparse
+import json
+import shutil
+from pathlib import Path
+
+from . import state
+from .kmod import module_folder
+from .state import Refused
+
+TREE = Path("/var/lib/dkms/nvidia")
+MODULES = {
+    "nvidia": [],
+    "nvidia-uvm": ["nvidia"],
+    "nvidia-modeset": ["nvidia"],
+    "nvidia-drm": ["nvidia_modeset"],
+    "nvidia-peermem": ["nvidia"],
+}
+FAILED_BUILD = """\
+DKMS make.log for nvidia-{version} for kernel {release} (x86_64)
+  CC [M]  nvidia/nv-pci.o
+nvidia/nv-pci.c:237:9: error: too few arguments to function 'pci_resize_resource'
+make[2]: *** [nvidia/nv-pci.o] Error 1
+make: *** [Makefile:115: modules] Error 2
+"""
+
+
+def main(arguments):
+    parser = argparse.ArgumentParser(prog="dkms")
+    parser.add_argument("action", choices=("status", "autoinstall", "install", "remove"))
+    parser.add_argument("module", nargs="?")
+    parser.add_argument("-m")
+    parser.add_argument("-v")
+    parser.add_argument("-k", "--kernelver", default=state.RELEASE)
+    parser.add_argument("--all", action="store_true")
+    parser.add_argument("--force", action="store_true")
+    options = parser.parse_intermixed_args(arguments)
+    name, _, wanted = (options.module or options.m or "nvidia").partition("/")
+    release = options.kernelver.partition("/")[0]
+    for source in sorted(Path("/usr/src").glob(f"{name}-{options.v or wanted or '*'}/dkms.conf")):
+        version = source.parent.name.removeprefix(f"{name}-")
+        built = state.read(module_folder(release) / "nvidia.ko", {}).get("version") == version
+        if options.action == "status":
+            print(f"nvidia/{version}, {release}, x86_64: installed" if built else f"nvidia/{version}: added")
+        elif options.action == "remove":
+            _remove(version, release, built)
+        elif options.force or not built:
+            _build(version, release, source.with_name("LICENSE").read_text().strip())
+
+
+def _build(version, release, licence):
+    (TREE / version).mkdir(parents=True, exist_ok=True)
+    if not Path(f"/lib/modules/{release}/build/Makefile").exists():
+        raise Refused(
+            f"Error! Your kernel headers for kernel {release} cannot be found at /lib/modules/{release}/build"
+        )
+    log = TREE / version / "build/make.log"
+    if state.settings()["dkms_fails"]:
+        state.replace(log, FAILED_BUILD.format(version=version, release=release))
+        raise Refused(f"Error! Bad return status for module build on kernel: {release} (x86_64)\nConsult {log}")
+    shutil.rmtree(log.parent, ignore_errors=True)
+    for name, depends in MODULES.items():
+        module = {"version": version, "license": licence, "depends": depends}
+        state.replace(module_folder(release) / f"{name}.ko", json.dumps(module))
+    depmod([release])
+    print(f"Installed nvidia/{version} for {release}")
+
+
+def _remove(version, release, built):
+    shutil.rmtree(TREE / version, ignore_errors=True)
+    if built:
+        for name in MODULES:
+            (module_folder(release) / f"{name}.ko").unlink(missing_ok=True)
+        depmod([release])
+
+
+def depmod(arguments):
+    folder = module_folder(next((word for word in arguments if not word.startswith("-")), state.RELEASE))
+    text = "".join(f"updates/dkms/{file.name}:\n" for file in sorted(folder.glob("*.ko")))
+    for name in ("modules.dep", "modules.dep.bin"):
+        state.replace(folder.parent.parent / name, text)

@@ -1,0 +1,52 @@
+"""Sets faults, and applies them at boot."""
+
+import json
+import sys
+import time
+
+from . import initramfs, state
+from .state import Refused
+
+NOUVEAU = {"license": "GPL and additional rights"}
+
+
+def boot(_arguments):
+    with state.changing() as kernel:
+        kernel.running["booted"] = time.monotonic()
+        if kernel.settings["nouveau"] and not initramfs.keeps_out("nouveau"):
+            kernel.modules["nouveau"] = NOUVEAU
+
+
+def configure(_arguments):
+    changes = json.load(sys.stdin)
+    with state.changing() as kernel:
+        _check(kernel, changes)
+        kernel.settings.update({key: value or state.DEFAULTS[key] for key, value in changes.items()})
+        state.replace(state.SETTINGS, json.dumps(kernel.settings))
+        if changes.get("nouveau"):
+            kernel.modules["nouveau"] = NOUVEAU
+        elif "nouveau" in changes:
+            kernel.modules.pop("nouveau", None)
+
+
+def _check(kernel, changes):
+    gpus = kernel.hardware["gpus"]
+    addresses = [gpu["pci_address"] for gpu in gpus]
+    instances = [mig["uuid"] for gpu in gpus for mig in gpu["mig_devices"]]
+    states = changes.get("gpu_states") or {}
+    _expect("a setting", changes, state.DEFAULTS)
+    _expect("a GPU", states, addresses)
+    _expect("a GPU state", states.values(), ("ok", "lost", "hung", "gone"))
+    _expect("a GPU or MIG device", changes.get("busy") or [], addresses + instances)
+    _expect("a state of nouveau", [changes.get("nouveau")], (None, "idle", "in-use"))
+    _expect("a free major", [changes.get("uvm_major")], (None, *kernel.hardware["majors"][3:]))
+    if not isinstance(changes.get("load_delay") or 0, (int, float)):
+        raise Refused("load_delay is a number of seconds")
+    if changes.get("nouveau") and "nvidia" in kernel.modules:
+        raise Refused("nouveau cannot take the GPUs while nvidia is loaded")
+
+
+def _expect(what, values, allowed):
+    for value in values:
+        if value not in allowed:
+            raise Refused(f"{value!r} is not {what}; choose from {', '.join(map(str, allowed))}")

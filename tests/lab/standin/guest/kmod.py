@@ -1,0 +1,117 @@
+"""modprobe, rmmod, modinfo and lsmod. A module file is JSON: version, license, depends."""
+
+import argparse
+import sys
+import time
+from pathlib import Path
+
+from . import initramfs, state
+from .state import Refused
+
+BUILT_IN = ("overlay", "br_netfilter")
+
+
+def module_folder(release=state.RELEASE):
+    return Path(f"/lib/modules/{release}/updates/dkms")
+
+
+def _name(word):
+    return word.replace("-", "_")
+
+
+def _file(name, release=state.RELEASE):
+    return module_folder(release) / f"{name.replace('_', '-')}.ko"
+
+
+def load(kernel, name):
+    if name in kernel.modules or name in BUILT_IN:
+        return
+    module = state.read(_file(name), None)
+    if module is None:
+        raise Refused(f"FATAL: Module {name} not found in directory /lib/modules/{state.RELEASE}")
+    for dependency in module["depends"]:
+        load(kernel, dependency)
+    if name == "nvidia":
+        too_early = time.monotonic() < kernel.running["booted"] + kernel.settings["load_delay"]
+        if too_early or "nouveau" in kernel.modules or not any(state.supports(module, gpu) for gpu in kernel.gpus()):
+            raise Refused("ERROR: could not insert 'nvidia': No such device")
+    elif module["version"] != kernel.modules["nvidia"]["version"]:
+        raise Refused(f"ERROR: could not insert '{name}': Invalid argument")
+    if name == "nvidia_uvm":
+        module["major"] = kernel.major("nvidia-uvm")
+    kernel.modules[name] = module
+
+
+def _unload(kernel, name):
+    """Remove a module, and then those it needed that nothing else uses, as modprobe does."""
+    if name not in kernel.modules:
+        return
+    if kernel.refcount(name):
+        raise Refused(f"FATAL: Module {name} is in use.")
+    for dependency in kernel.modules.pop(name).get("depends", []):
+        if not kernel.refcount(dependency):
+            _unload(kernel, dependency)
+
+
+def modprobe(arguments):
+    parser = argparse.ArgumentParser(prog="modprobe")
+    for flag in ("remove", "all", "quiet", "verbose"):
+        parser.add_argument(f"-{flag[0]}", f"--{flag}", action="store_true")
+    parser.add_argument("-b", "--use-blacklist", action="store_true")
+    parser.add_argument("words", nargs="+")
+    options = parser.parse_intermixed_args(arguments)
+    # Otherwise the words after the first are module parameters.
+    names = map(_name, options.words if options.remove or options.all else options.words[:1])
+    try:
+        with state.changing() as kernel:
+            for name in names:
+                if options.remove:
+                    _unload(kernel, name)
+                elif not (options.use_blacklist and name in initramfs.blacklist()):
+                    load(kernel, name)
+    except Refused:
+        if not options.quiet:
+            raise
+        return 1
+    return 0
+
+
+def rmmod(arguments):
+    status = 0
+    with state.changing() as kernel:
+        for name in map(_name, arguments):
+            if name in kernel.modules and not kernel.refcount(name):
+                del kernel.modules[name]
+                continue
+            reason = "is in use" if name in kernel.modules else "is not currently loaded"
+            holders = " ".join(kernel.holders(name))
+            print(f"rmmod: ERROR: Module {name} {reason}{holders and ' by: ' + holders}", file=sys.stderr)
+            status = 1
+    return status
+
+
+def modinfo(arguments):
+    parser = argparse.ArgumentParser(prog="modinfo")
+    parser.add_argument("-F", "--field")
+    parser.add_argument("-n", "--filename", dest="field", action="store_const", const="filename")
+    parser.add_argument("-k", "--set-version", default=state.RELEASE)
+    parser.add_argument("module")
+    options = parser.parse_args(arguments)
+    path = Path(options.module) if "/" in options.module else _file(options.module, options.set_version)
+    module = state.read(path, None)
+    if module is None:
+        raise Refused(f"ERROR: Module {options.module} not found.")
+    fields = {"filename": path, **module, "depends": ",".join(module["depends"]), "name": _name(path.stem)}
+    fields["vermagic"] = f"{options.set_version} SMP preempt mod_unload modversions"
+    for key, value in fields.items():
+        if options.field is None:
+            print(f"{key + ':':<16}{value}")
+        elif options.field == key:
+            print(value)
+
+
+def lsmod(_arguments):
+    kernel = state.Kernel()
+    print("Module                  Size  Used by")
+    for name in reversed(kernel.modules):
+        print(f"{name:<22}  4096  {kernel.refcount(name)} {','.join(kernel.holders(name))}".rstrip())
