@@ -58,7 +58,7 @@ def _member(path, mode, **attributes):
 
 
 class Package:
-    """A binary package. `scripts` maps a maintainer script's name to its body; `relations` are lists such as depends."""
+    """A binary package. `scripts` maps maintainer scripts to their bodies; `relations` are lists like depends."""
 
     def __init__(self, name, version, files=None, scripts=None, **relations):
         self.file_name = f"{name}_{version}_amd64.deb"

@@ -24,6 +24,8 @@ PACKAGES = {
     "gnupg": "gpg",
     "openssh-client": "ssh",
 }
+# Only for a Python that has no PyYAML of its own.
+OPTIONAL_PACKAGES = {"python3-yaml": "/usr/lib/python3/dist-packages/yaml"}
 
 
 class LabError(Exception):
@@ -96,13 +98,13 @@ def as_root(purpose):
 def install_missing(packages=tuple(PACKAGES)):
     if platform.machine() != "x86_64":
         raise LabError(f"The lab needs an x86_64 machine, and this one is {platform.machine()}.")
-    if not _missing(packages):
+    if not missing(packages):
         return
     with lock("packages"):
-        missing = _missing(packages)
-        if not missing:
+        wanted = missing(packages)
+        if not wanted:
             return
-        names = " ".join(missing)
+        names = " ".join(wanted)
         if not shutil.which("apt-get"):
             raise LabError(f"The lab needs {names}, and installs them only on Debian and Ubuntu.")
         say(f"installing on this machine with apt: {names}")
@@ -110,16 +112,16 @@ def install_missing(packages=tuple(PACKAGES)):
         apt += ["apt-get", "-o", "DPkg::Lock::Timeout=300"]
         # One unreachable source must not stop us: the install says so if it mattered.
         run(*apt, "update", check=False)
-        if "docker.io" in missing:
-            missing += _docker_companions()
-        run(*apt, "install", "--yes", "--no-install-recommends", *missing)
+        if "docker.io" in wanted:
+            wanted += _docker_companions()
+        run(*apt, "install", "--yes", "--no-install-recommends", *wanted)
 
 
-def _missing(packages):
+def missing(packages):
     def present(proof):
         return os.path.exists(proof) if proof.startswith("/") else shutil.which(proof, path=SEARCH_PATH)
 
-    return [name for name in packages if not present(PACKAGES[name])]
+    return [name for name in packages if not present({**PACKAGES, **OPTIONAL_PACKAGES}[name])]
 
 
 def _docker_companions():

@@ -1,6 +1,135 @@
+"""The four packages of the container toolkit, holding the stand-in or the binaries in LAB_TOOLKIT_DIR."""
+
+import importlib.util
+import os
+from pathlib import Path
+
+from .. import machine
+from ..archives import Package, Program, folder_tree, script
+from ..machine import LabError
+
+LATEST = "1.20.0"
+VERSIONS = ("1.17.8", LATEST)
+PROGRAMS = ("nvidia-ctk", "nvidia-cdi-hook", "nvidia-container-runtime")
+HOME = "/usr/lib/lab-toolkit"
+
+LAUNCHER = """\
+#!{python} -IS
+import sys
+
+sys.dont_write_bytecode = True
+sys.path.insert(0, "{home}")
+
+from toolkit import main
+
+main("{program}", "{version}")
+"""
+REFRESH_SERVICE = """\
+[Unit]
+Description=Stand-in for NVIDIA's CDI refresh
+ConditionPathExists=/usr/bin/nvidia-ctk
+ConditionPathExists=|/usr/bin/nvidia-smi
+ConditionPathExists=|/usr/sbin/nvidia-smi
+StartLimitIntervalSec=10
+StartLimitBurst=5
+
+[Service]
+Type=oneshot
+Restart=on-failure
+RestartSec=1
+Environment=NVIDIA_CTK_CDI_OUTPUT_FILE_PATH=/var/run/cdi/nvidia.yaml
+EnvironmentFile=-/etc/nvidia-container-toolkit/nvidia-cdi-refresh.env
+ExecCondition=grep -qF /nvidia.ko /lib/modules/%v/modules.dep
+ExecStart=nvidia-smi -L
+ExecStart=nvidia-ctk cdi generate
+
+[Install]
+WantedBy=multi-user.target
+"""
+REFRESH_PATH = """\
+[Unit]
+Description=Stand-in for the trigger of NVIDIA's CDI refresh
+
+[Path]
+PathChanged=/usr/bin/nvidia-ctk
+PathChanged=/lib/modules/%v/modules.dep
+PathChanged=/lib/modules/%v/modules.dep.bin
+
+[Install]
+WantedBy=multi-user.target
+"""
+UNITS = "nvidia-cdi-refresh.path nvidia-cdi-refresh.service"
+WRITE_CONFIG = "nvidia-ctk --quiet config --config-file=/etc/nvidia-container-runtime/config.toml --in-place"
+# As with dh_installsystemd: enabled on first installation only, and a masked unit is no error.
+START_UNITS = f"""
+for unit in {UNITS}; do
+    [ -n "$2" ] || systemctl --quiet enable "$unit" || true
+done
+systemctl daemon-reload || true
+deb-systemd-invoke start {UNITS} >/dev/null 2>&1 || true"""
+STOP_UNITS = f'[ "$1" != remove ] || systemctl --quiet disable --now {UNITS} || true'
+
+
 def real_folder():
-    return None
+    if not os.environ.get("LAB_TOOLKIT_DIR"):
+        return None
+    folder = Path(os.environ["LAB_TOOLKIT_DIR"]).absolute()
+    absent = [name for name in PROGRAMS if not (folder / name).is_file()]
+    if absent:
+        raise LabError(f"LAB_TOOLKIT_DIR is {folder}, which lacks {', '.join(absent)}.")
+    return folder
+
+
+def programs(version, python="/usr/bin/python3"):
+    """A tree with the toolkit's commands."""
+    if version == LATEST and real_folder():
+        return {f"/usr/bin/{name}": Program((real_folder() / name).read_bytes()) for name in PROGRAMS}
+    tree = folder_tree(machine.LAB / "standin/toolkit", f"{HOME}/toolkit")
+    tree.update({f"{HOME}/yaml/{file.name}": file.read_bytes() for file in _pyyaml().glob("*.py")})
+    for name in PROGRAMS:
+        tree[f"/usr/bin/{name}"] = Program(LAUNCHER.format(python=python, home=HOME, program=name, version=version))
+    return tree
+
+
+def _pyyaml():
+    """A PyYAML on this machine, of which the stand-in gets a private copy."""
+    spec = importlib.util.find_spec("yaml")
+    if spec:
+        return Path(spec.origin).parent
+    for folder in machine.LAB.parent.parent.glob(".venv/lib/python*/site-packages/yaml"):
+        return folder
+    machine.install_missing(["python3-yaml"])
+    return Path(machine.OPTIONAL_PACKAGES["python3-yaml"])
 
 
 def packages():
-    return []
+    for version in VERSIONS:
+        full = f"{version}-1"
+        yield _base(version, full)
+        yield Package("libnvidia-container1", full)
+        yield Package(
+            "libnvidia-container-tools",
+            full,
+            {"/usr/bin/nvidia-container-cli": _legacy("nvidia-container-cli")},
+            depends=[f"libnvidia-container1 (= {full})"],
+        )
+        yield Package(
+            "nvidia-container-toolkit",
+            full,
+            {"/usr/bin/nvidia-container-runtime-hook": _legacy("nvidia-container-runtime-hook")},
+            depends=[f"{name} (= {full})" for name in ("nvidia-container-toolkit-base", "libnvidia-container-tools")],
+        )
+
+
+def _base(version, full):
+    files, scripts = programs(version), {"postinst": WRITE_CONFIG}
+    if version == LATEST:
+        files["/usr/lib/systemd/system/nvidia-cdi-refresh.service"] = REFRESH_SERVICE
+        files["/usr/lib/systemd/system/nvidia-cdi-refresh.path"] = REFRESH_PATH
+        files["/etc/nvidia-container-toolkit/nvidia-cdi-refresh.env"] = "# Overrides for nvidia-cdi-refresh.service\n"
+        scripts = {"postinst": WRITE_CONFIG + START_UNITS, "prerm": STOP_UNITS}
+    return Package("nvidia-container-toolkit-base", full, files, scripts)
+
+
+def _legacy(name):
+    return script(f'echo "{name}: the lab has no legacy injection; use CDI" >&2', "exit 1")

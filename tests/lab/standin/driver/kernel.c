@@ -1,0 +1,188 @@
+/* Reads the text written by guest/records.py. Built without _GNU_SOURCE, so that it loads on an older glibc. */
+#include "kernel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define SHARED "/dev/.lab/"
+
+enum { NVIDIA_MAJOR = 195, CONTROL_MINOR = 255 };
+
+struct kernel kernel;
+
+/* libraries.py overwrites this in each copy of the compiled file. */
+char version_slot[32] = VERSION_SLOT;
+
+const char *library_version(void) { return version_slot; }
+
+int cuda_version(void)
+{
+    int branch = atoi(library_version());
+    return branch >= 595 ? 13020 : branch >= 580 ? 13000 : branch >= 570 ? 12080 : 12040;
+}
+
+static int on_host(void) { return access("/dev/.lab-host", F_OK) == 0; }
+
+int can_open(const char *path, unsigned major, unsigned minor)
+{
+    struct stat status;
+    if (stat(path, &status) || !S_ISCHR(status.st_mode) || status.st_rdev != makedev(major, minor))
+        return 0;
+    if (on_host())
+        return 1;
+    /* No driver is behind the node, so ENXIO shows that the device cgroup let us through. */
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return errno == ENXIO;
+    close(descriptor);
+    return 1;
+}
+
+static int granted(const char *prefix, unsigned major, unsigned minor)
+{
+    char path[64];
+    snprintf(path, sizeof path, "%s%u", prefix, minor);
+    return on_host() || can_open(path, major, minor);
+}
+
+static struct device *add(const struct device *device)
+{
+    if (kernel.device_count == MAX_DEVICES)
+        return NULL;
+    kernel.devices[kernel.device_count] = *device;
+    return &kernel.devices[kernel.device_count++];
+}
+
+static struct device *add_gpu(const char *fields)
+{
+    struct device gpu = {0};
+    char health[8];
+    int count = sscanf(fields, "%63s %u %31s %x %u %d.%d %d %7s %95[^\n]", gpu.uuid, &gpu.minor, gpu.bus_id,
+                       &gpu.pci_id, &gpu.memory_mib, &gpu.capability_major, &gpu.capability_minor, &gpu.mig_mode,
+                       health, gpu.name);
+    if (count != 10 || !granted("/dev/nvidia", NVIDIA_MAJOR, gpu.minor))
+        return NULL;
+    gpu.health = !strcmp(health, "lost") ? LOST : !strcmp(health, "hung") ? HUNG : HEALTHY;
+    gpu.index = kernel.gpu_count++;
+    return add(&gpu);
+}
+
+static struct device *add_mig(const char *fields, struct device *gpu)
+{
+    const char *caps = "/dev/nvidia-caps/nvidia-cap";
+    struct device mig = {.parent = gpu};
+    char profile[24];
+    int count = sscanf(fields, "%63s %u %u %u %u %u %23s", mig.uuid, &mig.gi, &mig.ci, &mig.gi_cap, &mig.ci_cap,
+                       &mig.memory_mib, profile);
+    if (!gpu || count != 7 || !granted(caps, kernel.caps_major, mig.gi_cap) ||
+        !granted(caps, kernel.caps_major, mig.ci_cap))
+        return NULL;
+    snprintf(mig.name, sizeof mig.name, "%.64s MIG %s", gpu->name, profile);
+    mig.index = &kernel.devices[kernel.device_count] - gpu - 1;
+    return add(&mig);
+}
+
+static void read_state(void)
+{
+    memset(&kernel, 0, sizeof kernel);
+    FILE *file = fopen(SHARED "kernel", "re");
+    if (!file)
+        return;
+    struct device *gpu = NULL, *latest = NULL;
+    char line[512];
+    while (fgets(line, sizeof line, file)) {
+        unsigned pid;
+        if (!strncmp(line, "gpu ", 4))
+            latest = gpu = add_gpu(line + 4);
+        else if (!strncmp(line, "mig ", 4))
+            latest = add_mig(line + 4, gpu);
+        else if (sscanf(line, "process %u", &pid) == 1 && latest && latest->process_count < MAX_PROCESSES)
+            latest->processes[latest->process_count++] = pid;
+        sscanf(line, "module %31s", kernel.module);
+        sscanf(line, "uvm %u", &kernel.uvm_major);
+        sscanf(line, "caps %u", &kernel.caps_major);
+        sscanf(line, "forced %u", &kernel.forced_result);
+        sscanf(line, "autoload %u", &kernel.autoload);
+        sscanf(line, "fabric %u", &kernel.needs_fabric);
+        sscanf(line, "persistent %u", &kernel.persistent);
+    }
+    fclose(file);
+}
+
+static void load_module(void)
+{
+    char *command[] = {"/usr/sbin/modprobe", "-q", "nvidia", NULL}, *environment[] = {NULL};
+    pid_t child;
+    if (posix_spawn(&child, command[0], NULL, NULL, command, environment) == 0)
+        while (waitpid(child, NULL, 0) < 0 && errno == EINTR)
+            continue;
+}
+
+static void make_node(const char *path, unsigned minor)
+{
+    if (mknod(path, S_IFCHR, makedev(NVIDIA_MAJOR, minor)) == 0)
+        chmod(path, 0666);
+}
+
+static void make_nodes(void)
+{
+    make_node("/dev/nvidiactl", CONTROL_MINOR);
+    for (struct device *gpu = kernel.devices; gpu < kernel.devices + kernel.device_count; gpu++) {
+        char path[32];
+        snprintf(path, sizeof path, "/dev/nvidia%u", gpu->minor);
+        if (!gpu->parent)
+            make_node(path, gpu->minor);
+    }
+}
+
+enum attachment attach(int may_load)
+{
+    read_state();
+    if (may_load && kernel.autoload && on_host() && geteuid() == 0) {
+        if (!kernel.module[0]) {
+            load_module();
+            read_state();
+        }
+        if (kernel.module[0])
+            make_nodes();
+    }
+    if (!kernel.module[0] || !(on_host() || can_open("/dev/nvidiactl", NVIDIA_MAJOR, CONTROL_MINOR)))
+        return NOT_LOADED;
+    return strcmp(kernel.module, library_version()) ? MISMATCH : ATTACHED;
+}
+
+int daemon_runs(const char *name)
+{
+    char path[64];
+    snprintf(path, sizeof path, SHARED "%s", name);
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return 0;
+    int held = flock(descriptor, LOCK_SH | LOCK_NB) < 0 && errno == EWOULDBLOCK;
+    close(descriptor);
+    return held;
+}
+
+void block_if_hung(const struct device *device)
+{
+    while ((device->parent ? device->parent : device)->health == HUNG)
+        pause();
+}
+
+void log_context(const struct device *device)
+{
+    FILE *log = fopen(SHARED "contexts", "ae");
+    if (log) {
+        fprintf(log, "%s\n", device->uuid);
+        fclose(log);
+    }
+}
