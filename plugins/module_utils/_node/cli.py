@@ -7,11 +7,13 @@ import sys
 from collections.abc import Sequence
 
 from .host.errors import NodeError
+from .runtimes.containerd import cli as containerd_cli
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="gpu-node", description="Keep this node's GPUs usable by containers.")
-    parser.add_subparsers(required=True, metavar="COMMAND")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    containerd_cli.register(subparsers)
     arguments = parser.parse_args(argv)
     try:
         return int(arguments.run(arguments))

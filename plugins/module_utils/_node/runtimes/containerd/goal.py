@@ -1,0 +1,79 @@
+"""From a request and the files on disk to the files that should be there, proved with containerd's binary."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field
+
+from ...host.errors import NodeError
+from . import checks, dump, handlers, prepare, proof, undo
+from .config import RUNTIMES, Config
+from .record import Claims, Record
+from .request import Request
+from .tables import Table, subtable
+
+
+@dataclass(frozen=True)
+class Goal:
+    edits: dict[str, bytes | None]
+    """The files that differ from what is on disk."""
+    dump: Table
+    handlers: list[str]
+    keys: list[str]
+    """With `handlers`: what the daemon has to agree on."""
+    method: str
+    claims: Claims | None = None
+    """None when we are leaving."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def present(found: Config, executable: str, request: Request, kept: Record, *, check: bool) -> Goal:
+    prepared = prepare.prepare(found, request)
+    edit = handlers.add(prepared.config, request, kept.claims)
+    edits = _differing(found, edit.config)
+    keys = [key for key in proof.SETTING_PATHS if getattr(request, key) is not None]
+    if prepared.on_purpose:
+        before = dump.of_plan(executable, prepared.config)
+    else:
+        before = dump.of_file(executable, found.root.path)
+    after = dump.of_plan(executable, edit.config) if edits else before
+    proof.nothing_else_moved(before, after, request.handlers, keys)
+    proof.request_holds(after, request)
+    proof.default_exists(after)
+    warnings = checks.shadowed_settings(edit.config) + _missing_binaries(request, check)
+    if request.spec_dirs and found.release < (1, 7):
+        warnings.append("containerd 1.6 reads no CDI specs itself, so `spec_dirs` has no effect on it.")
+    return Goal(edits, after, list(request.handlers), keys, edit.method, edit.claims, warnings)
+
+
+def absent(found: Config, executable: str, request: Request, kept: Record) -> Goal:
+    config = undo.everything(found, kept)
+    edits = _differing(found, config)
+    ours = found.cri_table(*(source for source in found.sources if source.path == found.drop_in))
+    names = sorted({*request.handlers, *kept.claims.keys, *subtable(ours, RUNTIMES)})
+    if not edits:
+        return Goal({}, dump.of_file(executable, found.root.path), names, [], "none")
+    after = dump.of_plan(executable, config)
+    proof.default_exists(after)
+    # Undoing a conversion, or disabling CRI again, is meant to move other settings.
+    if config.version == found.version and config.cri_disabled == found.cri_disabled:
+        proof.nothing_else_moved(dump.of_file(executable, found.root.path), after, names, proof.SETTING_PATHS)
+    return Goal(edits, after, names, list(proof.SETTING_PATHS), "drop-in" if found.drop_in in edits else "in-place")
+
+
+def _differing(found: Config, wanted: Config) -> dict[str, bytes | None]:
+    """The root file comes last, so it never imports a file that is still to be written."""
+    paths = sorted(wanted.edits, key=lambda path: path == found.root.path)
+    return {path: wanted.edits[path] for path in paths if wanted.edits[path] != found.content(path)}
+
+
+def _missing_binaries(request: Request, check: bool) -> list[str]:
+    """Only a warning in check mode, where the tasks that install the binaries have not run."""
+    problems = [
+        f"The binary of handler {name}, {binary}, is missing or not executable, so its containers could not start."
+        for name, binary in request.handlers.items()
+        if not (os.path.isfile(binary) and os.access(binary, os.X_OK))
+    ]
+    if problems and not check:
+        raise NodeError(f"{problems[0]} Install it first (the nvidia_toolkit role does).")
+    return problems

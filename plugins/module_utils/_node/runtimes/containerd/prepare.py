@@ -1,0 +1,98 @@
+"""Bring a config to where it can take handlers: CRI on, a stated version, and our drop-in in step with it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ...host.errors import NodeError
+from . import checks, legacy, tables
+from .config import CRI_IDS, CRI_IMAGES, CRI_V2, CRI_V3, Config
+from .request import Request
+
+
+@dataclass(frozen=True)
+class Prepared:
+    config: Config
+    on_purpose: bool
+    """Whether settings beyond the handlers are meant to take effect, as when CRI is enabled."""
+
+
+def prepare(found: Config, request: Request) -> Prepared:
+    # Our own drop-in must never be the reason for a refusal, so the checks do not see it.
+    ours = found.content(found.drop_in)
+    config = unchanged = found if ours is None else found.with_content(found.drop_in, b"")
+    checks.refuse_unreadable(config)
+    config = _converted(_cri_enabled(config, request), request)
+    on_purpose = config is not unchanged
+    config = _versioned(config)
+    checks.refuse_ignored_settings(config)
+    if ours is not None:
+        config = _drop_in_updated(config, ours)
+        on_purpose = on_purpose or config.content(config.drop_in) != ours or not found.loads(found.drop_in)
+    return Prepared(config, on_purpose)
+
+
+def importing_drop_in(config: Config) -> Config:
+    """The drop-in must exist in `config`, or no pattern would match it."""
+    if config.loads(config.drop_in):
+        return config
+    root = config.data(config.root.path)
+    return config.with_data(config.root.path, {**root, "imports": [*root.get("imports", []), config.drop_in_import]})
+
+
+def _cri_enabled(config: Config, request: Request) -> Config:
+    for source in config.sources:
+        disabled = source.data.get("disabled_plugins", [])
+        others = [name for name in disabled if name not in CRI_IDS]
+        if others == disabled:
+            continue
+        if not request.enable_cri:
+            raise NodeError(
+                f"CRI is disabled by `disabled_plugins` in {source.path}, and handlers are a part of CRI. If this "
+                "node is meant for Kubernetes, run again with enable_cri=true (nvidia_runtime_enable_cri)."
+            )
+        config = config.with_data(source.path, {**source.data, "disabled_plugins": others})
+    return config
+
+
+def _converted(config: Config, request: Request) -> Config:
+    for source in config.sources:
+        names = legacy.plugin_names(source.data)
+        if config.merges:
+            unstated = config.version == 1 and checks.old_table_settings(source)
+            cause = "containerd 2 needs version 2 or later, and can ignore the CRI settings of older files"
+            needed = legacy.is_version_1(source.data) or bool(unstated)
+        else:
+            cause = "containerd honours short plugin names only in version 1, and long ones only in version 2"
+            needed = any(legacy.is_short(name) != (config.version == 1) for name in names)
+        if not needed:
+            continue
+        if not request.convert_version_1:
+            raise NodeError(
+                f"{source.path} is written, or read, as config version 1: {cause}. Converting it makes all its "
+                "settings take effect. To do so, run again with convert_version_1=true "
+                "(nvidia_runtime_convert_version_1)."
+            )
+        return legacy.converted(config)
+    return config
+
+
+def _versioned(config: Config) -> Config:
+    """State the version where the root file does not, unless it relies on being version 1."""
+    if config.root.data.get("version") or any(legacy.is_version_1(source.data) for source in config.sources):
+        return config
+    new_style = config.merges and any(name in item.plugins for item in config.sources for name in (CRI_V3, CRI_IMAGES))
+    version = config.version if config.version > 1 else 3 if new_style else 2
+    return config.with_data(config.root.path, {**config.root.data, "version": version})
+
+
+def _drop_in_updated(config: Config, content: bytes) -> Config:
+    """Follow a change of the config's version. After a downgrade to 1.x the drop-in would hide the CRI table."""
+    if not config.merges:
+        return config.with_content(config.drop_in, None)
+    version, cri_path = config.version, config.cri_path
+    config = config.with_content(config.drop_in, content)
+    data = config.data(config.drop_in)
+    plugins = tables.subtable(data, ("plugins",))
+    tables.put(data, cri_path, tables.merged(plugins.pop(CRI_V2, {}), plugins.pop(CRI_V3, {})))
+    return importing_drop_in(config.with_data(config.drop_in, {**data, "version": version}))

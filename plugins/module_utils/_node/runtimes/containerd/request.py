@@ -1,0 +1,70 @@
+"""What the user asks for."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from ...host.errors import NodeError
+
+DEFAULT_HANDLERS = {
+    "nvidia": "/usr/bin/nvidia-container-runtime",
+    "nvidia-cdi": "/usr/local/bin/nvidia-container-runtime.cdi",
+}
+_DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+
+
+@dataclass(frozen=True)
+class Request:
+    config_path: str | None = None
+    executable: str | None = None
+    handlers: dict[str, str] = field(default_factory=DEFAULT_HANDLERS.copy)
+    """Names and binaries."""
+    enable_cdi: bool = True
+    spec_dirs: list[str] | None = None
+    default_handler: str | None = None
+    restart: bool = True
+    state: str = "present"
+    enable_cri: bool = False
+    convert_version_1: bool = False
+    take_over: bool = False
+    allow_disruption: bool = False
+    required: bool = True
+
+    @classmethod
+    def from_params(cls, params: dict[str, Any]) -> Request:
+        """Null and "" mean unset, so a role can pass its variables straight through."""
+        given = {item.name: params[item.name] for item in fields(cls) if params.get(item.name) not in (None, "")}
+        if "handlers" in given:
+            given["handlers"] = {item["name"]: item["binary"] for item in params["handlers"]}
+            if len(given["handlers"]) < len(params["handlers"]):
+                raise NodeError("`handlers` names a handler twice.")
+        if "config_path" in given:
+            given["config_path"] = os.path.normpath(given["config_path"])
+        request = cls(**given)
+        request._validate()
+        return request
+
+    def _validate(self) -> None:
+        for name, binary in self.handlers.items():
+            if not _DNS_LABEL.fullmatch(name or ""):
+                raise NodeError(
+                    f"No RuntimeClass can name the handler {name!r}. Use up to 63 lower-case letters, digits and "
+                    "inner hyphens."
+                )
+            if name == "runc":
+                raise NodeError("The handler runc is containerd's own. Choose another name, and set `default_handler`.")
+            _require_absolute(f"The binary of handler {name}", binary)
+        if self.spec_dirs == []:
+            raise NodeError("`spec_dirs` is empty, so no CDI device could be found. Name a folder, or leave it unset.")
+        for folder in self.spec_dirs or []:
+            _require_absolute("Each of `spec_dirs`", folder)
+        if self.config_path:
+            _require_absolute("`config_path`", self.config_path)
+
+
+def _require_absolute(what: str, path: str | None) -> None:
+    if not (path and os.path.isabs(path) and path.isprintable()):
+        raise NodeError(f"{what} must be an absolute path, not {path!r}.")

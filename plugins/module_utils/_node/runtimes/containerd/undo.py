@@ -1,0 +1,97 @@
+"""Take our edits out of a file, and keep what others have changed since."""
+
+from __future__ import annotations
+
+from . import document, legacy, record, tables
+from .config import BINARY, CRI_V1, CRI_V2, CRI_V3, RUNTIMES, Config
+from .record import DROP_IN_HEADER, Record
+from .tables import Table
+
+_SETS = ("imports", *legacy.PLUGIN_LISTS)
+
+
+def everything(config: Config, kept: Record) -> Config:
+    """The config without us. The drop-in is known by its name, so it goes even if the record is lost."""
+    found = config
+    for path in kept.written:
+        config = config.with_content(path, original(path, found.content(path), kept))
+    if config.drop_in not in kept.written:
+        config = config.with_content(config.drop_in, None)
+    root = config.data(config.root.path)
+    if config.drop_in_import in root.get("imports", []):
+        root["imports"].remove(config.drop_in_import)
+        config = config.with_data(config.root.path, {key: root[key] for key in root if key != "imports" or root[key]})
+    return config
+
+
+def original(path: str, current: bytes | None, kept: Record) -> bytes | None:
+    if path not in kept.written or current is None:
+        return current
+    before, written = record.decode(kept.originals[path]), record.decode(kept.written[path])
+    if current == written:
+        return before
+    now, ours, theirs = (document.parse(content or b"", path) for content in (current, written, before))
+    content = document.rewrite(current, _without_ours(now, ours, theirs), path)
+    return None if before is None and not content.removeprefix(DROP_IN_HEADER).strip() else content
+
+
+def _without_ours(now: Table, ours: Table, before: Table) -> Table:
+    base = before
+    raised_version = ours.get("version", 1) != before.get("version", 1)
+    if raised_version:
+        base = {**legacy.with_long_names(before), "version": ours.get("version")}
+    result = _reverted(now, ours, base)
+    for plugin in (CRI_V1, CRI_V2, CRI_V3):
+        _settle_handlers(result, now, ours, base, ("plugins", plugin, *RUNTIMES))
+    # Whatever the file now says about plugins relies on the version that we stated.
+    if raised_version and not any(tables.leaves(result.get("plugins", {}))) and _same_lists(result, base):
+        for key in ("version", *legacy.PLUGIN_LISTS):
+            result.pop(key, None)
+            result.update({key: before[key]} if key in before else {})
+    return _pruned(result, ours, base)
+
+
+def _same_lists(left: Table, right: Table) -> bool:
+    return all(sorted(left.get(key, [])) == sorted(right.get(key, [])) for key in legacy.PLUGIN_LISTS)
+
+
+def _reverted(now: Table, ours: Table, before: Table) -> Table:
+    result = tables.merged(now)
+    for path in tables.differences(ours, before):
+        value, written, old = (tables.get(data, path) for data in (now, ours, before))
+        if tables.same(value, written):
+            value = old
+        elif path[0] in _SETS and isinstance(value, list):
+            written, old = written or [], old or []
+            value = [item for item in value if item in old or item not in written]
+            value += [item for item in old if item not in written and item not in value]
+        if value is None:
+            tables.drop(result, path)
+        else:
+            tables.put(result, path, value)
+    return result
+
+
+def _settle_handlers(result: Table, now: Table, ours: Table, before: Table, path: tables.Path) -> None:
+    """A handler that we added goes or stays as a whole, because a part of one is a broken handler."""
+    current, written = tables.subtable(now, path), tables.subtable(ours, path)
+    added = [name for name in written if name in current and name not in tables.subtable(before, path)]
+    for name in added:
+        tables.drop(result, (*path, name))
+        binary = tables.get(current, (name, *BINARY))
+        if record.is_operators(binary) and binary != tables.get(written, (name, *BINARY)):
+            tables.put(result, (*path, name), current[name])
+    # On 1.x the built-in runc comes back only when no handler at all is declared.
+    if "runc" in added and (tables.subtable(result, path) or not tables.same(current["runc"], written["runc"])):
+        tables.put(result, (*path, "runc"), current["runc"])
+
+
+def _pruned(table: Table, ours: Table, before: Table) -> Table:
+    """Without the tables that we added and that are now empty."""
+    result = {}
+    for key, value in table.items():
+        if isinstance(value, dict):
+            value = _pruned(value, tables.subtable(ours, (key,)), tables.subtable(before, (key,)))
+        if value != {} or key in before or key not in ours:
+            result[key] = value
+    return result
