@@ -86,6 +86,8 @@ static struct device *add_mig(const char *fields, struct device *gpu)
     if (!gpu || count != 7 || !granted(caps, kernel.caps_major, mig.gi_cap) ||
         !granted(caps, kernel.caps_major, mig.ci_cap))
         return NULL;
+    if (sscanf(profile, "%uc.%ug", &mig.ci_slices, &mig.gi_slices) == 1)
+        mig.gi_slices = mig.ci_slices;
     snprintf(mig.name, sizeof mig.name, "%.64s MIG %s", gpu->name, profile);
     mig.index = &kernel.devices[kernel.device_count] - gpu - 1;
     return add(&mig);

@@ -20,7 +20,7 @@ struct device {
     int mig_mode; /* -1 where unsupported */
     enum health health;
 
-    unsigned gi, ci, gi_cap, ci_cap;
+    unsigned gi, ci, gi_cap, ci_cap, gi_slices, ci_slices;
 };
 
 struct kernel {

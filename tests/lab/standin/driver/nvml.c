@@ -336,3 +336,79 @@ EXPORT int nvmlDeviceGetComputeInstanceId(handle device, unsigned *id)
     *id = device->ci;
     return SUCCESS;
 }
+
+/* MIG profiles. A MIG device's handle also serves as the handle of its GPU instance and compute instance. */
+
+struct attributes {
+    unsigned engines[6], gi_slices, ci_slices;
+    unsigned long long memory_mib;
+};
+struct gpu_instance {
+    handle gpu;
+    unsigned id, profile_id, start, size;
+};
+struct compute_instance {
+    handle gpu, gpu_instance;
+    unsigned id, profile_id, start, size;
+};
+
+enum { PROFILES = 5 };
+static const unsigned profile_slices[PROFILES] = {1, 2, 3, 4, 7}, gi_profile_ids[PROFILES] = {19, 14, 9, 5, 0};
+
+static unsigned profile_of(unsigned slices) { return slices <= 4 ? slices - 1 : PROFILES - 1; }
+
+EXPORT int nvmlDeviceGetAttributes_v2(handle device, struct attributes *attributes)
+{
+    REQUIRE_MIG(device);
+    *attributes = (struct attributes){{0}, device->gi_slices, device->ci_slices, device->memory_mib};
+    return SUCCESS;
+}
+
+EXPORT int nvmlDeviceGetGpuInstanceById(handle gpu, unsigned id, handle *result)
+{
+    REQUIRE_GPU(gpu);
+    EACH(device)
+        if (device->parent == gpu && device->gi == id)
+            return give(device, result);
+    return NOT_FOUND;
+}
+
+EXPORT int nvmlGpuInstanceGetComputeInstanceById(handle instance, unsigned id, handle *result)
+{
+    REQUIRE_MIG(instance);
+    EACH(device)
+        if (device->parent == instance->parent && device->gi == instance->gi && device->ci == id)
+            return give(device, result);
+    return NOT_FOUND;
+}
+
+EXPORT int nvmlGpuInstanceGetInfo(handle device, struct gpu_instance *info)
+{
+    REQUIRE_MIG(device);
+    *info = (struct gpu_instance){device->parent, device->gi, gi_profile_ids[profile_of(device->gi_slices)]};
+    return SUCCESS;
+}
+
+EXPORT int nvmlComputeInstanceGetInfo_v2(handle device, struct compute_instance *info)
+{
+    REQUIRE_MIG(device);
+    *info = (struct compute_instance){device->parent, device, device->ci, profile_of(device->ci_slices)};
+    return SUCCESS;
+}
+
+/* These two fill in only the first fields, up to the slice count. */
+EXPORT int nvmlDeviceGetGpuInstanceProfileInfo(handle gpu, unsigned profile, unsigned *info)
+{
+    REQUIRE_GPU(gpu);
+    REQUIRE(gpu->mig_mode == 1 && profile < PROFILES, NOT_SUPPORTED);
+    memcpy(info, (unsigned[]){gi_profile_ids[profile], 0, profile_slices[profile]}, 3 * sizeof *info);
+    return SUCCESS;
+}
+
+EXPORT int nvmlGpuInstanceGetComputeInstanceProfileInfo(handle device, unsigned profile, unsigned engine, unsigned *info)
+{
+    REQUIRE_MIG(device);
+    REQUIRE(profile < PROFILES && profile_slices[profile] <= device->gi_slices, NOT_SUPPORTED);
+    memcpy(info, (unsigned[]){profile, profile_slices[profile]}, 2 * sizeof *info);
+    return SUCCESS;
+}

@@ -1,0 +1,44 @@
+"""A stand-in for the NVIDIA Container Toolkit, shortcomings included. It shares no code with the collection."""
+
+import importlib
+import sys
+import time
+
+PROGRAMS = {"nvidia-ctk": "ctk", "nvidia-cdi-hook": "hooks", "nvidia-container-runtime": "runtime"}
+
+
+class Failure(Exception):
+    """The program logs this and exits with 1."""
+
+
+class Release:
+    """The release being played. It is either 1.17 or 1.20, so one question tells them apart."""
+
+    def __init__(self, version):
+        self.version = version
+        self.old = version.startswith("1.17.")
+
+    def announce(self, title):
+        print(f"{title} version {self.version}\ncommit: {'0' * 40}", flush=True)
+
+
+class Log:
+    quiet = False
+
+    def __call__(self, level, message):
+        if level == "error" or not self.quiet:
+            stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+            text = str(message).replace('"', '\\"').replace("\n", "\\n")
+            print(f'time="{stamp}" level={level} msg="{text}"', file=sys.stderr)
+
+
+log = Log()
+
+
+def main(program, version):
+    module = importlib.import_module(f".{PROGRAMS[program]}", __name__)
+    try:
+        sys.exit(module.main(Release(version), sys.argv[1:]))
+    except (Failure, OSError) as failure:
+        log("error", failure)
+        sys.exit(1)

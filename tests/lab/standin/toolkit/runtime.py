@@ -1,0 +1,114 @@
+"""nvidia-container-runtime: adds GPUs to a bundle on `create`, then becomes runc."""
+
+import json
+import os
+import shutil
+import signal
+from pathlib import Path
+
+from . import Failure, config
+
+DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def main(release, arguments):
+    if "--version" in arguments or "-v" in arguments:
+        release.announce("NVIDIA Container Runtime")
+    try:
+        settings = config.load(release)
+        runc = _low_level_runtime(settings[f"{config.RUNTIME}.runtimes"])
+        if "create" in arguments:
+            _modify(release, settings, Path(_option(arguments, "--bundle", "-b") or ".", "config.json"))
+    except Failure as failure:
+        # containerd reports what it finds in runc's log, not what is on stderr.
+        if _option(arguments, "--log"):
+            with open(_option(arguments, "--log"), "a") as log_file:
+                print(json.dumps({"level": "error", "msg": str(failure)}), file=log_file)
+        raise
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    os.execv(runc, [runc, *arguments])
+
+
+def _option(arguments, *flags):
+    words = [part for word in arguments for part in word.split("=", 1)]
+    return next((value for flag, value in zip(words, words[1:]) if flag in flags), None)
+
+
+def _low_level_runtime(candidates):
+    search_path = f"{os.environ.get('PATH', '')}:{DEFAULT_PATH}".lstrip(":")
+    for candidate in candidates:
+        found = shutil.which(candidate, path=search_path)
+        if found:
+            return found
+    raise Failure(f"error constructing low-level runtime: no runtime binary found from candidate list: {candidates}")
+
+
+def _requests(settings, bundle):
+    """The devices asked for. Annotations win over the variable."""
+    prefixes = tuple(settings[f"{config.CDI}.annotation-prefixes"])
+    lists = [value for key, value in sorted(bundle.get("annotations", {}).items()) if key.startswith(prefixes)]
+    annotated = [name for value in lists for name in value.split(",")]
+    for name in annotated:
+        if not _is_qualified(name):
+            raise Failure(f'invalid device name "{name}" in annotation')
+    variables = dict(entry.partition("=")[::2] for entry in bundle.get("process", {}).get("env", []))
+    names = annotated or [name.strip() for name in variables.get("NVIDIA_VISIBLE_DEVICES", "").split(",")]
+    return [] if "void" in names else list(dict.fromkeys(filter(None, names)))
+
+
+def _is_qualified(name):
+    return "/" in name.partition("=")[0] and "=" in name
+
+
+def _modify(release, settings, path):
+    from . import oci
+
+    bundle = json.loads(path.read_text())
+    names = _requests(settings, bundle)
+    if not names:
+        return
+    mode = settings[f"{config.RUNTIME}.mode"]
+    try:
+        if mode == "cdi" or (mode == "auto" and all(map(_is_qualified, names))):
+            edits = _from_files(release, settings, names)
+        elif mode in ("auto", "legacy", "jit-cdi"):
+            edits = _from_driver(release, settings, names)
+        else:
+            raise Failure(f"invalid runtime mode: {mode}")
+        for part in edits:
+            oci.apply(bundle, part)
+    except Failure as failure:
+        problem = "could not apply required modification to OCI specification: error modifying OCI spec"
+        raise Failure(f"{problem}: failed to inject CDI devices: {failure}") from failure
+    path.write_text(json.dumps(bundle))
+
+
+def _from_files(release, settings, names):
+    from . import specs
+
+    kind = settings[f"{config.CDI}.default-kind"]
+    names = [name if _is_qualified(name) else f"{kind}={name}" for name in names]
+    devices, _ = specs.scan(release, settings[f"{config.CDI}.spec-dirs"])
+    unresolved = [name for name in names if name not in devices]
+    if unresolved:
+        raise Failure(f"unresolvable CDI devices {', '.join(unresolved)}")
+    edits, seen = [], set()
+    for spec, device in map(devices.get, names):
+        if id(spec) not in seen:
+            seen.add(id(spec))
+            edits.append(spec.get("containerEdits") or {})
+        edits.append(device["containerEdits"])
+    return edits
+
+
+def _from_driver(release, settings, names):
+    """Spec files play no part here. This also stands in for the legacy hook of 1.17."""
+    from . import Release, generate, log
+
+    log.quiet = True
+    options = generate.Options(driver_root=settings.get(config.ROOT) or "/", device_ids=tuple(names))
+    spec = generate.Generator(Release("1.20.0") if release.old else release, options).spec()
+    return [
+        spec["containerEdits"],
+        *(device["containerEdits"] for device in spec["devices"] if device["name"] == "all"),
+    ]
