@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import json
 import sys
 from collections.abc import Sequence
 
+from . import facts
+from .boot import apply
 from .host.errors import NodeError
 from .runtimes.containerd import cli as containerd_cli
 
@@ -13,6 +16,16 @@ from .runtimes.containerd import cli as containerd_cli
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="gpu-node", description="Keep this node's GPUs usable by containers.")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    applying = subparsers.add_parser("apply", help="make the state in /etc/gpu-node true")
+    applying.add_argument("--stage", choices=apply.STAGES, default="all", help="the part to apply (default: all)")
+    applying.add_argument("--wait", type=float, default=0, metavar="SECONDS", help="wait this long for the driver")
+    applying.set_defaults(run=lambda arguments: apply.run(arguments.stage, arguments.wait))
+
+    showing = subparsers.add_parser("facts", help="show the GPUs, the driver, the toolkit and the runtimes")
+    showing.add_argument("--json", action="store_true", help="print everything that gpu_facts returns")
+    showing.set_defaults(run=_show_facts)
+
     containerd_cli.register(subparsers)
     arguments = parser.parse_args(argv)
     try:
@@ -20,3 +33,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (NodeError, OSError) as error:
         print(f"gpu-node: {error}", file=sys.stderr)
         return 1
+
+
+def _show_facts(arguments: argparse.Namespace) -> int:
+    found = facts.gather()
+    if arguments.json:
+        print(json.dumps(found, indent=2))
+        return 0
+    driver = found["driver"]
+    state = f"{driver['version']}, {driver['flavour'] or 'flavour unknown'}, {'' if driver['loaded'] else 'not '}loaded"
+    runtimes = ", ".join(f"{name} {runtime['version']}" for name, runtime in found["runtimes"].items())
+    print(f"Driver:   {state if driver['version'] else 'none'}")
+    print(f"Toolkit:  {found['toolkit']['version'] or 'none'}")
+    print(f"Runtimes: {runtimes or 'none'}")
+    print(f"NVML:     {found['nvml']['error'] or ('answers' if found['nvml']['available'] else 'not asked')}")
+    print(f"GPUs:     {len(found['devices'])}")
+    for gpu in found["devices"]:
+        columns = (gpu["pci_address"], gpu["name"] or gpu["architecture"], gpu["uuid"], gpu["driver"] or "unbound")
+        print("  " + "  ".join(filter(None, columns)))
+    return 0

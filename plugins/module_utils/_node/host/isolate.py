@@ -5,10 +5,12 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import queue
 import select
 import signal
+import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from . import files
@@ -44,6 +46,25 @@ def stream(what: str, produce: Callable[[], Iterator[Any]], timeout: float) -> I
     finally:
         os.close(reader)
         _abandon(pid)
+
+
+def each(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
+    """For use in the child: results as they come, so that one item that hangs holds back no other."""
+    results: queue.Queue[Any] = queue.Queue()
+
+    def work(item: Any) -> None:
+        try:
+            results.put(function(item))
+        except Exception as error:
+            results.put(error)
+
+    for item in items:
+        threading.Thread(target=work, args=(item,), daemon=True).start()
+    for _item in items:
+        result = results.get()
+        if isinstance(result, Exception):
+            raise result
+        yield result
 
 
 def _abandon(pid: int) -> None:

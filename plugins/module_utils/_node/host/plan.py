@@ -34,6 +34,14 @@ class Plan:
         self.warnings += other.warnings
         self.result.update(other.result)
 
+    def then(self, summary: str, make_plan: Callable[[], Plan]) -> Plan:
+        """Add a plan that can be made only once the steps so far are done. Until then `summary` stands for it."""
+        if self.steps:
+            self.add(summary, make_plan)
+        else:
+            self.extend(make_plan())
+        return self
+
     def file(self, path: str, content: str | bytes, mode: int = 0o644) -> bool:
         """Plan to write a file of ours, if it differs. Text gets a diff, so it must hold no secret."""
         data = content.encode() if isinstance(content, str) else content
@@ -52,8 +60,17 @@ class Plan:
         return present
 
     def apply(self) -> None:
+        """Run the steps. One that returns a plan is replaced by the steps of that plan."""
+        done = Plan()
         for step in self.steps:
-            step.action()
+            outcome = step.action()
+            if isinstance(outcome, Plan):
+                outcome.apply()
+                done.extend(outcome)
+            else:
+                done.steps.append(step)
+        self.steps = []
+        self.extend(done)
 
     def report(self) -> dict[str, Any]:
         return {

@@ -33,7 +33,8 @@ class Process:
 
     @property
     def survived_kill(self) -> bool:
-        return is_unkillable(files.peek(f"/proc/{self.pid}/status"))
+        threads = f"/proc/{self.pid}/task"
+        return any(is_unkillable(files.peek(f"{threads}/{thread}/status")) for thread in files.listdir(threads))
 
 
 def is_unkillable(status: str) -> bool:
@@ -52,9 +53,14 @@ def containers() -> list[Process]:
     return [process for process in running() if process.name in ("containerd-shim", "conmon")]
 
 
-def is_control_plane() -> bool:
-    return any(
-        process.name in ("kube-apiserver", "etcd", "k3s-server")
-        or (process.name in ("k3s", "rke2") and "server" in process.argv)
+def control_plane() -> list[Process]:
+    return [
+        process
         for process in running()
-    )
+        if process.name in ("kube-apiserver", "etcd", "k3s-server")
+        or (process.name in ("k3s", "rke2") and "server" in process.argv)
+    ]
+
+
+def is_control_plane() -> bool:
+    return bool(control_plane())

@@ -29,8 +29,10 @@ def show(units: Sequence[str], *properties: str) -> dict[str, dict[str, str]]:
 
 
 def enable(unit: str) -> None:
-    """Enable a unit, also one that is masked. Only unmasking reloads systemd."""
-    if show([unit], "UnitFileState")[unit]["UnitFileState"].startswith("masked"):
-        systemctl("unmask", "--runtime", "--no-reload", unit)
-        systemctl("unmask", unit)
+    """Enable a unit for the next boot, which needs no reload of systemd."""
     systemctl("enable", "--no-reload", unit)
+
+
+def unmask(unit: str) -> None:
+    systemctl("unmask", "--runtime", "--no-reload", unit)
+    systemctl("unmask", unit)

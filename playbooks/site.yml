@@ -1,0 +1,65 @@
+---
+- name: Check that there are nodes to provision
+  ansible.builtin.import_playbook: _require_hosts.yml
+
+# With --check this play is the whole run. Otherwise it refuses what cannot work before anything changes.
+- name: Look at every node
+  hosts: "{{ gpu_hosts | default('gpu_nodes') }}"
+  become: true
+  gather_facts: false
+  check_mode: true
+  vars:
+    _gpu_looking: "{{ not ansible_check_mode }}"
+  roles:
+    - gpunode.provision.nvidia_driver
+    - gpunode.provision.nvidia_toolkit
+    - gpunode.provision.nvidia_cdi
+    - gpunode.provision.nvidia_runtime
+  tasks:
+    - name: Choose the nodes that have something to install
+      ansible.builtin.group_by:
+        key: _gpu_install
+      changed_when: false
+      when:
+        - not ansible_check_mode
+        - not _nvidia_driver_result.reboot_required
+        - _nvidia_driver_result.changes or _nvidia_toolkit_result.changes or _nvidia_cdi_result.changes
+
+    - name: Choose the nodes that restart a runtime or reboot
+      ansible.builtin.group_by:
+        key: "{{ '_gpu_roll_control_plane' if _nvidia_driver_result.control_plane else '_gpu_roll_workers' }}"
+      changed_when: false
+      when:
+        - not ansible_check_mode
+        - _nvidia_driver_result.reboot_required or _nvidia_runtime_result.changes
+
+- name: Install what disturbs nobody
+  hosts: "{{ '_gpu_install' if '_gpu_install' in groups else '!all' }}"
+  become: true
+  gather_facts: false
+  vars:
+    _gpu_unbatched: true
+  roles:
+    - gpunode.provision.nvidia_driver
+    - gpunode.provision.nvidia_toolkit
+    - gpunode.provision.nvidia_cdi
+
+- name: Restart and reboot the workers, one first and then in batches
+  ansible.builtin.import_playbook: _roll.yml
+  vars:
+    _gpu_group: _gpu_roll_workers
+    _gpu_batch: "{{ hostvars[groups._gpu_roll_workers[0]].gpu_serial | default(1) if '_gpu_roll_workers' in groups else 1 }}"
+
+- name: Restart and reboot the control plane, one node at a time
+  ansible.builtin.import_playbook: _roll.yml
+  vars:
+    _gpu_group: _gpu_roll_control_plane
+    _gpu_batch: 1
+
+- name: Prove the GPUs of the nodes that were not rolled
+  hosts: "{{ gpu_hosts | default('gpu_nodes') }}"
+  become: true
+  gather_facts: false
+  roles:
+    - role: gpunode.provision.nvidia_verify
+      when: group_names | intersect(['_gpu_roll_workers', '_gpu_roll_control_plane']) | length == 0

@@ -1,0 +1,30 @@
+"""From an installed driver to a spec: the sequence that a play and a boot share."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ..cdi import install
+from ..cdi.settings import Settings
+from ..gpu import kernel, nodes, nvml, roots
+from ..host.plan import Plan
+
+
+def owns_driver(settings: Settings) -> bool:
+    """The modules and nodes of a driver container are that container's to load and make."""
+    root = roots.find(settings.driver_root)
+    return (settings.dev_root or root.dev_root) == "/" and root.path != roots.OPERATOR_ROOT
+
+
+def plan(settings: Settings, replaces: str | None = None) -> Plan:
+    """The result's `answering` lists the GPUs that NVML reached."""
+    ours = owns_driver(settings)
+    result = kernel.plan_load() if ours else Plan()
+    return result.then(f"make the device nodes and {settings.target}", partial(_plan_loaded, settings, ours, replaces))
+
+
+def _plan_loaded(settings: Settings, make_nodes: bool, replaces: str | None) -> Plan:
+    snapshot = nvml.snapshot(roots.find(settings.driver_root))
+    result = nodes.plan(snapshot.gpus) if make_nodes else Plan()
+    result.result["answering"] = [gpu.pci_address for gpu in snapshot.gpus]
+    return result.then(f"update {settings.target}", partial(install.plan_present, settings, snapshot, replaces))

@@ -1,0 +1,88 @@
+"""The driver's kernel modules: what is loaded, what is on disk, and loading."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+from ..host import commands, files, processes, versions
+from ..host.errors import HungError, NodeError
+from ..host.isolate import PROCESS_NAME
+from ..host.plan import Plan
+
+# Debian's own packages rename the module and map `nvidia` to it with an install rule.
+DISK_NAMES = ("nvidia", "nvidia-current", "nvidia-current-open")
+DRIVER_CLIENTS = (PROCESS_NAME, "nvidia-ctk", "nvidia-smi", "modprobe")
+
+
+@dataclass(frozen=True)
+class Module:
+    version: str
+    flavour: str | None
+
+
+def is_loaded(name: str) -> bool:
+    return os.path.isdir(f"/sys/module/{name}")
+
+
+def loaded() -> Module | None:
+    banner = files.peek("/proc/driver/nvidia/version").partition("\n")[0]
+    version = files.peek("/sys/module/nvidia/version") or versions.find(banner)
+    if not version:
+        return None
+    return Module(version, None if not banner else "open" if "Open Kernel Module" in banner else "proprietary")
+
+
+def on_disk() -> Module | None:
+    """The module that modprobe would load into the running kernel."""
+    if not commands.which("modinfo"):
+        return None
+    for name in DISK_NAMES:
+        version = commands.run(["modinfo", "-F", "version", name], check=False)
+        if version.code == 0 and version.out.strip():
+            licence = commands.run(["modinfo", "-F", "license", name], check=False).out
+            return Module(version.out.strip(), "open" if "GPL" in licence else "proprietary")
+    return None
+
+
+def majors() -> dict[str, int]:
+    """Character device majors by driver name."""
+    lines = (line.split() for line in files.peek("/proc/devices").partition("Block devices")[0].splitlines())
+    return {words[1]: int(words[0]) for words in lines if len(words) == 2 and words[0].isdigit()}
+
+
+def refuse_if_stuck() -> None:
+    """Each further client of a hung driver would hang too, and could never be killed."""
+    for process in processes.running():
+        if process.name in DRIVER_CLIENTS and process.survived_kill:
+            raise HungError(
+                f"{process} is stuck in the kernel and cannot be killed, so the driver is not asked again. "
+                "Look for Xid errors in the kernel log; the node probably needs a reboot."
+            )
+
+
+def modprobe(*arguments: str) -> None:
+    refuse_if_stuck()
+    commands.run(["modprobe", *arguments], timeout=90)
+
+
+def plan_load() -> Plan:
+    """Load the driver and UVM, without which CUDA cannot start."""
+    plan = Plan()
+    if loaded() is None:
+        plan.add("load the nvidia module", _load_driver)
+    if "nvidia-uvm" not in majors():
+        plan.add("load the nvidia_uvm module", lambda: modprobe("nvidia_uvm"))
+    return plan
+
+
+def _load_driver() -> None:
+    try:
+        modprobe("nvidia")
+    except NodeError as error:
+        hint = (
+            "Secure Boot does not trust the module: enrol its signing key with mokutil."
+            if "rejected" in str(error)
+            else "The kernel log says more, in lines that start with NVRM."
+        )
+        raise NodeError(f"The NVIDIA kernel module did not load, so no GPU can be used. {error}\n{hint}") from error

@@ -1,0 +1,123 @@
+"""The driver's device nodes. No udev rule makes them, and they outlive the majors they were made with."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import stat
+from dataclasses import dataclass
+from functools import partial
+
+from ..host import files, processes
+from ..host.errors import NodeError
+from ..host.plan import Plan
+from . import kernel, procfs
+from .nvml import Gpu, MigDevice
+
+MAJOR = 195
+CONTROL, MODESET, UVM, UVM_TOOLS = "/dev/nvidiactl", "/dev/nvidia-modeset", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"
+CAPS = "/dev/nvidia-caps/nvidia-cap"
+DRIVER_DAEMONS = ("nvidia-persiste", "nv-fabricmanage")
+
+
+@dataclass(frozen=True)
+class Node:
+    path: str
+    major: int
+    minor: int
+    mode: int
+    uid: int = 0
+    gid: int = 0
+
+
+def numbers(path: str) -> tuple[int, int] | None:
+    """Major and minor of a character device."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return (os.major(status.st_rdev), os.minor(status.st_rdev)) if stat.S_ISCHR(status.st_mode) else None
+
+
+def present(dev_root: str = "/") -> list[str]:
+    """The driver's nodes under a device root, by their usual paths."""
+    paths = [
+        f"{folder}/{name}"
+        for folder, pattern in (("/dev", "nvidia*"), ("/dev/nvidia-caps", "*"), ("/dev/nvidia-caps-imex-channels", "*"))
+        for name in fnmatch.filter(files.listdir(dev_root.rstrip("/") + folder), pattern)
+    ]
+    return [path for path in paths if numbers(dev_root.rstrip("/") + path)]
+
+
+def cap_minors(gpu: Gpu, mig: MigDevice, table: dict[str, int]) -> list[int]:
+    """The two capabilities that open a MIG device. The driver lists them under the GPU's minor, not its index."""
+    instance = f"gpu{gpu.minor}/gi{mig.gpu_instance}"
+    try:
+        return [table[f"{instance}/access"], table[f"{instance}/ci{mig.compute_instance}/access"]]
+    except KeyError as error:
+        raise NodeError(f"{procfs.MIG_MINORS} has no entry {error}, so {mig.uuid} cannot be opened.") from error
+
+
+def holders() -> list[processes.Process]:
+    """The processes that have a GPU open, apart from the driver's own daemons."""
+    return [
+        process
+        for process in processes.running()
+        if process.name not in DRIVER_DAEMONS
+        and any(path.startswith(("/dev/nvidia", "/dev/vfio/")) for path in process.open_files)
+    ]
+
+
+def plan(gpus: list[Gpu]) -> Plan:
+    """Make the nodes in /dev that containers need, and their /dev/char links, by which systemd keeps access."""
+    result = Plan()
+    wanted = _wanted(gpus)
+    for node in wanted:
+        if numbers(node.path) != (node.major, node.minor):
+            result.add(f"make {node.path} ({node.major}:{node.minor})", partial(_make, node))
+    every = {path: numbers(path) for path in present()} | {node.path: (node.major, node.minor) for node in wanted}
+    links = {"/dev/char/{}:{}".format(*pair): path for path, pair in every.items() if pair}
+    for link in (f"/dev/char/{name}" for name in files.listdir("/dev/char")):
+        if link not in links and os.path.realpath(link) in every:
+            result.no_file(link)
+    for link, path in links.items():
+        if os.path.realpath(link) != path:
+            result.add(f"link {link} to {path}", partial(_link, link, path))
+    return result
+
+
+def _wanted(gpus: list[Gpu]) -> list[Node]:
+    majors, params = kernel.majors(), procfs.fields("/proc/driver/nvidia/params")
+    mode, uid, gid = (
+        int(params.get(f"DeviceFile{key}", default)) for key, default in (("Mode", 0o666), ("UID", 0), ("GID", 0))
+    )
+    minors = {CONTROL: 255, MODESET: 254} | {f"/dev/nvidia{gpu.minor}": gpu.minor for gpu in gpus}
+    wanted = [Node(path, MAJOR, minor, mode, uid, gid) for path, minor in minors.items()]
+    if "nvidia-uvm" in majors:
+        wanted += [Node(path, majors["nvidia-uvm"], minor, 0o666) for minor, path in enumerate((UVM, UVM_TOOLS))]
+    if "nvidia-caps" in majors:
+        table = procfs.mig_minors()
+        caps = {minor for gpu in gpus for mig in gpu.mig_devices for minor in cap_minors(gpu, mig, table)}
+        wanted += [Node(f"{CAPS}{minor}", majors["nvidia-caps"], minor, 0o444) for minor in sorted(caps)]
+    return wanted
+
+
+def _make(node: Node) -> None:
+    temporary = _beside(node.path)
+    os.mknod(temporary, stat.S_IFCHR, os.makedev(node.major, node.minor))
+    os.chown(temporary, node.uid, node.gid)
+    os.chmod(temporary, node.mode)
+    os.replace(temporary, node.path)
+
+
+def _link(link: str, path: str) -> None:
+    temporary = _beside(link)
+    os.symlink(os.path.relpath(path, os.path.dirname(link)), temporary)
+    os.replace(temporary, link)
+
+
+def _beside(path: str) -> str:
+    folder = os.path.dirname(path)
+    files.make_dirs(folder)
+    files.remove(f"{folder}/.gpu-node-tmp")
+    return f"{folder}/.gpu-node-tmp"

@@ -1,0 +1,176 @@
+"""One look at the GPUs through NVML, from a child process."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..host import isolate
+from ..host.errors import NodeError
+from . import kernel, pci
+from .roots import NVML, DriverRoot
+
+TIMEOUT = 30
+MIB = 1024 * 1024
+
+
+@dataclass(frozen=True)
+class MigDevice:
+    index: int
+    uuid: str
+    profile: str | None
+    gpu_instance: int
+    compute_instance: int
+    memory_mib: int | None
+    busy: bool
+
+
+@dataclass(frozen=True)
+class Gpu:
+    index: int
+    uuid: str
+    name: str
+    pci_address: str
+    device_id: int
+    minor: int
+    memory_mib: int | None
+    compute_capability: str | None
+    mig_mode: str
+    mig_pending: str
+    mig_devices: list[MigDevice]
+    busy: bool
+
+
+@dataclass
+class Snapshot:
+    """What NVML told. `error` says why that is not everything."""
+
+    driver_version: str | None = None
+    cuda_version: str | None = None
+    gpus: list[Gpu] = field(default_factory=list)
+    error: str | None = None
+
+
+def snapshot(root: DriverRoot, timeout: float = TIMEOUT) -> Snapshot:
+    module, library = kernel.loaded(), root.library(NVML)
+    if module is None:
+        # Starting NVML would load it.
+        return Snapshot(error="The NVIDIA kernel module is not loaded.")
+    if library is None:
+        return Snapshot(error=f"The kernel module is loaded, but there is no {NVML} under {root.path}.")
+    found, errors = Snapshot(), []
+    try:
+        kernel.refuse_if_stuck()
+        for kind, value in isolate.stream("NVML", lambda: _ask(library), timeout):
+            if kind == "driver":
+                found.driver_version, found.cuda_version = value
+            elif kind == "gpu":
+                found.gpus.append(Gpu(**{**value, "mig_devices": [MigDevice(**mig) for mig in value["mig_devices"]]}))
+            else:
+                errors.append(value)
+    except NodeError as error:
+        errors.append(str(error))
+    if found.driver_version is None and root.library_version not in (None, module.version):
+        errors.append(
+            f"The loaded kernel module is {module.version} but the libraries are {root.library_version}: "
+            "reload the module or reboot."
+        )
+    found.gpus.sort(key=lambda gpu: gpu.index)
+    found.error = " ".join(errors) or None
+    return found
+
+
+def _ask(library: str) -> Iterator[tuple[str, Any]]:
+    import pynvml
+
+    try:
+        # pynvml opens the bare name, which then resolves to the copy that is already loaded.
+        ctypes.CDLL(library)
+        pynvml.nvmlInit()
+        cuda = _optional(pynvml.nvmlSystemGetCudaDriverVersion)
+        yield "driver", [pynvml.nvmlSystemGetDriverVersion(), cuda and f"{cuda // 1000}.{cuda % 1000 // 10}"]
+        count = pynvml.nvmlDeviceGetCount()
+    except (pynvml.NVMLError, OSError) as error:
+        raise NodeError(f"NVML did not start: {error}.") from error
+    yield from isolate.each(_ask_gpu, range(count))
+    with contextlib.suppress(pynvml.NVMLError):
+        pynvml.nvmlShutdown()
+
+
+def _ask_gpu(index: int) -> tuple[str, Any]:
+    import pynvml
+
+    try:
+        handle = pynvml.nvmlDeviceGetHandleByIndex(index)
+        bus = pynvml.nvmlDeviceGetPciInfo(handle)
+        capability = _optional(pynvml.nvmlDeviceGetCudaComputeCapability, handle)
+        modes = _optional(pynvml.nvmlDeviceGetMigMode, handle)
+        current, pending = (("disabled", "enabled")[mode] for mode in modes) if modes else ("unsupported",) * 2
+        return "gpu", {
+            "index": index,
+            "uuid": pynvml.nvmlDeviceGetUUID(handle),
+            "name": pynvml.nvmlDeviceGetName(handle),
+            "pci_address": pci.normalise(bus.busId),
+            "device_id": bus.pciDeviceId >> 16,
+            "minor": pynvml.nvmlDeviceGetMinorNumber(handle),
+            "memory_mib": _memory(handle),
+            "compute_capability": capability and f"{capability[0]}.{capability[1]}",
+            "mig_mode": current,
+            "mig_pending": pending,
+            "mig_devices": list(_ask_mig(handle)) if current == "enabled" else [],
+            "busy": _busy(handle),
+        }
+    except pynvml.NVMLError as error:
+        return "error", f"NVML cannot reach GPU {index}: {error}."
+
+
+def _ask_mig(parent: Any) -> Iterator[dict[str, Any]]:
+    import pynvml
+
+    for index in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(parent)):
+        handle = _optional(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, parent, index)
+        if handle is not None:
+            yield {
+                "index": index,
+                "uuid": pynvml.nvmlDeviceGetUUID(handle),
+                "profile": (_optional(pynvml.nvmlDeviceGetName, handle) or "").partition("MIG ")[2] or None,
+                "gpu_instance": pynvml.nvmlDeviceGetGpuInstanceId(handle),
+                "compute_instance": pynvml.nvmlDeviceGetComputeInstanceId(handle),
+                "memory_mib": _memory(handle),
+                "busy": _busy(handle),
+            }
+
+
+def _memory(handle: Any) -> int | None:
+    import pynvml
+
+    memory = _optional(pynvml.nvmlDeviceGetMemoryInfo, handle)
+    return memory.total // MIB if memory else None
+
+
+def _busy(handle: Any) -> bool:
+    """A device that will not list its compute processes counts as busy."""
+    import pynvml
+
+    compute = _optional(pynvml.nvmlDeviceGetComputeRunningProcesses, handle)
+    return compute is None or bool(compute or _optional(pynvml.nvmlDeviceGetGraphicsRunningProcesses, handle))
+
+
+def _optional(function: Callable[..., Any], *arguments: Any) -> Any:
+    """None where this GPU, driver or user has no answer. Any other error is the GPU's."""
+    import pynvml
+
+    try:
+        return function(*arguments)
+    except pynvml.NVMLError as error:
+        if getattr(error, "value", None) in (
+            pynvml.NVML_ERROR_NOT_SUPPORTED,
+            pynvml.NVML_ERROR_NO_PERMISSION,
+            pynvml.NVML_ERROR_NOT_FOUND,
+            pynvml.NVML_ERROR_FUNCTION_NOT_FOUND,
+        ):
+            return None
+        raise

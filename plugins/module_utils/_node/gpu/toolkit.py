@@ -1,0 +1,26 @@
+"""The NVIDIA Container Toolkit as it is found on a node."""
+
+from __future__ import annotations
+
+import os
+
+from ..host import commands, versions
+from ..host.errors import NodeError
+
+CDI_WRAPPER = "/usr/local/bin/nvidia-container-runtime.cdi"
+
+
+def ctk() -> str | None:
+    return commands.which("nvidia-ctk")
+
+
+def version() -> str | None:
+    path = ctk()
+    try:
+        return versions.find(commands.run([path, "--version"], timeout=10).out) if path else None
+    except NodeError:
+        return None
+
+
+def cdi_wrapper() -> str | None:
+    return CDI_WRAPPER if os.access(CDI_WRAPPER, os.X_OK) else None

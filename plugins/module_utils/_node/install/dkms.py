@@ -1,0 +1,49 @@
+"""Kernel headers, and making sure that DKMS really built the module: a failed build need not fail its package."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+
+from ..gpu import kernel
+from ..host import commands, files
+from ..host.errors import NodeError
+from . import apt
+
+
+def header_packages() -> list[str]:
+    """Headers for the running kernel, and the metapackages that bring those of each later kernel."""
+    release = os.uname().release
+    images = (re.fullmatch(r"linux-image-([a-z].*)", name) for name in apt.installed())
+    following = [f"linux-headers-{image[1]}" for image in images if image and not re.search(r"\d+\.\d+\.\d", image[1])]
+    packages = list(filter(apt.available, following))
+    if os.path.exists(f"/lib/modules/{release}/build/Makefile"):
+        return packages
+    if not apt.available(f"linux-headers-{release}"):
+        raise NodeError(
+            f"No repository offers linux-headers-{release}, so the driver cannot be built for the running kernel. "
+            "Update the kernel, reboot, and run again."
+        )
+    return [f"linux-headers-{release}", *packages]
+
+
+def ensure_built(version: str) -> kernel.Module:
+    module = kernel.on_disk()
+    if not (module and module.version == version) and commands.which("dkms"):
+        commands.run(["dkms", "autoinstall"], timeout=3600, check=False)
+        module = kernel.on_disk()
+    if module and module.version == version:
+        return module
+    raise NodeError(
+        f"Driver {version} is installed, but DKMS built no module for kernel {os.uname().release}, so no GPU can be "
+        f"used. {build_errors(version)}"
+    )
+
+
+def build_errors(version: str) -> str:
+    for log in glob.glob(f"/var/lib/dkms/nvidia*/{version}/build/make.log"):
+        lines = files.peek(log).splitlines()
+        errors = [line for line in lines if "error" in line.lower()][:5] or lines[-5:]
+        return f"{log} says:\n" + "\n".join(errors)
+    return "`dkms status` shows what it tried."

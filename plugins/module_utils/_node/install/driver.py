@@ -1,0 +1,168 @@
+"""Give the node a working driver: adopt the one it has, finish one that is half there, or install one."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ..gpu import daemons, kernel, nodes, pci, roots
+from ..host import processes, state, systemd
+from ..host.errors import NodeError
+from ..host.plan import Plan
+from . import apt, driver_packages, nouveau, platforms, repository, selection
+from .driver_packages import STACK, Source
+from .repository import Repository
+from .selection import Wish
+
+
+@dataclass(frozen=True)
+class Request:
+    wish: Wish
+    packages: list[str]
+    add_repository: bool
+    repo_url: str
+    repo_key_fingerprint: str | None
+    pin: bool
+    persistence_mode: bool
+    allow_reboot: bool
+    allow_disruption: bool
+
+    @classmethod
+    def of(cls, values: dict[str, Any]) -> Request:
+        for name in values["packages"]:
+            if not re.fullmatch(r"[a-z0-9]([a-z0-9+.-]|\{branch\})*[a-z0-9}]", name):
+                raise NodeError(f"{name!r} is not a package name.")
+        plain = {key: values[key] for key in cls.__annotations__ if key != "wish"}
+        return cls(Wish.parse(values["flavour"], values["branch"], values["version"]), **plain)
+
+    def source(self) -> Source:
+        platform = platforms.detect("the driver")
+        key_file, fingerprint = platform.driver_key
+        folder = platform.driver_folder
+        ours = Repository.of(
+            "driver", self.repo_url, folder, f"{folder}/{key_file}", self.repo_key_fingerprint or fingerprint
+        )
+        return Source(platform, ours if self.add_repository else None, self.packages)
+
+
+def plan(request: Request) -> Plan:
+    gpus = _host_gpus()
+    root, loaded = roots.find(), kernel.loaded()
+    result = Plan(result={"reboot_required": False, "control_plane": processes.is_control_plane()})
+    if root.path != "/":
+        owner = "the GPU Operator" if root.path == roots.OPERATOR_ROOT else "its installer"
+        result.warnings.append(f"The driver in {root.path} belongs to {owner}, and is left alone.")
+        return result
+    if not systemd.booted():
+        raise NodeError("systemd is not running on this node, and the driver's daemons and boot units need it.")
+
+    result.extend(repository.plan_yield("driver"))
+    libraries = root.library_version
+    if loaded and loaded.version == libraries and _all_configured(libraries):
+        _refuse_change(request.wish, loaded.version, loaded.flavour)
+        if any(gpu.driver != "nvidia" for gpu in gpus):
+            selection.choose(gpus, Wish(loaded.flavour, selection.branch_of(loaded.version)))
+    else:
+        _plan_driver(result, request, gpus, loaded, libraries)
+    if result.result["reboot_required"]:
+        return result.then("pin the driver", lambda: STACK.plan(_version(), request.pin))
+    return result.then("load and pin the driver, and start its daemons", partial(_plan_running, request))
+
+
+def _host_gpus() -> list[pci.Device]:
+    found = pci.gpus()
+    gpus = [gpu for gpu in found if not gpu.passed_through]
+    if not gpus:
+        seen = "Every NVIDIA GPU is bound to VFIO, for virtual machines" if found else "No NVIDIA GPU is on the PCI bus"
+        raise NodeError(
+            f"{seen}, so there is nothing to provision. Check the hardware, or take the node out of the play."
+        )
+    return gpus
+
+
+def _version() -> str:
+    version = roots.DriverRoot().library_version
+    if version is None:
+        raise NodeError(f"The driver's packages brought no {roots.NVML}. Check nvidia_driver_packages.")
+    return version
+
+
+def _all_configured(version: str | None) -> bool:
+    return all(package.configured for package in STACK.members(apt.installed(), version))
+
+
+def _refuse_change(wish: Wish, version: str, flavour: str | None) -> None:
+    unmet = wish.unmet_by(version, flavour)
+    if unmet:
+        raise NodeError(
+            f"The node has driver {version} ({flavour or 'flavour unknown'}), and the play asks for {unmet}. "
+            "An installed driver is never replaced here, because that takes the GPUs from their users. "
+            "Unset nvidia_driver_flavour, nvidia_driver_branch and nvidia_driver_package_version to adopt it."
+        )
+
+
+def _plan_driver(
+    result: Plan, request: Request, gpus: list[pci.Device], loaded: kernel.Module | None, libraries: str | None
+) -> None:
+    """The driver is not running as it should: plan whatever is lacking."""
+    on_disk, packages, record = kernel.on_disk(), apt.installed(), state.load(STACK.name)
+    module, wish = on_disk or loaded, request.wish
+    version = libraries or (module.version if module else None)
+    ours = version is not None and record.get("version") == version
+    if version:
+        flavour = module.flavour if module else record.get("flavour") if ours else None
+        _refuse_change(wish, version, flavour)
+        wish = Wish(flavour or wish.flavour, selection.branch_of(version), version)
+    choice = selection.choose(gpus, wish)
+
+    unfinished = not _all_configured(version) or (ours and not set(record["packages"]) <= set(packages))
+    if libraries is None or unfinished:
+        source = request.source()
+        result.add(f"install the {choice}", partial(driver_packages.install, source, choice))
+    elif on_disk is None or on_disk.version != libraries:
+        if not any("dkms" in package.name for package in STACK.members(packages, libraries)):
+            raise NodeError(
+                f"The driver's libraries are version {libraries}, but the module for the running kernel is "
+                f"{on_disk.version if on_disk else 'missing'}, and no DKMS package can build it. "
+                "Reinstall that driver, or remove it and run again."
+            )
+        result.add(f"build driver {libraries} for the running kernel", partial(driver_packages.rebuild, libraries))
+    if result.steps or nouveau.loaded():
+        result.extend(nouveau.plan())
+
+    if nouveau.in_use():
+        _require_reboot(result, request, "nouveau holds the GPUs and is in use, so it cannot be unloaded")
+    elif loaded and loaded.version != version:
+        _require_reboot(result, request, f"The loaded NVIDIA module is {loaded.version}, but {version} is installed")
+
+
+def _require_reboot(result: Plan, request: Request, reason: str) -> None:
+    if not request.allow_reboot:
+        raise NodeError(
+            f"{reason}. The node needs a reboot before its GPUs can be used, and nothing was changed. "
+            "Run again with gpu_allow_reboot=true."
+        )
+    users = [*nodes.holders(), *processes.containers(), *processes.control_plane()]
+    if users and not request.allow_disruption:
+        raise NodeError(
+            f"{reason}. The reboot that this needs would stop {', '.join(map(str, users[:5]))}, so nothing was "
+            "changed. Drain the node, or run again with gpu_allow_disruption=true."
+        )
+    result.result["reboot_required"] = True
+    result.add("ask for a reboot", lambda: None)
+
+
+def _plan_running(request: Request) -> Plan:
+    version = _version()
+    result = Plan(result={"version": version})
+    if pci.nvswitches() and not daemons.is_installed(daemons.FABRIC_MANAGER):
+        install = partial(driver_packages.install_fabric_manager, request.source(), version)
+        result.add(f"install fabric manager {version}", install)
+    result.then("pin the driver", partial(STACK.plan, version, request.pin))
+    result.extend(kernel.plan_load())
+    # The links come first, since a reload of systemd drops a container's access to a node that has none.
+    result.then("make the device nodes", partial(nodes.plan, []))
+    result.then("start the driver's daemons", partial(daemons.plan, request.persistence_mode))
+    return result.then("link the nodes that the daemons made", partial(nodes.plan, []))

@@ -1,0 +1,35 @@
+"""Keep the kernel's own drivers off the GPUs."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ..gpu import kernel, pci
+from ..host import commands
+from ..host.plan import Plan
+
+MODULES = ("nouveau", "nova_core")
+BLACKLIST = "/etc/modprobe.d/gpu-node-nouveau.conf"
+CONTENT = "# Written by gpunode.provision.\nblacklist nouveau\nblacklist nova_core\noptions nouveau modeset=0\n"
+
+
+def loaded() -> list[str]:
+    return list(filter(kernel.is_loaded, MODULES))
+
+
+def in_use() -> bool:
+    """Whether only a reboot can free the GPUs."""
+    return any(pci.number(f"/sys/module/{name}/refcnt") != 0 for name in loaded())
+
+
+def plan() -> Plan:
+    result = Plan()
+    result.file(BLACKLIST, CONTENT)
+    if commands.which("update-initramfs"):
+        # Until then the initramfs loads nouveau whatever modprobe.d says.
+        result.add(
+            "rebuild the initramfs", partial(commands.run, ["update-initramfs", "-u", "-k", "all"], timeout=1200)
+        )
+    for name in [] if in_use() else loaded():
+        result.add(f"unload {name}", partial(kernel.modprobe, "-r", name))
+    return result

@@ -1,0 +1,67 @@
+"""Which container runtimes a node has, and the newest CDI format they read."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+from ..host import commands, processes, versions
+from ..host.errors import NodeError
+
+# Runtime, its program, and the names its daemon runs under.
+RUNTIMES = (
+    ("containerd", "containerd", ("containerd",)),
+    ("docker", "dockerd", ("dockerd",)),
+    ("podman", "podman", ()),
+    ("crio", "crio", ("crio",)),
+    ("k3s", "k3s", ("k3s", "k3s-server", "k3s-agent")),
+    ("rke2", "rke2", ("rke2",)),
+)
+USUAL_CDI_VERSION = "1.0.0"
+# From this runtime version on, that CDI version. Earlier releases read no spec themselves.
+CDI_VERSIONS = {
+    "containerd": {
+        "1.7": "0.5.0",
+        "1.7.12": "0.6.0",
+        "1.7.16": "0.7.0",
+        "1.7.27": "0.8.0",
+        "2.1": "1.0.0",
+        "2.2.1": "1.1.0",
+    },
+    "crio": {"1.28": "0.6.0", "1.30": "0.7.0", "1.31": "0.8.0", "1.33": "1.0.0", "1.35": "1.1.0"},
+    "docker": {"25.0": "0.6.0", "26.1": USUAL_CDI_VERSION},
+    "podman": {"4.1": "0.6.0", "5.1": USUAL_CDI_VERSION},
+}
+
+
+@dataclass(frozen=True)
+class Runtime:
+    name: str
+    path: str
+    version: str | None
+    running: bool
+
+
+def find() -> list[Runtime]:
+    names = {process.name for process in processes.running()}
+    paths = ((name, commands.which(program), daemons) for name, program, daemons in RUNTIMES)
+    return [Runtime(name, path, _version(path), not names.isdisjoint(daemons)) for name, path, daemons in paths if path]
+
+
+def newest_cdi_version(runtimes: list[Runtime]) -> str:
+    """The newest format that every one of these runtimes reads."""
+    limits = []
+    for runtime in runtimes:
+        table = CDI_VERSIONS.get(runtime.name, {})
+        limits += [cdi for first, cdi in table.items() if versions.key(first) <= versions.key(runtime.version or "")][
+            -1:
+        ]
+    return min(limits, key=versions.key, default=USUAL_CDI_VERSION)
+
+
+def _version(path: str) -> str | None:
+    try:
+        # A runtime started without a home folder keeps no state in one.
+        return versions.find(commands.run([path, "--version"], timeout=10, env={"HOME": os.devnull}).out)
+    except NodeError:
+        return None

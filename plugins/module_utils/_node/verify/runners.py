@@ -1,0 +1,99 @@
+"""The ways to run the probe: in a container through containerd, or on the host."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..cdi.devices import Device
+from ..gpu.roots import NVML, DriverRoot
+from ..host import commands
+from ..host.errors import NodeError
+from ..runtimes.containerd.effective import Effective, Handler
+from . import rootfs
+
+NAMESPACE = "gpu-node-verify"
+WORK = "/run/gpu-node/verify"
+
+
+@dataclass(frozen=True)
+class Route:
+    """One handler, and the kind of device name that it takes."""
+
+    name: str
+    handler: Handler
+    strategy: str
+
+
+class Host:
+    def __init__(self, bundle: bytes, root: DriverRoot, timeout: float) -> None:
+        self.bundle, self.root, self.timeout = bundle, root, timeout
+        self.numbers = itertools.count()
+
+    @contextlib.contextmanager
+    def session(self) -> Iterator[None]:
+        """The caller holds the node lock, so whatever is found here was left by a run that was killed."""
+        self.clean()
+        try:
+            rootfs.build(f"{WORK}/template", self.bundle)
+            yield
+        finally:
+            self.clean()
+
+    def clean(self) -> None:
+        shutil.rmtree(WORK, ignore_errors=True)
+
+    def run(self, device: Device, route: Route | None) -> commands.Result:
+        libraries = [self.root.library(name) or name for name in (NVML, "libcuda.so.1")]
+        argv = [*_probe(f"{WORK}/template", device), *libraries]
+        return commands.run(argv, timeout=self.timeout, check=False, env={"CUDA_VISIBLE_DEVICES": device.uuid})
+
+
+class Containerd(Host):
+    """The running daemon and its shim start the container, in a namespace that Kubernetes and Docker do not see."""
+
+    def __init__(self, bundle: bytes, root: DriverRoot, timeout: float, containerd: Effective) -> None:
+        super().__init__(bundle, root, timeout)
+        beside = os.path.join(os.path.dirname(containerd.executable), "ctr")
+        program = beside if os.access(beside, os.X_OK) else commands.which("ctr")
+        if program is None:
+            raise NodeError("containerd's own client, ctr, is not installed, so no test container can be started.")
+        self.ctr = [program, "--address", containerd.address, "--namespace", NAMESPACE]
+        self.mounts = [f"--mount=type=bind,src={path},dst={path},options=rbind:ro" for path in rootfs.host_paths()]
+
+    def clean(self) -> None:
+        with contextlib.suppress(NodeError):
+            for name in commands.run([*self.ctr, "containers", "list", "--quiet"], timeout=20).out.split():
+                commands.run([*self.ctr, "tasks", "delete", "--force", name], timeout=20, check=False)
+                commands.run([*self.ctr, "containers", "delete", name], timeout=20, check=False)
+            commands.run([*self.ctr, "namespaces", "remove", NAMESPACE], timeout=20, check=False)
+        super().clean()
+
+    def run(self, device: Device, route: Route | None) -> commands.Result:
+        assert route is not None
+        name = f"probe-{os.getpid()}-{next(self.numbers)}"
+        # Each container gets its own root: links and mount points of one must not help the next.
+        folder = shutil.copytree(f"{WORK}/template", f"{WORK}/{name}", symlinks=True)
+        argv = [*self.ctr, "run", "--rm", "--rootfs", *self.mounts, *_handler_flags(route.handler, name)]
+        argv += [f"--env=NVIDIA_VISIBLE_DEVICES={device.name(route.strategy)}", folder, name, *_probe("", device)]
+        return commands.run(argv, timeout=self.timeout, check=False)
+
+
+def _probe(folder: str, device: Device) -> list[str]:
+    mode = "no-context" if device.busy else "context"
+    return [rootfs.python(), "-S", "-E", "-B", f"{folder}{rootfs.PROBE_FOLDER}/probe.py", device.uuid, mode]
+
+
+def _handler_flags(handler: Handler, name: str) -> list[str]:
+    options = handler.options
+    flags = [f"--runtime={handler.runtime_type}"]
+    flags += [f"--runc-binary={handler.binary}"] if handler.binary else []
+    flags += [f"--runc-root={options['Root']}"] if options.get("Root") else []
+    flags += ["--no-pivot"] if options.get("NoPivotRoot") else []
+    if options.get("SystemdCgroup"):
+        flags += ["--runc-systemd-cgroup", f"--cgroup=system.slice:{NAMESPACE}:{name}"]
+    return flags

@@ -1,0 +1,90 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_node
+short_description: Make the CDI spec now, at every boot, and after every driver change
+version_added: 0.1.0
+author: The gpunode.provision maintainers (@gpunode)
+description:
+  - Loads the kernel modules, makes the device nodes and their C(/dev/char) links, and writes the spec of kind
+    C(nvidia.com/gpu).
+  - Installs C(/usr/local/bin/gpu-node), its settings in C(/etc/gpu-node/) and the systemd units that do the same with
+    no controller. NVIDIA's own C(nvidia-cdi-refresh) unit is set aside with a drop-in.
+  - Records the GPUs' PCI addresses, so that verification notices one that leaves the bus.
+extends_documentation_fragment:
+  - gpunode.provision._core
+  - gpunode.provision._core.diff
+  - gpunode.provision._cdi
+options:
+  boot_wait:
+    description: Seconds for which a boot waits for a late driver before runtimes start. It keeps trying afterwards.
+    type: int
+    default: 60
+  forget_gpus:
+    description: PCI addresses of GPUs that were removed for good.
+    type: list
+    elements: str
+    default: []
+"""
+
+EXAMPLES = r"""
+- name: Keep the spec right across reboots, without nvidia-ctk
+  gpunode.provision.gpu_node:
+    generator: native
+"""
+
+RETURN = r"""
+path:
+  description: The spec file.
+  returned: when a spec could be generated
+  type: str
+generator:
+  description: The generator that was used.
+  returned: when a spec could be generated
+  type: str
+devices:
+  description: The qualified names that the spec offers.
+  returned: when a spec could be generated
+  type: list
+  elements: str
+answering:
+  description: PCI addresses of the GPUs that NVML reached.
+  returned: when the kernel modules are loaded
+  type: list
+  elements: str
+changes:
+  description: The steps that were taken, or in check mode would be.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from typing import Any
+
+from ..module_utils import _cdi_arguments, _module
+from ..module_utils._node.boot import agent
+from ..module_utils._node.cdi.settings import Settings
+from ..module_utils._node.host.plan import converge
+
+ARGUMENTS = {
+    **_cdi_arguments.ARGUMENTS,
+    "boot_wait": {"type": "int", "default": 60},
+    "forget_gpus": {"type": "list", "elements": "str", "default": []},
+}
+
+
+def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
+    arguments = Settings.of(params), params["bundle"], params["boot_wait"], params["forget_gpus"]
+    return converge(lambda: agent.plan(*arguments, check=check), check=check).report()
+
+
+def main() -> None:
+    _module.run(ARGUMENTS, work)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_toolkit
+short_description: Install or adopt the NVIDIA Container Toolkit
+version_added: 0.1.0
+author: The gpunode.provision maintainers (@gpunode)
+description:
+  - Installs the toolkit's four packages at one version on Debian 12 and 13 and Ubuntu 22.04 and 24.04, and pins them.
+  - Adds C(/usr/local/bin/nvidia-container-runtime.cdi), the runtime in CDI mode, which NVIDIA does not publish.
+    The toolkit's own C(config.toml) is read, and is not changed.
+extends_documentation_fragment:
+  - gpunode.provision._core
+  - gpunode.provision._core.diff
+options:
+  version:
+    description: The exact version. By default an installed toolkit is kept, and a node without one gets 1.20.0.
+    type: str
+  add_repository:
+    description: Whether to add NVIDIA's repository when packages are needed and it is not listed yet.
+    type: bool
+    default: true
+  repo_url:
+    description: NVIDIA's repository or a mirror of it; the folder that holds C(gpgkey) and C(stable/).
+    type: str
+    default: https://nvidia.github.io/libnvidia-container
+  repo_key_fingerprint:
+    description: The key that must have signed the repository. By default NVIDIA's.
+    type: str
+  pin:
+    description: Whether to hold the packages at their version. V(false) releases the holds it made.
+    type: bool
+    default: true
+  spec_dirs:
+    description: The folders in which the CDI-mode runtime looks for specs.
+    type: list
+    elements: path
+    default: [/etc/cdi, /var/run/cdi]
+"""
+
+EXAMPLES = r"""
+- name: Install one version of the toolkit
+  gpunode.provision.gpu_toolkit:
+    version: 1.20.0
+"""
+
+RETURN = r"""
+version:
+  description: The toolkit's version.
+  returned: when it is installed
+  type: str
+cdi_runtime:
+  description: The path of the runtime in CDI mode.
+  returned: when the toolkit is installed
+  type: str
+changes:
+  description: The steps that were taken, or in check mode would be.
+  returned: success
+  type: list
+  elements: str
+"""
+
+from typing import Any
+
+from ..module_utils import _module
+from ..module_utils._node.cdi import schema
+from ..module_utils._node.host.plan import converge
+from ..module_utils._node.install import toolkit
+
+ARGUMENTS = {
+    "version": {"type": "str"},
+    "add_repository": {"type": "bool", "default": True},
+    "repo_url": {"type": "str", "default": "https://nvidia.github.io/libnvidia-container"},
+    "repo_key_fingerprint": {"type": "str", "no_log": False},
+    "pin": {"type": "bool", "default": True},
+    "spec_dirs": {"type": "list", "elements": "path", "default": list(schema.SPEC_DIRS)},
+}
+
+
+def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
+    request = toolkit.Request(**{name: params[name] for name in ARGUMENTS})
+    return converge(lambda: toolkit.plan(request), check=check).report()
+
+
+def main() -> None:
+    _module.run(ARGUMENTS, work)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,102 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_verify
+short_description: Prove that a container gets each GPU
+version_added: 0.1.0
+author: The gpunode.provision maintainers (@gpunode)
+description:
+  - Starts a container for each GPU and MIG device, with no image or registry, through the running containerd and the
+    handler's binary and options. The container must see that device and no other, load NVML, initialise CUDA and open
+    a context.
+  - No context is opened on a device that is in use.
+  - On a node without containerd the same probe runs on the host.
+  - In check mode nothing is started, and the task is skipped.
+extends_documentation_fragment:
+  - gpunode.provision._core
+options:
+  handlers:
+    description: Every device goes through the first handler, and one device through each of the others.
+    type: list
+    elements: str
+    default: [nvidia-cdi, nvidia]
+  timeout:
+    description: Seconds that one container may take.
+    type: float
+    default: 120
+"""
+
+EXAMPLES = r"""
+- name: Prove every GPU through the nvidia-cdi handler
+  gpunode.provision.gpu_verify:
+    handlers: [nvidia-cdi]
+"""
+
+RETURN = r"""
+path:
+  description:
+    - What was exercised. V(handler) is a container through a handler of containerd's effective config.
+    - V(runtime) is a container through the CDI-mode runtime, where CRI is off. V(host) is no container.
+  returned: when the checks ran
+  type: str
+handlers:
+  description: The handlers that were exercised.
+  returned: when the checks ran
+  type: list
+  elements: str
+gpus:
+  description: Every GPU that the node should have.
+  returned: when the checks ran
+  type: list
+  elements: dict
+  sample:
+    - pci_address: "0000:07:00.0"
+      index: 0
+      uuid: GPU-d00961b3-e435-cc08-73a9-b23bf53ed78a
+      name: NVIDIA A100-SXM4-40GB
+      status: proved
+      reason: null
+      checks:
+        - {device: GPU-d00961b3-e435-cc08-73a9-b23bf53ed78a, through: nvidia-cdi, status: proved}
+  contains:
+    status:
+      description: V(busy) passed every check but the CUDA context, because the GPU is in use. V(failed) fails the task.
+      type: str
+      choices: [proved, busy, failed]
+    reason:
+      description: Why it is not V(proved).
+      type: str
+problems:
+  description: Faults of the spec or of the running daemon. Any of them fails the task.
+  returned: when the checks ran
+  type: list
+  elements: str
+"""
+
+from typing import Any
+
+from ..module_utils import _module
+from ..module_utils._node.verify import prove
+
+ARGUMENTS = {
+    "handlers": {"type": "list", "elements": "str", "default": ["nvidia-cdi", "nvidia"]},
+    "timeout": {"type": "float", "default": 120},
+}
+
+
+def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
+    if check:
+        return {"changed": False, "skipped": True, "msg": "Not verified: check mode starts no container."}
+    return prove.run(params["handlers"], params["bundle"], params["timeout"])
+
+
+def main() -> None:
+    _module.run(ARGUMENTS, work)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,11 @@
+---
+- name: Install and pin the container toolkit
+  gpunode.provision.gpu_toolkit:
+    version: "{{ nvidia_toolkit_version }}"
+    add_repository: "{{ nvidia_toolkit_add_repos }}"
+    repo_url: "{{ nvidia_toolkit_repo_url }}"
+    repo_key_fingerprint: "{{ nvidia_toolkit_repo_key_fingerprint }}"
+    pin: "{{ nvidia_toolkit_pin }}"
+    spec_dirs: "{{ gpu_cdi_spec_dirs or omit }}"
+  register: _nvidia_toolkit_result
+  changed_when: _nvidia_toolkit_result is changed and not _gpu_looking | default(false)

@@ -1,0 +1,10 @@
+---
+- name: Prove that a container gets each GPU
+  gpunode.provision.gpu_verify:
+    handlers: "{{ nvidia_verify_handlers }}"
+    timeout: "{{ nvidia_verify_timeout }}"
+  register: _nvidia_verify_result
+
+- name: Say what was proved
+  ansible.builtin.debug:
+    msg: "{{ _nvidia_verify_result.msg }}"

@@ -1,0 +1,74 @@
+"""Run the collection against lab nodes with the real Ansible commands."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab import write_inventory
+
+from . import COLLECTIONS
+
+TIMEOUT = 900
+
+
+@dataclass
+class Run:
+    code: int
+    output: str
+
+    def __repr__(self):
+        return f"exit status {self.code}\n{self.output}"
+
+    @property
+    def changed(self):
+        counts = re.findall(r" : ok=\d+ +changed=(\d+)", self.output)
+        assert counts, self.output
+        return sum(map(int, counts))
+
+    @property
+    def text(self):
+        """The output with folded lines joined."""
+        return " ".join(self.output.split())
+
+
+def play(nodes, *options, playbook="gpunode.provision.site", check=True, show=False, **variables):
+    """Run a playbook on one node or a list of them. `check` requires that it succeeds."""
+    with tempfile.TemporaryDirectory() as folder:
+        run = _ansible("ansible-playbook", nodes, folder, [playbook, "-e", json.dumps(variables), *options], show)
+    assert not check or run.code == 0, run.output
+    return run
+
+
+def module(node, name, *options, become=True, **arguments):
+    """The result of one of our modules, called ad hoc."""
+    with tempfile.TemporaryDirectory() as folder:
+        words = ["all", "-m", f"gpunode.provision.{name}", "-a", json.dumps(arguments), *options]
+        run = _ansible("ansible", node, folder, [*words, *(["--become"] if become else [])], False)
+    result = json.JSONDecoder().raw_decode(run.output, run.output.index("=> {") + 3)[0]
+    return {**result, "failed": run.code != 0}
+
+
+def _ansible(program, nodes, folder, words, show):
+    inventory = Path(folder, "hosts.yml")
+    write_inventory(inventory, nodes if isinstance(nodes, list) else [nodes])
+    environment = {
+        **{key: value for key, value in os.environ.items() if not key.startswith("ANSIBLE_")},
+        "ANSIBLE_COLLECTIONS_PATH": str(COLLECTIONS),
+        "ANSIBLE_NOCOLOR": "1",
+        "ANSIBLE_DISPLAY_SKIPPED_HOSTS": str(not show),
+        "LC_ALL": "C.UTF-8",
+    }
+    argv = ["timeout", str(TIMEOUT), str(Path(sys.executable).with_name(program)), "-i", str(inventory), *words]
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    lines = []
+    with subprocess.Popen(argv, env=environment, text=True, **streams) as process:
+        for line in process.stdout:
+            lines.append(line)
+            if show and line.strip():
+                print("    " + line.rstrip("* \n"), flush=True)
+    return Run(process.returncode, "".join(lines))

@@ -1,0 +1,49 @@
+"""Run the `ansible-test sanity` tests that need no download, and ansible-core's module validator."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import ansible_test
+
+from . import ROOT
+
+# Each of these first downloads a pip bootstrap from Ansible's own file host.
+NEED_INTERNET = "ansible-doc changelog import pep8 pylint runtime-metadata validate-modules yamllint pslint"
+VALIDATOR = Path(ansible_test.__file__).parent / "_util/controller/sanity/validate-modules/validate.py"
+COLLECTION = "ansible_collections/gpunode/provision"
+
+
+def copy_sources(target):
+    """ansible-test wants a real path of the collection's shape, not a link."""
+    listing = subprocess.check_output(["git", "ls-files", "-z", "-co", "--exclude-standard"], cwd=ROOT, text=True)
+    for name in listing.split("\0"):
+        if (ROOT / name).is_file():
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(ROOT / name, target / name)
+
+
+def main():
+    programs = Path(sys.executable).parent
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, COLLECTION)
+        copy_sources(copy)
+        modules = sorted(str(path.relative_to(copy)) for path in copy.glob("plugins/modules/*.py"))
+        skips = [f"--skip-test={name}" for name in NEED_INTERNET.split()]
+        python = f"--python={sys.version_info.major}.{sys.version_info.minor}"
+        commands = {
+            "ansible-test sanity": [programs / "ansible-test", "sanity", "--local", python, *skips],
+            "validate-modules": [sys.executable, VALIDATOR, "--arg-spec", "--collection", COLLECTION, *modules],
+        }
+        environment = {**os.environ, "ANSIBLE_COLLECTIONS_PATH": folder, "PYTHONPATH": folder, "LC_ALL": "C.UTF-8"}
+        for name, argv in commands.items():
+            print(f"Running {name}", flush=True)
+            if subprocess.run(argv, cwd=copy, env=environment, stdin=subprocess.DEVNULL).returncode:
+                sys.exit(f"{name} failed")
+
+
+if __name__ == "__main__":
+    main()
