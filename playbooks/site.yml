@@ -23,7 +23,7 @@
       when:
         - not ansible_check_mode
         - not _nvidia_driver_result.reboot_required
-        - _nvidia_driver_result.changes or _nvidia_toolkit_result.changes or _nvidia_cdi_result.changes
+        - (_nvidia_driver_result.changes + _nvidia_toolkit_result.changes + _nvidia_cdi_result.changes) | length > 0
 
     - name: Choose the nodes that restart a runtime or reboot
       ansible.builtin.group_by:
@@ -31,7 +31,7 @@
       changed_when: false
       when:
         - not ansible_check_mode
-        - _nvidia_driver_result.reboot_required or _nvidia_runtime_result.changes
+        - _nvidia_driver_result.reboot_required or _nvidia_runtime_result.changes | length > 0
 
 - name: Install what disturbs nobody
   hosts: "{{ '_gpu_install' if '_gpu_install' in groups else '!all' }}"
