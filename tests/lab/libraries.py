@@ -1,4 +1,4 @@
-"""The stand-in driver's shared libraries. Four are compiled; the rest are copies with another SONAME or version."""
+"""The stand-in driver's binaries. A few are compiled; the rest are copies with another SONAME or version."""
 
 import functools
 import os
@@ -11,13 +11,15 @@ from .machine import LabError
 SOURCES = machine.LAB / "standin/driver"
 SONAME_SLOT = "@soname@".ljust(95, "@")
 VERSION_SLOT = "@version@".ljust(31, "@")
+FLAGS = ["-std=gnu11", "-O1", "-s", "-Wall", f'-DVERSION_SLOT="{VERSION_SLOT}"']
+SHARED = ["-shared", "-fPIC", "-fvisibility=hidden", f"-Wl,-Bsymbolic,-z,noseparate-code,-soname,{SONAME_SLOT}"]
 RECIPES = {
-    "libnvidia-ml": ["nvml.c", "kernel.c"],
-    "libcuda": ["cuda.c", "kernel.c"],
-    "inert64": ["inert.c", "-nostdlib", "-Wl,-z,noseparate-code"],
-    "inert32": ["inert.c", "-nostdlib", "-Wl,-z,noseparate-code", "-m32"],
+    "libnvidia-ml": [*SHARED, "nvml.c", "kernel.c"],
+    "libcuda": [*SHARED, "cuda.c", "kernel.c"],
+    "inert64": [*SHARED, "inert.c", "-nostdlib"],
+    "inert32": [*SHARED, "inert.c", "-nostdlib", "-m32"],
+    "nvidia-smi": ["smi.c", "-ldl"],
 }
-FLAGS = ["-shared", "-fPIC", "-std=gnu11", "-O1", "-s", "-Wall", "-fvisibility=hidden", "-Wl,-Bsymbolic"]
 
 
 def library(soname, version, elf_class=64):
@@ -27,6 +29,10 @@ def library(soname, version, elf_class=64):
     for slot, value in ((SONAME_SLOT, soname), (VERSION_SLOT, version)):
         content = content.replace(slot.encode(), value.ljust(len(slot), "\0")[: len(slot)].encode())
     return content
+
+
+def nvidia_smi():
+    return _compiled("nvidia-smi")
 
 
 @functools.cache
@@ -41,12 +47,11 @@ def scratch_dir():
 
 @functools.cache
 def _compiled(kind):
-    path = scratch_dir() / f"{kind}-{machine.digest(SOURCES, FLAGS, RECIPES)}.so"
+    path = scratch_dir() / f"{kind}-{machine.digest(SOURCES, FLAGS, RECIPES)}"
     if not path.exists():
         if machine.missing(["gcc", "libc6-dev"]):
             raise LabError("The stand-in driver needs gcc and libc6-dev. `python -m lab prepare` installs them.")
         partial = path.with_suffix(f".{os.getpid()}")
-        slots = [f"-Wl,-soname,{SONAME_SLOT}", f'-DVERSION_SLOT="{VERSION_SLOT}"']
-        machine.run("gcc", *FLAGS, *slots, *RECIPES[kind], "-o", partial, cwd=SOURCES)
+        machine.run("gcc", *FLAGS, *RECIPES[kind], "-o", partial, cwd=SOURCES)
         partial.rename(path)
     return path.read_bytes()

@@ -1,7 +1,7 @@
 """The driver's packages, under the names and in the layout of NVIDIA's repository for each platform."""
 
-from ..archives import Link, Package, script
-from ..libraries import library
+from ..archives import Link, Package, Program, script
+from ..libraries import library, nvidia_smi
 from .distribution import command
 
 VERSIONS = ("580.142", "580.178.04", "595.91.07")
@@ -83,7 +83,7 @@ class Stack:
     def tools(self):
         inert = ("nvidia-debugdump", "nvidia-cuda-mps-control", "nvidia-cuda-mps-server")
         return {
-            "/usr/bin/nvidia-smi": command("nvidia-smi"),
+            "/usr/bin/nvidia-smi": Program(nvidia_smi()),
             **{f"/usr/bin/{name}": script("exit 0") for name in inert},
         }
 

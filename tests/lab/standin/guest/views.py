@@ -123,7 +123,7 @@ def _driver(kernel):
     else:
         build = f"Open Kernel Module for x86_64  {module['version']}  Release Build  (lab@stand-in)"
     yield "nvidia/version", f"NVRM version: NVIDIA UNIX {build}  Thu Jan  1 00:00:00 UTC 2026\nGCC version:  stand-in"
-    yield "nvidia/params", "ModifyDeviceFiles: 1\nDeviceFileUID: 0\nDeviceFileGID: 0\nDeviceFileMode: 438"
+    # No nvidia/params: given one, the real toolkit expects it in every container's /proc too.
     yield "nvidia-caps/mig-minors", "\n".join(capabilities.mig_minors(gpu["minor"] for gpu in kernel.hardware["gpus"]))
     yield "nvidia/capabilities/mig/config", _capability(1, 0o400)
     yield "nvidia/capabilities/mig/monitor", _capability(2)

@@ -109,8 +109,7 @@ class Generator:
             if name not in minors:
                 raise Failure(f"failed to get cap device path: invalid MIG capability path {name}")
             paths.append(f"/dev/nvidia-caps/nvidia-cap{minors[name]}")
-        edits = self._nodes(paths)
-        return merge([edits, {"hooks": self._chmod_hook(edits)}])
+        return self._nodes(paths)
 
     def _management(self):
         edits = self._nodes([*CONTROL_NODES, *self._find("nvidia[0-9]*"), *self._find("nvidia-caps/nvidia-cap*")])

@@ -18,11 +18,13 @@ def main(release, arguments):
     parser.add_argument("--link", action="append", default=[])
     parser.add_argument("--folder", action="append", default=[])
     parser.add_argument("--ldconfig-path", default="/sbin/ldconfig")
+    parser.add_argument("--as-legacy-hook", action="store_true")
     options, _ = parser.parse_known_args(arguments)
     if options.hook == "create-symlinks":
         _create_symlinks(_container_root(), options.link)
     elif options.hook == "update-ldcache":
-        _update_ldcache(release, _container_root(), options.folder, options.ldconfig_path.lstrip("@"))
+        creates_cache = options.as_legacy_hook or not release.old
+        _update_ldcache(_container_root(), options.folder, options.ldconfig_path.lstrip("@"), creates_cache)
     return 0
 
 
@@ -44,9 +46,9 @@ def _create_symlinks(root, pairs):
         path.symlink_to(target)
 
 
-def _update_ldcache(release, root, folders, ldconfig):
+def _update_ldcache(root, folders, ldconfig, creates_cache):
     command = [ldconfig, "-r", str(root)]
-    if release.old and not (root / "etc/ld.so.cache").exists():
+    if not creates_cache and not (root / "etc/ld.so.cache").exists():
         command.append("-N")  # links only
     else:
         (root / "etc/ld.so.conf.d").mkdir(parents=True, exist_ok=True)

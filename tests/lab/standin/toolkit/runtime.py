@@ -108,6 +108,8 @@ def _from_driver(release, settings, names):
     log.quiet = True
     options = generate.Options(driver_root=settings.get(config.ROOT) or "/", device_ids=tuple(names))
     spec = generate.Generator(Release("1.20.0") if release.old else release, options).spec()
+    for hook in spec["containerEdits"]["hooks"] if release.old else []:
+        hook["args"].append("--as-legacy-hook")
     return [
         spec["containerEdits"],
         *(device["containerEdits"] for device in spec["devices"] if device["name"] == "all"),
