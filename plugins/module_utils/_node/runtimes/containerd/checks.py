@@ -7,7 +7,7 @@ import re
 
 from ...host import files
 from ...host.errors import NodeError
-from . import daemon, document, tables
+from . import daemon, syntax, tables
 from .config import CRI_IMAGES, CRI_V2, CRI_V3, RUNTIMES, Config, Source, describe_all
 from .tables import Path
 
@@ -20,7 +20,7 @@ _OWNERS = {b"k3s": "K3s", b"rke2": "RKE2", b"k0s": "k0s"}
 def refuse_generated(path: str) -> None:
     owner = daemon.embedder_of(path)
     if not owner:
-        banner = _BANNER.search((files.read_bytes(path) or b"").removeprefix(document.BOM)[:1024])
+        banner = _BANNER.search((files.read_bytes(path) or b"").removeprefix(syntax.BOM)[:1024])
         siblings = files.listdir(os.path.dirname(path))
         if banner:
             owner = _OWNERS[(banner[1] or banner[2]).lower()]
@@ -37,7 +37,7 @@ def refuse_unreadable(config: Config) -> None:
     release = ".".join(map(str, config.release))
     highest = 3 if config.merges else 2
     for source in config.sources:
-        if config.merges and (source.content or b"").startswith(document.BOM):
+        if config.merges and (source.content or b"").startswith(syntax.BOM):
             raise NodeError(
                 f"{source.path} starts with a byte-order mark (BOM), which containerd {release} cannot read. "
                 "Save it as UTF-8 without one."

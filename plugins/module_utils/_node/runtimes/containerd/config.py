@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from ...host import files
 from ...host.errors import NodeError
-from . import document, tables
+from . import document, syntax, tables
 from .tables import Path, Table
 
 MAX_FILE_BYTES = 256 * 1024
@@ -112,7 +112,12 @@ class Config:
     def data(self, path: str) -> Table:
         """A file's data, as a copy that the caller may change."""
         loaded = self._source(path)
-        return tables.merged(loaded.data) if loaded else document.parse(self.content(path) or b"", path)
+        return tables.merged(loaded.data) if loaded else syntax.parse(self.content(path) or b"", path)
+
+    def changes_from(self, found: Config) -> dict[str, bytes | None]:
+        """The files that differ. The root comes last, so it never imports a file that is still to be written."""
+        paths = sorted(self.edits, key=lambda path: path == self.root.path)
+        return {path: self.edits[path] for path in paths if self.edits[path] != found.content(path)}
 
     def with_content(self, path: str, content: bytes | None) -> Config:
         if content == self.content(path):
@@ -141,7 +146,7 @@ def load(root: str, release: tuple[int, ...], edits: Mapping[str, bytes | None] 
         size += len(content or b"")
         if size > MAX_TOTAL_BYTES:
             raise NodeError(f"{root} and its imports are larger than the limit of {MAX_TOTAL_BYTES // 1024} KiB.")
-        source = Source(path, content, document.parse(content or b"", path))
+        source = Source(path, content, syntax.parse(content or b"", path))
         _check_types(source)
         sources.append(source)
         for entry in source.data.get("imports", []):
@@ -161,7 +166,7 @@ def drop_in_of(root: str) -> str:
 
 def describe(path: Path) -> str:
     """The name of a setting for a message. The keys below a registry table can be URLs with passwords."""
-    return document.dotted(path[: path.index("registry") + 2] if "registry" in path else path)
+    return syntax.dotted(path[: path.index("registry") + 2] if "registry" in path else path)
 
 
 def describe_all(paths: list[Path]) -> str:

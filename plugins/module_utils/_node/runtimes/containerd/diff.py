@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ...host.plan import text_diff
-from . import document, tables
+from . import syntax, tables
 from .config import CRI_V1, CRI_V2, CRI_V3, DEFAULT_NAME, RUNTIMES
 from .tables import Path
 
@@ -17,8 +17,8 @@ def of_file(path: str, old: bytes | None, new: bytes | None) -> dict[str, str]:
 
 
 def _view(name: str, content: bytes | None) -> str:
-    data = document.parse(content or b"", name)
-    lines = [f"{key} = {document.render(data[key])}" for key in _TOP if key in data]
+    data = syntax.parse(content or b"", name)
+    lines = [f"{key} = {syntax.render(data[key])}" for key in _TOP if key in data]
     for plugin in (CRI_V1, CRI_V2, CRI_V3):
         section: Path | None = None
         for path, value in tables.leaves(tables.subtable(data, ("plugins", plugin))):
@@ -26,7 +26,7 @@ def _view(name: str, content: bytes | None) -> str:
                 continue
             if path[:-1] != section:
                 section = path[:-1]
-                lines.append(f"[{document.dotted(('plugins', plugin, *section))}]")
+                lines.append(f"[{syntax.dotted(('plugins', plugin, *section))}]")
             harmless = path in _SETTINGS or path[-1] in _HANDLER_KEYS or isinstance(value, bool) or not value
-            lines.append(f"  {document.dotted(path[-1:])} = {document.render(value) if harmless else '(not shown)'}")
+            lines.append(f"  {syntax.dotted(path[-1:])} = {syntax.render(value) if harmless else '(not shown)'}")
     return "".join(line + "\n" for line in lines)

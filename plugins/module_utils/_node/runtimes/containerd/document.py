@@ -1,4 +1,4 @@
-"""Read TOML, and change it while every other line stays as it is.
+"""Change a TOML file while every other line stays as it is.
 
 tomlkit reads and renders all keys and values, but it edits one statement at a time here. Given a whole document it
 moves tables that are out of order, and writes LF into CRLF files.
@@ -7,45 +7,14 @@ moves tables that are out of order, and writes LF into CRLF files.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from ...host.errors import NodeError
-from . import tables
+from . import syntax, tables
+from .syntax import BOM, dotted, parse, render
 from .tables import Path, Table
-
-MAX_DEPTH = 32
-BOM = b"\xef\xbb\xbf"
-
-# Strings and comments are matched only so that the punctuation inside them is passed over.
-_TOKEN = re.compile(
-    r'"""(?:\\.|[^\\])*?"{3,5}|' r"'''.*?'{3,5}|" r'"(?:\\.|[^"\\\n])*"|' r"'[^'\n]*'|#[^\r\n]*|[][{}=\n]", re.DOTALL
-)
-
-
-def parse(content: bytes, name: str) -> Table:
-    """The data in a file. Errors give a place but no text, because configs hold passwords."""
-    import tomlkit
-    from tomlkit.exceptions import TOMLKitError
-
-    if b"\0" in content:
-        raise NodeError(f"{name} is not UTF-8 text. Save it as UTF-8.")
-    too_deep = NodeError(f"{name} nests deeper than the limit of {MAX_DEPTH} levels.")
-    try:
-        data = tomlkit.parse(_decode(content)).unwrap()
-    except RecursionError:
-        raise too_deep from None
-    except (TOMLKitError, ValueError) as error:
-        if "levels deep" in str(error):
-            raise too_deep from None
-        repeated = "already exists" in str(error) or "Redefinition" in str(error)
-        cause = "a table or key is defined twice" if repeated else "syntax error"
-        place = f" near line {error.line}" if hasattr(error, "line") else ""
-        raise NodeError(f"{name} is not valid TOML: {cause}{place}. Mend it and run again.") from None
-    if _depth(data) > MAX_DEPTH:
-        raise too_deep
-    return data
 
 
 def rewrite(content: bytes, wanted: Table, name: str) -> bytes:
@@ -71,34 +40,16 @@ def rename(content: bytes, path: Path, new: str, name: str) -> bytes:
     return _checked(editor.content(), wanted, name)
 
 
-def dotted(path: Path) -> str:
-    import tomlkit
-
-    return ".".join(tomlkit.key(key).as_string() for key in path)
+def headers(content: bytes) -> set[Path]:
+    return {item.section for item in _Editor(content).statements if item.is_header}
 
 
-def render(value: Any) -> str:
-    """A value on one line."""
-    import tomlkit
-
-    if isinstance(value, dict):
-        pairs = ", ".join(f"{dotted((key,))} = {render(item)}" for key, item in value.items())
-        return f"{{ {pairs} }}" if pairs else "{}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(render, value))}]"
-    return str(tomlkit.item(value).as_string())
-
-
-def _decode(content: bytes) -> str:
-    return content.removeprefix(BOM).decode(errors="surrogateescape")
-
-
-def _depth(value: Any) -> int:
-    depth, level = 0, [value]
-    while level := [item for item in level if isinstance(item, (dict, list))]:
-        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
-        depth += 1
-    return depth
+def without_bare_headers(content: bytes, paths: set[Path]) -> bytes:
+    """Leave out those of some headers that have no key under them."""
+    editor = _Editor(content)
+    bare = paths - {item.section for item in editor.statements if item.key}
+    editor.discard(lambda item: item.is_header and item.section in bare)
+    return editor.content()
 
 
 def _surplus(current: Table, wanted: Table, prefix: Path = ()) -> Iterator[Path]:
@@ -144,31 +95,6 @@ class _Statement:
         return self.text[: len(self.text) - len(self.text.lstrip(" \t"))]
 
 
-def _split(text: str) -> Iterator[str]:
-    start = depth = 0
-    for token in _TOKEN.finditer(text):
-        depth += {"[": 1, "{": 1, "]": -1, "}": -1}.get(token.group(), 0)
-        if token.group() == "\n" and depth == 0:
-            yield text[start : token.end()]
-            start = token.end()
-    if text[start:]:
-        yield text[start:]
-
-
-def _comments(text: str) -> list[str]:
-    return [token for token in _TOKEN.findall(text) if token.startswith("#")]
-
-
-def _sides(text: str) -> tuple[str, str, str]:
-    """A key with its equals sign, the value, and what follows the value."""
-    tokens = list(_TOKEN.finditer(text))
-    equals = next(token.end() for token in tokens if token.group() == "=")
-    start = len(text) - len(text[equals:].lstrip(" \t"))
-    last = [token for token in tokens if token.group() != "\n"][-1]
-    end = len(text[: last.start() if last.group().startswith("#") else None].rstrip(" \t\r\n"))
-    return text[:start], text[start:end], text[end:]
-
-
 def _data(text: str) -> Table:
     return parse(text.encode(errors="surrogateescape"), "A line")
 
@@ -200,16 +126,16 @@ def _edited_array(text: str, old: list[Any], new: list[Any]) -> str:
 
 class _Editor:
     def __init__(self, content: bytes) -> None:
-        text = _decode(content)
+        text = syntax.decode(content)
         self.bom = BOM if content.startswith(BOM) else b""
         self.newline = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
         self.statements: list[_Statement] = []
         section: Path = ()
-        for piece in _split(text):
+        for piece in syntax.split(text):
             first = piece.strip()[:1]
             if first == "[":
                 section = _only_path(piece)
-            key = () if first in ("", "#", "[") else _only_path(_sides(piece)[0] + "0")
+            key = () if first in ("", "#", "[") else _only_path(syntax.sides(piece)[0] + "0")
             self.statements.append(_Statement(piece, section, key, first == "["))
 
     def content(self) -> bytes:
@@ -241,12 +167,16 @@ class _Editor:
         holder = self._holder(path)
         if holder and holder.path != path:
             self._change(holder, path, None)
-            return
+        else:
+            self.discard(lambda item: bool(item.key or item.is_header) and tables.within(item.path, path))
+
+    def discard(self, unwanted: Callable[[_Statement], bool]) -> None:
+        """Their comments stay, and the empty line above a header goes with it."""
         kept: list[_Statement] = []
         for item in self.statements:
-            if not ((item.key or item.is_header) and tables.within(item.path, path)):
+            if not unwanted(item):
                 kept.append(item)
-            elif _comments(item.text):
+            elif syntax.comments(item.text):
                 kept.append(_Statement(self._lost_comments(item, ""), item.section))
             elif item.is_header and kept and not kept[-1].text.strip():
                 kept.pop()
@@ -282,7 +212,7 @@ class _Editor:
         else:
             tables.put(data, path[len(item.section) :], value)
         new = tables.get(data, item.key)
-        before, middle, after = _sides(item.text)
+        before, middle, after = syntax.sides(item.text)
         middle = _edited_array(middle, old, new) if isinstance(old, list) and isinstance(new, list) else render(new)
         lost = self._lost_comments(item, before + middle + after)
         item.text = before + middle + after
@@ -292,8 +222,8 @@ class _Editor:
 
     def _lost_comments(self, item: _Statement, replacement: str) -> str:
         """The comments that a replacement lacks, as lines of their own."""
-        lost = _comments(item.text)
-        for comment in _comments(replacement):
+        lost = syntax.comments(item.text)
+        for comment in syntax.comments(replacement):
             if comment in lost:
                 lost.remove(comment)
         return "".join(item.indent + comment + self.newline for comment in lost)

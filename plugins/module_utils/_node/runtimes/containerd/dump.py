@@ -8,7 +8,7 @@ import tempfile
 
 from ...host import commands
 from ...host.errors import NodeError
-from . import document
+from . import document, syntax
 from .config import Config
 from .tables import Table
 
@@ -46,6 +46,6 @@ def _dump(executable: str, path: str, subject: str) -> Table:
     if result.code:
         cause = ", ".join(dict.fromkeys(_HARMLESS.findall(result.err))) or f"exit status {result.code}"
         raise NodeError(f"containerd does not accept ({cause}) {subject}.")
-    data = document.parse(result.out.encode(), f"The output of `{executable} config dump`")
+    data = syntax.parse(result.out.encode(), f"The output of `{executable} config dump`")
     data.pop("imports", None)
     return data

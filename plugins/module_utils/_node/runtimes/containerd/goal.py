@@ -30,7 +30,7 @@ class Goal:
 def present(found: Config, executable: str, request: Request, kept: Record, *, check: bool) -> Goal:
     prepared = prepare.prepare(found, request)
     edit = handlers.add(prepared.config, request, kept.claims)
-    edits = _differing(found, edit.config)
+    edits = edit.config.changes_from(found)
     keys = [key for key in proof.SETTING_PATHS if getattr(request, key) is not None]
     if prepared.on_purpose:
         before = dump.of_plan(executable, prepared.config)
@@ -48,7 +48,7 @@ def present(found: Config, executable: str, request: Request, kept: Record, *, c
 
 def absent(found: Config, executable: str, request: Request, kept: Record) -> Goal:
     config = undo.everything(found, kept)
-    edits = _differing(found, config)
+    edits = config.changes_from(found)
     ours = found.cri_table(*(source for source in found.sources if source.path == found.drop_in))
     names = sorted({*request.handlers, *kept.claims.keys, *subtable(ours, RUNTIMES)})
     if not edits:
@@ -59,12 +59,6 @@ def absent(found: Config, executable: str, request: Request, kept: Record) -> Go
     if config.version == found.version and config.cri_disabled == found.cri_disabled:
         proof.nothing_else_moved(dump.of_file(executable, found.root.path), after, names, proof.SETTING_PATHS)
     return Goal(edits, after, names, list(proof.SETTING_PATHS), "drop-in" if found.drop_in in edits else "in-place")
-
-
-def _differing(found: Config, wanted: Config) -> dict[str, bytes | None]:
-    """The root file comes last, so it never imports a file that is still to be written."""
-    paths = sorted(wanted.edits, key=lambda path: path == found.root.path)
-    return {path: wanted.edits[path] for path in paths if wanted.edits[path] != found.content(path)}
 
 
 def _missing_binaries(request: Request, check: bool) -> list[str]:

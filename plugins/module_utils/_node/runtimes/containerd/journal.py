@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shlex
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -16,8 +17,9 @@ PROGRAM = f"{state.FOLDER}/{NAME}.pyz"
 BOOT_UNIT = "gpu-node-containerd-restore.service"
 _UNIT_FILE = f"{systemd.UNIT_FOLDER}/{BOOT_UNIT}"
 _UNIT_LINK = f"{systemd.UNIT_FOLDER}/multi-user.target.wants/{BOOT_UNIT}"
+_NEW_LINK = f"{_UNIT_LINK}.new"
 # In the order of removal. Removing the first confirms the change.
-_PATHS = (state.path(NAME), _UNIT_LINK, _UNIT_FILE, PROGRAM)
+_PATHS = (state.path(NAME), _NEW_LINK, _UNIT_LINK, _UNIT_FILE, PROGRAM)
 
 
 @dataclass(frozen=True)
@@ -52,15 +54,17 @@ class Journal:
 
     def open(self, bundle: bytes) -> None:
         """systemd reads the unit only at boot, so it needs no reload."""
-        if systemd.booted():
-            files.write(PROGRAM, program.executable(bundle), 0o700)
-            files.write(_UNIT_FILE, self._boot_unit().encode(), 0o644)
-            files.make_dirs(os.path.dirname(_UNIT_LINK))
-            temporary = f"{systemd.UNIT_FOLDER}/.{BOOT_UNIT}.link"
-            files.remove(temporary)
-            os.symlink(_UNIT_FILE, temporary)
-            files.rename(temporary, _UNIT_LINK)
-        files.write(state.path(NAME), state.render(asdict(self)).encode(), 0o600)
+        try:
+            if systemd.booted():
+                files.write(PROGRAM, program.executable(bundle), 0o700)
+                files.write(_UNIT_FILE, self._boot_unit().encode(), 0o644)
+                files.make_dirs(os.path.dirname(_UNIT_LINK))
+                os.symlink(_UNIT_FILE, _NEW_LINK)
+                files.rename(_NEW_LINK, _UNIT_LINK)
+            files.write(state.path(NAME), state.render(asdict(self)).encode(), 0o600)
+        except (NodeError, OSError):
+            close()
+            raise
 
     def write(self) -> None:
         for change in self.changes:
@@ -90,8 +94,13 @@ class Journal:
             "\n[Service]\n"
             "Type=oneshot\n"
             "TimeoutStartSec=300\n"
-            f"ExecStart={PROGRAM} containerd-restore --boot\n"
+            f"ExecStart={shlex.join(command('containerd-restore', '--boot')).replace('%', '%%')}\n"
         )
+
+
+def command(*arguments: str) -> list[str]:
+    """Run the private copy of gpu-node. Naming the interpreter works where policy forbids executing files in /etc."""
+    return [program.interpreter(), "-I", PROGRAM, *arguments]
 
 
 def load() -> Journal | None:

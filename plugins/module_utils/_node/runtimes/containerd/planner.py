@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import stat
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -110,6 +109,8 @@ def _plan_restart(plan: Plan, journal: Journal, node: Daemon, found: Config, wan
             f"containerd (pid {node.pid}) needs a restart, but no systemd unit runs it. "
             "Run again with restart=false, then restart it yourself."
         )
+    if live:
+        _require_base_specs(on_disk)
     serves_cri = settings.cri_enabled(wanted.dump)
     journal.restart = True
     journal.followers = disruption.followers(node.unit)
@@ -121,6 +122,17 @@ def _plan_restart(plan: Plan, journal: Journal, node: Daemon, found: Config, wan
             f"containerd needs a restart, which would {'; and '.join(harm)}. Drain the node, or run again with "
             "allow_disruption=true (gpu_allow_disruption)."
         )
+
+
+def _require_base_specs(on_disk: settings.Settings) -> None:
+    """The dump passes without these files, and no rollback of ours would bring CRI back."""
+    for name, handler in on_disk.handlers.items():
+        spec = handler.details.get("baseruntimespec")
+        if spec and not os.path.isfile(spec):
+            raise NodeError(
+                f"The base_runtime_spec of handler {name}, {spec}, does not exist, so CRI would not load after a "
+                "restart. Restore that file, or remove the setting."
+            )
 
 
 def _ask_daemon(address: str, node: Daemon, found: Config, request: Request) -> settings.Settings | None:
@@ -143,7 +155,8 @@ def _plan_files(plan: Plan, journal: Journal, found: Config, wanted: Goal, kept:
     old_record = encode(files.read_bytes(record_path))
     journal.folders = sorted({*kept.folders, *_missing_folders(list(wanted.edits))})
     if wanted.claims and wanted.edits:
-        updated = replace(_with_edits(kept, found, wanted), claims=wanted.claims, folders=journal.folders)
+        updated = undo.remembering(kept, found, wanted.edits, wanted.claims)
+        updated.folders = journal.folders
         pending = {path: encode(found.content(path)) for path in wanted.edits}
         updated.running = {} if journal.restart or not journal.invocation else {**pending, **running}
         updated.invocation = journal.invocation if updated.running else ""
@@ -166,14 +179,6 @@ def _as_daemon_read(found: Config, kept: Record, invocation: str) -> dict[str, s
     """The files that the daemon runs with, where we have since edited them without a restart and nobody else has."""
     ours = all(encode(found.content(path)) == kept.written.get(path) for path in kept.running)
     return kept.running if ours and kept.invocation == invocation else {}
-
-
-def _with_edits(kept: Record, found: Config, wanted: Goal) -> Record:
-    originals = {path: encode(undo.original(path, found.content(path), kept)) for path in wanted.edits}
-    if found.drop_in in originals and found.drop_in not in kept.written:
-        originals[found.drop_in] = None
-    written = {path: encode(content) for path, content in wanted.edits.items()}
-    return Record(originals={**kept.originals, **originals}, written={**kept.written, **written})
 
 
 def _missing_folders(paths: list[str]) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
 
 from ...host import systemd
@@ -34,21 +33,24 @@ def roll_back(change: Journal, *, may_restart: bool) -> str:
     Without `may_restart`, a daemon that runs is left running: consent to its restart may no longer hold.
     """
     change.restore()
-    outcome = "The previous config is back in place."
+    outcome = "The previous config is back in place" if change.changes else "No file was changed"
     if change.restart:
-        state = unit_state(change.unit)
-        untouched = state["InvocationID"] == change.invocation or not may_restart
-        try:
-            if not (state["ActiveState"] == "active" and untouched):
-                _restart(change)
-                with contextlib.suppress(cri.NotServedError):
-                    cri.running_config(change.address, CRI_SECONDS)
-            outcome = "The previous config is back in place, and containerd is running."
-        except NodeError:
-            outcome += " containerd does not start with that either, and is DOWN."
-        outcome += f" `journalctl -u {change.unit}` has its messages."
+        outcome += f", {_revive(change, may_restart)}. `journalctl -u {change.unit}` has its messages"
     journal.close()
-    return outcome
+    return outcome + "."
+
+
+def _revive(change: Journal, may_restart: bool) -> str:
+    state = unit_state(change.unit)
+    try:
+        if state["ActiveState"] != "active" or (may_restart and state["InvocationID"] != change.invocation):
+            _restart(change)
+        cri.running_config(change.address, CRI_SECONDS)
+    except cri.NotServedError:
+        return "and containerd is running without CRI"
+    except NodeError:
+        return "but containerd is still DOWN"
+    return "and containerd is running"
 
 
 def unit_state(unit: str) -> dict[str, str]:

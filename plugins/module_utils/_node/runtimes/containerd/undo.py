@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from . import document, legacy, record, tables
+from . import document, legacy, record, syntax, tables
 from .config import BINARY, CRI_V1, CRI_V2, CRI_V3, RUNTIMES, Config
-from .record import DROP_IN_HEADER, Record
+from .record import DROP_IN_HEADER, Claims, Record
 from .tables import Table
 
 _SETS = ("imports", *legacy.PLUGIN_LISTS)
+
+
+def remembering(kept: Record, found: Config, edits: dict[str, bytes | None], claims: Claims) -> Record:
+    """The record after these edits. What others changed in the meantime becomes a part of the originals."""
+    originals = {path: record.encode(_original(path, found.content(path), kept)) for path in edits}
+    if found.drop_in in originals and found.drop_in not in kept.written:
+        originals[found.drop_in] = None
+    written = {path: record.encode(content) for path, content in edits.items()}
+    return Record(claims, {**kept.originals, **originals}, {**kept.written, **written})
 
 
 def everything(config: Config, kept: Record) -> Config:
     """The config without us. The drop-in is known by its name, so it goes even if the record is lost."""
     found = config
     for path in kept.written:
-        config = config.with_content(path, original(path, found.content(path), kept))
+        config = config.with_content(path, _original(path, found.content(path), kept))
     if config.drop_in not in kept.written:
         config = config.with_content(config.drop_in, None)
     root = config.data(config.root.path)
@@ -24,14 +33,15 @@ def everything(config: Config, kept: Record) -> Config:
     return config
 
 
-def original(path: str, current: bytes | None, kept: Record) -> bytes | None:
+def _original(path: str, current: bytes | None, kept: Record) -> bytes | None:
     if path not in kept.written or current is None:
         return current
     before, written = record.decode(kept.originals[path]), record.decode(kept.written[path])
     if current == written:
         return before
-    now, ours, theirs = (document.parse(content or b"", path) for content in (current, written, before))
+    now, ours, theirs = (syntax.parse(content or b"", path) for content in (current, written, before))
     content = document.rewrite(current, _without_ours(now, ours, theirs), path)
+    content = document.without_bare_headers(content, document.headers(written or b"") - document.headers(before or b""))
     return None if before is None and not content.removeprefix(DROP_IN_HEADER).strip() else content
 
 

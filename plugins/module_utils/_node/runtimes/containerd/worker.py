@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shlex
 import time
 from collections.abc import Iterator
 
@@ -41,9 +42,10 @@ def start() -> str:
     outcome = f"{os.path.dirname(lock.PATH)}/containerd-{os.urandom(8).hex()}.json"
     argv = ["systemd-run", "--quiet", "--collect", f"--unit={UNIT}", "--description=Change the containerd config"]
     # If the worker is killed, the second command rolls back. After a clean end its program is gone.
-    argv += [f"--property=ExecStopPost=-{journal.PROGRAM} containerd-restore", "--property=TimeoutStopSec=600"]
+    restore = shlex.join(journal.command("containerd-restore"))
+    argv += [f"--property=ExecStopPost=-{restore}", "--property=TimeoutStopSec=600"]
     try:
-        commands.run([*argv, journal.PROGRAM, "containerd-change", outcome])
+        commands.run([*argv, *journal.command("containerd-change", outcome)])
     except NodeError:
         journal.close()
         raise
