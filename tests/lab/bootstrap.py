@@ -38,7 +38,7 @@ def base_image(suite):
     tag = f"gpunode-lab-base:{suite}-{machine.digest(PACKAGES, OPTIONS)}"
     with machine.lock(suite):
         if not has_image(tag):
-            machine.say(f"building the Debian {suite} base image (once; about two minutes)")
+            machine.say(f"building the Debian {suite} base image (once; a minute or two)")
             start = time.monotonic()
             with _bootstrap(suite, "minbase", PACKAGES, _keyring(suite)) as archive:
                 docker("import", archive, tag)
