@@ -1,0 +1,54 @@
+"""The zip that carries the libraries and gpu-node to a node."""
+
+import ast
+import glob
+import io
+import os
+import shutil
+import subprocess
+import zipfile
+
+import pytest
+from ansible.errors import AnsibleActionFail
+from ansible_collections.gpunode.provision.plugins.plugin_utils import _bundle
+
+
+def oldest_python():
+    candidates = [shutil.which("python3.9"), *glob.glob(os.path.expanduser("~/.pyenv/versions/3.9*/bin/python"))]
+    return next(
+        (path for path in candidates if path and not subprocess.run([path, "-V"], capture_output=True).returncode), None
+    )
+
+
+def test_it_is_reproducible_and_keeps_every_licence():
+    assert _bundle.build() == _bundle.build()
+    archive = zipfile.ZipFile(io.BytesIO(_bundle.build()))
+    licensed = {name.split("/")[1] for name in archive.namelist() if name.startswith("licenses/")}
+    assert licensed >= {"gpunode.provision", *_bundle.LIBRARIES.values()} - {"nvidia-ml-py"}
+    assert b"Redistribution and use" in archive.read("pynvml.py")[:2000]
+
+
+def test_all_of_it_is_python_3_9_and_none_imports_ansible():
+    archive = zipfile.ZipFile(io.BytesIO(_bundle.build()))
+    for name in (name for name in archive.namelist() if name.endswith(".py")):
+        tree = ast.parse(archive.read(name), name, feature_version=(3, 9))
+        imports = [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, (ast.Import, ast.ImportFrom))]
+        assert [line for line in imports if "ansible" in line] == [], name
+
+
+@pytest.mark.skipif(not oldest_python(), reason="Python 3.9 is not installed")
+def test_it_imports_on_python_3_9(tmp_path):
+    (tmp_path / "bundle.zip").write_bytes(_bundle.build())
+    script = (
+        f"import sys; sys.path.insert(0, '{tmp_path}/bundle.zip'); import {', '.join(_bundle.LIBRARIES)}, h2.connection\n"
+        "import importlib, pkgutil, gpu_node\n"
+        "print(len([importlib.import_module(m.name) for m in pkgutil.walk_packages(gpu_node.__path__, 'gpu_node.')]))"
+    )
+    imported = subprocess.run([oldest_python(), "-I", "-S", "-c", script], capture_output=True, text=True)
+    assert imported.stderr == "" and int(imported.stdout) > 50
+
+
+def test_a_missing_library_gives_the_install_command(monkeypatch):
+    monkeypatch.setitem(_bundle.LIBRARIES, "not_installed", "not-installed")
+    with pytest.raises(AnsibleActionFail, match=r"not-installed.*-m pip install -r .*requirements\.txt"):
+        _bundle.build(("not_installed",))
