@@ -27,8 +27,7 @@ def clean_node(rig):
     rig.install("mirrors-auth")
     yield
     rig.node.run(
-        "for task in $(ctr tasks ls -q); do ctr tasks rm -f $task; done;"
-        "for container in $(ctr containers ls -q); do ctr containers rm $container; done;"
+        "if systemctl is-active containerd; then ctr tasks rm -f sleeper; ctr containers rm sleeper; fi;"
         "systemctl stop docker etcd containerd;"
         f"rm -f {OVERRIDE} /etc/systemd/system/{{docker,etcd}}.service /usr/local/bin/{{dockerd,kubelet}};"
         "rm -rf /run/go /run/waiting /var/lib/rancher /opt/site; systemctl enable containerd; systemctl daemon-reload"

@@ -172,14 +172,21 @@ def test_our_handler_is_repaired_and_keeps_keys_that_the_user_added(folder):
     assert folder.root.read_text() == f"version = 2\n{RUNC}"
 
 
-def test_a_handler_that_the_operator_took_from_us_is_neither_replaced_nor_removed(folder):
+@pytest.mark.parametrize(("binary", "owner"), [(OPERATORS, "GPU Operator owns"), ("/bin/sh", "administrator owns")])
+def test_a_handler_that_was_taken_from_us_is_neither_replaced_nor_removed(folder, binary, owner):
     folder.write(f"version = 2\n{RUNC}")
     folder.present(V1_7)
-    folder.replace("/usr/bin/nvidia-container-runtime", OPERATORS)
-    with pytest.raises(NodeError, match="GPU Operator owns"):
+    folder.replace("/usr/bin/nvidia-container-runtime", binary)
+    with pytest.raises(NodeError, match=owner):
         folder.present(V1_7)
     folder.absent(V1_7)
     assert sorted(folder.runtimes(V1_7)) == ["nvidia", "runc"]
+
+
+def test_our_handler_can_be_given_another_binary(folder):
+    folder.present(V1_7, handlers={"gpu": "/bin/sh"})
+    folder.present(V1_7, handlers={"gpu": "/bin/true"})
+    assert folder.runtimes(V1_7)["gpu"]["options"] == {"BinaryName": "/bin/true"}
 
 
 def test_the_drop_in_does_not_silently_hide_a_later_owner(folder):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass, replace
 
 from ...host.errors import NodeError
 from . import prepare, settings, tables
 from .config import BINARY, DEFAULT_NAME, RUNC_TYPE, RUNTIMES, Config
-from .record import DROP_IN_HEADER, Claims, is_operators
+from .record import DROP_IN_HEADER, Claims, is_operators, was_taken_from_us
 from .request import Request
 from .tables import Path, Table
 
@@ -27,7 +28,7 @@ def add(config: Config, request: Request, claims: Claims) -> Edit:
     _check_default(config, table, request)
     template_name = _template_name(table, claims)
     template = {"runtime_type": RUNC_TYPE, **runtimes.get(template_name, {})}
-    claims = replace(claims, template=template_name, keys=dict(claims.keys), taken=list(claims.taken))
+    claims = replace(copy.deepcopy(claims), template=template_name)
     wanted = _settings(config, table, request)
     stale: list[Path] = []
     for name, binary in request.handlers.items():
@@ -42,7 +43,7 @@ def add(config: Config, request: Request, claims: Claims) -> Edit:
         stale += [(*RUNTIMES, name, *key) for key in claims.keys.get(name, []) if key not in keys]
         if tables.get(runtimes, (name, *_CGROUP)) and list(_CGROUP) not in keys + claims.keys.get(name, []):
             tables.put(handler, _CGROUP, False)
-        claims.keys[name] = keys
+        claims.keys[name], claims.binaries[name] = keys, binary
         tables.put(wanted, (*RUNTIMES, name), handler)
     if not config.merges and RUNTIMES[0] in wanted and not _declared(config):
         # Declaring any handler on 1.x removes the built-in one.
@@ -106,7 +107,7 @@ def _adopts(config: Config, name: str, binary: str, request: Request, claims: Cl
     theirs = tables.get(config.cri_table(*definers), (*RUNTIMES, name, *BINARY))
     path = definers[-1].path
     if name in claims.keys:
-        written_here = path == claims.target and not is_operators(theirs)
+        written_here = path == claims.target and not was_taken_from_us(theirs, claims.binaries.get(name))
         if written_here or theirs in (binary, None) or (name in claims.taken and path != claims.target):
             return False
     elif theirs == binary:

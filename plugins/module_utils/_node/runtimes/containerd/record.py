@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import os
 from dataclasses import asdict, dataclass, field
 
 from ...host import state
@@ -19,6 +20,7 @@ class Claims:
 
     keys: dict[str, list[list[str]]] = field(default_factory=dict)
     """The keys that we wrote for each handler. Any others in its table are the user's."""
+    binaries: dict[str, str] = field(default_factory=dict)
     taken: list[str] = field(default_factory=list)
     template: str = "runc"
     target: str = ""
@@ -65,3 +67,8 @@ def decode(text: str | None) -> bytes | None:
 
 def is_operators(binary: object) -> bool:
     return "/nvidia/toolkit/" in str(binary)
+
+
+def was_taken_from_us(binary: object, ours: object) -> bool:
+    """Whether somebody pointed our handler at another runtime. A path that leads nowhere is only damage."""
+    return binary != ours and (is_operators(binary) or os.path.isfile(str(binary)))

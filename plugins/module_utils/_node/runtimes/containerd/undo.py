@@ -89,7 +89,7 @@ def _settle_handlers(result: Table, now: Table, ours: Table, before: Table, path
     for name in added:
         tables.drop(result, (*path, name))
         binary = tables.get(current, (name, *BINARY))
-        if record.is_operators(binary) and binary != tables.get(written, (name, *BINARY)):
+        if record.was_taken_from_us(binary, tables.get(written, (name, *BINARY))):
             tables.put(result, (*path, name), current[name])
     # On 1.x the built-in runc comes back only when no handler at all is declared.
     if "runc" in added and (tables.subtable(result, path) or not tables.same(current["runc"], written["runc"])):

@@ -42,8 +42,8 @@ def start() -> str:
     outcome = f"{os.path.dirname(lock.PATH)}/containerd-{os.urandom(8).hex()}.json"
     argv = ["systemd-run", "--quiet", "--collect", f"--unit={UNIT}", "--description=Change the containerd config"]
     # If the worker is killed, the second command rolls back. After a clean end its program is gone.
-    restore = shlex.join(journal.command("containerd-restore"))
-    argv += [f"--property=ExecStopPost=-{restore}", "--property=TimeoutStopSec=600"]
+    restore = f"test ! -e {journal.PROGRAM} || exec {shlex.join(journal.command('containerd-restore'))}"
+    argv += [f"--property=ExecStopPost=-/bin/sh -c {shlex.quote(restore)}", "--property=TimeoutStopSec=600"]
     try:
         commands.run([*argv, *journal.command("containerd-change", outcome)])
     except NodeError:
