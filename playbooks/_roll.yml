@@ -4,6 +4,7 @@
   hosts: "{{ _gpu_group if _gpu_group in groups else '!all' }}"
   become: true
   gather_facts: false
+  order: sorted
   serial:
     - 1
     - "{{ _gpu_batch }}"

@@ -15,7 +15,17 @@
     - gpunode.provision.nvidia_toolkit
     - gpunode.provision.nvidia_cdi
     - gpunode.provision.nvidia_runtime
+    - gpunode.provision.nvidia_verify
   tasks:
+    - name: Require that verification names handlers that will exist
+      ansible.builtin.assert:
+        that: nvidia_verify_handlers | difference(_nvidia_runtime_result.handlers) | length == 0
+        fail_msg: >-
+          nvidia_verify_handlers is {{ nvidia_verify_handlers }},
+          but containerd will have only {{ _nvidia_runtime_result.handlers }}.
+        quiet: true
+      when: _nvidia_runtime_result.configured
+
     - name: Choose the nodes that have something to install
       ansible.builtin.group_by:
         key: _gpu_install
@@ -62,4 +72,6 @@
   gather_facts: false
   roles:
     - role: gpunode.provision.nvidia_verify
-      when: group_names | intersect(['_gpu_roll_workers', '_gpu_roll_control_plane']) | length == 0
+      when:
+        - not ansible_check_mode
+        - group_names | intersect(['_gpu_roll_workers', '_gpu_roll_control_plane']) | length == 0

@@ -146,6 +146,12 @@ config_path:
   returned: success
   type: str
   sample: /etc/containerd/config.toml
+handlers:
+  description: The names of all handlers that the config has, or in check mode would have.
+  returned: success
+  type: list
+  elements: str
+  sample: [nvidia, nvidia-cdi, runc]
 method:
   description: Where this module's settings are kept. V(none) if it has none there.
   returned: success

@@ -47,7 +47,7 @@ def play(nodes, *options, playbook="gpunode.provision.site", check=True, show=Fa
 def module(node, name, *options, become=True, **arguments):
     """The result of one of our modules, called ad hoc."""
     with tempfile.TemporaryDirectory() as folder:
-        words = ["all", "-m", f"gpunode.provision.{name}", "-a", json.dumps(arguments), *options]
+        words = ["all", "-m", f"gpunode.provision.{name}", "-a", json.dumps(arguments) if arguments else "", *options]
         run = _ansible("ansible", node, folder, [*words, *(["--become"] if become else [])], False)
     result = json.JSONDecoder().raw_decode(run.output, run.output.index("=> {") + 3)[0]
     return {**result, "failed": run.code != 0}

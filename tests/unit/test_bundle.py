@@ -40,7 +40,8 @@ def test_all_of_it_is_python_3_9_and_none_imports_ansible():
 def test_it_imports_on_python_3_9(tmp_path):
     (tmp_path / "bundle.zip").write_bytes(_bundle.build())
     script = (
-        f"import sys; sys.path.insert(0, '{tmp_path}/bundle.zip'); import {', '.join(_bundle.LIBRARIES)}, h2.connection\n"
+        f"import sys; sys.path.insert(0, '{tmp_path}/bundle.zip')\n"
+        f"import {', '.join(_bundle.LIBRARIES)}, h2.connection\n"
         "import importlib, pkgutil, gpu_node\n"
         "print(len([importlib.import_module(m.name) for m in pkgutil.walk_packages(gpu_node.__path__, 'gpu_node.')]))"
     )

@@ -4,7 +4,9 @@
     handlers: "{{ nvidia_verify_handlers }}"
     timeout: "{{ nvidia_verify_timeout }}"
   register: _nvidia_verify_result
+  when: not _gpu_looking | default(false)
 
 - name: Say what was proved
   ansible.builtin.debug:
     msg: "{{ _nvidia_verify_result.msg }}"
+  when: not _gpu_looking | default(false)

@@ -40,7 +40,10 @@ def present(found: Config, executable: str, request: Request, kept: Record, *, c
     proof.nothing_else_moved(before, after, request.handlers, keys)
     proof.request_holds(after, request)
     proof.default_exists(after)
-    warnings = checks.shadowed_settings(edit.config) + _missing_binaries(request, check)
+    # In check mode the tasks that install the binaries have not run.
+    if not check:
+        _require_binaries(request)
+    warnings = checks.shadowed_settings(edit.config)
     if request.spec_dirs and found.release < (1, 7):
         warnings.append("containerd 1.6 reads no CDI specs itself, so `spec_dirs` has no effect on it.")
     return Goal(edits, after, list(request.handlers), keys, edit.method, edit.claims, warnings)
@@ -61,13 +64,10 @@ def absent(found: Config, executable: str, request: Request, kept: Record) -> Go
     return Goal(edits, after, names, list(proof.SETTING_PATHS), "drop-in" if found.drop_in in edits else "in-place")
 
 
-def _missing_binaries(request: Request, check: bool) -> list[str]:
-    """Only a warning in check mode, where the tasks that install the binaries have not run."""
-    problems = [
-        f"The binary of handler {name}, {binary}, is missing or not executable, so its containers could not start."
-        for name, binary in request.handlers.items()
-        if not (os.path.isfile(binary) and os.access(binary, os.X_OK))
-    ]
-    if problems and not check:
-        raise NodeError(f"{problems[0]} Install it first (the nvidia_toolkit role does).")
-    return problems
+def _require_binaries(request: Request) -> None:
+    for name, binary in request.handlers.items():
+        if not (os.path.isfile(binary) and os.access(binary, os.X_OK)):
+            raise NodeError(
+                f"The binary of handler {name}, {binary}, is missing or not executable, so its containers could not "
+                "start. Install it first (the nvidia_toolkit role does)."
+            )

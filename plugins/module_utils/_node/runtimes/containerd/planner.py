@@ -27,6 +27,7 @@ RESULT = {
     "version": None,
     "config_path": None,
     "method": "none",
+    "handlers": [],
 }
 
 
@@ -60,6 +61,7 @@ def make(request: Request, *, check: bool) -> tuple[Plan, Journal | None]:
             raise
         return plan, None
     plan.result.update(configured=present, method=wanted.method)
+    plan.result["handlers"] = sorted(settings.from_dump(wanted.dump).handlers)
     plan.warnings += wanted.warnings
     if node.other_config:
         plan.warnings.append(f"This node's containerd reads {node.other_config}, so it is not restarted or asked.")

@@ -1,0 +1,20 @@
+---
+# Shared by every scenario. A platform's `system` and `hardware` are names from docs/lab.md.
+prerun: false
+dependency:
+  name: galaxy
+  enabled: false
+driver:
+  name: default
+  options:
+    managed: true
+provisioner:
+  name: ansible
+  playbooks:
+    create: ${MOLECULE_PROJECT_DIRECTORY}/molecule/_shared/create.yml
+    converge: ${MOLECULE_PROJECT_DIRECTORY}/molecule/_shared/converge.yml
+    destroy: ${MOLECULE_PROJECT_DIRECTORY}/molecule/_shared/destroy.yml
+verifier:
+  name: testinfra
+scenario:
+  test_sequence: [create, converge, idempotence, verify, destroy]

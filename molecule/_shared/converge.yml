@@ -1,0 +1,3 @@
+---
+- name: Provision the nodes
+  ansible.builtin.import_playbook: gpunode.provision.site

@@ -1,0 +1,46 @@
+"""The state that `site` leaves, and that a reboot brings back."""
+
+import pytest
+from harness import checks, plays
+from lab import Node
+
+testinfra_hosts = ["ansible://gpu_nodes?force_ansible=True"]
+
+METAPACKAGES = {
+    "debian12": "cuda-drivers",
+    "debian13": "nvidia-open",
+    "ubuntu2204": "nvidia-open-580",
+    "ubuntu2404": "nvidia-open-580",
+}
+
+
+@pytest.fixture
+def node(host):
+    return Node(host.backend.get_hostname())
+
+
+def test_the_driver_suits_the_gpus_and_is_pinned(host, node):
+    assert host.package(METAPACKAGES[node.name]).version.startswith("580.178.04-")
+    assert {METAPACKAGES[node.name], "nvidia-container-toolkit-base"} <= set(
+        host.check_output("apt-mark showhold").split()
+    )
+    assert ("Open Kernel Module" in host.file("/proc/driver/nvidia/version").content_string) == (
+        node.name != "debian12"
+    )
+
+
+def test_the_units_are_enabled_and_no_runtime_requires_them(host):
+    units = "gpu-node-modules gpu-node gpu-node-refresh.path nvidia-persistenced"
+    assert host.check_output(f"systemctl is-enabled {units}").split() == ["enabled"] * 4
+    assert "gpu-node" in host.check_output("systemctl show -P After containerd")
+    assert "gpu-node" not in host.check_output("systemctl show -p Requires,Wants,BindsTo containerd")
+
+
+def test_containers_get_their_gpus_after_a_reboot(node):
+    checks.install_boot_witness(node)
+    node.reboot()
+    checks.assert_spec_was_right_before_containerd(node)
+    before = len(node.cuda_contexts())
+    run = plays.play(node, playbook="gpunode.provision.verify")
+    assert f"{len(node.gpus)} proved, 0 busy, 0 failed" in run.text
+    assert set(node.cuda_contexts()[before:]) == checks.offered(node)

@@ -1,0 +1,66 @@
+"""Observations of a lab node that do not rely on the collection."""
+
+import time
+
+import yaml
+
+SPEC = "/var/run/cdi/nvidia.yaml"
+WATCHED = (
+    "/etc /usr /var/lib/dpkg /var/lib/apt /var/cache/apt /run/cdi /run/gpu-node /dev/nvidia* /dev/char /root /home"
+)
+
+
+def fingerprint(node):
+    """Every file that a play could touch, the loaded modules, and the processes of the services."""
+    files = f"find {WATCHED} -xdev ! -type d ! -path /run/gpu-node/lock -printf '%p %i %s %T@ %m\\n' 2>/dev/null | sort"
+    services = "systemctl show -p Id,MainPID,UnitFileState containerd nvidia-persistenced nvidia-fabricmanager gpu-node"
+    return set(node.run(f"{files}; ls /sys/module; {services}").stdout.splitlines())
+
+
+def spec_of(node):
+    return yaml.safe_load(node.read(SPEC))
+
+
+def offered(node):
+    """The UUIDs in the spec; none if there is no spec."""
+    if node.run(f"test -f {SPEC}", check=False).returncode:
+        return set()
+    return {device["name"] for device in spec_of(node)["devices"] if device["name"][:4] in ("GPU-", "MIG-")}
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"still not true after {seconds} s"
+        time.sleep(0.5)
+
+
+def install_boot_witness(node):
+    """Have containerd's unit copy the spec that exists at the moment it starts."""
+    node.write(
+        "/etc/systemd/system/containerd.service.d/witness.conf",
+        f"[Service]\nExecStartPre=-/bin/cp -n {SPEC} /run/spec-at-containerd-start\n",
+    )
+    node.run("systemctl daemon-reload")
+
+
+def assert_spec_was_right_before_containerd(node):
+    seen = node.run("cat /run/spec-at-containerd-start", check=False).stdout
+    assert seen, "containerd started with no spec"
+    assert seen == node.read(SPEC).decode()
+    assert offered(node) == {device["uuid"] for gpu in node.gpus for device in gpu["mig_devices"] or [gpu]}
+    assert "/dev/nvidia-uvm" in seen
+
+
+def start_workload(node):
+    """Start a container, and give a function that tells its pid while it runs."""
+    node.run(
+        "mkdir -p /srv/workload/bin && cp /bin/busybox /srv/workload/bin/sleep && "
+        "ctr run --detach --null-io --rootfs /srv/workload workload /bin/sleep 3600"
+    )
+    return lambda: node.run('ctr tasks list | awk \'$1 == "workload" && $3 == "RUNNING" {print $2}\'').stdout.strip()
+
+
+def remote_calls(node):
+    """Each module call is one sudo."""
+    return node.run("journalctl --sync; journalctl -o cat -t sudo").stdout.count("COMMAND=")

@@ -1,0 +1,134 @@
+"""The driver and toolkit on nodes that are not simply bare."""
+
+import pytest
+from harness import checks, plays
+
+
+def loaded(node):
+    return node.run("cat /sys/module/nvidia/version", check=False).stdout.strip()
+
+
+def boot_id(node):
+    return node.read("/proc/sys/kernel/random/boot_id")
+
+
+def install_by_hand(node, version):
+    """As NVIDIA's guide has it, with a source file and a key of the user's own."""
+    folder = node.host_vars()["nvidia_driver_repo_url"] + "/debian13/x86_64"
+    node.run(f"cp {folder.removeprefix('file://')}/*.pub /usr/share/keyrings/cuda.asc")
+    node.write("/etc/apt/sources.list.d/cuda.list", f"deb [signed-by=/usr/share/keyrings/cuda.asc] {folder}/ /\n")
+    node.write("/etc/apt/preferences.d/site", f"Package: /./\nPin: version {version}-*\nPin-Priority: 900\n")
+    node.run("apt-get update && apt-get install -y linux-headers-amd64 nvidia-open && rm /etc/apt/preferences.d/site")
+    node.run("modprobe nvidia")
+
+
+def test_an_existing_driver_is_adopted_and_pinned(bare):
+    node = bare()
+    install_by_hand(node, "580.142")
+    assert "1 proved" in plays.play(node).text
+    assert loaded(node) == "580.142"
+    assert "Inst " not in node.run("apt-get update && apt-get -s dist-upgrade").stdout
+    node.run("apt-mark hold dkms")
+    plays.play(node, nvidia_driver_pin="false", nvidia_toolkit_pin=False)
+    assert node.run("apt-mark showhold").stdout.split() == ["dkms"]
+
+
+def test_an_upgrade_under_the_loaded_module_waits_for_consent(bare):
+    node = bare()
+    install_by_hand(node, "580.142")
+    node.run("apt-get -y dist-upgrade")
+    pid, booted = checks.start_workload(node), boot_id(node)
+    assert "gpu_allow_reboot=true" in plays.play(node, check=False, gpu_allow_reboot="false").text
+    assert "gpu_allow_disruption=true" in plays.play(node, check=False, gpu_allow_reboot=True).text
+    assert pid() and boot_id(node) == booted
+    assert "1 proved" in plays.play(node, gpu_allow_reboot=True, gpu_allow_disruption=True).text
+    assert loaded(node) == "595.91.07"
+
+
+def test_idle_nouveau_is_unloaded_and_stays_away(bare):
+    node = bare()
+    node.configure(nouveau="idle")
+    booted = boot_id(node)
+    plays.play(node)
+    assert boot_id(node) == booted
+    node.reboot()
+    assert "1 proved" in plays.play(node, playbook="gpunode.provision.verify").text
+
+
+def test_nouveau_in_use_needs_one_reboot(bare):
+    node = bare()
+    node.configure(nouveau="in-use")
+    before = checks.fingerprint(node)
+    assert "gpu_allow_reboot=true" in plays.play(node, check=False).text
+    assert plays.play(node, "--check", gpu_allow_reboot=True).changed
+    assert checks.fingerprint(node) ^ before == set()
+    assert "1 proved" in plays.play(node, gpu_allow_reboot=True).text
+    assert plays.play(node, gpu_allow_reboot=True).changed == 0
+
+
+def test_a_failed_build_is_never_green_and_a_rerun_finishes(bare):
+    node = bare()
+    node.configure(dkms_fails=True)
+    for _attempt in range(2):
+        result = plays.play(node, check=False)
+        assert result.code and "make.log says" in result.text and "error:" in result.text
+    node.configure(dkms_fails=False)
+    assert "1 proved" in plays.play(node).text
+
+
+def test_an_install_that_was_cut_off_is_finished(bare):
+    node = bare()
+    node.write("/etc/dpkg/dpkg.cfg.d/cut", 'pre-invoke=test "$DPKG_HOOK_ACTION" != configure\n')
+    assert plays.play(node, check=False).code
+    assert "iU" in node.run("dpkg -l").stdout
+    node.run("rm /etc/dpkg/dpkg.cfg.d/cut")
+    assert "1 proved" in plays.play(node).text
+
+
+def test_a_held_package_lock_is_waited_for(bare):
+    node = bare()
+    holder = (
+        "import os, time; os.lockf(os.open('/var/lib/dpkg/lock-frontend', os.O_RDWR), os.F_LOCK, 0); time.sleep(20)"
+    )
+    node.run(f'systemd-run python3 -c "{holder}"')
+    assert "1 proved" in plays.play(node).text
+
+
+def test_missing_headers_stop_the_install(bare):
+    node = bare()
+    node.run("rm -f /etc/apt/sources.list /etc/apt/sources.list.d/*")
+    run = plays.play(node, check=False)
+    assert run.code and "No repository offers linux-headers-" in run.text
+    assert "nvidia" not in node.run("dpkg -l").stdout
+
+
+def test_an_older_toolkit_is_kept_until_another_is_asked_for(bare):
+    node = bare(hardware="mig")
+    run = plays.play(node, nvidia_toolkit_version="1.17.8-1", nvidia_verify_handlers=["nvidia-cdi"])
+    assert "2 proved" in run.text
+    assert node.gpus[0]["uuid"] not in checks.offered(node)
+    assert b"libnvidia-gpucomp" in node.read(checks.SPEC)
+    assert plays.play(node, nvidia_verify_handlers=["nvidia-cdi"]).changed == 0
+    plays.play(node, nvidia_toolkit_version="1.20.0")
+    assert "1.20.0" in node.run("nvidia-ctk --version").stdout
+    assert node.run("apt-mark showhold").stdout.count("nvidia-container") == 4
+
+
+@pytest.mark.parametrize(
+    ("setup", "path"),
+    [
+        ("systemctl disable --now containerd; dpkg --purge containerd", "host"),
+        (
+            "echo 'disabled_plugins = [\"cri\"]' > /etc/containerd/config.toml; systemctl restart containerd; "
+            "printf '#!/bin/sh\\necho Docker version 26.1.5' > /usr/bin/dockerd; chmod +x /usr/bin/dockerd",
+            "runtime",
+        ),
+    ],
+    ids=["no-runtime", "docker-only"],
+)
+def test_a_node_without_cri_says_what_was_exercised(bare, setup, path):
+    node = bare(hardware="2xt4")
+    node.run(setup)
+    plays.play(node)
+    result = plays.module(node, "gpu_verify")
+    assert (result["path"], [gpu["status"] for gpu in result["gpus"]]) == (path, ["proved"] * 2)

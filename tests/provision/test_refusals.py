@@ -1,0 +1,85 @@
+"""What cannot work is refused with its cause, before any change."""
+
+import pytest
+from harness import checks, plays
+from lab import Node
+
+
+@pytest.fixture(scope="module")
+def node():
+    with Node.create("refusals", "debian12", "t4") as created:
+        yield created
+
+
+def refusal(node, *options, **variables):
+    before = checks.fingerprint(node)
+    run = plays.play(node, *options, check=False, **variables)
+    assert run.code and run.changed == 0, run
+    assert checks.fingerprint(node) ^ before == set()
+    return run.text
+
+
+@pytest.mark.parametrize(
+    ("hardware", "cause"), [("k80", "is too old"), ("v100-b200", "different flavours"), ("none", "No NVIDIA GPU")]
+)
+def test_hardware(bare, hardware, cause):
+    node = bare(hardware=hardware)
+    assert cause in refusal(node)
+    found = plays.module(node, "gpu_facts", become=False)["ansible_facts"]["gpu"]["devices"]
+    assert [gpu["pci_device_id"] for gpu in found] == [gpu["pci_device_id"] for gpu in node.gpus]
+
+
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ({"nvidia_driver_flavour": "opne"}, "must be one of: auto, open, proprietary"),
+        ({"nvidia_driver_flavor": "open"}, "did you mean nvidia_driver_flavour"),
+        ({"nvidia_toolkit_version": 1.2}, "'1.2' is not a version"),
+        ({"nvidia_cdi_generator": "nativ"}, "must be one of"),
+        ({"nvidia_cdi_spec_path": "/srv/nvidia.yaml"}, "Runtimes would not find"),
+        ({"nvidia_runtime_default_handler": "nvida"}, "nvida"),
+        ({"nvidia_verify_timeout": "soon"}, "nvidia_verify_timeout"),
+        ({"nvidia_verify_handlers": ["nvidia-cid"]}, "nvidia-cid"),
+        ({"gpu_allow_reboot": "ture"}, "gpu_allow_reboot"),
+        ({"gpu_serial": "all"}, "gpu_serial must be"),
+        ({"gpu_hosts": "gpu_node"}, "No host matches gpu_node."),
+    ],
+    ids=lambda value: next(iter(value)) if isinstance(value, dict) else "",
+)
+def test_misspelt_values(node, variables, cause):
+    assert cause in refusal(node, **variables)
+
+
+def test_an_unsupported_system(bare):
+    node = bare()
+    node.write("/etc/os-release", 'ID="arch"\n')
+    assert "runs arch" in refusal(node)
+
+
+def test_a_config_that_containerd_rejects_stops_the_driver_install_too(bare):
+    node = bare()
+    node.write("/etc/containerd/config.toml", "[broken")
+    assert "/etc/containerd/config.toml" in refusal(node)
+
+
+def test_check_mode_and_facts_on_a_bare_node(node):
+    before = checks.fingerprint(node)
+    run = plays.play(node, "--check", "--diff")
+    facts = plays.module(node, "gpu_facts", become=False)["ansible_facts"]["gpu"]
+    assert checks.fingerprint(node) ^ before == set()
+    assert run.changed == 4
+    assert all(text in run.text for text in ("install the open driver", "+Before=containerd.service", "nvidia-cdi"))
+    (gpu,) = facts["devices"]
+    assert (gpu["architecture"], gpu["driver"], gpu["numa_node"], gpu["uuid"]) == ("turing", None, 0, None)
+    assert gpu["iommu_group"] is not None and "not loaded" in facts["nvml"]["error"]
+
+
+@pytest.mark.parametrize("platform", ["debian12", "debian13"])
+def test_a_repository_that_cannot_be_used_is_taken_out_again(bare, platform):
+    node = bare(platform)
+    before = node.run("find /etc/apt /etc/modprobe.d -type f; dpkg -l", check=False).stdout
+    wrong_key = plays.play(node, check=False, nvidia_driver_repo_key_fingerprint="A" * 40)
+    assert wrong_key.code and "is not signed by the key" in wrong_key.text
+    no_version = plays.play(node, check=False, nvidia_driver_package_version="580.1")
+    assert no_version.code and "580.142, 580.178.04" in no_version.text
+    assert node.run("find /etc/apt /etc/modprobe.d -type f; dpkg -l", check=False).stdout == before
