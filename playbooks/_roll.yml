@@ -1,13 +1,13 @@
 ---
 # Private. Each batch is proved before the next begins, and the first failure ends the run.
 - name: Restart, reboot and prove
-  hosts: "{{ _gpu_group if _gpu_group in groups else '!all' }}"
+  hosts: "{{ _gpu_group if _gpu_group | default('') in groups else '!all' }}"
   become: true
   gather_facts: false
   order: sorted
   serial:
     - 1
-    - "{{ _gpu_batch }}"
+    - "{{ _gpu_batch | default(1) }}"
   any_errors_fatal: true
   roles:
     - role: gpunode.provision.nvidia_driver

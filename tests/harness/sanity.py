@@ -13,6 +13,13 @@ from . import ROOT
 
 # Each of these first downloads a pip bootstrap from Ansible's own file host.
 NEED_INTERNET = "ansible-doc changelog import pep8 pylint runtime-metadata validate-modules yamllint pslint"
+# The byte-order mark, line ends or interpreter line that these are blamed for is their purpose.
+EXCLUDED = (
+    "tests/fixtures/containerd/bom/config.toml",
+    "tests/fixtures/containerd/crlf/config.toml",
+    "tests/lab/simulate",
+    "tests/lab/standin/scripts/run",
+)
 VALIDATOR = Path(ansible_test.__file__).parent / "_util/controller/sanity/validate-modules/validate.py"
 COLLECTION = "ansible_collections/gpunode/provision"
 
@@ -32,7 +39,7 @@ def main():
         copy = Path(folder, COLLECTION)
         copy_sources(copy)
         modules = sorted(str(path.relative_to(copy)) for path in copy.glob("plugins/modules/*.py"))
-        skips = [f"--skip-test={name}" for name in NEED_INTERNET.split()]
+        skips = [f"--skip-test={name}" for name in NEED_INTERNET.split()] + [f"--exclude={path}" for path in EXCLUDED]
         python = f"--python={sys.version_info.major}.{sys.version_info.minor}"
         commands = {
             "ansible-test sanity": [programs / "ansible-test", "sanity", "--local", python, *skips],

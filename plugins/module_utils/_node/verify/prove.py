@@ -35,7 +35,7 @@ class Way:
 
     path: str
     runner: runners.Host
-    routes: list[Route] = field(default_factory=list)
+    routes: list[Route]
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -66,7 +66,7 @@ def _choose_way(names: list[str], settings: Settings, bundle: bytes, root: roots
     if containerd is None:
         others = ", ".join(runtime.name for runtime in installed.find())
         unproved = [f"The GPUs were checked on the host only: containers of {others} were not tried."] if others else []
-        return Way("host", runners.Host(bundle, root, timeout), warnings=unproved)
+        return Way("host", runners.Host(bundle, root, timeout), [runners.ON_HOST], warnings=unproved)
     if not containerd.running:
         raise NodeError("containerd is installed but not running, so no container can get a GPU. Start it.")
     runner = runners.Containerd(bundle, root, timeout, containerd)
@@ -74,7 +74,7 @@ def _choose_way(names: list[str], settings: Settings, bundle: bytes, root: roots
         wrapper = effective.Handler("io.containerd.runc.v2", toolkit.CDI_WRAPPER, {})
         return Way("runtime", runner, [Route(toolkit.CDI_WRAPPER, wrapper, cdi_strategy)])
 
-    way = Way("handler", runner)
+    way = Way("handler", runner, [])
     for name in names:
         handler, live = containerd.handlers.get(name), (containerd.live_handlers or {}).get(name)
         if handler is None:
@@ -95,28 +95,27 @@ def _spec_problems(settings: Settings) -> list[str]:
     return [problem.message for problem in found.problems if problem.path in ours or problem.id == "cdi-missing"]
 
 
-def _probe_all(way: Way, offered: list[Device]) -> list[tuple[Device, Route | None, Verdict]]:
+def _probe_all(way: Way, offered: list[Device]) -> list[tuple[Device, Route, Verdict]]:
     """Every device through the first route. The others differ only in their runtime, so one device proves each."""
 
-    def probe(job: tuple[Device, Route | None]) -> tuple[Device, Route | None, Verdict]:
+    def probe(job: tuple[Device, Route]) -> tuple[Device, Route, Verdict]:
         device, route = job
         try:
-            found = verdict.judge(device, way.runner.run(device, route), isolated=route is not None)
+            found = verdict.judge(device, way.runner.run(device, route), isolated=way.path != "host")
         except NodeError as error:
             found = Verdict(FAILED, str(error))
-        if route and found.status == FAILED:
+        if way.path != "host" and found.status == FAILED:
             found = Verdict(FAILED, f"through {route.name} ({route.handler.binary or 'no binary set'}), {found.reason}")
         return device, route, found
 
-    first = way.routes[0] if way.routes else None
     with ThreadPoolExecutor(AT_ONCE) as pool:
-        results = list(pool.map(probe, [(device, first) for device in offered]))
+        results = list(pool.map(probe, [(device, way.routes[0]) for device in offered]))
     sample = sorted(offered, key=lambda device: device.busy)[:1]
     return results + [probe((device, route)) for route in way.routes[1:] for device in sample]
 
 
 def _gpu_result(
-    address: str, gpu: nvml.Gpu | None, verdicts: list[tuple[Device, Route | None, Verdict]], nvml_error: str | None
+    address: str, gpu: nvml.Gpu | None, verdicts: list[tuple[Device, Route, Verdict]], nvml_error: str | None
 ) -> dict[str, Any]:
     own = [(device, route, found) for device, route, found in verdicts if device.gpu is gpu]
     if gpu is None:
@@ -133,8 +132,7 @@ def _gpu_result(
         "status": overall.status,
         "reason": overall.reason,
         "checks": [
-            {"device": device.uuid, "through": route.name if route else "host", "status": found.status}
-            for device, route, found in own
+            {"device": device.uuid, "through": route.name, "status": found.status} for device, route, found in own
         ],
     }
 

@@ -29,6 +29,9 @@ class Route:
     strategy: str
 
 
+ON_HOST = Route("host", Handler("", "", {}), "uuid")
+
+
 class Host:
     def __init__(self, bundle: bytes, root: DriverRoot, timeout: float) -> None:
         self.bundle, self.root, self.timeout = bundle, root, timeout
@@ -47,7 +50,7 @@ class Host:
     def clean(self) -> None:
         shutil.rmtree(WORK, ignore_errors=True)
 
-    def run(self, device: Device, route: Route | None) -> commands.Result:
+    def run(self, device: Device, route: Route) -> commands.Result:
         libraries = [self.root.library(name) or name for name in (NVML, "libcuda.so.1")]
         argv = [*_probe(f"{WORK}/template", device), *libraries]
         return commands.run(argv, timeout=self.timeout, check=False, env={"CUDA_VISIBLE_DEVICES": device.uuid})
@@ -73,8 +76,7 @@ class Containerd(Host):
             commands.run([*self.ctr, "namespaces", "remove", NAMESPACE], timeout=20, check=False)
         super().clean()
 
-    def run(self, device: Device, route: Route | None) -> commands.Result:
-        assert route is not None
+    def run(self, device: Device, route: Route) -> commands.Result:
         name = f"probe-{os.getpid()}-{next(self.numbers)}"
         # Each container gets its own root: links and mount points of one must not help the next.
         folder = shutil.copytree(f"{WORK}/template", f"{WORK}/{name}", symlinks=True)
