@@ -35,14 +35,6 @@
         - not _nvidia_driver_result.reboot_required
         - (_nvidia_driver_result.changes + _nvidia_toolkit_result.changes + _nvidia_cdi_result.changes) | length > 0
 
-    - name: Choose the nodes that restart a runtime or reboot
-      ansible.builtin.group_by:
-        key: "{{ '_gpu_roll_control_plane' if _nvidia_driver_result.control_plane else '_gpu_roll_workers' }}"
-      changed_when: false
-      when:
-        - not ansible_check_mode
-        - _nvidia_driver_result.reboot_required or _nvidia_runtime_result.changes | length > 0
-
 - name: Install what disturbs nobody
   hosts: "{{ '_gpu_install' if '_gpu_install' in groups else '!all' }}"
   become: true
@@ -53,6 +45,19 @@
     - gpunode.provision.nvidia_driver
     - gpunode.provision.nvidia_toolkit
     - gpunode.provision.nvidia_cdi
+
+# After the install, so that a node which failed there cannot stand in for the first node of the roll.
+- name: Plan the roll
+  hosts: "{{ gpu_hosts | default('gpu_nodes') }}"
+  gather_facts: false
+  tasks:
+    - name: Choose the nodes that restart a runtime or reboot
+      ansible.builtin.group_by:
+        key: "{{ '_gpu_roll_control_plane' if _nvidia_driver_result.control_plane else '_gpu_roll_workers' }}"
+      changed_when: false
+      when:
+        - not ansible_check_mode
+        - _nvidia_driver_result.reboot_required or _nvidia_runtime_result.changes | length > 0
 
 - name: Restart and reboot the workers, one first and then in batches
   ansible.builtin.import_playbook: _roll.yml

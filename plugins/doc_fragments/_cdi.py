@@ -43,9 +43,8 @@ options:
     default: 0.5.0
   spec_dirs:
     description:
-      - The folders that runtimes read, lowest priority first.
+      - The folders that runtimes read, lowest priority first. By default C(/etc/cdi) and C(/var/run/cdi).
       - When the spec is in one of them, other specs of its kind there get the suffix C(.set-aside-by-gpu-node).
     type: list
     elements: path
-    default: [/etc/cdi, /var/run/cdi]
 """

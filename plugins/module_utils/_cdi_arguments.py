@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ._node.cdi import schema, settings
+from ._node.cdi import settings
 
 ARGUMENTS: dict[str, Any] = {
     "path": {"type": "path"},
@@ -19,5 +19,5 @@ ARGUMENTS: dict[str, Any] = {
         "choices": list(settings.NAME_STRATEGIES),
     },
     "cdi_version": {"type": "str", "default": "0.5.0", "choices": list(settings.WRITABLE_VERSIONS)},
-    "spec_dirs": {"type": "list", "elements": "path", "default": list(schema.SPEC_DIRS)},
+    "spec_dirs": {"type": "list", "elements": "path"},
 }

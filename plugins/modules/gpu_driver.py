@@ -59,7 +59,7 @@ options:
     type: bool
     default: false
   allow_disruption:
-    description: Whether that reboot may stop containers, users of a GPU or a control plane.
+    description: Whether that reboot, or a reload of systemd, may stop containers or take GPUs from their users.
     type: bool
     default: false
 """

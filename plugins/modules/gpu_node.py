@@ -29,6 +29,10 @@ options:
     type: list
     elements: str
     default: []
+  allow_disruption:
+    description: Whether systemd may be reloaded while containers hold GPUs through NVIDIA's legacy hook, and lose them.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -67,19 +71,19 @@ from typing import Any
 
 from ..module_utils import _cdi_arguments, _module
 from ..module_utils._node.boot import agent
-from ..module_utils._node.cdi.settings import Settings
 from ..module_utils._node.host.plan import converge
 
 ARGUMENTS = {
     **_cdi_arguments.ARGUMENTS,
     "boot_wait": {"type": "int", "default": 60},
     "forget_gpus": {"type": "list", "elements": "str", "default": []},
+    "allow_disruption": {"type": "bool", "default": False},
 }
 
 
 def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    arguments = Settings.of(params), params["bundle"], params["boot_wait"], params["forget_gpus"]
-    return converge(lambda: agent.plan(*arguments, check=check), check=check).report()
+    request = agent.Request.of(params)
+    return converge(lambda: agent.plan(request, check=check), check=check).report()
 
 
 def main() -> None:

@@ -40,6 +40,10 @@ options:
     type: list
     elements: path
     default: [/etc/cdi, /var/run/cdi]
+  allow_disruption:
+    description: Whether systemd may be reloaded while containers hold GPUs through NVIDIA's legacy hook, and lose them.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -78,6 +82,7 @@ ARGUMENTS = {
     "repo_key_fingerprint": {"type": "str", "no_log": False},
     "pin": {"type": "bool", "default": True},
     "spec_dirs": {"type": "list", "elements": "path", "default": list(schema.SPEC_DIRS)},
+    "allow_disruption": {"type": "bool", "default": False},
 }
 
 

@@ -64,3 +64,8 @@ def start_workload(node):
 def remote_calls(node):
     """Each module call is one sudo."""
     return node.run("journalctl --sync; journalctl -o cat -t sudo").stdout.count("COMMAND=")
+
+
+def install_empty_package(node, name):
+    node.write(f"/tmp/{name}/DEBIAN/control", f"Package: {name}\nVersion: 1\nArchitecture: all\nDescription: x\n")
+    node.run(f"dpkg-deb -b /tmp/{name} && dpkg -i /tmp/{name}.deb")

@@ -27,7 +27,7 @@ def uvm_major(node):
 
 
 def test_control_the_reboot_check_fails_when_our_unit_is_masked(node):
-    node.run("cd /etc/systemd/system; rm gpu-node.service; systemctl mask gpu-node.service")
+    node.run("systemctl mask gpu-node.service")
     node.reboot()
     with pytest.raises(AssertionError, match="containerd started with no spec"):
         checks.assert_spec_was_right_before_containerd(node)
@@ -55,6 +55,7 @@ def test_a_driver_later_than_the_wait_is_picked_up_afterwards(node):
     assert node.run("systemctl is-active containerd").stdout == "active\n"
     assert checks.offered(node) == set()
     node.configure(load_delay=0)
+    node.run("nvidia-smi -L")
     checks.eventually(lambda: checks.offered(node) == uuids(node))
     assert_proved(node)
     checks.eventually(lambda: node.run("systemctl --failed --no-legend").stdout == "")
@@ -72,6 +73,19 @@ def test_with_a_dead_gpu_containerd_starts_and_the_others_are_offered(node, stat
     finally:
         node.configure(gpu_states={})
         node.reboot()
+
+
+def test_a_daemon_that_hangs_delays_containerd_only_for_a_while(node):
+    hang = "/etc/systemd/system/nvidia-fabricmanager.service.d/hang.conf"
+    node.write(hang, "[Service]\nExecStartPre=/bin/sleep 3600\nTimeoutStartSec=infinity\n")
+    node.run("systemctl reboot", check=False)
+    try:
+        waiting = "systemctl is-active nvidia-fabricmanager containerd"
+        checks.eventually(lambda: node.run(waiting, check=False).stdout.split() == ["activating", "active"], 120)
+        checks.assert_spec_was_right_before_containerd(node)
+    finally:
+        node.run(f"rm {hang}")
+        node.power_cycle()
 
 
 def test_a_daemons_socket_is_followed(node):

@@ -45,6 +45,56 @@ def test_an_upgrade_under_the_loaded_module_waits_for_consent(bare):
     assert loaded(node) == "595.91.07"
 
 
+def test_canonicals_kind_of_driver_gets_persistence_mode_and_no_hold(bare):
+    node = bare()
+    install_by_hand(node, "580.142")
+    checks.install_empty_package(node, "linux-modules-nvidia-580-generic")
+    node.write(
+        "/usr/lib/systemd/system/nvidia-persistenced.service",
+        "[Unit]\nStopWhenUnneeded=true\n[Service]\nExecStart=/bin/sh /srv/daemon --no-persistence-mode\n",
+    )
+    node.write("/srv/daemon", "echo $1 > /run/mode; exec sleep 3600")
+    node.run("systemctl daemon-reload")
+    assert "modules are precompiled" in str(plays.module(node, "gpu_driver")["warnings"])
+    assert not plays.module(node, "gpu_driver")["changed"]
+    node.reboot()
+    assert (node.read("/run/mode"), node.run("apt-mark showhold").stdout) == (b"--persistence-mode\n", "")
+
+
+def test_the_operators_driver_stays_the_operators_while_its_pod_is_down(bare):
+    node = bare()
+    install_by_hand(node, "580.142")
+    node.run(
+        "modprobe nvidia_uvm; nvidia-smi -L; mknod /dev/nvidia-uvm c 510 0; mknod /dev/nvidia-uvm-tools c 510 1; "
+        "mkdir -p /run/nvidia/driver; mount -t tmpfs driver /run/nvidia/driver; cd /run/nvidia/driver; "
+        "mkdir -p usr/lib64; cp -a /usr/lib/x86_64-linux-gnu/nvidia/current/* usr/lib64; "
+        "apt-get purge -y 'nvidia-*' 'libnvidia-*' libcuda1"
+    )
+    assert not plays.module(node, "gpu_node", boot_wait=3600)["failed"]
+    node.reboot()
+    assert node.run("systemctl is-active containerd").stdout == "active\n"
+    result = plays.module(node, "gpu_driver")
+    assert not result["changed"] and "belongs to the GPU Operator" in str(result["warnings"])
+
+
+def test_work_that_starts_during_the_install_is_not_rebooted_away(bare):
+    node = bare()
+    node.configure(nouveau="in-use")
+    node.run("cp /bin/sleep /usr/bin/etcd")
+    node.write("/etc/apt/apt.conf.d/job", 'DPkg::Post-Invoke {"systemd-run etcd 3600";};\n')
+    booted = boot_id(node)
+    assert "would stop etcd" in plays.play(node, check=False, gpu_allow_reboot=True).text
+    assert boot_id(node) == booted
+
+
+def test_a_withheld_restart_is_reported_instead_of_verified(bare):
+    node = bare()
+    started = node.run("systemctl show -P MainPID containerd").stdout
+    assert "Not verified: containerd has yet" in plays.play(node, nvidia_runtime_restart=False).text
+    assert node.run("systemctl show -P MainPID containerd").stdout == started
+    assert "1 proved" in plays.play(node).text
+
+
 def test_idle_nouveau_is_unloaded_and_stays_away(bare):
     node = bare()
     node.configure(nouveau="idle")

@@ -35,6 +35,11 @@ def test_hardware(bare, hardware, cause):
         ({"nvidia_driver_flavour": "opne"}, "must be one of: auto, open, proprietary"),
         ({"nvidia_driver_flavor": "open"}, "did you mean nvidia_driver_flavour"),
         ({"nvidia_toolkit_version": 1.2}, "'1.2' is not a version"),
+        ({"nvidia_toolkit_version": "1.99.0"}, "On offer: 1.20.0, 1.17.8"),
+        ({"nvidia_driver_package_version": "580.1"}, "580.142, 580.178.04"),
+        ({"nvidia_driver_repo_key_fingerprint": "A" * 40}, "is not signed by the key"),
+        ({"nvidia_toolkit_repo_url": "file:///srv/none"}, "Cannot download the repository key"),
+        ({"nvidia_cdi_hook_path": "/usr/bin/nvidia-cdi-hok"}, "nvidia-cdi-hok does not exist"),
         ({"nvidia_cdi_generator": "nativ"}, "must be one of"),
         ({"nvidia_cdi_spec_path": "/srv/nvidia.yaml"}, "Runtimes would not find"),
         ({"nvidia_runtime_default_handler": "nvida"}, "nvida"),
@@ -74,12 +79,20 @@ def test_check_mode_and_facts_on_a_bare_node(node):
     assert gpu["iommu_group"] is not None and "not loaded" in facts["nvml"]["error"]
 
 
-@pytest.mark.parametrize("platform", ["debian12", "debian13"])
-def test_a_repository_that_cannot_be_used_is_taken_out_again(bare, platform):
-    node = bare(platform)
-    before = node.run("find /etc/apt /etc/modprobe.d -type f; dpkg -l", check=False).stdout
-    wrong_key = plays.play(node, check=False, nvidia_driver_repo_key_fingerprint="A" * 40)
-    assert wrong_key.code and "is not signed by the key" in wrong_key.text
-    no_version = plays.play(node, check=False, nvidia_driver_package_version="580.1")
-    assert no_version.code and "580.142, 580.178.04" in no_version.text
-    assert node.run("find /etc/apt /etc/modprobe.d -type f; dpkg -l", check=False).stdout == before
+def test_the_fingerprint_is_enforced_by_the_newer_apt_too(bare):
+    assert "is not signed by the key" in refusal(bare("debian13"), nvidia_toolkit_repo_key_fingerprint="A" * 40)
+
+
+def test_a_spec_that_containerd_would_not_read(bare):
+    node = bare()
+    config = 'version = 2\n[plugins."io.containerd.grpc.v1.cri"]\ncdi_spec_dirs = ["/etc/cdi"]\n'
+    node.write("/etc/containerd/config.toml", config)
+    assert "reads CDI specs only from /etc/cdi" in refusal(node)
+    assert "1 proved" in plays.play(node, gpu_cdi_spec_dirs=["/etc/cdi"]).text
+    assert node.run("find /etc/cdi -type f").stdout.split() == ["/etc/cdi/nvidia.yaml"]
+
+
+def test_a_runtime_whose_install_was_interrupted(bare):
+    node = bare()
+    node.run("sed -i '/^Package: containerd$/,/^Status/s/ installed$/ half-configured/' /var/lib/dpkg/status")
+    assert "interrupted install of containerd" in refusal(node)

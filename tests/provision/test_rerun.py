@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import checks, plays
+from harness import FIXTURES, checks, plays
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +54,7 @@ def test_drift_is_shown_by_a_check_and_mended_by_a_run(provisioned, workload, da
     assert checks.fingerprint(provisioned) ^ before == set()
     assert plays.play(provisioned).changed
     assert provisioned.run(mended, check=False).returncode == 0
+    assert not plays.module(provisioned, "gpu_node")["changed"]
     assert workload()
 
 
@@ -75,8 +76,21 @@ def test_nvidias_refresh_unit_cannot_overwrite_the_spec(provisioned):
 
 def test_settings_that_fail_are_not_recorded(provisioned):
     before = provisioned.read("/etc/gpu-node/cdi.json")
-    assert plays.module(provisioned, "gpu_node", hook_path="/opt/gone")["failed"]
+    assert plays.module(provisioned, "gpu_node", hook_path="/etc/hostname")["failed"]
     assert provisioned.read("/etc/gpu-node/cdi.json") == before
+
+
+def test_a_reload_that_would_take_gpus_from_containers_needs_consent(provisioned):
+    bundle = "/run/k3s/containerd/io.containerd.runtime.v2.task/k8s.io/training"
+    provisioned.write(f"{bundle}/config.json", (FIXTURES / "oci/legacy-hook.json").read_bytes())
+    before = checks.fingerprint(provisioned)
+    refused = plays.module(provisioned, "gpu_node", boot_wait=30)
+    assert refused["failed"] and "legacy hook: training" in refused["msg"]
+    assert plays.module(provisioned, "gpu_toolkit", version="1.17.8", add_repository=False)["failed"]
+    assert checks.fingerprint(provisioned) ^ before == set()
+    assert not plays.module(provisioned, "gpu_node")["failed"]
+    assert plays.module(provisioned, "gpu_node", boot_wait=30, allow_disruption=True)["changed"]
+    provisioned.run("rm -r /run/k3s")
 
 
 def test_the_program_and_the_module_give_the_same_facts(provisioned):

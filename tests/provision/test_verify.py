@@ -1,6 +1,7 @@
 """Verification passes only when a container really gets its GPU."""
 
 import contextlib
+import json
 
 import pytest
 import yaml
@@ -50,6 +51,26 @@ def test_a_gpu_in_use_gets_no_context(node):
     node.configure(busy=[])
     assert not result["failed"] and statuses(result) == ["busy"] + ["proved"] * 7
     assert used["uuid"] not in node.cuda_contexts()[before:]
+
+
+def test_a_job_that_starts_during_the_run_gets_no_context_beside_it(node):
+    used, before = node.gpus[7], len(node.cuda_contexts())
+    node.write("/root/job.json", json.dumps({"busy": [used["pci_address"]]}))
+    start_job = "printf '#!/bin/sh\\n/usr/lib/lab/run configure < /root/job.json\\nexec /root/saved \"$@\"\\n' > $F"
+    with damaged(node, WRAPPER, start_job):
+        result = plays.module(node, "gpu_verify")
+    node.configure(busy=[])
+    assert statuses(result) == ["proved"] * 7 + ["busy"]
+    assert used["uuid"] not in node.cuda_contexts()[before:]
+
+
+def test_a_toolkit_that_serves_only_privileged_containers(node):
+    key = "accept-nvidia-visible-devices-envvar-when-unprivileged"
+    with damaged(node, "/etc/nvidia-container-runtime/config.toml", f"echo '{key} = false' > $F"):
+        plays.module(node, "gpu_toolkit")
+        result = plays.module(node, "gpu_verify")
+    plays.module(node, "gpu_toolkit")
+    assert statuses(result) == ["proved"] * 8, result["msg"]
 
 
 @pytest.mark.parametrize(

@@ -11,5 +11,6 @@
     spec_dirs: "{{ gpu_cdi_spec_dirs or omit }}"
     boot_wait: "{{ nvidia_cdi_boot_wait }}"
     forget_gpus: "{{ nvidia_cdi_forget_gpus }}"
+    allow_disruption: "{{ gpu_allow_disruption }}"
   register: _nvidia_cdi_result
   changed_when: _nvidia_cdi_result is changed and not _gpu_looking | default(false)

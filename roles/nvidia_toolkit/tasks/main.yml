@@ -7,5 +7,6 @@
     repo_key_fingerprint: "{{ nvidia_toolkit_repo_key_fingerprint }}"
     pin: "{{ nvidia_toolkit_pin }}"
     spec_dirs: "{{ gpu_cdi_spec_dirs or omit }}"
+    allow_disruption: "{{ gpu_allow_disruption }}"
   register: _nvidia_toolkit_result
   changed_when: _nvidia_toolkit_result is changed and not _gpu_looking | default(false)

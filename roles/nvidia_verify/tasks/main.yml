@@ -4,9 +4,11 @@
     handlers: "{{ nvidia_verify_handlers }}"
     timeout: "{{ nvidia_verify_timeout }}"
   register: _nvidia_verify_result
-  when: not _gpu_looking | default(false)
+  when:
+    - not _gpu_looking | default(false)
+    - not _nvidia_runtime_result.restart_required | default(false)
 
 - name: Say what was proved
   ansible.builtin.debug:
-    msg: "{{ _nvidia_verify_result.msg }}"
+    msg: "{{ _nvidia_verify_result.msg | default('Not verified: containerd has yet to be restarted.') }}"
   when: not _gpu_looking | default(false)

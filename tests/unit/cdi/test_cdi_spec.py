@@ -129,6 +129,17 @@ def test_native_libraries_are_mounted_under_the_names_that_programs_open(t4):
         assert f"{folder}/libnvidia-nvvm.so.4" in mounts
 
 
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_only_roots_own_mps_folder_is_mounted(generator):
+    with Simulation("driver-container-2xa100", "--toolkit") as node:
+        mounted, folder = [], "/run/nvidia/driver/tmp/nvidia-mps"
+        for make in (f"mkdir -p {folder}", f"chown nobody {folder}", f"rmdir {folder}; ln -s ../usr {folder}"):
+            node.run(make)
+            node.module("cdi_spec", generator=generator, hook_path=node.node["hook_path"])
+            mounted.append("containerPath: /tmp/nvidia-mps" in node.read(SPEC))
+    assert mounted == [True, False, False]
+
+
 def test_older_specs_are_set_aside_and_put_back(t4):
     t4.module("cdi_spec", path="/run/scratch/nvidia.json")
     old, other = t4.read("/run/scratch/nvidia.json"), "cdiVersion: 0.5.0\nkind: example.com/nic\n"

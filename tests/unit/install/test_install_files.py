@@ -53,5 +53,5 @@ def test_the_wrapper_keeps_the_nodes_limits_and_sets_our_kind():
 
 @pytest.mark.parametrize("text", [b"[broken", b"nvidia-container-runtime = 1", b"\xff", b"a = " + b"[" * 5000])
 def test_broken_toolkit_settings_are_named(text):
-    with pytest.raises(NodeError, match=toolkit.NODE_CONFIG):
+    with pytest.raises(NodeError, match=r"nvidia-container-runtime/config\.toml"):
         toolkit.wrapper_config(text, ["/etc/cdi"])

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import asdict
+import os
+from dataclasses import asdict, dataclass, replace
 from functools import partial
+from typing import Any
 
 from ..cdi.settings import Settings
-from ..gpu import inventory
+from ..gpu import inventory, roots
 from ..host import program, state, systemd
 from ..host.errors import NodeError
 from ..host.plan import Plan
+from ..runtimes.containerd import effective
 from . import bring_up, units
 
 MAX_WAIT = 3600
+# These may be missing in a check, before the toolkit is installed.
+PACKAGED_HOOKS = ("/usr/bin/nvidia-cdi-hook", "/usr/bin/nvidia-ctk")
 
 
 def recorded_settings() -> Settings | None:
@@ -21,17 +25,25 @@ def recorded_settings() -> Settings | None:
     return Settings.of(record) if record else None
 
 
-def plan(settings: Settings, bundle: bytes, wait: int, forget: Sequence[str], *, check: bool) -> Plan:
-    if not settings.in_spec_dirs:
-        raise NodeError(
-            f"Runtimes would not find {settings.target}: it is outside {', '.join(settings.spec_dirs)}. "
-            "Choose another path, or add its folder to gpu_cdi_spec_dirs."
-        )
-    if not 0 <= wait <= MAX_WAIT:
-        raise NodeError(f"The wait for the driver at boot must be 0 to {MAX_WAIT} seconds, not {wait}.")
-    if not systemd.booted():
-        raise NodeError("systemd is not running on this node, so nothing could rebuild the spec at boot.")
-    before, gpus = recorded_settings(), inventory.plan(forget)
+@dataclass(frozen=True)
+class Request:
+    settings: Settings
+    spec_dirs_given: bool
+    bundle: bytes
+    boot_wait: int
+    forget_gpus: list[str]
+    allow_disruption: bool
+
+    @classmethod
+    def of(cls, values: dict[str, Any]) -> Request:
+        plain = (values[key] for key in ("bundle", "boot_wait", "forget_gpus", "allow_disruption"))
+        return cls(Settings.of(values), values["spec_dirs"] is not None, *plain)
+
+
+def plan(request: Request, *, check: bool) -> Plan:
+    _refuse_the_impossible(request)
+    before = recorded_settings()
+    settings = _with_lasting_root(request.settings, before)
     make_spec = partial(bring_up.plan, settings, before.target if before else None)
     try:
         result = make_spec()
@@ -42,8 +54,47 @@ def plan(settings: Settings, bundle: bytes, wait: int, forget: Sequence[str], *,
         result = Plan(warnings=[f"As the node is now, no spec can be made: {error}"])
         result.add(f"update {settings.target}", make_spec)
     # Only after the spec, so that settings which cannot work are never recorded.
-    result.file(program.PATH, program.executable(bundle), 0o755)
+    result.file(program.PATH, program.executable(request.bundle), 0o755)
     result.file(state.path(units.RECORD), state.render(asdict(settings)))
-    result.extend(gpus)
-    result.extend(units.plan(wait))
+    result.extend(inventory.plan(request.forget_gpus))
+    result.extend(units.plan(request.boot_wait, request.allow_disruption))
     return result
+
+
+def _with_lasting_root(settings: Settings, before: Settings | None) -> Settings:
+    """The GPU Operator's root is empty at boot and while its pod is down, so it could not be found again then."""
+    found = roots.find(settings.driver_root)
+    was_operators = before and before.driver_root == roots.OPERATOR_ROOT and not found.library(roots.NVML)
+    if not settings.driver_root and (found.path == roots.OPERATOR_ROOT or was_operators):
+        return replace(settings, driver_root=roots.OPERATOR_ROOT)
+    return settings
+
+
+def _refuse_the_impossible(request: Request) -> None:
+    settings = request.settings
+    if not settings.in_spec_dirs:
+        raise NodeError(
+            f"Runtimes would not find {settings.target}: it is outside {', '.join(settings.spec_dirs)}. "
+            "Choose another path, or add its folder to gpu_cdi_spec_dirs."
+        )
+    if not 0 <= request.boot_wait <= MAX_WAIT:
+        raise NodeError(f"The wait for the driver at boot must be 0 to {MAX_WAIT} seconds, not {request.boot_wait}.")
+    for path in (settings.driver_root, settings.dev_root, settings.hook_path):
+        if path and path not in PACKAGED_HOOKS and not os.path.exists(path):
+            raise NodeError(f"{path} does not exist. Check the spec's driver root, device root and hook path.")
+    if not systemd.booted():
+        raise NodeError("systemd is not running on this node, so nothing could rebuild the spec at boot.")
+    theirs = [] if request.spec_dirs_given else _containerd_spec_dirs()
+    if theirs and not replace(settings, path=settings.target, spec_dirs=theirs).in_spec_dirs:
+        raise NodeError(
+            f"containerd reads CDI specs only from {', '.join(theirs)}, so it would not find {settings.target}. "
+            "Set gpu_cdi_spec_dirs to the folders that everything should use."
+        )
+
+
+def _containerd_spec_dirs() -> list[str]:
+    try:
+        containerd = effective.observe(ask_daemon=False)
+    except NodeError:
+        return []  # containerd_runtime says what is wrong with the config.
+    return containerd.spec_dirs if containerd else []

@@ -6,7 +6,7 @@ import os
 import time
 
 from ..cdi.settings import Settings
-from ..gpu import daemons, inventory, kernel, nodes, pci
+from ..gpu import daemons, inventory, kernel, nodes, pci, roots
 from ..host import state
 from ..host.errors import NodeError
 from ..host.plan import Plan, converge
@@ -28,11 +28,12 @@ def run(stage: str, wait: float) -> int:
 
 
 def _boot(settings: Settings, wait: float) -> int:
-    deadline, said = time.monotonic() + wait, None
+    # A driver container starts only after the runtime, which must therefore not wait for it.
+    deadline, said = time.monotonic() + (0 if settings.driver_root == roots.OPERATOR_ROOT else wait), None
     while True:
         try:
             _load_modules(settings)
-            daemons.start_enabled()
+            daemons.await_enabled(units.DAEMON_SECONDS)
             return _bring_up(settings)
         except NodeError as error:
             if time.monotonic() >= deadline:
@@ -53,6 +54,8 @@ def _refresh(settings: Settings) -> int:
         time.sleep(SETTLE_SECONDS)
         if apt.is_busy() or _watched() != before:
             continue
+        if kernel.loaded() and units.active_state(units.BOOT) == "failed":
+            daemons.await_enabled(units.DAEMON_SECONDS)
         if kernel.loaded() is None:
             raise NodeError("The NVIDIA kernel module is not loaded. The spec is updated once it is.")
         status = _bring_up(settings)

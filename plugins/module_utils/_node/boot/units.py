@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from functools import partial
 
-from ..gpu import daemons
+from ..gpu import daemons, driver_files
 from ..host import program, state, systemd
 from ..host.plan import Plan
+from ..runtimes import hooked
 
 RECORD = "cdi"
 MODULES, BOOT, REFRESH, WATCH = (
@@ -26,10 +27,15 @@ WATCHED = (
     "/dev/nvidia-uvm",
     "/run/nvidia-persistenced/socket",
     "/run/nvidia-fabricmanager/socket",
+    driver_files.MPS_FOLDER,
 )
 EXIT_NO_RETRY = 3
-# Beyond the wait for the driver, one attempt may take this long.
-ATTEMPT_SECONDS = 120
+DAEMON_SECONDS = 60
+# Beyond the wait for the driver, one attempt may take this long: the daemons, NVML and nvidia-ctk.
+ATTEMPT_SECONDS = 180
+# Outside /etc, so that an administrator can mask or override them as usual.
+FOLDER = "/usr/lib/systemd/system"
+STOCK_DROP_IN = f"{systemd.UNIT_FOLDER}/nvidia-cdi-refresh.service.d/gpu-node.conf"
 UDEV_RULE = "/etc/udev/rules.d/71-gpu-node.rules"
 HEADER = "# Written by gpunode.provision; edits are lost at the next play.\n"
 
@@ -42,7 +48,7 @@ def contents(wait: int) -> dict[str, str]:
         MODULES: f"""[Unit]
 Description=Load the NVIDIA kernel modules
 RequiresMountsFor={program.PATH}
-After=systemd-modules-load.service dkms.service
+After=systemd-modules-load.service
 Before={driver_daemons}
 
 [Service]
@@ -50,13 +56,14 @@ Type=oneshot
 RemainAfterExit=yes
 # {BOOT} tries again, and reports a failure.
 ExecStart=-{program.PATH} apply --stage modules
-TimeoutStartSec={ATTEMPT_SECONDS}
+TimeoutStartSec=60
 TimeoutStopSec=5
 {at_boot}""",
         BOOT: f"""[Unit]
 Description=Prepare the NVIDIA GPUs for containers
 RequiresMountsFor={program.PATH}
-After={MODULES} {driver_daemons}
+# gpu-node itself waits for the driver's daemons, with a time limit.
+After={MODULES}
 Before={" ".join(f"{name}.service" for name in CONSUMERS)}
 OnFailure={REFRESH}
 
@@ -85,32 +92,34 @@ TimeoutStopSec=5
         WATCH: "[Unit]\nDescription=Watch for changes to the NVIDIA driver\n\n[Path]\n"
         + "".join(f"PathChanged={path}\n" for path in WATCHED)
         + at_boot,
-        # A drop-in works wherever the package puts that unit, and before it is installed.
-        "nvidia-cdi-refresh.service.d/gpu-node.conf": f"[Unit]\nConditionPathExists=!{state.path(RECORD)}\n",
     }
-    return {f"{systemd.UNIT_FOLDER}/{name}": HEADER + text for name, text in units.items()}
+    return {
+        **{f"{FOLDER}/{name}": HEADER + text for name, text in units.items()},
+        # A drop-in works wherever the package puts that unit, and before it is installed.
+        STOCK_DROP_IN: f"{HEADER}[Unit]\nConditionPathExists=!{state.path(RECORD)}\n",
+    }
 
 
-def plan(wait: int) -> Plan:
+def plan(wait: int, allow_disruption: bool) -> Plan:
     result = Plan()
-    found = systemd.show([MODULES, BOOT, REFRESH, WATCH], "UnitFileState", "ActiveState")
-    for unit in found:
-        # A mask is a link to /dev/null where the unit's file belongs.
-        if found[unit]["UnitFileState"].startswith("masked"):
-            result.add(f"unmask {unit}", partial(systemd.unmask, unit))
-    return result.then("write and enable the units", partial(_plan_unmasked, wait, found))
-
-
-def _plan_unmasked(wait: int, found: dict[str, dict[str, str]]) -> Plan:
-    result = Plan()
-    written = [result.file(path, text) for path, text in contents(wait).items()]
+    states = {unit: systemd.file_state(unit) for unit in (MODULES, BOOT, REFRESH, WATCH)}
+    for path, text in contents(wait).items():
+        result.file(path, text)
+    for unit in (unit for unit, found in states.items() if found.startswith("masked")):
+        result.add(f"unmask {unit}", partial(systemd.unmask, unit))
+    reload = bool(result.steps)
     for unit in (MODULES, BOOT, WATCH):
-        if found[unit]["UnitFileState"] != "enabled":
-            result.add(f"enable {unit}", partial(systemd.enable, unit))
-    if any(written):
+        if states[unit] != "enabled":
+            result.add(f"enable {unit}", partial(systemd.systemctl, "enable", "--no-reload", unit))
+    if reload:
+        hooked.refuse_reload("Installing the boot units", allow_disruption)
         result.add("reload systemd", partial(systemd.systemctl, "daemon-reload"))
-    if found[WATCH]["ActiveState"] != "active":
+    if active_state(WATCH) != "active":
         result.add(f"start {WATCH}", partial(systemd.systemctl, "start", WATCH))
     on_load = 'ACTION=="add", SUBSYSTEM=="module", KERNEL=="nvidia|nvidia_uvm"'
     result.file(UDEV_RULE, f'{HEADER}{on_load}, RUN+="/bin/systemctl --no-block start {REFRESH}"\n')
     return result
+
+
+def active_state(unit: str) -> str:
+    return systemd.show([unit], "ActiveState")[unit]["ActiveState"]

@@ -30,6 +30,8 @@ def generate(settings: Settings, root: DriverRoot, dev_root: str, version: str, 
         if versions.key(settings.cdi_version) < (0, 7):
             edits.pop("additionalGids", None)
     _add_overlooked_libraries(spec, root, version)
+    if not driver_files.has_mps_folder(root):
+        _drop_mps_folder(spec)
     return spec
 
 
@@ -71,6 +73,11 @@ def _path_only(node: dict[str, str]) -> dict[str, str]:
     """The runtime then reads the numbers at each container start, so a changed major cannot go stale."""
     moved = node.get("hostPath", node["path"]) != node["path"]
     return {"path": node["path"], **({"hostPath": node["hostPath"]} if moved else {})}
+
+
+def _drop_mps_folder(spec: Spec) -> None:
+    edits = spec["containerEdits"]
+    edits["mounts"] = [mount for mount in edits["mounts"] if mount["containerPath"] != driver_files.MPS_FOLDER]
 
 
 def _add_overlooked_libraries(spec: Spec, root: DriverRoot, version: str) -> None:

@@ -8,7 +8,7 @@ import re
 from functools import partial
 
 from ..host import systemd
-from ..host.errors import NodeError
+from ..host.errors import HungError, NodeError
 from ..host.plan import Plan
 from . import pci
 
@@ -16,14 +16,16 @@ PERSISTENCED = "nvidia-persistenced.service"
 FABRIC_MANAGER = "nvidia-fabricmanager.service"
 PERSISTENCE_DROP_IN = f"{systemd.UNIT_FOLDER}/{PERSISTENCED}.d/gpu-node.conf"
 BOOT_WANTS = f"{systemd.UNIT_FOLDER}/multi-user.target.wants"
+RELOAD = "reload systemd"
 
 
 def needed(persistence: bool = True) -> list[str]:
-    return [PERSISTENCED] * persistence + [FABRIC_MANAGER] * bool(pci.nvswitches())
+    has_switches = any(not switch.passed_through for switch in pci.nvswitches())
+    return [PERSISTENCED] * persistence + [FABRIC_MANAGER] * has_switches
 
 
-def is_installed(unit: str) -> bool:
-    return systemd.show([unit], "LoadState")[unit]["LoadState"] != "not-found"
+def lacks_fabric_manager() -> bool:
+    return any(found["LoadState"] == "not-found" for found in _show(needed(persistence=False)).values())
 
 
 def plan(persistence: bool) -> Plan:
@@ -33,33 +35,43 @@ def plan(persistence: bool) -> Plan:
         if found["LoadState"] != "loaded":
             result.warnings.append(f"{unit} is {found['LoadState']}, so it was not started.")
             continue
-        if unit == PERSISTENCED:
-            _plan_persistence_mode(result, found["ExecStart"])
-        if found["UnitFileState"] == "static" and not _starts_at_boot(unit, found):
-            result.add(
-                f"enable {unit}", partial(systemd.systemctl, "add-wants", "--no-reload", "multi-user.target", unit)
-            )
-        elif not _starts_at_boot(unit, found):
-            result.add(f"enable {unit}", partial(systemd.enable, unit))
+        reload = unit == PERSISTENCED and _plan_persistence_mode(result, found["ExecStart"])
+        if not _starts_at_boot(unit):
+            # Ubuntu's unit has no [Install] section, and stops when nothing that systemd has loaded wants it.
+            static = systemd.file_state(unit) == "static"
+            verb = ("add-wants", "multi-user.target") if static else ("enable",)
+            result.add(f"enable {unit}", partial(systemd.systemctl, "--no-reload", *verb, unit))
+            reload = reload or static
+        if reload:
+            result.add(RELOAD, partial(systemd.systemctl, "daemon-reload"))
         if found["ActiveState"] != "active":
             result.add(f"start {unit}", partial(_start, unit))
     return result
 
 
-def start_enabled() -> None:
-    """At boot they give up if the driver is late. One that still fails must not cost the node its spec."""
-    for unit, found in _show(needed() if systemd.booted() else []).items():
-        if _starts_at_boot(unit, found) and found["ActiveState"] != "active":
-            with contextlib.suppress(NodeError):
-                _start(unit)
+def reloads_systemd(persistence: bool) -> bool:
+    return any(step.summary == RELOAD for step in plan(persistence).steps)
+
+
+def await_enabled(seconds: float) -> None:
+    """Start the enabled ones, or join their start. They give up when the driver is late, and hang on a dead GPU.
+
+    Ordering a unit after them would make the wait unbounded, and one that fails must not cost the node its spec.
+    """
+    found = _show(needed() if systemd.booted() else [])
+    waiting = [unit for unit in found if found[unit]["ActiveState"] != "active" and _starts_at_boot(unit)]
+    if waiting:
+        systemd.systemctl("reset-failed", *waiting, check=False)
+        with contextlib.suppress(HungError):
+            systemd.systemctl("start", *waiting, timeout=seconds, check=False)
 
 
 def _show(units: list[str]) -> dict[str, dict[str, str]]:
-    return systemd.show(units, "LoadState", "UnitFileState", "ActiveState", "ExecStart") if units else {}
+    return systemd.show(units, "LoadState", "ActiveState", "ExecStart") if units else {}
 
 
-def _starts_at_boot(unit: str, found: dict[str, str]) -> bool:
-    return found["UnitFileState"] == "enabled" or os.path.exists(f"{BOOT_WANTS}/{unit}")
+def _starts_at_boot(unit: str) -> bool:
+    return os.path.exists(f"{BOOT_WANTS}/{unit}") or systemd.file_state(unit) == "enabled"
 
 
 def _start(unit: str) -> None:
@@ -68,10 +80,12 @@ def _start(unit: str) -> None:
         raise NodeError(f"{unit} did not start. `journalctl -u {unit}` says why.")
 
 
-def _plan_persistence_mode(result: Plan, exec_start: str) -> None:
-    """Ubuntu's unit starts the daemon with persistence mode off."""
+def _plan_persistence_mode(result: Plan, exec_start: str) -> bool:
+    """Ubuntu's unit starts the daemon with persistence mode off. Returns whether systemd has yet to learn better."""
     command = re.search(r"argv\[\]=(.*?--no-persistence-mode.*?) ;", exec_start)
-    if command:
-        line = command[1].replace("--no-persistence-mode", "--persistence-mode").replace("%", "%%")
-        result.file(PERSISTENCE_DROP_IN, f"# Written by gpunode.provision.\n[Service]\nExecStart=\nExecStart={line}\n")
-        result.add("reload systemd", partial(systemd.systemctl, "daemon-reload"))
+    if command is None:
+        return False
+    line = command[1].replace("--no-persistence-mode", "--persistence-mode").replace("%", "%%")
+    return result.file(
+        PERSISTENCE_DROP_IN, f"# Written by gpunode.provision.\n[Service]\nExecStart=\nExecStart={line}\n"
+    )

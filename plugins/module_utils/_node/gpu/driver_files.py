@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 from dataclasses import dataclass
 
 from ..host import files
@@ -19,6 +20,7 @@ PROGRAMS = (
     "nvidia-imex-ctl",
 )
 SOCKETS = ("nvidia-persistenced/socket", "nvidia-fabricmanager/socket")
+MPS_FOLDER = "/tmp/nvidia-mps"
 # These carry a version of their own, not the driver's.
 SIDE_LIBRARIES = ("libnvidia-egl-gbm.so.1", "libnvidia-egl-wayland.so.1", "libnvidia-egl-wayland2.so.1")
 COMPUTE_SIDE_LIBRARIES = ("libnvidia-nvvm70.so.*",)
@@ -57,8 +59,19 @@ def libraries(root: DriverRoot, version: str, *, graphics: bool = True) -> list[
     return sorted({os.path.basename(path): path for path in reversed(found)}.values())
 
 
+def has_mps_folder(root: DriverRoot) -> bool:
+    """Only root's own folder counts. Any user can make that name, point it anywhere, and remove it again."""
+    try:
+        status = os.lstat(root.host(MPS_FOLDER))
+    except OSError:
+        return False
+    return stat.S_ISDIR(status.st_mode) and status.st_uid == 0
+
+
 def sockets(root: DriverRoot) -> list[File]:
-    found = [root.first(("/run", "/var/run"), name) for name in SOCKETS] + [root.first(["/tmp"], "nvidia-mps")]
+    found = [root.first(("/run", "/var/run"), name) for name in SOCKETS] + [
+        MPS_FOLDER if has_mps_folder(root) else None
+    ]
     return [File(path, path) for path in found if path]
 
 

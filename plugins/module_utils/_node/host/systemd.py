@@ -28,9 +28,9 @@ def show(units: Sequence[str], *properties: str) -> dict[str, dict[str, str]]:
     return found
 
 
-def enable(unit: str) -> None:
-    """Enable a unit for the next boot, which needs no reload of systemd."""
-    systemctl("enable", "--no-reload", unit)
+def file_state(unit: str) -> str:
+    """From the disk. What `show` reports is cached until systemd is reloaded."""
+    return systemctl("is-enabled", unit, check=False).out.strip()
 
 
 def unmask(unit: str) -> None:

@@ -9,13 +9,14 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..host import commands
+from ..host import commands, files
 from ..host.errors import NodeError
 
 LOCK_WAIT = 300
 LOCKS = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock")
 # needrestart would otherwise restart services, containerd among them, after an install.
 ENVIRONMENT = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1", "NEEDRESTART_MODE": "l"}
+UPDATE_HOOKS = ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success", "Post-Invoke-Stats")
 KEEP_CONFIGS = ("--force-confdef", "--force-confold")
 
 
@@ -47,19 +48,27 @@ def installed() -> dict[str, Package]:
     return {package.name: package for package in packages}
 
 
-def available(name: str) -> list[str]:
+def available(name: str, options: Sequence[str] = ()) -> list[str]:
     """The versions that the sources offer, newest first."""
-    rows = (line.split("|") for line in commands.run(["apt-cache", "madison", "--", name]).out.splitlines())
+    rows = (line.split("|") for line in commands.run(["apt-cache", *options, "madison", "--", name]).out.splitlines())
     return [row[1].strip() for row in rows if len(row) == 3 and row[0].strip() == name and "Packages" in row[2]]
 
 
-def update(only: str | None = None) -> None:
-    """One source file must update cleanly. When all are updated, someone else's broken source is no error."""
-    if only is None:
-        _locked(["apt-get", "-q", "update"], 600, check=False)
-        return
-    options = [f"Dir::Etc::sourcelist={only}", "Dir::Etc::sourceparts=-", "APT::Get::List-Cleanup=0"]
-    _locked(["apt-get", "-q", "update", "--error-on=any", *(f"-o{option}" for option in options)], 600)
+def update() -> None:
+    """Someone else's broken source is no error here: what it lacks shows when a package is looked up."""
+    _locked(["apt-get", "-q", "update"], 600, check=False)
+
+
+def update_apart(source_file: str, folder: str) -> list[str]:
+    """Read one source into a folder, leaving the node's own lists alone. Returns the options that query it."""
+    os.makedirs(f"{folder}/lists/partial")
+    settings = {"Etc::sourcelist": source_file, "Etc::sourceparts": "-", "State::lists": f"{folder}/lists"}
+    options = [f"-oDir::{key}={value}" for key, value in settings.items()]
+    options += ["-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache="]
+    # The node's update hooks would write stamps and notices.
+    files.write(f"{folder}/apt.conf", "".join(f"#clear APT::Update::{hook};\n" for hook in UPDATE_HOOKS).encode())
+    _locked(["apt-get", "-q", "-c", f"{folder}/apt.conf", *options, "--error-on=any", "update"], 600)
+    return options
 
 
 def install(packages: Sequence[str], *options: str) -> None:

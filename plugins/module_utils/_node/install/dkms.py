@@ -15,9 +15,8 @@ from . import apt
 def header_packages() -> list[str]:
     """Headers for the running kernel, and the metapackages that bring those of each later kernel."""
     release = os.uname().release
-    images = (re.fullmatch(r"linux-image-([a-z].*)", name) for name in apt.installed())
-    following = [f"linux-headers-{image[1]}" for image in images if image and not re.search(r"\d+\.\d+\.\d", image[1])]
-    packages = list(filter(apt.available, following))
+    installed = apt.installed()
+    packages = [name for image in installed.values() for name in _following(image, installed)]
     if os.path.exists(f"/lib/modules/{release}/build/Makefile"):
         return packages
     if not apt.available(f"linux-headers-{release}"):
@@ -26,6 +25,18 @@ def header_packages() -> list[str]:
             "Update the kernel, reboot, and run again."
         )
     return [f"linux-headers-{release}", *packages]
+
+
+def _following(image: apt.Package, installed: dict[str, apt.Package]) -> list[str]:
+    """The headers metapackage of an image metapackage. A newer one can bring a new kernel, so it is the last resort."""
+    match = re.fullmatch(r"linux-image-([a-z](?!.*\d+\.\d+\.\d).*)", image.name)
+    name = f"linux-headers-{match[1]}" if match else None
+    if name is None or name in installed:
+        return []
+    offered = apt.available(name)
+    if image.version in offered:
+        return [f"{name}={image.version}"]
+    return [name] if offered and not image.held else []
 
 
 def ensure_built(version: str) -> kernel.Module:

@@ -11,7 +11,8 @@ from ..gpu import daemons, kernel, nodes, pci, roots
 from ..host import processes, state, systemd
 from ..host.errors import NodeError
 from ..host.plan import Plan
-from . import apt, driver_packages, nouveau, platforms, repository, selection
+from ..runtimes import hooked
+from . import apt, driver_packages, guards, nouveau, platforms, repository, selection
 from .driver_packages import STACK, Source
 from .repository import Repository
 from .selection import Wish
@@ -51,9 +52,12 @@ def plan(request: Request) -> Plan:
     gpus = _host_gpus()
     root, loaded = roots.find(), kernel.loaded()
     result = Plan(result={"reboot_required": False, "control_plane": processes.is_control_plane()})
-    if root.path != "/":
-        owner = "the GPU Operator" if root.path == roots.OPERATOR_ROOT else "its installer"
-        result.warnings.append(f"The driver in {root.path} belongs to {owner}, and is left alone.")
+    # The Operator's root is empty while its driver pod is down.
+    operators = state.load("cdi").get("driver_root") == roots.OPERATOR_ROOT and not root.library(roots.NVML)
+    if operators or root.path != "/":
+        path = roots.OPERATOR_ROOT if operators else root.path
+        owner = "the GPU Operator" if path == roots.OPERATOR_ROOT else "its installer"
+        result.warnings.append(f"The driver in {path} belongs to {owner}, and is left alone.")
         return result
     if not systemd.booted():
         raise NodeError("systemd is not running on this node, and the driver's daemons and boot units need it.")
@@ -67,7 +71,14 @@ def plan(request: Request) -> Plan:
     else:
         _plan_driver(result, request, gpus, loaded, libraries)
     if result.result["reboot_required"]:
-        return result.then("pin the driver", lambda: STACK.plan(_version(), request.pin))
+        result.then("pin the driver", partial(_plan_pin, request))
+        # The install takes minutes, in which work may have started.
+        result.add("ask for a reboot", partial(_refuse_to_stop_work, request, "The driver is installed"))
+        return result
+    if daemons.lacks_fabric_manager():
+        guards.before_installing("the fabric manager", request.allow_disruption)
+    if daemons.reloads_systemd(request.persistence_mode):
+        hooked.refuse_reload("Setting up nvidia-persistenced", request.allow_disruption)
     return result.then("load and pin the driver, and start its daemons", partial(_plan_running, request))
 
 
@@ -120,6 +131,8 @@ def _plan_driver(
     unfinished = not _all_configured(version) or (ours and not set(record["packages"]) <= set(packages))
     if libraries is None or unfinished:
         source = request.source()
+        guards.before_installing("the driver", request.allow_disruption)
+        driver_packages.look_ahead(source, choice)
         result.add(f"install the {choice}", partial(driver_packages.install, source, choice))
     elif on_disk is None or on_disk.version != libraries:
         if not any("dkms" in package.name for package in STACK.members(packages, libraries)):
@@ -128,6 +141,7 @@ def _plan_driver(
                 f"{on_disk.version if on_disk else 'missing'}, and no DKMS package can build it. "
                 "Reinstall that driver, or remove it and run again."
             )
+        guards.before_installing("the kernel's headers", request.allow_disruption)
         result.add(f"build driver {libraries} for the running kernel", partial(driver_packages.rebuild, libraries))
     if result.steps or nouveau.loaded():
         result.extend(nouveau.plan())
@@ -144,23 +158,36 @@ def _require_reboot(result: Plan, request: Request, reason: str) -> None:
             f"{reason}. The node needs a reboot before its GPUs can be used, and nothing was changed. "
             "Run again with gpu_allow_reboot=true."
         )
+    _refuse_to_stop_work(request, reason)
+    result.result["reboot_required"] = True
+
+
+def _refuse_to_stop_work(request: Request, reason: str) -> None:
     users = [*nodes.holders(), *processes.containers(), *processes.control_plane()]
     if users and not request.allow_disruption:
         raise NodeError(
-            f"{reason}. The reboot that this needs would stop {', '.join(map(str, users[:5]))}, so nothing was "
-            "changed. Drain the node, or run again with gpu_allow_disruption=true."
+            f"{reason}. The reboot that this needs would stop {', '.join(map(str, users[:5]))}. "
+            "Drain the node, or run again with gpu_allow_disruption=true."
         )
-    result.result["reboot_required"] = True
-    result.add("ask for a reboot", lambda: None)
+
+
+def _plan_pin(request: Request) -> Plan:
+    precompiled = any(name.startswith("linux-modules-nvidia-") for name in apt.installed())
+    result = STACK.plan(_version(), request.pin and not precompiled)
+    if request.pin and precompiled:
+        result.warnings.append(
+            "The driver is not pinned: its modules are precompiled, and a hold would leave the next kernel without any."
+        )
+    return result
 
 
 def _plan_running(request: Request) -> Plan:
     version = _version()
     result = Plan(result={"version": version})
-    if pci.nvswitches() and not daemons.is_installed(daemons.FABRIC_MANAGER):
+    if daemons.lacks_fabric_manager():
         install = partial(driver_packages.install_fabric_manager, request.source(), version)
         result.add(f"install fabric manager {version}", install)
-    result.then("pin the driver", partial(STACK.plan, version, request.pin))
+    result.then("pin the driver", partial(_plan_pin, request))
     result.extend(kernel.plan_load())
     # The links come first, since a reload of systemd drops a container's access to a node that has none.
     result.then("make the device nodes", partial(nodes.plan, []))

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..gpu import daemons
 from ..host import files, versions
 from ..host.errors import NodeError
-from . import apt, dkms, platforms
+from . import apt, dkms, platforms, repository
 from .pinning import Stack
-from .repository import Repository
+from .repository import Offers, Repository
 from .selection import Choice, branch_of
 
 STACK = Stack("driver", platforms.DRIVER_STACK)
@@ -24,22 +23,22 @@ class Source:
     packages: list[str]
     """The user's names in place of NVIDIA's metapackage."""
 
-    @contextlib.contextmanager
-    def opened(self) -> Iterator[None]:
-        if self.repository is None:
-            apt.update()
-        with self.repository.on_trial() if self.repository else contextlib.nullcontext():
-            yield
-
     def names(self, flavour: str, branch: int) -> list[str]:
         own = [name.replace("{branch}", str(branch)) for name in self.packages]
         return own or [self.platform.driver_package(flavour, branch)]
 
 
+def look_ahead(source: Source, choice: Choice) -> None:
+    # The user's own names may be those of another repository.
+    repository.look_ahead(source.repository, lambda offers: source.packages or _resolve(source, choice, offers))
+
+
 def install(source: Source, choice: Choice) -> None:
-    with source.opened():
-        version, packages = _resolve(source, choice)
-        headers = dkms.header_packages()
+    # The headers come from the distribution, so a node that cannot have them is refused before a source is added.
+    apt.update()
+    headers = dkms.header_packages()
+    repository.update_with(source.repository)
+    version, packages = _resolve(source, choice, apt.available)
     STACK.record(version=version, flavour=choice.flavour, packages=[name.partition("=")[0] for name in packages])
     files.write(STACK.preferences_path, STACK.preferences(version).encode(), 0o644)
     try:
@@ -64,36 +63,39 @@ def rebuild(version: str) -> None:
 def install_fabric_manager(source: Source, version: str) -> None:
     """From where the driver came, if that offers it: one vendor's packages must not be mixed with another's."""
     apt.update()
-    package = _fabric_manager(version)
-    if package is None:
-        with source.opened():
-            package = _fabric_manager(version)
-            if package is None:
-                raise NodeError(
-                    f"This node has NVSwitches, so CUDA needs a fabric manager of exactly version {version}, "
-                    "and no repository offers one. Install it by other means, or choose another driver version."
-                )
-    apt.install([package])
+    if _fabric_manager(version, apt.available) is None:
+        repository.look_ahead(source.repository, lambda offers: _require_fabric_manager(version, offers))
+        repository.update_with(source.repository)
+    apt.install([_require_fabric_manager(version, apt.available)])
 
 
-def _fabric_manager(version: str) -> str | None:
+def _fabric_manager(version: str, offers: Offers) -> str | None:
     names = (name.format(branch=branch_of(version)) for name in platforms.FABRIC_MANAGER_PACKAGES)
-    return next(
-        (f"{name}={each}" for name in names for each in apt.available(name) if apt.upstream(each) == version), None
-    )
+    return next((f"{name}={each}" for name in names for each in offers(name) if apt.upstream(each) == version), None)
 
 
-def _resolve(source: Source, choice: Choice) -> tuple[str, list[str]]:
+def _require_fabric_manager(version: str, offers: Offers) -> str:
+    package = _fabric_manager(version, offers)
+    if package is None:
+        raise NodeError(
+            f"This node has NVSwitches, so CUDA needs a fabric manager of exactly version {version}, "
+            "and no repository offers one. Install it by other means, or choose another driver version."
+        )
+    return package
+
+
+def _resolve(source: Source, choice: Choice, offers: Offers) -> tuple[str, list[str]]:
     seen: set[str] = set()
     for branch in choice.branches:
         first, *others = source.names(choice.flavour, branch)
-        for offered in apt.available(first):
+        for offered in offers(first):
             version = apt.upstream(offered)
             seen.add(version)
             if version.startswith(f"{branch}.") and choice.version in (None, version):
-                return version, [f"{first}={offered}", *others]
-    offers = ", ".join(sorted(seen, key=versions.key)[-12:]) or "no version"
+                fabric = [_require_fabric_manager(version, offers)] if daemons.lacks_fabric_manager() else []
+                return version, [f"{first}={offered}", *others, *fabric]
+    listing = ", ".join(sorted(seen, key=versions.key)[-12:]) or "no version"
     raise NodeError(
         f"No repository offers the {choice} for {source.platform.name} {source.platform.release}. {first} is on offer "
-        f"in: {offers}. Set nvidia_driver_branch, nvidia_driver_package_version or nvidia_driver_packages."
+        f"in: {listing}. Set nvidia_driver_branch, nvidia_driver_package_version or nvidia_driver_packages."
     )

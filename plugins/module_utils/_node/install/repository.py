@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import http.client
+import os
 import re
+import tempfile
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from ..host import commands, files
 from ..host.errors import NodeError
@@ -16,6 +19,9 @@ from . import apt
 
 SOURCES = "/etc/apt/sources.list.d"
 MAX_KEY_BYTES = 256 * 1024
+
+# The versions of a package, newest first.
+Offers = Callable[[str], list[str]]
 
 
 @dataclass(frozen=True)
@@ -45,36 +51,47 @@ class Repository:
     def key_path(self) -> str:
         return f"/etc/apt/keyrings/gpu-node-{self.name}.asc"
 
-    @contextlib.contextmanager
-    def on_trial(self) -> Iterator[None]:
-        """Add the repository and update. If that or the block fails, apt's sources are put back as they were."""
-        before = {path: files.read_bytes(path) for path in (self.source_path, self.key_path)}
-        try:
-            if _listed_by_others(self.url, self.source_path):
-                files.remove(self.source_path)
-            else:
-                self._add()
-            apt.update()
-            yield
-        except NodeError:
-            for path, data in before.items():
-                if data is None:
-                    files.remove(path)
-                else:
-                    files.write(path, data)
-            raise
+    @property
+    def listed_by_others(self) -> bool:
+        return _listed_by_others(self.url, self.source_path)
 
-    def _add(self) -> None:
-        files.write(self.key_path, _download_key(self.key_url), 0o644)
-        source = f"Types: deb\nURIs: {self.url}\nSuites: /\nSigned-By: {self.key_path} {self.fingerprint}\n"
-        files.write(self.source_path, f"# Written by gpunode.provision.\n{source}".encode(), 0o644)
-        try:
-            apt.update(only=self.source_path)
-        except NodeError as error:
-            raise NodeError(
-                f"{self.url} cannot be read, or is not signed by the key {self.fingerprint}, so it was not added. "
-                f"Check the {self.name} repository's URL and key fingerprint. {error}"
-            ) from error
+    @contextlib.contextmanager
+    def preview(self) -> Iterator[Offers]:
+        """What the repository offers, with its signature checked, and with no change to the node."""
+        with tempfile.TemporaryDirectory() as folder:
+            # apt downloads as a user of its own.
+            os.chmod(folder, 0o755)
+            self._write(f"{folder}/preview.sources", f"{folder}/key.asc")
+            try:
+                options = apt.update_apart(f"{folder}/preview.sources", folder)
+            except NodeError as error:
+                raise NodeError(
+                    f"{self.url} cannot be read, or is not signed by the key {self.fingerprint}. "
+                    f"Check the {self.name} repository's URL and key fingerprint. {error}"
+                ) from error
+            yield partial(apt.available, options=options)
+
+    def add(self) -> None:
+        if not self.listed_by_others:
+            self._write(self.source_path, self.key_path)
+
+    def _write(self, source_path: str, key_path: str) -> None:
+        files.write(key_path, _download_key(self.key_url), 0o644)
+        source = f"Types: deb\nURIs: {self.url}\nSuites: /\nSigned-By: {key_path} {self.fingerprint}\n"
+        files.write(source_path, f"# Written by gpunode.provision.\n{source}".encode(), 0o644)
+
+
+def look_ahead(source: Repository | None, look: Callable[[Offers], object]) -> None:
+    """Let `look` refuse before any change. The node's own sources cannot be read afresh without one."""
+    if source and not source.listed_by_others:
+        with source.preview() as offers:
+            look(offers)
+
+
+def update_with(source: Repository | None) -> None:
+    if source:
+        source.add()
+    apt.update()
 
 
 def plan_yield(name: str) -> Plan:

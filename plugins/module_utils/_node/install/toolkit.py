@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import re
 import shlex
@@ -14,14 +13,13 @@ from ..gpu import toolkit
 from ..host import commands, files, state, versions
 from ..host.errors import NodeError
 from ..host.plan import Plan
-from . import apt, platforms, repository
+from . import apt, guards, platforms, repository
 from .pinning import Stack
-from .repository import Repository
+from .repository import Offers, Repository
 
 STACK = Stack("toolkit", platforms.TOOLKIT_PACKAGES)
 DEFAULT_VERSION = "1.20.0"
 OLDEST_VERSION = "1.17.0"
-NODE_CONFIG = "/etc/nvidia-container-runtime/config.toml"
 WRAPPER_HOME = f"{state.FOLDER}/nvidia-cdi"
 WRAPPER_CONFIG = f"{WRAPPER_HOME}/nvidia-container-runtime/config.toml"
 MARK = "# Written by gpunode.provision."
@@ -35,6 +33,7 @@ class Request:
     repo_key_fingerprint: str | None
     pin: bool
     spec_dirs: list[str]
+    allow_disruption: bool
 
 
 def plan(request: Request) -> Plan:
@@ -51,8 +50,10 @@ def plan(request: Request) -> Plan:
                 f"{toolkit.ctk()} (version {found}) is not from a package, and is not the complete toolkit asked for. "
                 "Remove it, or complete it and unset nvidia_toolkit_version."
             )
-        version = wanted or packaged or DEFAULT_VERSION
-        result.add(f"install container toolkit {version}", partial(_install, _repository(request), version))
+        version, source = wanted or packaged or DEFAULT_VERSION, _repository(request)
+        guards.before_installing("the container toolkit", request.allow_disruption)
+        repository.look_ahead(source, partial(_resolve, version))
+        result.add(f"install container toolkit {version}", partial(_install, source, version))
     elif found and versions.key(found) < versions.key(OLDEST_VERSION):
         raise NodeError(
             f"The node has container toolkit {found}, and CDI needs {OLDEST_VERSION} or later here. "
@@ -81,17 +82,20 @@ def _repository(request: Request) -> Repository | None:
     return ours if request.add_repository else None
 
 
+def _resolve(version: str, offers: Offers) -> str:
+    offered = offers(platforms.TOOLKIT_PACKAGES[0])
+    exact = next((each for each in offered if apt.upstream(each) == version), None)
+    if exact is None:
+        raise NodeError(
+            f"No repository offers container toolkit {version}. On offer: "
+            f"{', '.join(map(apt.upstream, offered[:12])) or 'no version'}. Set nvidia_toolkit_version."
+        )
+    return exact
+
+
 def _install(source: Repository | None, version: str) -> None:
-    if source is None:
-        apt.update()
-    with source.on_trial() if source else contextlib.nullcontext():
-        offered = apt.available(platforms.TOOLKIT_PACKAGES[0])
-        exact = next((each for each in offered if apt.upstream(each) == version), None)
-        if exact is None:
-            raise NodeError(
-                f"No repository offers container toolkit {version}. On offer: "
-                f"{', '.join(map(apt.upstream, offered[:12])) or 'no version'}. Set nvidia_toolkit_version."
-            )
+    repository.update_with(source)
+    exact = _resolve(version, apt.available)
     STACK.record(version=version, packages=list(platforms.TOOLKIT_PACKAGES))
     options = ("--reinstall", "--allow-downgrades", "--allow-change-held-packages")
     apt.install([f"{name}={exact}" for name in platforms.TOOLKIT_PACKAGES], *options)
@@ -105,7 +109,7 @@ def _plan_installed(request: Request) -> Plan:
         )
     result = STACK.plan(version, request.pin)
     result.result.update(version=version, cdi_runtime=toolkit.CDI_WRAPPER)
-    result.file(WRAPPER_CONFIG, wrapper_config(files.read_bytes(NODE_CONFIG) or b"", request.spec_dirs))
+    result.file(WRAPPER_CONFIG, wrapper_config(files.read_bytes(toolkit.CONFIG) or b"", request.spec_dirs))
     # NVIDIA publishes no CDI-mode runtime. The first variable selects a config in every release, the second from 1.18.
     result.file(
         toolkit.CDI_WRAPPER,
@@ -128,5 +132,5 @@ def wrapper_config(node_config: bytes, spec_dirs: list[str]) -> str:
             {"default-kind": schema.GPU_KIND, "spec-dirs": spec_dirs}
         )
     except (tomlkit.exceptions.TOMLKitError, ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise NodeError(f"{NODE_CONFIG} cannot be read as the runtime's settings: {error}. Mend it.") from error
-    return f"{MARK} It follows {NODE_CONFIG}: edit that, and run the play.\n{tomlkit.dumps(config)}"
+        raise NodeError(f"{toolkit.CONFIG} cannot be read as the runtime's settings: {error}. Mend it.") from error
+    return f"{MARK} It follows {toolkit.CONFIG}: edit that, and run the play.\n{tomlkit.dumps(config)}"

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import os
 from collections import Counter
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from ..boot import agent
@@ -47,7 +50,8 @@ def run(handlers: list[str], bundle: bytes, timeout: float) -> dict[str, Any]:
         recorded = agent.recorded_settings()
         settings = recorded or Settings()
         root = roots.find(settings.driver_root)
-        snapshot = nvml.snapshot(root, min(timeout, nvml.TIMEOUT))
+        look = partial(nvml.snapshot, root, min(timeout, nvml.TIMEOUT))
+        snapshot = look()
         answering = {gpu.pci_address: gpu for gpu in snapshot.gpus}
         addresses = sorted({*inventory.expected(), *answering})
         if not addresses:
@@ -55,7 +59,7 @@ def run(handlers: list[str], bundle: bytes, timeout: float) -> dict[str, Any]:
         way = _choose_way(handlers, settings, bundle, root, timeout)
         way.problems += _spec_problems(settings) if recorded else []
         with way.runner.session():
-            verdicts = _probe_all(way, devices.offered(snapshot.gpus))
+            verdicts = _probe_all(way, snapshot, look)
     gpus = [_gpu_result(address, answering.get(address), verdicts, snapshot.error) for address in addresses]
     return _report(way, gpus)
 
@@ -95,7 +99,9 @@ def _spec_problems(settings: Settings) -> list[str]:
     return [problem.message for problem in found.problems if problem.path in ours or problem.id == "cdi-missing"]
 
 
-def _probe_all(way: Way, offered: list[Device]) -> list[tuple[Device, Route, Verdict]]:
+def _probe_all(
+    way: Way, snapshot: nvml.Snapshot, look: Callable[[], nvml.Snapshot]
+) -> list[tuple[Device, Route, Verdict]]:
     """Every device through the first route. The others differ only in their runtime, so one device proves each."""
 
     def probe(job: tuple[Device, Route]) -> tuple[Device, Route, Verdict]:
@@ -108,16 +114,26 @@ def _probe_all(way: Way, offered: list[Device]) -> list[tuple[Device, Route, Ver
             found = Verdict(FAILED, f"through {route.name} ({route.handler.binary or 'no binary set'}), {found.reason}")
         return device, route, found
 
-    with ThreadPoolExecutor(AT_ONCE) as pool:
-        results = list(pool.map(probe, [(device, way.routes[0]) for device in offered]))
-    sample = sorted(offered, key=lambda device: device.busy)[:1]
-    return results + [probe((device, route)) for route in way.routes[1:] for device in sample]
+    offered = devices.offered(snapshot.gpus)
+    batches = [
+        [(device, way.routes[0]) for device in offered[at : at + AT_ONCE]] for at in range(0, len(offered), AT_ONCE)
+    ]
+    batches += [[(device, route)] for route in way.routes[1:] for device in sorted(offered, key=attrgetter("busy"))[:1]]
+    results: list[tuple[Device, Route, Verdict]] = []
+    for batch in batches:
+        # A job may have started since the last look. A sick GPU would make each look take its whole time limit.
+        if results and not snapshot.error:
+            snapshot = look()
+        now = {device.uuid: device for device in devices.offered(snapshot.gpus)}
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            results += pool.map(probe, [(now.get(device.uuid, device), route) for device, route in batch])
+    return results
 
 
 def _gpu_result(
     address: str, gpu: nvml.Gpu | None, verdicts: list[tuple[Device, Route, Verdict]], nvml_error: str | None
 ) -> dict[str, Any]:
-    own = [(device, route, found) for device, route, found in verdicts if device.gpu is gpu]
+    own = [(device, route, found) for device, route, found in verdicts if device.gpu.pci_address == address]
     if gpu is None:
         overall = Verdict(FAILED, f"{inventory.why_missing(address)} {nvml_error or ''}".strip())
     elif not own:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..cdi.devices import Device
+from ..gpu import toolkit
 from ..gpu.roots import NVML, DriverRoot
 from ..host import commands
 from ..host.errors import NodeError
@@ -66,7 +67,8 @@ class Containerd(Host):
         if program is None:
             raise NodeError("containerd's own client, ctr, is not installed, so no test container can be started.")
         self.ctr = [program, "--address", containerd.address, "--namespace", NAMESPACE]
-        self.mounts = [f"--mount=type=bind,src={path},dst={path},options=rbind:ro" for path in rootfs.host_paths()]
+        self.flags = [f"--mount=type=bind,src={path},dst={path},options=rbind:ro" for path in rootfs.host_paths()]
+        self.flags += ["--cap-add=CAP_SYS_ADMIN"] if toolkit.needs_privilege() else []
 
     def clean(self) -> None:
         with contextlib.suppress(NodeError):
@@ -80,7 +82,7 @@ class Containerd(Host):
         name = f"probe-{os.getpid()}-{next(self.numbers)}"
         # Each container gets its own root: links and mount points of one must not help the next.
         folder = shutil.copytree(f"{WORK}/template", f"{WORK}/{name}", symlinks=True)
-        argv = [*self.ctr, "run", "--rm", "--rootfs", *self.mounts, *_handler_flags(route.handler, name)]
+        argv = [*self.ctr, "run", "--rm", "--rootfs", *self.flags, *_handler_flags(route.handler, name)]
         argv += [f"--env=NVIDIA_VISIBLE_DEVICES={device.name(route.strategy)}", folder, name, *_probe("", device)]
         return commands.run(argv, timeout=self.timeout, check=False)
 

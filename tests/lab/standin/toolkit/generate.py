@@ -65,7 +65,7 @@ class Generator:
         else:
             try:
                 nvml = Nvml(self.driver.nvml_path())
-                devices = self._devices(nvml.gpus())
+                devices = self._devices(nvml.gpus(every="all" in self.options.device_ids))
             except Failure as failure:
                 step = "" if self.release.old else "failed to construct device spec generators: "
                 raise Failure(f"failed to create device CDI specs: {step}{failure}") from failure

@@ -34,8 +34,16 @@ class Nvml:
     def driver_version(self):
         return self._text("SystemGetDriverVersion")
 
-    def gpus(self):
-        return [self._gpu(index) for index in range(self._number("DeviceGetCount_v2"))]
+    def gpus(self, every=True):
+        """The real tool meets a lost GPU only when it visits every one. Others it looks up by UUID."""
+        found = []
+        for index in range(self._number("DeviceGetCount_v2")):
+            try:
+                found.append(self._gpu(index))
+            except Failure:
+                if every:
+                    raise
+        return found
 
     def _gpu(self, index):
         handle, current, pending = ctypes.c_void_p(), ctypes.c_uint(), ctypes.c_uint()

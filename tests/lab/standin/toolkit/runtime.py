@@ -52,6 +52,9 @@ def _requests(settings, bundle):
         if not _is_qualified(name):
             raise Failure(f'invalid device name "{name}" in annotation')
     variables = dict(entry.partition("=")[::2] for entry in bundle.get("process", {}).get("env", []))
+    privileged = "CAP_SYS_ADMIN" in bundle.get("process", {}).get("capabilities", {}).get("bounding", [])
+    if not (privileged or settings.get("accept-nvidia-visible-devices-envvar-when-unprivileged", True)):
+        variables = {}
     names = annotated or [name.strip() for name in variables.get("NVIDIA_VISIBLE_DEVICES", "").split(",")]
     return [] if "void" in names else list(dict.fromkeys(filter(None, names)))
 

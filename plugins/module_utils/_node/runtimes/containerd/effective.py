@@ -26,10 +26,13 @@ class Effective:
     """From the config on disk. Empty where CRI is disabled."""
     live_handlers: dict[str, Handler] | None
     """From the daemon. None where it is stopped, or its CRI does not answer."""
-    default_handler: str = ""
+    default_handler: str
+    spec_dirs: list[str]
 
 
-def observe(config_path: str | None = None, executable: str | None = None) -> Effective | None:
+def observe(
+    config_path: str | None = None, executable: str | None = None, *, ask_daemon: bool = True
+) -> Effective | None:
     """None if the node has no containerd of its own. Raises NodeError if containerd rejects its config."""
     found = daemon.find(config_path, executable)
     if found is None:
@@ -38,7 +41,7 @@ def observe(config_path: str | None = None, executable: str | None = None) -> Ef
     on_disk = settings.from_dump(data)
     address = found.address or settings.address(data)
     live = None
-    if found.pid:
+    if found.pid and ask_daemon:
         with contextlib.suppress(NodeError):
             live = settings.from_daemon(cri.running_config(address, WAIT_SECONDS)).handlers
     return Effective(
@@ -51,4 +54,5 @@ def observe(config_path: str | None = None, executable: str | None = None) -> Ef
         handlers=on_disk.handlers,
         live_handlers=live,
         default_handler=on_disk.default_handler,
+        spec_dirs=on_disk.spec_dirs,
     )
