@@ -50,7 +50,7 @@ def module(node, name, *options, become=True, **arguments):
         words = ["all", "-m", f"gpunode.provision.{name}", "-a", json.dumps(arguments) if arguments else "", *options]
         run = _ansible("ansible", node, folder, [*words, *(["--become"] if become else [])], False)
     result = json.JSONDecoder().raw_decode(run.output, run.output.index("=> {") + 3)[0]
-    return {**result, "failed": run.code != 0}
+    return {**result, "failed": run.code != 0, "output": run.text}
 
 
 def _ansible(program, nodes, folder, words, show):

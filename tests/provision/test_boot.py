@@ -107,6 +107,8 @@ def test_a_library_package_is_followed_once_the_package_manager_is_done(node):
         "/tmp/extra/DEBIAN/postinst", f"#!/bin/sh\nsleep 6\ngrep -c extra {checks.SPEC} > /tmp/early\nexit 0\n", 0o755
     )
     node.run(f"install -D {library.replace('extra', 'gpucomp')} /tmp/extra{library}")
+    # A busy /tmp, where a watched path is absent, must not cost the event.
+    node.run("systemd-run timeout 9 sh -c 'while :; do touch /tmp/busy; rm /tmp/busy; sleep 0.01; done'")
     node.run("dpkg-deb -b /tmp/extra /tmp/extra.deb && dpkg -i /tmp/extra.deb")
     assert node.read("/tmp/early") == b"0\n"
     checks.eventually(lambda: library.encode() in node.read(checks.SPEC))

@@ -55,7 +55,7 @@ def test_canonicals_kind_of_driver_gets_persistence_mode_and_no_hold(bare):
     )
     node.write("/srv/daemon", "echo $1 > /run/mode; exec sleep 3600")
     node.run("systemctl daemon-reload")
-    assert "modules are precompiled" in str(plays.module(node, "gpu_driver")["warnings"])
+    assert "modules are precompiled" in plays.module(node, "gpu_driver")["output"]
     assert not plays.module(node, "gpu_driver")["changed"]
     node.reboot()
     assert (node.read("/run/mode"), node.run("apt-mark showhold").stdout) == (b"--persistence-mode\n", "")
@@ -74,7 +74,7 @@ def test_the_operators_driver_stays_the_operators_while_its_pod_is_down(bare):
     node.reboot()
     assert node.run("systemctl is-active containerd").stdout == "active\n"
     result = plays.module(node, "gpu_driver")
-    assert not result["changed"] and "belongs to the GPU Operator" in str(result["warnings"])
+    assert not result["changed"] and "belongs to the GPU Operator" in result["output"]
 
 
 def test_work_that_starts_during_the_install_is_not_rebooted_away(bare):

@@ -71,7 +71,7 @@ def _watched() -> list[tuple[int, int] | None]:
             return None
         return status.st_ino, status.st_mtime_ns
 
-    return list(map(identity, units.WATCHED))
+    return list(map(identity, units.REPLACED + units.TRANSIENT))
 
 
 def _load_modules(settings: Settings) -> None:

@@ -10,19 +10,19 @@ from ..host.plan import Plan
 from ..runtimes import hooked
 
 RECORD = "cdi"
-MODULES, BOOT, REFRESH, WATCH = (
-    "gpu-node-modules.service",
-    "gpu-node.service",
-    "gpu-node-refresh.service",
-    "gpu-node-refresh.path",
-)
+MODULES = "gpu-node-modules.service"
+BOOT = "gpu-node.service"
+REFRESH = "gpu-node-refresh.service"
+WATCH = "gpu-node-refresh.path"
+WATCH_TRANSIENT = "gpu-node-transient.path"
 CONSUMERS = (
     *("containerd", "crio", "docker", "podman", "podman-restart"),
     *("k3s", "k3s-agent", "rke2-server", "rke2-agent", "kubelet", "slurmd", "libvirtd", "virtqemud"),
 )
-WATCHED = (
-    "/var/lib/dpkg/status",
-    "/etc/ld.so.cache",
+# While a watched path is absent, every event in its folder makes systemd set all watches of that unit anew. A file that
+# is replaced at that moment goes unnoticed, though one that appears or vanishes does not. So the two kinds are apart.
+REPLACED = ("/var/lib/dpkg/status", "/etc/ld.so.cache")
+TRANSIENT = (
     "/usr/bin/nvidia-ctk",
     "/dev/nvidia-uvm",
     "/run/nvidia-persistenced/socket",
@@ -89,9 +89,16 @@ RestartPreventExitStatus={EXIT_NO_RETRY}
 TimeoutStartSec=1h
 TimeoutStopSec=5
 """,
-        WATCH: "[Unit]\nDescription=Watch for changes to the NVIDIA driver\n\n[Path]\n"
-        + "".join(f"PathChanged={path}\n" for path in WATCHED)
-        + at_boot,
+        WATCH: f"""[Unit]
+Description=Watch for changes to the NVIDIA driver's files
+Wants={WATCH_TRANSIENT}
+
+{_watching(REPLACED)}{at_boot}""",
+        WATCH_TRANSIENT: f"""[Unit]
+Description=Watch for NVIDIA sockets and nodes that come and go
+PartOf={WATCH}
+
+{_watching(TRANSIENT)}""",
     }
     return {
         **{f"{FOLDER}/{name}": HEADER + text for name, text in units.items()},
@@ -100,9 +107,13 @@ TimeoutStopSec=5
     }
 
 
+def _watching(paths: tuple[str, ...]) -> str:
+    return f"[Path]\nUnit={REFRESH}\n" + "".join(f"PathChanged={path}\n" for path in paths)
+
+
 def plan(wait: int, allow_disruption: bool) -> Plan:
     result = Plan()
-    states = {unit: systemd.file_state(unit) for unit in (MODULES, BOOT, REFRESH, WATCH)}
+    states = {unit: systemd.file_state(unit) for unit in (MODULES, BOOT, REFRESH, WATCH, WATCH_TRANSIENT)}
     for path, text in contents(wait).items():
         result.file(path, text)
     for unit in (unit for unit, found in states.items() if found.startswith("masked")):
@@ -114,8 +125,9 @@ def plan(wait: int, allow_disruption: bool) -> Plan:
     if reload:
         hooked.refuse_reload("Installing the boot units", allow_disruption)
         result.add("reload systemd", partial(systemd.systemctl, "daemon-reload"))
-    if active_state(WATCH) != "active":
-        result.add(f"start {WATCH}", partial(systemd.systemctl, "start", WATCH))
+    for unit in (WATCH, WATCH_TRANSIENT):
+        if active_state(unit) != "active":
+            result.add(f"start {unit}", partial(systemd.systemctl, "start", unit))
     on_load = 'ACTION=="add", SUBSYSTEM=="module", KERNEL=="nvidia|nvidia_uvm"'
     result.file(UDEV_RULE, f'{HEADER}{on_load}, RUN+="/bin/systemctl --no-block start {REFRESH}"\n')
     return result
