@@ -16,7 +16,7 @@ SEARCH_PATH = os.environ.get("PATH", os.defpath) + ":/usr/sbin:/sbin"
 
 # Debian package -> the command, or the absolute path, that shows it is installed.
 PACKAGES = {
-    "docker.io": "docker",
+    "docker.io": "dockerd",
     "mmdebstrap": "mmdebstrap",
     "debian-archive-keyring": "/usr/share/keyrings/debian-archive-keyring.gpg",
     "gcc": "gcc",
@@ -24,6 +24,8 @@ PACKAGES = {
     "gnupg": "gpg",
     "openssh-client": "ssh",
 }
+# Docker is needed only when no daemon answers, so it is installed when the private one is started.
+BUILD_PACKAGES = tuple(name for name in PACKAGES if name != "docker.io")
 # Only for a Python that has no PyYAML of its own.
 OPTIONAL_PACKAGES = {"python3-yaml": "/usr/lib/python3/dist-packages/yaml"}
 
@@ -95,7 +97,7 @@ def as_root(purpose):
     raise LabError(f"Root is needed to {purpose}, and sudo did not grant it. Run this again as root.")
 
 
-def install_missing(packages=tuple(PACKAGES)):
+def install_missing(packages=BUILD_PACKAGES):
     if platform.machine() != "x86_64":
         raise LabError(f"The lab needs an x86_64 machine, and this one is {platform.machine()}.")
     if not missing(packages):
@@ -114,7 +116,7 @@ def install_missing(packages=tuple(PACKAGES)):
         run(*apt, "update", check=False)
         if "docker.io" in wanted:
             wanted += _docker_companions()
-        run(*apt, "install", "--yes", "--no-install-recommends", *wanted)
+        run(*apt, "install", "--yes", "--no-remove", "--no-install-recommends", *wanted)
 
 
 def missing(packages):
