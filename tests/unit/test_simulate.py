@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import tempfile
 import uuid
 from pathlib import Path
 
@@ -68,7 +69,9 @@ def test_the_node_is_as_described(simulate, path):
 
 def test_only_the_working_and_temporary_folders_keep_writes(simulate, tmp_path):
     name = f"probe-{uuid.uuid4()}"
-    paths = [Path(folder, name) for folder in ("/etc", "/run", "/usr/bin", "/dev", "/var/lib", REPO)]
+    # A checkout inside a temporary folder rightly keeps its writes.
+    checkout = [] if any(map(REPO.is_relative_to, ("/tmp", "/var/tmp", tempfile.gettempdir()))) else [REPO]
+    paths = [Path(folder, name) for folder in ("/etc", "/run", "/usr/bin", "/dev", "/var/lib", *checkout)]
     result = simulate("ubuntu-t4", "touch", *paths, name, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert [path for path in paths if path.exists()] == []
