@@ -94,10 +94,10 @@ def test_an_error_of_containerd_does_not_quote_the_value(rig):
 
 
 @on("1.7")
-def test_a_missing_binary_is_a_warning_in_check_mode_and_a_refusal_otherwise(rig):
+def test_a_missing_binary_passes_a_check_and_is_refused_otherwise(rig):
     handlers = [{"name": "nvidia", "binary": "/opt/missing"}]
     before = rig.snapshot()
-    assert "/opt/missing" in str(rig.succeeds(check_mode=True, handlers=handlers)["warnings"])
+    assert rig.succeeds(check_mode=True, handlers=handlers)["changed"]
     assert "/opt/missing, is missing" in rig.module(handlers=handlers)["msg"]
     assert rig.snapshot() == before
 
