@@ -54,10 +54,10 @@ def _refresh(settings: Settings) -> int:
         time.sleep(SETTLE_SECONDS)
         if apt.is_busy() or _watched() != before:
             continue
-        if kernel.loaded() and units.active_state(units.BOOT) == "failed":
-            daemons.await_enabled(units.DAEMON_SECONDS)
         if kernel.loaded() is None:
             raise NodeError("The NVIDIA kernel module is not loaded. The spec is updated once it is.")
+        if units.active_state(units.BOOT) == "failed":
+            daemons.await_enabled(units.DAEMON_SECONDS)
         status = _bring_up(settings)
         if _watched() == before:
             return status

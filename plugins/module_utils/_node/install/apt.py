@@ -33,12 +33,16 @@ def upstream(version: str) -> str:
     return version.rpartition(":")[2].rsplit("-", 1)[0]
 
 
+def architecture() -> str:
+    return commands.run(["dpkg", "--print-architecture"]).out.strip()
+
+
 def installed() -> dict[str, Package]:
     """Every package that is on the node, whole or in part. None where there is no dpkg."""
     if not commands.which("dpkg-query"):
         return {}
     listing = commands.run(["dpkg-query", "-W", "-f", "${db:Status-Abbrev}\t${binary:Package}\t${Version}\n"]).out
-    native = ":" + commands.run(["dpkg", "--print-architecture"]).out.strip()
+    native = ":" + architecture()
     rows = (line.split("\t") for line in listing.splitlines())
     packages = (
         Package(name.removesuffix(native), version, status[0] == "h", status[1] in "iWt")

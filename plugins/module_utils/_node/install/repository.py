@@ -111,7 +111,7 @@ def urls(text: str, architecture: str) -> set[str]:
 
 
 def _listed_by_others(url: str, ours: str) -> bool:
-    architecture = commands.run(["dpkg", "--print-architecture"]).out.strip()
+    architecture = apt.architecture()
     paths = [f"{SOURCES}/{name}" for name in files.listdir(SOURCES) if name.endswith((".list", ".sources"))]
     others = (files.peek(path) for path in ["/etc/apt/sources.list", *paths] if path != ours)
     return any(urls(url, architecture) <= urls(text, architecture) for text in others)

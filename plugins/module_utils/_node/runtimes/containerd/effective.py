@@ -26,7 +26,6 @@ class Effective:
     """From the config on disk. Empty where CRI is disabled."""
     live_handlers: dict[str, Handler] | None
     """From the daemon. None where it is stopped, or its CRI does not answer."""
-    default_handler: str
     spec_dirs: list[str]
 
 
@@ -53,6 +52,5 @@ def observe(
         cri_enabled=settings.cri_enabled(data),
         handlers=on_disk.handlers,
         live_handlers=live,
-        default_handler=on_disk.default_handler,
         spec_dirs=on_disk.spec_dirs,
     )

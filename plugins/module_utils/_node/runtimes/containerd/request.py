@@ -7,11 +7,12 @@ import re
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from ...gpu.toolkit import CDI_WRAPPER
 from ...host.errors import NodeError
 
 DEFAULT_HANDLERS = {
     "nvidia": "/usr/bin/nvidia-container-runtime",
-    "nvidia-cdi": "/usr/local/bin/nvidia-container-runtime.cdi",
+    "nvidia-cdi": CDI_WRAPPER,
 }
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
