@@ -3,14 +3,14 @@
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import daemons
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.install import driver_packages, managers, recipes
 from ansible_collections.gpunode.provision.plugins.module_utils._node.install.selection import Choice
 
 KERNEL = "6.8.0-79-generic"
 MODULES = f"linux-modules-nvidia-580-server-open-{KERNEL}"
-SOURCE = driver_packages.Source(None, "distribution", None, recipes.RECIPES["ubuntu", "distribution"], kernel=KERNEL)
+RECIPES = recipes.RECIPES["ubuntu", "distribution"]
+SOURCE = driver_packages.Source(None, "distribution", None, RECIPES, kernel=KERNEL, has_switches=False)
 DRIVERS = ["580.178.04-0ubuntu1", "580.142-0ubuntu1", "580.95.05-0ubuntu1"]
 BUILT_FOR = {"6.8.0-79.79+1": DRIVERS[1], "6.8.0-79.79": DRIVERS[2]}
 
@@ -27,7 +27,6 @@ def manager(monkeypatch):
 
     fake = SimpleNamespace(can_install=can_install, available=offered, update=lambda: None)
     monkeypatch.setattr(managers, "native", lambda: fake)
-    monkeypatch.setattr(daemons, "lacks_fabric_manager", lambda: False)
 
 
 @pytest.mark.parametrize(

@@ -42,10 +42,6 @@ def has_fabric_manager() -> bool:
     return _show([FABRIC_MANAGER])[FABRIC_MANAGER]["LoadState"] != "not-found"
 
 
-def lacks_fabric_manager() -> bool:
-    return switches.any_managed() and not has_fabric_manager()
-
-
 def plan(persistence: bool, also: Sequence[str] = (), *, now: bool = True) -> Plan:
     """Have them run at each boot, and usually `now`. One that runs is never restarted."""
     result = Plan()

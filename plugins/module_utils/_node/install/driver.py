@@ -59,6 +59,9 @@ class Request:
         options = Options.of(values, wanted, values["machine_image_fabric"] if is_image else None)
         return cls(wanted, options, file, release, after_switch=file.after_switch, is_image=is_image, **plain)
 
+    def source(self, release: str | None = None) -> driver_packages.Source:
+        return replace(self.wanted.packages_from(release), has_switches=self.options.beside.has_switches)
+
 
 def plan(request: Request) -> Plan:
     gpus = [] if request.is_image else guards.host_gpus(released=request.after_switch)
@@ -141,7 +144,7 @@ def _plan_in_place_of(manager: present.Driver, result: Plan, request: Request, g
         result.extend(software.plan(request.file))
         return result
     _require_a_source(request.wanted)
-    choice, source = request.wanted.choose(gpus, request.wanted.wish), request.wanted.packages_from()
+    choice, source = request.wanted.choose(gpus, request.wanted.wish), request.source()
     driver_packages.look_at_every_source(source, choice)
     if signing.applies and driver_packages.needs_building(source, choice):
         secure_boot.plan(signing)
@@ -217,7 +220,7 @@ def _plan_files(
     # Each kernel has a package of its own with precompiled modules.
     if libraries is None or unfinished or (lacks_module and ours and record.get("precompiled")):
         _require_a_source(request.wanted)
-        source = request.wanted.packages_from(request.release)
+        source = request.source(request.release)
         guards.before_installing("the driver", request.allow_disruption)
         driver_packages.look_ahead(source, choice)
         if request.options.signing.applies and driver_packages.needs_building(source, choice):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ..gpu import daemons
+from ..gpu import daemons, switches
 from ..host import state, versions
 from ..host.errors import NodeError
 from ..host.plan import Plan
@@ -41,6 +41,8 @@ class Source:
     kernel: str = field(default_factory=lambda: os.uname().release)
     epel_package: str | None = None
     fabric_managers: tuple[str, ...] = FABRIC_MANAGER_PACKAGES
+    has_switches: bool = field(default_factory=switches.any_managed)
+    """Whether the driver needs a fabric manager. For a machine image the bus does not tell."""
 
     @property
     def setup(self) -> list[str]:
@@ -214,7 +216,7 @@ def resolve(source: Source, choice: Choice, offered: Offers, *, solving: bool = 
     for candidate in candidates(source, choice, offered):
         found = _solved(candidate, offered) if solving and candidate.precompiled else candidate
         if found:
-            lacking = daemons.lacks_fabric_manager()
+            lacking = source.has_switches and not daemons.has_fabric_manager()
             fabric = [require_fabric_manager(found.version, offered, source.fabric_managers)] if lacking else []
             return replace(found, specs=[*found.specs, *fabric])
     firsts = list(dict.fromkeys(names[0] for _recipe, _branch, names in _ways(source, choice)))
