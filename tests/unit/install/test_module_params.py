@@ -83,6 +83,20 @@ def test_a_named_file_is_kept_by_the_run_after_a_failed_rebuild(folder, monkeypa
     assert not list((folder.parent / "state").iterdir())
 
 
+@pytest.mark.parametrize("recorded", [None, "first.conf"])
+def test_a_named_file_is_put_back_after_a_failed_rebuild(folder, monkeypatch, recorded):
+    before = (LINE, folder / recorded) if recorded else ({},)
+    named = folder / "nvidia.conf"
+    named.write_text("# theirs\n")
+    apply(*before)
+    monkeypatch.setattr(initramfs, "REBUILDS", [("false",)])
+    with pytest.raises(NodeError):
+        apply(LINE, named)
+    monkeypatch.setattr(initramfs, "REBUILDS", [("true",)])
+    apply(*before)
+    assert named.read_text() == "# theirs\n" and not apply(*before).steps
+
+
 def test_parameters_move_between_files_and_a_later_edit_stays(folder):
     named = folder / "nvidia.conf"
     apply(LINE)

@@ -69,7 +69,9 @@ def plan(wanted: Wanted) -> Plan:
     if wanted.content is None:
         return result
     record, path = state.load(RECORD), wanted.path if wanted.content else None
-    changes = Plan() if record.get("file") == path else earlier.plan_restore(RECORD)
+    # A run that was cut off may have written another file than the one on record.
+    same_file = record.get("file") == path and not record.get("unfinished")
+    changes = Plan() if same_file else earlier.plan_restore(RECORD)
     if path == FILE:
         changes.file(FILE, wanted.content)
     else:
