@@ -86,7 +86,7 @@ def fetch_new(source: Source, choice: Choice, had: Collection[str], flavour: str
         _empty(folder)
         driver_packages.add_sources(source)
         found = driver_packages.resolve(source, choice, manager.available, solving=True)
-        carried = _carried(_members(had), found, flavour not in (None, choice.flavour), manager.available)
+        carried = _carried(_members(had), found, flavour not in (None, choice.flavour), source, manager.available)
         specs = [*driver_packages.build_needs(source, found), *found.specs, *carried]
         return found, managers.switcher().fetch(list(dict.fromkeys(specs)), found.version, folder)
 
@@ -144,7 +144,9 @@ def _templates(name: str, version: str) -> list[str]:
     return list(dict.fromkeys([re.sub(branch, "-{branch}", name), re.sub(branch, "{suffix}", name)]))
 
 
-def _carried(members: list[Package], found: Resolved, other_flavour: bool, offered: Offers) -> Iterator[str]:
+def _carried(
+    members: list[Package], found: Resolved, other_flavour: bool, source: Source, offered: Offers
+) -> Iterator[str]:
     """The parts of the driver that nothing depends on, such as NSCQ or the fabric manager, move with it."""
     for member in members:
         if other_flavour and _is_any(member.name, recipes.OF_ONE_FLAVOUR):
@@ -153,7 +155,7 @@ def _carried(members: list[Package], found: Resolved, other_flavour: bool, offer
         templates = _templates(member.name.replace(had, found.version), had)
         names = [recipes.expand(name, branch_of(found.version), "") for name in templates]
         if "fabric" in member.name and "dev" not in member.name:
-            spec: str | None = driver_packages.require_fabric_manager(found.version, offered)
+            spec: str | None = driver_packages.require_fabric_manager(found.version, offered, source.fabric_managers)
         else:
             spec = next(filter(None, (driver_packages.exactly(name, found.version, offered) for name in names)), None)
         if spec and name_of(spec) not in found.names:
