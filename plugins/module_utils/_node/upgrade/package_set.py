@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from ..gpu import roots
 from ..host import files, state
 from ..host.errors import NodeError
 from ..install import dkms, driver_packages, managers, recipes
@@ -67,11 +68,18 @@ def keeps_names(wanted: Wanted) -> bool:
 
 
 def source_for(wanted: Wanted, version: str, kernel: str) -> Source:
-    """`version` is the installed one."""
+    """`version` is the one that the node had. An unfinished upgrade may have replaced its packages."""
     source = wanted.packages_from(kernel)
     if not keeps_names(wanted):
         return source
-    names = sorted(each.name for each in STACK.members(managers.native().installed(), version))
+    if not _members([version]):
+        version = roots.DriverRoot().library_version or version
+    names = sorted(each.name for each in _members([version]))
+    if not names:
+        raise NodeError(
+            "This driver was adopted, and none of its packages is left to tell their names. "
+            "Set nvidia_driver_source to where it came from, or nvidia_driver_packages."
+        )
     first = next((name for name in names if _is_any(name, MODULE_PACKAGES) and "no-dkms" not in name), None)
     templates = _templates(first or names[0], version)
     ways = tuple(Recipe((name,), (name,), precompiled=not (first and "dkms" in first)) for name in templates)
