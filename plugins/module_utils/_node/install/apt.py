@@ -8,14 +8,13 @@ import os
 import re
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ..host import commands, errors, files, state
 from ..host.errors import NodeError
 from ..host.plan import Plan
-from .packages import LOCK_WAIT, Offers, Package, has_headers, is_locked, note_added, upstream
+from .packages import Offers, Package, has_headers, is_locked, note_added, run_when_free, upstream
 from .recipes import DRIVER_STACK
 
 LOCKS = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock")
@@ -301,15 +300,13 @@ def finish_interrupted() -> None:
     _close_install()
 
 
+def _contended(result: commands.Result) -> bool:
+    return any(text in result.err for text in ("Could not get lock", "locked by another process"))
+
+
 def locked(argv: list[str], timeout: float, *, check: bool = True) -> commands.Result:
-    deadline = time.monotonic() + LOCK_WAIT
-    while True:
-        result = commands.run(argv, timeout=timeout, check=False, env=ENVIRONMENT)
-        contended = any(text in result.err for text in ("Could not get lock", "locked by another process"))
-        if not (result.code and contended and time.monotonic() < deadline):
-            break
-        time.sleep(2)
-    if result.code and (check or contended):
+    result = run_when_free(argv, timeout, ENVIRONMENT, _contended)
+    if result.code and (check or _contended(result)):
         _note_full_disks()
         raise NodeError(f"{argv[0]} failed: {explained(result)}")
     return result

@@ -6,10 +6,11 @@ import fcntl
 import os
 import re
 import struct
-from collections.abc import Callable, Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..host import state
+from ..host import commands, state
 
 # The record of the packages that our installs added, and of those among them that we asked for by name.
 ADDED = "packages"
@@ -56,6 +57,18 @@ def is_locked(path: str) -> bool:
     with open(path, "rb") as stream:
         answer = fcntl.fcntl(stream, fcntl.F_GETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0))
     return bool(struct.unpack_from("h", answer)[0] != fcntl.F_UNLCK)
+
+
+def run_when_free(
+    argv: Sequence[str], timeout: float, env: Mapping[str, str] | None, contended: Callable[[commands.Result], object]
+) -> commands.Result:
+    """Try again, for a limited time, while it fails because another package manager holds a lock."""
+    deadline = time.monotonic() + LOCK_WAIT
+    while True:
+        result = commands.run(argv, timeout=timeout, check=False, env=env)
+        if not (result.code and contended(result) and time.monotonic() < deadline):
+            return result
+        time.sleep(2)
 
 
 def has_headers(release: str | None = None) -> bool:

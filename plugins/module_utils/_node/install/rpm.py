@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import fnmatch
 import re
-import time
 from collections.abc import Collection, Mapping, Sequence
 
 from ..host import commands, layout, versions
@@ -139,23 +138,20 @@ def is_busy() -> bool:
     return any(map(packages.is_locked, LOCKS))
 
 
+def _holder(result: commands.Result) -> str | None:
+    return next(filter(CONTENDED.search, (result.err + result.out).splitlines()), None)
+
+
 def locked(
     argv: Sequence[str], timeout: float, *, check: bool = True, env: Mapping[str, str] | None = None
 ) -> commands.Result:
     """Run rpm, dnf or zypper. While another holds a lock it is tried again, for a limited time."""
-    deadline = time.monotonic() + packages.LOCK_WAIT
-    while True:
-        result = commands.run(argv, timeout=timeout, check=False, env=env)
-        output = result.err + result.out
-        holder = next(filter(CONTENDED.search, output.splitlines()), None) if result.code else None
-        if holder is None:
-            break
-        if time.monotonic() >= deadline:
-            raise NodeError(
-                f"Another package manager has been at work for more than {packages.LOCK_WAIT} s, so {argv[0]} could "
-                f"not run. Run again once it is done. {holder.strip()}"
-            )
-        time.sleep(2)
+    result = packages.run_when_free(argv, timeout, env, _holder)
+    if result.code and (holder := _holder(result)):
+        raise NodeError(
+            f"Another package manager has been at work for more than {packages.LOCK_WAIT} s, so {argv[0]} could "
+            f"not run. Run again once it is done. {holder.strip()}"
+        )
     if check and result.code:
         raise NodeError(f"{argv[0]} failed: {result.reason}")
     return result
