@@ -9,7 +9,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cache, lru_cache, partial
 
 from ..host import commands, errors, files, state
 from ..host.errors import NodeError
@@ -17,7 +17,8 @@ from ..host.plan import Plan
 from .packages import Offers, Package, has_headers, is_locked, note_added, run_when_free, upstream
 from .recipes import DRIVER_STACK
 
-LOCKS = ("/var/lib/dpkg/lock-frontend", "/var/lib/dpkg/lock")
+DATABASE = "/var/lib/dpkg"
+LOCKS = (f"{DATABASE}/lock-frontend", f"{DATABASE}/lock")
 WORK_FOLDERS = ("/var/lib/apt/lists", "/var/cache/apt/archives", "/tmp", "/usr", "/boot")
 # needrestart would otherwise restart services, containerd among them, after an install.
 ENVIRONMENT = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1", "NEEDRESTART_MODE": "l"}
@@ -35,6 +36,7 @@ REMOVE = ("apt-get", "-q", "-y", "--allow-change-held-packages", "-oAPT::Get::Au
 OPEN_INSTALL = "installing"
 
 
+@cache
 def architecture() -> str:
     return commands.run(["dpkg", "--print-architecture"]).out.strip()
 
@@ -55,8 +57,20 @@ def _unfinished() -> set[str]:
 
 
 def _rows() -> list[list[str]]:
-    listing = commands.run(["dpkg-query", "-W", "-f", "${db:Status-Abbrev}\t${binary:Package}\t${Version}\n"]).out
-    return [line.split("\t") for line in listing.splitlines()]
+    return [line.split("\t") for line in _listing(_edition()).splitlines()]
+
+
+def _edition() -> object:
+    """Differs after each change of dpkg's database. While its journal has entries, it equals no other."""
+    if files.listdir(f"{DATABASE}/updates") or not os.path.exists(f"{DATABASE}/status"):
+        return object()
+    status = os.stat(f"{DATABASE}/status")
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@lru_cache(maxsize=1)
+def _listing(_of_edition: object) -> str:
+    return commands.run(["dpkg-query", "-W", "-f", "${db:Status-Abbrev}\t${binary:Package}\t${Version}\n"]).out
 
 
 def _packages(*, removed: bool) -> dict[str, Package]:
@@ -295,7 +309,7 @@ def is_busy() -> bool:
 
 
 def finish_interrupted() -> None:
-    if _unfinished() or os.listdir("/var/lib/dpkg/updates"):
+    if _unfinished() or os.listdir(f"{DATABASE}/updates"):
         locked(["dpkg", *KEEP_CONFIGS, "--configure", "-a"], 3600, check=False)
     _close_install()
 
@@ -305,6 +319,7 @@ def _contended(result: commands.Result) -> bool:
 
 
 def locked(argv: list[str], timeout: float, *, check: bool = True) -> commands.Result:
+    _listing.cache_clear()
     result = run_when_free(argv, timeout, ENVIRONMENT, _contended)
     if result.code and (check or _contended(result)):
         _note_full_disks()

@@ -13,7 +13,7 @@ from ..gpu import daemons, switches
 from ..host import state, versions
 from ..host.errors import NodeError
 from ..host.plan import Plan
-from . import dkms, managers, offers, platforms, recipes
+from . import apt, dkms, managers, offers, platforms, recipes
 from .packages import Offers, Package, is_driver_version, name_of, upstream
 from .pinning import Stack
 from .recipes import FABRIC_MANAGER_PACKAGES, Recipe
@@ -163,7 +163,7 @@ def plan_pin(version: str, pin: bool, *, hold_kernel: bool = False) -> Plan:
 
     With modules that were adopted, it takes `hold_kernel`.
     """
-    result, packages = Plan(), managers.native().installed()
+    result, packages = Plan(), apt.installed()
     modules = [each for each in unversioned_parts(packages) if each.name.startswith("linux-")]
     record = state.load(STACK.name)
     if modules and not (record.get("precompiled") or record.get("source") == recipes.DISTRIBUTION):

@@ -43,7 +43,8 @@ def plan(request: Request) -> Plan:
     settings.update(requests.driver_root(request.driver_root))
     wrapper.refuse_anothers()
     result = _plan_programs(request, wanted, found) if layout.IS_COS else _plan_packages(request, wanted, found)
-    return result.then("pin the toolkit and write the nvidia-cdi wrapper", partial(_plan_installed, request, settings))
+    rest = partial(_plan_installed, request, settings, None if result.steps else found)
+    return result.then("pin the toolkit and write the nvidia-cdi wrapper", rest)
 
 
 def _plan_programs(request: Request, wanted: str | None, found: str | None) -> Plan:
@@ -115,8 +116,8 @@ def _install(source: Repository | None, version: str) -> None:
         managers.native().install([f"{name}={exact}" for name in TOOLKIT_PACKAGES], replace=True)
 
 
-def _plan_installed(request: Request, settings: requests.Settings) -> Plan:
-    wrapping = wrapper.plan(settings, request.spec_dirs)
+def _plan_installed(request: Request, settings: requests.Settings, version: str | None) -> Plan:
+    wrapping = wrapper.plan(settings, request.spec_dirs, version)
     result = Plan() if layout.IS_COS else STACK.plan(wrapping.result["version"], request.pin)
     result.extend(wrapping)
     return result

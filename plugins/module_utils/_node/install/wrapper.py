@@ -26,8 +26,9 @@ def refuse_anothers() -> None:
         raise NodeError(f"{toolkit.CDI_WRAPPER} exists and is someone else's. Move it away and run again.")
 
 
-def plan(settings: requests.Settings, spec_dirs: list[str]) -> Plan:
-    version, program = toolkit.version(), runtime()
+def plan(settings: requests.Settings, spec_dirs: list[str], version: str | None = None) -> Plan:
+    """`version` is the toolkit's, if it is known."""
+    version, program = version or toolkit.version(), runtime()
     if version is None or program is None:
         raise NodeError("The toolkit is installed, but nvidia-ctk or nvidia-container-runtime does not run.")
     result, node_config = requests.plan(settings)
