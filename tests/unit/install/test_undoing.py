@@ -5,6 +5,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import earlier, state
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.install import (
+    dkms,
     initramfs,
     leftovers,
     nouveau,
@@ -70,7 +71,7 @@ def test_a_failed_rebuild_of_the_initramfs_is_repeated(tmp_path, monkeypatch):
 
 
 def test_build_tools_stay_for_another_dkms_module(config, tmp_path, monkeypatch):
-    monkeypatch.setattr(leftovers, "DKMS_TREE", str(tmp_path / "dkms"))
+    monkeypatch.setattr(dkms, "TREES", str(tmp_path / "dkms"))
     (tmp_path / "dkms/lustre").mkdir(parents=True)
     state.save(packages.ADDED, {"packages": ["dpkg"], "named": ["dpkg"]})
     plan = leftovers.plan_of_driver()

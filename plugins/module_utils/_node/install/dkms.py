@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 
 from ..gpu import kernel
-from ..host import commands
+from ..host import commands, files
 from ..host.errors import NodeError
 
 SOURCES = "/usr/src"
@@ -26,6 +26,12 @@ def _sources(version: str | None) -> list[str]:
     """DKMS's names for this driver's source trees."""
     folders = map(os.path.dirname, sorted(glob.glob(f"{SOURCES}/nvidia*-{version}/dkms.conf")))
     return [f"{os.path.basename(folder).removesuffix(f'-{version}')}/{version}" for folder in folders]
+
+
+def other_modules() -> list[str]:
+    """No package depends on DKMS for a module that was added from source."""
+    names = (name for name in files.listdir(TREES) if os.path.isdir(f"{TREES}/{name}"))
+    return [name for name in names if not name.startswith("nvidia")]
 
 
 def build(version: str, release: str) -> None:

@@ -112,7 +112,7 @@ def _plan_own(
             _refuse_change(wanted.wish, loaded.version, loaded.flavour)
         result.extend(Plan() if loaded or kernel.on_disk() else secure_boot.plan(request.options.signing))
         result.extend(software.plan(replace(request.file, runfile_options=partial(runfile.options, gpus, wanted.wish))))
-    elif loaded and loaded.version == libraries and _all_configured(libraries):
+    elif loaded and loaded.version == libraries and present.is_configured(libraries):
         _refuse_change(request.wanted.wish, loaded.version, loaded.flavour)
         if any(gpu.driver != "nvidia" for gpu in gpus):
             selection.choose(gpus, Wish(loaded.flavour, selection.branch_of(loaded.version)))
@@ -165,10 +165,6 @@ def _version() -> str:
     return version
 
 
-def _all_configured(version: str | None) -> bool:
-    return all(package.configured for package in STACK.members(managers.native().installed(), version))
-
-
 def _refuse_change(wish: Wish, version: str, flavour: str | None) -> None:
     unmet = wish.unmet_by(version, flavour)
     if unmet:
@@ -216,7 +212,7 @@ def _plan_files(
     choice = request.wanted.choose(gpus, wish)
 
     lacks_module = on_disk is None or on_disk.version != libraries
-    unfinished = not _all_configured(version) or (ours and not set(record.get("packages", [])) <= set(packages))
+    unfinished = not present.is_configured(version) or (ours and not set(record.get("packages", [])) <= set(packages))
     # Each kernel has a package of its own with precompiled modules.
     if libraries is None or unfinished or (lacks_module and ours and record.get("precompiled")):
         _require_a_source(request.wanted)

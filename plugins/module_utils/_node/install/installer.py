@@ -14,7 +14,7 @@ from ..host.errors import NodeError
 from . import dkms, managers, rpm
 from .packages import has_headers
 from .payload import Payload
-from .present import LICENSED, Kind
+from .present import DATA_CENTER, LICENSED, Kind
 
 # A runfile runs programs from where it unpacks, and hardened nodes mount /tmp, or even /var, noexec.
 WORK_PARENTS = ("/var/lib", "/opt", "/usr/local")
@@ -44,6 +44,13 @@ def _has_manager() -> bool:
 def _needs_dkms() -> bool:
     """On RPM systems it is in a repository apart. A runfile does without it, until the next kernel."""
     return not rpm.is_native() and _has_manager()
+
+
+def look_ahead_of_file(name: str, payload: Payload) -> None:
+    if payload.form == "run":
+        look_ahead_of_runfile(payload.kind)
+    elif payload.kind == DATA_CENTER:
+        raise NodeError(f"{name} is a package, not a runfile. Serve it from a repository, with the others.")
 
 
 def look_ahead_of_runfile(kind: Kind) -> None:

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Sequence
 from functools import partial
 
 from ..gpu import roots
-from ..host import files, state
+from ..host import state
 from ..host.plan import Plan
-from . import apt, managers, recipes
+from . import apt, dkms, managers, recipes
 from .driver_packages import STACK
 from .packages import ADDED
 
 # The node may be running a kernel that came with its headers.
 KERNELS = ("linux-image-", "linux-modules-")
-DKMS_TREE = "/var/lib/dkms"
 
 
 def plan_of_driver() -> Plan:
     """With the driver go its build tools, which we asked for by name, so that they would stay."""
     record, present = state.load(ADDED), managers.native().installed()
-    result, others = Plan(), _other_modules()
+    result, others = Plan(), dkms.other_modules()
     if record and others:
         return Plan(warnings=[f"DKMS and the build tools stay, since they also build {', '.join(others)}."])
     named = [name for name in record.get("named", []) if name not in recipes.TOOLKIT_PACKAGES]
@@ -46,12 +44,6 @@ def _loosen(names: Sequence[str]) -> None:
     managers.native().loosen(names)
     record = state.load(ADDED)
     state.save(ADDED, {**record, "named": [name for name in record["named"] if name not in names]})
-
-
-def _other_modules() -> list[str]:
-    """No package depends on DKMS for a module that was added from source."""
-    names = (name for name in files.listdir(DKMS_TREE) if os.path.isdir(f"{DKMS_TREE}/{name}"))
-    return [name for name in names if not name.startswith("nvidia")]
 
 
 def plan_unneeded() -> Plan:

@@ -49,6 +49,10 @@ class Driver:
         return f"{self.kind.title} {self.version or 'of an unknown version'}"
 
 
+def kind_of(record: str) -> Kind:
+    return next(kind for kind in KINDS if kind.record == record)
+
+
 def find() -> Driver | None:
     """The driver in /, even if it is only half installed or half removed."""
     version = roots.DriverRoot().library_version or _module_version() or _recorded_version()
@@ -69,6 +73,11 @@ def packages(version: str | None) -> list[str]:
     if rpm.is_native():
         return rpm.members(version)
     return [package.name for package in STACK.members(managers.native().installed(), version)]
+
+
+def is_configured(version: str | None) -> bool:
+    """Whether no package of the driver of this version is half installed."""
+    return all(package.configured for package in STACK.members(managers.native().installed(), version))
 
 
 def other_owner(driver_root: str | None = None) -> tuple[str, str] | None:

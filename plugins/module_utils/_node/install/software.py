@@ -15,9 +15,8 @@ from ..gpu import kernel, roots
 from ..host import files, layout, processes, state, systemd
 from ..host.errors import NodeError
 from ..host.plan import Plan
-from . import delivery, dkms, guards, installer, managers, nouveau, payload, present, recipes, removal, unload
+from . import delivery, dkms, guards, installer, nouveau, payload, present, recipes, removal, unload
 from .delivery import Delivery
-from .driver_packages import STACK
 from .payload import Payload
 from .present import Driver, Kind
 
@@ -106,7 +105,7 @@ def _is_whole(found: Driver) -> bool:
     """Whether its files are all there, and a module for the running kernel exists or can be built."""
     if found.kind.lacks_program or roots.DriverRoot().library_version != found.version:
         return False
-    if not all(package.configured for package in STACK.members(managers.native().installed(), found.version)):
+    if not present.is_configured(found.version):
         return False
     return _has_module(found.version) or dkms.can_build(found.version)
 
@@ -165,10 +164,7 @@ def _plan_install(result: Plan, request: Request, found: Driver | None, unfinish
     if found and found.version and (kernel.loaded() or not unfinished):
         _refuse_change(kind, found.version, file)
     options = request.runfile_options(file.version)
-    if kind == present.DATA_CENTER and file.form != "run":
-        raise NodeError(f"{preview.name} is a package, not a runfile. Serve it from a repository, with the others.")
-    if file.form == "run":
-        installer.look_ahead_of_runfile(kind)
+    installer.look_ahead_of_file(preview.name, file)
     if not file.rhel:
         installer.look_ahead()
     result.result["version"] = file.version

@@ -33,7 +33,7 @@ class FileSet:
         return module is not None and self.flavour in (None, module.flavour)
 
     def install(self) -> None:
-        kind, found = next(kind for kind in present.KINDS if kind.record == self.kind), present.find()
+        kind, found = present.kind_of(self.kind), present.find()
         # A runfile replaces a runfile, and a package itself.
         if found and present.packages(found.version) != ([self.package] if self.package else []):
             removal.plan_uninstall(found).apply()
@@ -57,10 +57,7 @@ def identify(wanted: Delivery, kind: Kind, *, keep: bool = False) -> Payload:
     if preview is None or (keep and not arrived):
         raise NodeError("The driver's file has yet to be copied from the controller.")
     file = payload.identify(preview, kind)
-    if kind == present.DATA_CENTER and file.form != "run":
-        raise NodeError(f"{preview.name} is a package, not a runfile. Serve it from a repository, with the others.")
-    if file.form == "run":
-        installer.look_ahead_of_runfile(kind)
+    installer.look_ahead_of_file(preview.name, file)
     return file
 
 

@@ -15,7 +15,7 @@ from . import file_set, package_set
 from .file_set import FileSet
 from .journal import Journal
 from .package_set import PackageSet
-from .request import Request
+from .request import ROLLBACK, Request
 
 Set = Union[PackageSet, FileSet]
 PACKAGES, FILE, FIXED = "packages", "file", "fixed"
@@ -48,9 +48,7 @@ class Driver:
         flavour = begun.flavour if begun else module.flavour if module else None
         new = load(begun.new) if begun else None
         if isinstance(new, FileSet):
-            return cls(
-                request, next(kind for kind in present.KINDS if kind.record == new.kind), version, flavour, False
-            )
+            return cls(request, present.kind_of(new.kind), version, flavour, False)
         kind = found.kind if found else present.DATA_CENTER
         return cls(request, kind, version, flavour, bool(new or present.packages(version)))
 
@@ -114,7 +112,7 @@ class Driver:
     def uploads(self) -> dict[str, str]:
         """Where the role has to copy each file that is on the controller."""
         wanted = {self.kind.record: self.request.delivery(self.kind)}
-        wanted["rollback"] = self.request.delivery(self.kind, old=True)
+        wanted[ROLLBACK] = self.request.delivery(self.kind, old=True)
         return {name: each.path for name, each in wanted.items() if each and each.src is None and self.way == FILE}
 
     def fetch(self, target: str, begun: Journal) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from . import pending
 from .journal import Journal
 
 # In the order in which they stop. The first would load the driver and start its daemons again.
-UNITS = tuple(dict.fromkeys((units.WATCH, "nvidia-dcgm-exporter.service", *reversed(pause.UNITS[2:]), *unload.UNITS)))
+UNITS = tuple(dict.fromkeys((units.WATCH, *reversed(pause.UNITS[2:]), *unload.UNITS)))
 NO_VGPUS = Layout(functions=False, mixed_sizes=False, vgpus=())
 BOOT_SECONDS = 600
 
