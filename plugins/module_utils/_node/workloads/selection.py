@@ -22,12 +22,17 @@ class Selection:
         return [f"{inventory.why_missing(address)} What is recorded for it was kept." for address in self.missing]
 
 
+def on_the_bus() -> dict[str, pci.Device]:
+    found = {gpu.address: gpu for gpu in pci.gpus()}
+    if not found:
+        raise NodeError("No NVIDIA GPU is on the PCI bus. Check the hardware, or take the node out of the play.")
+    return found
+
+
 def select(entries: list[Entry]) -> Selection:
     """A GPU that has left the bus keeps its index, so that the others do not get their neighbour's layout."""
     nested.refuse("dividing a GPU or passing one through")
-    on_bus = {gpu.address: gpu for gpu in pci.gpus()}
-    if not on_bus:
-        raise NodeError("No NVIDIA GPU is on the PCI bus. Check the hardware, or take the node out of the play.")
+    on_bus = on_the_bus()
     gone = {*inventory.expected(), *record.load(), *vfio.load()} - set(on_bus)
     by_uuid = any(name.upper().startswith("GPU-") for entry in entries for name in entry.gpus or ())
     uuids = {address: told["uuid"] for address, told in procfs.details(list(on_bus) if by_uuid else []).items()}
