@@ -158,3 +158,10 @@ def test_a_file_that_is_slow_to_read_is_refused(monkeypatch):
     monkeypatch.setattr(syntax, "MAX_PARSE_SECONDS", 0.02)
     with pytest.raises(NodeError, match="takes longer to read"):
         syntax.parse("".join(f"a.b.key{number}.c = 1\n" for number in range(10_000)).encode(), "f")
+
+
+def test_the_same_text_is_parsed_once_and_each_caller_gets_its_own_data(monkeypatch):
+    content = b"[once]\nitems = [1]\n"
+    syntax.parse(content, "f")["once"]["items"].append(2)
+    monkeypatch.setattr("tomlkit.parse", None)
+    assert syntax.parse(content, "f") == {"once": {"items": [1]}}

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import re
 import signal
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from ...host.errors import NodeError
@@ -26,7 +28,16 @@ class _TooSlow(BaseException):
 
 
 def parse(content: bytes, name: str) -> Table:
-    """The data in a file. Errors give a place but no text, because configs hold passwords."""
+    """The data in a file, as a copy that the caller may change.
+
+    Errors give a place but no text, because configs hold passwords.
+    """
+    return copy.deepcopy(_parse(content, name))
+
+
+# A config is loaded anew for each edit that is tried on it, and tomlkit is slow.
+@lru_cache(maxsize=128)
+def _parse(content: bytes, name: str) -> Table:
     import tomlkit
     from tomlkit.exceptions import TOMLKitError
 
