@@ -3,9 +3,9 @@
 import pytest
 import tomllib
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import service
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import (
     config,
-    daemon,
     diff,
     handlers,
     passed,
@@ -287,7 +287,7 @@ def test_a_misspelt_default_handler_is_refused(folder):
 
 @pytest.mark.parametrize("words", ["--config /x", "--config=/x", "-c /x", "-config /x -l debug", "-c /y -c=/x"])
 def test_every_spelling_of_the_config_option_is_read(words):
-    assert daemon.option(["containerd", *words.split()], "config", "c") == "/x"
+    assert service.option(["containerd", *words.split()], "config", "c") == "/x"
 
 
 @pytest.mark.parametrize("release", [V1_7, V2_1])

@@ -151,7 +151,7 @@ def test_rootless_and_snap_are_explained(monkeypatch, found, cause):
 )
 def test_live_restore_counts_only_if_the_next_daemon_has_it_too(monkeypatch, now, data, arguments, restarts):
     monkeypatch.setattr(daemon, "info", lambda _address: {"ContainersRunning": 1, "LiveRestoreEnabled": now})
-    monkeypatch.setattr(manage.disruption, "followers", lambda _unit: [])
+    monkeypatch.setattr(manage.service, "followers", lambda _unit: [])
     journal, goal = manage.Journal(unit="docker.service"), settings.configured(data, arguments, "29.0.0")
     with contextlib.nullcontext() if restarts else pytest.raises(NodeError, match="stop 1 running"):
         manage._plan_daemon(manage.Plan(), journal, goal, (data, arguments), Request(), edits.Record())

@@ -10,6 +10,9 @@ from dataclasses import dataclass, field, replace
 from ..host import commands, files, processes, systemd, versions
 from ..host.errors import NodeError
 
+# The relations along which systemd passes on a restart or a stop.
+_FOLLOWERS = ("RequiredBy", "RequisiteOf", "BoundBy", "ConsistsOf", "PropagatesStopTo")
+
 
 @dataclass(frozen=True)
 class Service:
@@ -53,6 +56,11 @@ def options(argv: list[str], *names: str) -> list[str]:
     return found
 
 
+def option(argv: list[str], *names: str) -> str | None:
+    """The last of them, which is the one that counts."""
+    return next(reversed(options(argv, *names)), None)
+
+
 def on_host(*names: str, root: bool = True) -> list[processes.Process]:
     """Processes outside containers: root's, or those of everyone else."""
     found = []
@@ -85,6 +93,17 @@ def unit_of(pid: int, usual: str) -> str | None:
 
 def units_holding(pid: int) -> list[str]:
     return re.findall(r"/([^/\n]+\.service)(?=/|$)", files.peek(f"/proc/{pid}/cgroup"), re.M)
+
+
+def followers(unit: str) -> list[str]:
+    """The active services that restart along with a unit."""
+    seen, level, found = {unit}, [unit], []
+    while level:
+        states = systemd.show(level, "ActiveState", *_FOLLOWERS)
+        found += [name for name, state in states.items() if state["ActiveState"] == "active" and name != unit]
+        level = sorted({name for state in states.values() for key in _FOLLOWERS for name in state[key].split()} - seen)
+        seen.update(level)
+    return [name for name in found if name.endswith(".service")]
 
 
 def environment(unit: str) -> dict[str, str]:

@@ -10,9 +10,7 @@ from dataclasses import dataclass, replace
 from ...host import commands, files, systemd, versions
 from ...host.errors import NodeError
 from .. import service
-from ..service import command_line as command_line
-from ..service import environment as environment
-from ..service import units_holding as units_holding
+from ..service import command_line, environment
 
 UNIT = "containerd.service"
 DEFAULT_CONFIG = "/etc/containerd/config.toml"
@@ -96,11 +94,6 @@ def has_kubelet() -> bool:
     return _present("kubelet")
 
 
-def option(argv: list[str], *names: str) -> str | None:
-    """The value of a Go-style option, which takes one dash or two, and a space or an equals sign."""
-    return next(reversed(service.options(argv, *names)), None)
-
-
 def _present(program: str) -> bool:
     return bool(commands.which(program)) or bool(service.on_host(program))
 
@@ -129,8 +122,8 @@ def _running() -> list[Daemon]:
 
 
 def _from_command(binary: str, argv: list[str], folder: str) -> Daemon:
-    config = os.path.join(folder or "/", option(argv, "config", "c") or DEFAULT_CONFIG)
-    return Daemon(binary, os.path.normpath(config), address=option(argv, "address", "a"))
+    config = os.path.join(folder or "/", service.option(argv, "config", "c") or DEFAULT_CONFIG)
+    return Daemon(binary, os.path.normpath(config), address=service.option(argv, "address", "a"))
 
 
 def _from_unit() -> Daemon | None:

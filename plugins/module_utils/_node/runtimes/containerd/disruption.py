@@ -3,28 +3,15 @@
 from __future__ import annotations
 
 from ...host import commands, processes, systemd
-from . import daemon
+from .. import service
 
-# The relations along which systemd passes on a restart or a stop.
-_FOLLOWERS = ("RequiredBy", "RequisiteOf", "BoundBy", "ConsistsOf", "PropagatesStopTo")
 _LEAVE_CONTAINERS_RUNNING = ("kubelet.service", "cri-docker.service")
 _CONTROL_PLANE = ("etcd", "k3s", "rke2-server", "kube-apiserver", "kube-scheduler", "kube-controller-manager")
 
 
-def followers(unit: str) -> list[str]:
-    """The active services that restart along with a unit."""
-    seen, level, found = {unit}, [unit], []
-    while level:
-        states = systemd.show(level, "ActiveState", *_FOLLOWERS)
-        found += [name for name, state in states.items() if state["ActiveState"] == "active" and name != unit]
-        level = sorted({name for state in states.values() for key in _FOLLOWERS for name in state[key].split()} - seen)
-        seen.update(level)
-    return [name for name in found if name.endswith(".service")]
-
-
 def of_restart(unit: str, following: list[str], *, ends_cri: bool) -> list[str]:
     """The harm, in words. Empty if every container and control plane would keep running."""
-    namespaces = [daemon.option(process.argv, "namespace") for process in processes.containers()]
+    namespaces = [service.option(process.argv, "namespace") for process in processes.containers()]
     running = [name for name in namespaces if name]
     harm = []
     kill_mode = systemd.show([unit], "KillMode")[unit]["KillMode"]

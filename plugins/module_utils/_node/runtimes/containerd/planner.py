@@ -9,14 +9,15 @@ from functools import partial
 from ...host import files, state, versions
 from ...host.errors import NodeError
 from ...host.plan import Plan
+from .. import service
 from ..change import policy
-from ..change.journal import Change, missing_folders
+from ..change.journal import Change, encode, missing_folders
 from . import checks, config, cri, daemon, diff, disruption, goal, proof, record, settings, tables, undo
 from .config import Config
 from .daemon import Daemon
 from .goal import Goal
 from .journal import Journal
-from .record import Record, encode
+from .record import Record
 from .request import Request
 
 CRI_SECONDS = 30
@@ -109,7 +110,7 @@ def _plan_restart(plan: Plan, journal: Journal, node: Daemon, found: Config, wan
         _require_base_specs(on_disk)
     serves_cri = settings.cri_enabled(wanted.dump)
     journal.restart = True
-    journal.followers = disruption.followers(journal.unit)
+    journal.followers = service.followers(journal.unit)
     if serves_cri and (live or request.state == "present"):
         journal.expected = {"handlers": wanted.handlers, "keys": wanted.keys, "values": values}
     harm = disruption.of_restart(journal.unit, journal.followers, ends_cri=not serves_cri)

@@ -8,8 +8,6 @@ from dataclasses import asdict, dataclass, field
 
 from ...host import state
 from ...host.errors import NodeError
-from ..change.journal import decode as decode
-from ..change.journal import encode as encode
 from .daemon import DEFAULT_CONFIG
 
 DROP_IN_HEADER = b"# Written by gpunode.provision, which keeps these handlers in step with the default one.\n"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..change.journal import decode, encode
 from . import document, legacy, record, syntax, tables
 from .config import BINARY, CRI_V1, CRI_V2, CRI_V3, RUNTIMES, Config
 from .record import DROP_IN_HEADER, Claims, Record
@@ -12,10 +13,10 @@ _SETS = ("imports", *legacy.PLUGIN_LISTS)
 
 def remembering(kept: Record, found: Config, edits: dict[str, bytes | None], claims: Claims) -> Record:
     """The record after these edits. What others changed in the meantime becomes a part of the originals."""
-    originals = {path: record.encode(_original(path, found.content(path), kept)) for path in edits}
+    originals = {path: encode(_original(path, found.content(path), kept)) for path in edits}
     if found.drop_in in originals and found.drop_in not in kept.written:
         originals[found.drop_in] = None
-    written = {path: record.encode(content) for path, content in edits.items()}
+    written = {path: encode(content) for path, content in edits.items()}
     return Record(claims, {**kept.originals, **originals}, {**kept.written, **written})
 
 
@@ -36,7 +37,7 @@ def everything(config: Config, kept: Record) -> Config:
 def _original(path: str, current: bytes | None, kept: Record) -> bytes | None:
     if path not in kept.written or current is None:
         return current
-    before, written = record.decode(kept.originals[path]), record.decode(kept.written[path])
+    before, written = decode(kept.originals[path]), decode(kept.written[path])
     if current == written:
         return before
     now, ours, theirs = (syntax.parse(content or b"", path) for content in (current, written, before))

@@ -12,10 +12,9 @@ from ...gpu import toolkit
 from ...host import files, processes, state, systemd, versions
 from ...host.errors import NodeError
 from ...host.plan import Plan, text_diff
-from .. import owner
+from .. import owner, service
 from ..change import flow, policy
 from ..change.journal import Change, decode, encode, missing_folders
-from ..containerd import disruption
 from ..containerd.record import DROP_IN_HEADER
 from ..containerd.request import Request
 from . import config, daemon, drop_in, exposure, low_level
@@ -158,7 +157,7 @@ def _plan_restart(
     journal.keys += ["spec_dirs"] if request.spec_dirs or "cdi_spec_dirs" in ours.origins else []
     journal.expected = goal.pick(journal.names, journal.keys)
     if edited or live.pick(journal.names, journal.keys) != journal.expected:
-        journal.followers = disruption.followers(journal.unit) if journal.unit else []
+        journal.followers = service.followers(journal.unit) if journal.unit else []
         harm = []
         if journal.unit and not request.allow_disruption:
             harm = _harm(journal.unit, journal.followers) + _wipe(goal, version)

@@ -12,9 +12,9 @@ from ...cdi.schema import SPEC_DIRS
 from ...host import files, state, versions
 from ...host.errors import NodeError
 from ...host.plan import Plan, text_diff
+from .. import service
 from ..change import flow, policy
 from ..change.journal import Change, encode, missing_folders
-from ..containerd import disruption
 from ..containerd.request import Request
 from . import daemon, edits, settings
 from .daemon import Docker
@@ -155,7 +155,7 @@ def _plan_daemon(
         # The runtime that is still the default could not be dropped.
         reloadable = set()
     if lagging - reloadable:
-        journal.followers = disruption.followers(journal.unit) if journal.unit else []
+        journal.followers = service.followers(journal.unit) if journal.unit else []
         need = "before --device nvidia.com/gpu=N works" if present else "to drop its old settings"
         restores = settings.live_restore(data, arguments)
         harm = [] if request.allow_disruption else _harm(info, journal.followers, restores, asked_for=request.required)

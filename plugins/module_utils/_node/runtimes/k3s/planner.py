@@ -16,6 +16,7 @@ from ..containerd.daemon import Daemon
 from ..containerd.goal import require_binaries
 from ..containerd.request import Request
 from ..containerd.tables import Table
+from ..service import followers
 from . import forecast, goal, record, template
 from .goal import Goal
 from .journal import JOURNALS, K3sJournal, essentials
@@ -126,7 +127,7 @@ def _plan_restart(
         return
     if not policy.note_restart(plan, journal, service.label, allowed=request.restart):
         return
-    journal.restart, journal.followers = True, disruption.followers(journal.unit)
+    journal.restart, journal.followers = True, followers(journal.unit)
     harm = ["interrupt this node's control plane"] if service.is_server else []
     harm += disruption.of_restart(journal.unit, journal.followers, ends_cri=False)
     if harm and not request.allow_disruption:

@@ -15,6 +15,7 @@ from ...host import commands, files, systemd
 from ...host.errors import NodeError
 from ..containerd import daemon
 from ..containerd.daemon import Daemon
+from ..service import command_line, environment, option, units_holding
 
 LABELS = {"k3s": "K3s", "rke2": "RKE2"}
 ADDRESS = "/run/k3s/containerd/containerd.sock"
@@ -69,7 +70,7 @@ class Service:
 def find() -> Service | None:
     """The one that runs, else the one that would start at boot."""
     running = next((found for found in daemon.embedded() if found.embedder in LABELS.values()), None)
-    found = _from_units(daemon.units_holding(running.pid) if running and running.pid else [])
+    found = _from_units(units_holding(running.pid) if running and running.pid else [])
     if running and not (found and found.label == running.embedder):
         program = str(running.embedder).lower()
         settings, problem = _settings_or_problem(program, [], {})
@@ -93,8 +94,8 @@ def _from_units(holding: list[str]) -> Service | None:
         state = states[name]
         if state["ActiveState"] in ("inactive", "failed") and state["UnitFileState"] != "enabled":
             continue
-        variables = daemon.environment(name)
-        argv = daemon.command_line(state["ExecStart"], variables)
+        variables = environment(name)
+        argv = command_line(state["ExecStart"], variables)
         if command := _COMMAND.search(" ".join(argv)):
             program, is_server = command[1], command[2] == "server"
             settings, problem = _settings_or_problem(program, argv, variables)
@@ -105,14 +106,14 @@ def _from_units(holding: list[str]) -> Service | None:
 
 
 def _data_dir(program: str, argv: list[str], settings: dict[str, Any], variables: dict[str, str]) -> str:
-    named = daemon.option(argv, "data-dir", "d") or settings.get("data-dir")
+    named = option(argv, "data-dir", "d") or settings.get("data-dir")
     named = named or variables.get(f"{program.upper()}_DATA_DIR") or f"/var/lib/rancher/{program}"
     return os.path.normpath(os.path.join("/", str(named)))
 
 
 def _external(argv: list[str], settings: dict[str, Any]) -> str | None:
     for name in ("container-runtime-endpoint", "docker", "disable-agent"):
-        flag = daemon.option(argv, name)
+        flag = option(argv, name)
         if (flag != "false") if flag is not None else settings.get(name) not in (None, "", False, "false"):
             return name
     return None
@@ -135,7 +136,7 @@ def _settings(program: str, argv: list[str], variables: dict[str, str]) -> dict[
     import yaml
 
     own = argv[next((at for at, word in enumerate(argv) if os.path.basename(word) == program), 0) :]
-    root = daemon.option(own, "config", "c") or variables.get(f"{program.upper()}_CONFIG_FILE")
+    root = option(own, "config", "c") or variables.get(f"{program.upper()}_CONFIG_FILE")
     root = root or f"/etc/rancher/{program}/config.yaml"
     drop_ins = [path for path in glob.glob(f"{glob.escape(root)}.d/*") if path.lower().endswith((".yaml", ".yml"))]
     settings: dict[str, Any] = {}
