@@ -6,6 +6,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.host.error
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import service
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import (
     config,
+    daemon,
     diff,
     handlers,
     passed,
@@ -330,3 +331,29 @@ def test_pod_annotations_that_reach_cdi_are_not_copied_and_are_named(folder):
     inherited, own = passed.warnings(found, ["gpu"], "runc")
     assert "cdi.k8s.io/*, */*, *.cdi.k8s.io/gpu?. They were not copied" in inherited
     assert "any pod that uses it can ask for any GPU" in own
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("/usr/bin/containerd $ARGS", "/opt/my.toml"),
+        ("/usr/bin/containerd --config=own.toml", "/srv/own.toml"),
+        ("/usr/bin/taskset -c 0-3 /usr/bin/containerd", daemon.DEFAULT_CONFIG),
+        ("/bin/sh -c exec /usr/bin/containerd", daemon.DEFAULT_CONFIG),
+        ("/bin/sh -c exec /usr/bin/containerd -c /x.toml", "/x.toml"),
+    ],
+)
+def test_a_stopped_containerd_has_the_config_of_its_own_options_not_of_its_wrappers(monkeypatch, command, expected):
+    start = f"{{ path={command.split()[0]} ; argv[]={command} ; ignore_errors=no }}"
+    unit = {"ExecStart": start, "WorkingDirectory": "/srv", "UnitFileState": "disabled"}
+    monkeypatch.setattr(service, "on_host", lambda *_names: [])
+    monkeypatch.setattr(service, "environment", lambda _unit: {"ARGS": "-c /opt/my.toml"})
+    monkeypatch.setattr(service.commands, "which", str)
+    monkeypatch.setattr(service.systemd, "booted", lambda: True)
+    monkeypatch.setattr(service.systemd, "show", lambda *_names: {daemon.UNIT: unit})
+    monkeypatch.setattr(daemon, "distribution", lambda: None)
+    assert daemon.find() == daemon.Daemon("/usr/bin/containerd", expected, daemon.UNIT)
+    monkeypatch.setattr(daemon, "distribution", lambda: "K3s")
+    assert daemon.find() is None
+    unit["UnitFileState"] = "enabled"
+    assert daemon.find().config_path == expected

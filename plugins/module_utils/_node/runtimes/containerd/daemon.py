@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from ...host import commands, files, systemd, versions
 from ...host.errors import NodeError
 from .. import service
-from ..service import command_line, environment
 
 UNIT = "containerd.service"
 DEFAULT_CONFIG = "/etc/containerd/config.toml"
@@ -127,15 +126,7 @@ def _from_command(binary: str, argv: list[str], folder: str) -> Daemon:
 
 
 def _from_unit() -> Daemon | None:
-    if not systemd.booted():
+    found = service.of_unit("containerd", UNIT)
+    if found is None or (distribution() and systemd.show([UNIT], "UnitFileState")[UNIT]["UnitFileState"] != "enabled"):
         return None
-    unit = systemd.show([UNIT], "ExecStart", "UnitFileState", "WorkingDirectory")[UNIT]
-    command = re.search(r"path=(.*?) ; ", unit["ExecStart"])
-    if not command or (unit["UnitFileState"] != "enabled" and distribution()):
-        return None
-    argv = command_line(unit["ExecStart"], environment(UNIT))
-    named = next((word for word in [command[1], *argv] if os.path.basename(word) == "containerd"), "containerd")
-    binary = commands.which(named)
-    if not binary:
-        return None
-    return replace(_from_command(binary, argv, unit["WorkingDirectory"].lstrip("!-")), unit=UNIT)
+    return replace(_from_command(found.executable, found.arguments, found.folder), unit=UNIT)
