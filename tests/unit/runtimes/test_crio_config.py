@@ -101,7 +101,7 @@ def test_the_nvidia_runtimes_list_is_edited_in_place():
 def test_a_restart_into_another_minor_version_counts_as_removing_the_pods(tmp_path, monkeypatch, last, busy, wipes):
     if last:
         (tmp_path / "version").write_text(last)
-    monkeypatch.setattr(manage.processes, "running", lambda: [SimpleNamespace(name="conmon", pid=0)] * busy)
+    monkeypatch.setattr(manage.disruption.processes, "running", lambda: [SimpleNamespace(name="conmon", pid=0)] * busy)
     monkeypatch.setattr(manage.service, "followers", lambda _unit: [])
     goal = daemon.Crio(Service("crio", folder=str(tmp_path))).settings(
         {"f": b'crio.version_file = "version"'}, "1.33.4"

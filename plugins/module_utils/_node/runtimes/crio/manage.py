@@ -9,15 +9,15 @@ from functools import partial
 from typing import Any
 
 from ...gpu import toolkit
-from ...host import files, processes, state, systemd, versions
+from ...host import files, state
 from ...host.errors import NodeError
 from ...host.plan import Plan, text_diff
 from .. import owner, service
 from ..change import flow, policy
 from ..change.journal import Change, decode, encode, missing_folders
-from ..containerd.record import DROP_IN_HEADER
+from ..containerd.record import DROP_IN_HEADER, is_operators
 from ..containerd.request import Request
-from . import config, daemon, drop_in, exposure, low_level
+from . import config, daemon, disruption, drop_in, exposure, low_level
 from .config import Settings
 from .journal import Journal
 
@@ -109,7 +109,7 @@ def _present(theirs: Settings, ours: Settings, request: Request, record: Record,
     for name in drop_in.conflicts(theirs, request.handlers):
         if name not in record.taken and not request.take_over:
             binary = theirs.binaries[name]
-            whose = "the GPU Operator's" if "/nvidia/toolkit/" in binary else "somebody else's"
+            whose = "the GPU Operator's" if is_operators(binary) else "somebody else's"
             raise NodeError(
                 f"CRI-O's handler {name} in {theirs.origins.get(name, 'its defaults')} is {whose}: it runs {binary}. "
                 "Set take_over=true (nvidia_runtime_take_over) to override it."
@@ -160,30 +160,10 @@ def _plan_restart(
         journal.followers = service.followers(journal.unit) if journal.unit else []
         harm = []
         if journal.unit and not request.allow_disruption:
-            harm = _harm(journal.unit, journal.followers) + _wipe(goal, version)
+            harm = disruption.of_restart(journal.unit, journal.followers, goal, version)
         policy.decide_restart(
             plan, journal, "to read its handlers", harm, allowed=request.restart, required=request.required
         )
-
-
-def _harm(unit: str, followers: list[str]) -> list[str]:
-    """Containers outlive CRI-O, unless their monitors are in its unit."""
-    harm = [f"restart {name}, which depends on it" for name in followers if name != "kubelet.service"]
-    inside = [each for each in processes.containers() if f"/{unit}" in files.peek(f"/proc/{each.pid}/cgroup")]
-    if inside and systemd.show([unit], "KillMode")[unit]["KillMode"] not in ("process", "none"):
-        harm.append(f"stop {len(inside)} container(s) whose conmon runs in {unit}")
-    return harm
-
-
-def _wipe(goal: Settings, version: str) -> list[str]:
-    """CRI-O removes all pods as it starts, unless its version files name its own minor version."""
-    for path in filter(None, goal.version_files.values()):
-        last = versions.find(files.peek(path))
-        if versions.key(last or "")[:2] == versions.key(version)[:2]:
-            continue
-        if processes.containers() or any(each.name == "conmonrs" for each in processes.running()):
-            return [f"remove every pod, because CRI-O {version} is installed and {path} names {last or 'no version'}"]
-    return []
 
 
 def _low_level_changes(theirs: Settings, record: Record, present: bool) -> list[Change]:
