@@ -68,9 +68,8 @@ def newest_cdi_version(runtimes: list[Runtime]) -> str:
     limits = []
     for runtime in runtimes:
         table = CDI_VERSIONS.get(runtime.name, {})
-        limits += [cdi for first, cdi in table.items() if versions.key(first) <= versions.key(runtime.version or "")][
-            -1:
-        ]
+        reached = [cdi for first, cdi in table.items() if versions.key(first) <= versions.key(runtime.version or "")]
+        limits += reached[-1:]
     return min(limits, key=versions.key, default=USUAL_CDI_VERSION)
 
 

@@ -153,8 +153,7 @@ class Journal:
 
     def _prune(self) -> None:
         for folder in sorted(self.folders, reverse=True):
-            with contextlib.suppress(OSError):
-                os.rmdir(folder)
+            files.remove_if_empty(folder)
 
     def _boot_unit(self) -> str:
         return (

@@ -31,7 +31,7 @@ def present(found: Config, executable: str, request: Request, kept: Record, *, c
     prepared = prepare.prepare(found, request)
     edit = handlers.add(prepared.config, request, kept.claims)
     edits = edit.config.changes_from(found)
-    keys = [key for key in proof.SETTING_PATHS if getattr(request, key) is not None]
+    keys = proof.asked_keys(request)
     if prepared.on_purpose:
         before = dump.of_plan(executable, prepared.config)
     else:

@@ -19,6 +19,10 @@ SETTING_PATHS: dict[str, Path] = {
 }
 
 
+def asked_keys(request: Request) -> list[str]:
+    return [key for key in SETTING_PATHS if getattr(request, key) is not None]
+
+
 def nothing_else_moved(before: Table, after: Table, handlers: Iterable[str], keys: Iterable[str]) -> None:
     paths = [(*RUNTIMES, name) for name in handlers] + [SETTING_PATHS[key] for key in keys]
     allowed = [settings.cri_path(after) + path for path in paths]

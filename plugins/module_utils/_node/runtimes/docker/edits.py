@@ -6,7 +6,6 @@ import hashlib
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ...cdi.schema import SPEC_DIRS
 from ...host import state, versions
 from ...host.errors import NodeError
 from ..change import policy
@@ -90,8 +89,7 @@ def wanted(
             )
         elif switch is False or (switch is None and versions.key(version) < settings.CDI_BY_DEFAULT):
             edits["features", "cdi"] = True
-        folders = options(arguments, settings.FLAGS["cdi-spec-dirs"]) or data.get("cdi-spec-dirs")
-        if request.spec_dirs and request.spec_dirs != (list(SPEC_DIRS) if folders is None else folders):
+        if request.spec_dirs and request.spec_dirs != settings.stated_spec_dirs(data, arguments):
             edits[("cdi-spec-dirs",)] = request.spec_dirs
     for key in {path[0] for path in edits}:
         if options(arguments, settings.FLAGS[key]):

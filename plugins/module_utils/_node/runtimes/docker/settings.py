@@ -49,11 +49,16 @@ def configured(data: dict[str, Any], arguments: list[str], version: str) -> Sett
     runtimes = {name: program_of(entry) for name, entry in (data.get("runtimes") or {}).items()}
     runtimes.update(flag.partition("=")[::2] for flag in options(arguments, FLAGS["runtimes"]))
     default = [data.get("default-runtime"), *options(arguments, FLAGS["default-runtime"])][-1]
-    folders = options(arguments, FLAGS["cdi-spec-dirs"]) or data.get("cdi-spec-dirs")
     switch = cdi_switch(data, arguments)
     enabled = versions.key(version) >= (CDI_BY_DEFAULT if switch is None else FIRST_WITH_CDI) and switch is not False
-    spec_dirs = list(filter(None, SPEC_DIRS if folders is None else folders))
+    spec_dirs = list(filter(None, stated_spec_dirs(data, arguments)))
     return Settings(runtimes, default or STOCK, spec_dirs if enabled else [])
+
+
+def stated_spec_dirs(data: dict[str, Any], arguments: list[str]) -> list[str]:
+    """Whether or not CDI is on."""
+    folders = options(arguments, FLAGS["cdi-spec-dirs"]) or data.get("cdi-spec-dirs")
+    return list(SPEC_DIRS if folders is None else folders)
 
 
 def cdi_switch(data: dict[str, Any], arguments: list[str]) -> bool | None:

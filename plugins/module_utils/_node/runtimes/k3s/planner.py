@@ -102,13 +102,9 @@ def _changed(edits: Edits) -> Edits:
 
 def _proved(node: Daemon, wanted: Goal, before: Table) -> Table:
     after = before if wanted.method == "detection" else dump.of_plan(node.executable, wanted.config)
-    proof.nothing_else_moved(before, after, wanted.request.handlers, _keys(wanted.request))
+    proof.nothing_else_moved(before, after, wanted.request.handlers, proof.asked_keys(wanted.request))
     proof.request_holds(after, wanted.request)
     return after
-
-
-def _keys(request: Request) -> list[str]:
-    return [key for key in proof.SETTING_PATHS if getattr(request, key) is not None]
 
 
 def _plan_restart(
@@ -119,7 +115,7 @@ def _plan_restart(
             f"{service.label} is {service.state} and its containerd is {'running' if node.pid else 'not running'}, so "
             f"a change could not be checked. Let it finish starting, or stop it: see `journalctl -u {service.unit}`."
         )
-    journal.handlers, journal.keys = list(request.handlers), _keys(request)
+    journal.handlers, journal.keys = list(request.handlers), proof.asked_keys(request)
     journal.values = essentials(settings.from_dump(after), journal.handlers, journal.keys)
     live = settings.from_daemon(cri.running_config(journal.address, CRI_SECONDS))
     stale = not tables.same(essentials(live, journal.handlers, journal.keys), journal.values)
