@@ -156,6 +156,9 @@ class Node:
                 continue  # The checks that need it say so.
         return nvml.snapshot(self.root(), self.timeout) if self.needs_driver() else nvml.Snapshot()
 
+    def answers(self, gpu: pci.Device) -> bool:
+        return any(each.pci_address == gpu.address for each in self.snapshot().gpus)
+
     def answering(self) -> list[nvml.Gpu]:
         """For a check that means nothing without NVML."""
         snapshot = self.snapshot()

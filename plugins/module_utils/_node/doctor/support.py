@@ -22,6 +22,7 @@ from ..gpu import kernel, kernel_log, toolkit
 from ..host import commands, files, secrets, state
 from ..host.errors import NodeError
 from ..runtimes import kubelet
+from ..runtimes.containerd import daemon as containerd_daemon
 from ..runtimes.docker import daemon as docker_daemon
 from . import engines, examine, redaction, text
 
@@ -29,7 +30,7 @@ CONFIGS = (
     toolkit.CONFIG,
     toolkit.WRAPPER_CONFIG,
     docker_daemon.DEFAULT_CONFIG,
-    "/etc/containerd/config.toml",
+    containerd_daemon.DEFAULT_CONFIG,
     "/etc/containerd/*.d/*.toml",
     "/etc/crio/crio.conf",
     "/etc/crio/crio.conf.d/*",

@@ -79,19 +79,15 @@ def comparison(node: Node) -> list[str]:
     """One line for each GPU that the driver has: what /proc, /dev, the cgroup, NVML and the specs say of it."""
     snapshot, specs, lines = node.snapshot(), node.specs(), []
     indexes = {gpu.pci_address: gpu.index for gpu in (*snapshot.gpus, *snapshot.withheld)}
+    given = gpu_nodes_by_device(node)
     for address, obstacle in sorted(node.obstacles().items()):
         path = f"/dev/nvidia{node.details()[address]['minor']}"
-        names = [name.partition("=")[2] for name, paths in gpu_nodes_by_device(node).items() if paths == [path]]
+        names = [name.partition("=")[2] for name, paths in given.items() if paths == [path]]
+        unoffered = "no spec offers it" if specs.devices else "no spec"
         lines.append(
             f"{address}: /proc names {path}, which {obstacle or 'opens'}; "
             f"NVML {f'has it at index {indexes[address]}' if address in indexes else 'does not list it'}; "
-            + (
-                f"the specs give it to {listing(names, 2)}"
-                if names
-                else "no spec offers it"
-                if specs.devices
-                else "no spec"
-            )
+            + (f"the specs give it to {listing(names, 2)}" if names else unoffered)
         )
     return lines
 

@@ -23,7 +23,7 @@ def check(node: Node) -> Iterator[Finding]:
 
 def unsupported(node: Node, gpu: pci.Device) -> Finding | None:
     module = node.loaded() or node.on_disk()
-    if any(each.pci_address == gpu.address for each in node.snapshot().gpus) or vgpu_guest.is_refused(node, gpu):
+    if node.answers(gpu) or vgpu_guest.is_refused(node, gpu):
         return None
     if node.nested() and node.obstacles().get(gpu.address):
         return None

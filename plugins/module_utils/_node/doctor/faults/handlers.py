@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from ...cdi.default_kind import RUNTIME
 from ...cdi.health import listing
 from ...gpu import toolkit
 from ...host import commands, versions
@@ -18,7 +19,6 @@ from ..engines import Containerd, Engine
 from ..finding import ERROR, NOTE, WARNING, Finding, Repair, site
 from ..node import Node
 
-RUNTIME = "nvidia-container-runtime"
 OUR_BINARIES = {"nvidia": f"/usr/bin/{RUNTIME}", "nvidia-cdi": toolkit.CDI_WRAPPER}
 # Faults of a config that take handlers away.
 CAUSES = (

@@ -18,7 +18,7 @@ def check(node: Node) -> Iterator[Finding]:
     loaded, root = node.loaded(), node.root()
     if not node.needs_driver() or loaded is None:
         return
-    found = {name: _resolved(root, name) for name in ((roots.NVML,) if node.is_vgpu_host() else (roots.NVML, CUDA))}
+    found = _resolved(root, (roots.NVML,) if node.is_vgpu_host() else (roots.NVML, CUDA))
     missing = [name for name, path in found.items() if path is None]
     if missing:
         yield Finding(
@@ -70,14 +70,15 @@ def _reboot(node: Node, on_disk: str | None) -> Repair | None:
     return site(gpu_allow_reboot=True) if whole else None
 
 
-def _resolved(root: roots.DriverRoot, name: str) -> str | None:
-    """The file that a program gets. The linker's cache can name another copy than the usual folders have."""
-    if root.path == "/" and commands.which("ldconfig"):
-        listing = commands.run(["ldconfig", "-p"], check=False).out
-        cached = re.findall(rf"^\s*{re.escape(name)} \([^)]*64[^)]*\) => (\S+)$", listing, re.MULTILINE)
-        if cached and os.path.exists(cached[0]):
-            return os.path.realpath(str(cached[0]))
-    return root.library(name)
+def _resolved(root: roots.DriverRoot, names: tuple[str, ...]) -> dict[str, str | None]:
+    """The files that a program gets. The linker's cache can name another copy than the usual folders have."""
+    has_cache = root.path == "/" and commands.which("ldconfig")
+    listing = commands.run(["ldconfig", "-p"], check=False).out if has_cache else ""
+    found = {}
+    for name in names:
+        cached = re.search(rf"^\s*{re.escape(name)} \([^)]*64[^)]*\) => (\S+)$", listing, re.MULTILINE)
+        found[name] = os.path.realpath(cached[1]) if cached and os.path.exists(cached[1]) else root.library(name)
+    return found
 
 
 def _version(path: str | None) -> str | None:
@@ -90,7 +91,7 @@ def check_nvml(node: Node) -> Iterator[Finding]:
         return
     snapshot = node.snapshot()
     if snapshot.hung:
-        silent = [gpu.address for gpu in node.gpus() if all(each.pci_address != gpu.address for each in snapshot.gpus)]
+        silent = [gpu.address for gpu in node.gpus() if not node.answers(gpu)]
         yield Finding(
             "driver-hung",
             "libraries",

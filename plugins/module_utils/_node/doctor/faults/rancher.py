@@ -6,6 +6,7 @@ import glob
 import os
 from collections.abc import Iterator
 
+from ...cdi.default_kind import RUNTIME
 from ...cdi.health import listing
 from ...host import commands, files
 from ...runtimes.containerd import daemon, tables
@@ -18,7 +19,6 @@ from ..finding import ERROR, WARNING, Finding, site
 from ..node import Node
 from . import containerd_config
 
-RUNTIME = "nvidia-container-runtime"
 # The file is written just before containerd starts, and a start is known only to a clock tick.
 RENDER_SECONDS = 1
 OTHER_FOLDERS = ("/usr/local/nvidia/toolkit", "/opt/bin", "/opt/nvidia/*", "/snap/bin")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from ...gpu import pci, vgpu_profiles
+from ...gpu import pci, roots, vgpu_profiles
 from ...host import commands, files
 from ...install import gridd, licence, present
 from ..finding import DRIVER, Finding
@@ -18,11 +18,7 @@ INCOMPATIBLE = r"Guest driver is incompatible with host driver|Xid \([^)]*\): 78
 
 
 def is_refused(node: Node, gpu: pci.Device) -> bool:
-    return bool(_lacks_guest_driver(node, gpu) or (_is_down(node, gpu) and node.logged(INCOMPATIBLE)))
-
-
-def _is_down(node: Node, gpu: pci.Device) -> bool:
-    return all(each.pci_address != gpu.address for each in node.snapshot().gpus)
+    return bool(_lacks_guest_driver(node, gpu) or (not node.answers(gpu) and node.logged(INCOMPATIBLE)))
 
 
 def _has_guest_driver(node: Node) -> bool:
@@ -31,7 +27,7 @@ def _has_guest_driver(node: Node) -> bool:
 
 def _lacks_guest_driver(node: Node, gpu: pci.Device) -> list[str]:
     """The evidence."""
-    if not _is_down(node, gpu):
+    if node.answers(gpu):
         return []
     profile = vgpu_profiles.is_vgpu(gpu) and not _has_guest_driver(node)
     told = [f"The subsystem id of {gpu} is a vGPU profile, and there is no {present.GUEST.program}"] * profile
@@ -39,7 +35,7 @@ def _lacks_guest_driver(node: Node, gpu: pci.Device) -> list[str]:
 
 
 def check_driver(node: Node) -> Iterator[Finding]:
-    down = [gpu for gpu in node.gpus() if _is_down(node, gpu)]
+    down = [gpu for gpu in node.gpus() if not node.answers(gpu)]
     evidence = [line for gpu in down for line in _lacks_guest_driver(node, gpu)]
     if down and node.logged(INCOMPATIBLE):
         yield Finding(
@@ -64,7 +60,7 @@ def check_licence(node: Node) -> Iterator[Finding]:
     if not is_guest or node.is_vgpu_host() or not node.answering():
         return
     program = node.root().first(("/usr/bin", "/bin"), "nvidia-smi")
-    library_path = {"LD_LIBRARY_PATH": os.path.dirname(node.root().library("libnvidia-ml.so.1") or "")}
+    library_path = {"LD_LIBRARY_PATH": os.path.dirname(node.root().library(roots.NVML) or "")}
     argv = [node.root().host(program) if program else "nvidia-smi", "-q"]
     lacking = licence.lacking(commands.run(argv, timeout=node.timeout, env=library_path).out)
     if lacking in (None, licence.NONE_TAKES_ONE):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ...cdi.health import listing
 from ...gpu import vgpu_manager
 from ...host import isolate
-from ...partitions import record, vgpu_sysfs
+from ...partitions import owners, record, vgpu_sysfs
 from ...partitions.model import VENDOR_VFIO, Layout
 from ..finding import DRIVER, ERROR, WARNING, Finding, site
 from ..node import Node
@@ -55,7 +55,7 @@ def _none(node: Node, vendor_vfio: list[str]) -> Finding:
         message = "The vGPU manager runs, but there is no vGPU: virtual functions are not vGPUs."
         return Finding("vgpu-none", "partitions", message, ["The mdev bus is empty"], advice, None, WARNING, CAUSES)
     tools = [f"{name} runs" for name in MDEV_PROCESSES if name in node.process_names()]
-    tools += [f"mdevctl defines {path}" for path in sorted(glob.glob("/etc/mdevctl.d/*:*/*"))]
+    tools += [f"mdevctl defines {path}" for path in sorted(glob.glob(f"{owners.MDEVCTL}/*:*/*"))]
     return Finding(
         "vgpu-mdev-assumed",
         "partitions",
