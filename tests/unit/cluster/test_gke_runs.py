@@ -1,0 +1,101 @@
+"""Whole runs of gke_cos_pool, against a stand-in for kubectl."""
+
+import json
+
+import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.gke import manage, pool, rollout
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.kubectl import Kubectl
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host.commands import Result
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.modules import gke_cos_pool
+
+
+class Cluster:
+    """Stands in for kubectl. It runs no pod."""
+
+    context = "gke_shop_europe-west4_prod"
+
+    def __init__(self):
+        self.items = {}
+
+    def add_node(self, name, pool_name="gpus", **more):
+        labels = {**pool.SERVED, pool.POOL: pool_name, pool.ACCELERATOR: "nvidia-tesla-a100", "gpu": "on", **more}
+        status = {"nodeInfo": {"containerRuntimeVersion": "containerd://2.0.4"}}
+        self.items["node", name] = {"kind": "Node", "metadata": {"name": name, "labels": labels}, "status": status}
+
+    def list(self, kinds, _namespace=None, labels="", fields=""):
+        asked = [kind.replace("classes", "classs")[:-1] for kind in kinds.split(",")]
+        found = [item for (kind, _name), item in self.items.items() if kind in asked]
+        return [item for item in found if not labels or labels in item["metadata"]["labels"]]
+
+    def get(self, kind, name, _namespace=None):
+        return self.items.get((kind.lower(), name))
+
+    def send(self, _verb, items, *words):
+        if "--dry-run=server" not in words:
+            self.items.update({(item["kind"].lower(), item["metadata"]["name"]): item for item in items})
+        return Result(0, json.dumps(items[0]), "")
+
+    def run(self, verb, kind, name, *words):
+        assert verb == "delete"
+        if "--dry-run=server" not in words:
+            del self.items[kind.lower(), name]
+
+    def require(self, *_right):
+        pass
+
+    def flags_of(self, pool_name):
+        return self.items["daemonset", f"gpu-node-{pool_name}"]["spec"]["template"]["spec"]["containers"][0]["command"]
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    found = Cluster()
+    found.add_node("a")
+    monkeypatch.setattr(Kubectl, "of", lambda _params: found)
+    monkeypatch.setattr(rollout, "wait", lambda *_arguments: None)
+    return found
+
+
+def run(check=False, **params):
+    defaults = {name: spec.get("default") for name, spec in gke_cos_pool.ARGUMENTS.items()}
+    return manage.run({**defaults, "pool": "gpus", "bundle": b"program", **params}, check)
+
+
+def test_a_run_does_what_its_check_said_and_the_next_does_nothing(cluster):
+    planned = run(check=True)["changes"]
+    assert list(cluster.items) == [("node", "a")]
+    assert run()["changes"] == planned
+    kinds = ["Namespace", "RuntimeClass", "ResourceQuota", "DaemonSet", "ConfigMap", "DaemonSet"]
+    assert [change.split()[1] for change in planned] == kinds
+    assert not run()["changed"]
+
+
+def test_the_old_program_goes_after_the_rollout(cluster):
+    run()
+    changes = [change.split()[:2] for change in run(bundle=b"newer")["changes"]]
+    assert changes == [["create", "ConfigMap"], ["update", "DaemonSet"], ["delete", "ConfigMap"]]
+
+
+def test_unset_strictness_is_kept_and_one_pools_counts_for_the_shared_plugin(cluster):
+    run(plugin="nvidia", strict_allocation=True)
+    assert not run(plugin="nvidia")["changed"]
+    cluster.add_node("b", "more")
+    assert "securityContext" in run(pool="more", plugin="nvidia")["helm_values"]
+    assert ("--strict" in cluster.flags_of("gpus"), "--strict" in cluster.flags_of("more")) == (True, False)
+
+
+def test_a_pool_is_not_set_up_from_two_namespaces(cluster):
+    run()
+    with pytest.raises(NodeError, match=r"from the namespace gpu-node.*\nNothing in the cluster was changed"):
+        run(namespace="other")
+
+
+def test_what_the_pools_share_goes_with_the_last(cluster):
+    cluster.add_node("b", "more")
+    run()
+    run(pool="more")
+    run(state="absent")
+    assert ("runtimeclass", "nvidia-cdi") in cluster.items
+    run(pool="more", state="absent")
+    assert list(cluster.items) == [("node", "a"), ("node", "b")]
