@@ -68,11 +68,10 @@ def of_host(host: Host, cluster: Cluster) -> dict[str, Any]:
     found: list[Finding] = []
     if host.info["kubelet"] or host.node_name:
         try:
-            (name,) = hosts.match([host], cluster.nodes)[0]
+            node = hosts.node_of(host, cluster.nodes)
         except NodeError as error:
             return _unchecked(error)
-        node = next(each for each in cluster.nodes if name_of(each) == name)
-        if objects.labels_of(node).get(labels.WORKLOAD) not in labels.FOR_MACHINES:
+        if not labels.is_for_machines(node):
             found = [*_classes(host, node, cluster), *_plugin(host, node, cluster)]
     return {"findings": [each.plain() for each in found], "checked": [CHECK], "unchecked": []}
 

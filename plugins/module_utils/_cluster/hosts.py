@@ -52,6 +52,11 @@ def match(hosts: Sequence[Host], nodes: Sequence[Object]) -> tuple[dict[str, Hos
     return matched, [f"No kubelet runs on {listing(outside)}, so the cluster's part leaves it out."] if outside else []
 
 
+def node_of(host: Host, nodes: Sequence[Object]) -> Object:
+    (name,) = match([host], nodes)[0]
+    return next(node for node in nodes if name_of(node) == name)
+
+
 def guess(hosts: Sequence[Host]) -> dict[str, Host]:
     """Hosts by node name, where there is no cluster to ask."""
     matched: dict[str, Host] = {}

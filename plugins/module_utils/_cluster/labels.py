@@ -7,6 +7,8 @@ from collections import Counter
 from typing import Any
 
 from .._node.host import versions
+from .kubectl import Object
+from .objects import labels_of
 from .sharing import GPU, Sharing
 
 PRESENT = f"{GPU}.present"
@@ -31,6 +33,11 @@ FAMILIES = (
     ((13,), "rubin"),
     ((14,), "undefined"),
 )
+
+
+def is_for_machines(node: Object) -> bool:
+    """Whatever it offers: kubelet remembers a resource for 5 minutes after its plugin has left."""
+    return labels_of(node).get(WORKLOAD) in FOR_MACHINES
 
 
 def discover(info: dict[str, Any], sharing: Sharing) -> dict[str, str]:

@@ -156,7 +156,7 @@ def _observe(kubectl: Kubectl, given: Sequence[Host]) -> Seen:
     for name, node in nodes.items():
         if name in matched:
             seen.supports[name] = Support.of_node(node, vars(Support.of_host(matched[name].info)))
-        elif objects.labels_of(node).get(labels.WORKLOAD) in labels.FOR_MACHINES:
+        elif labels.is_for_machines(node):
             seen.vm_nodes = seen.vm_nodes or labels.WORKLOAD in marks.record(node)["labels"]
         elif objects.labels_of(node).get(labels.PRESENT) == "true":
             record = marks.record(node)

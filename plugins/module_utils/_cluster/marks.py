@@ -12,7 +12,7 @@ from typing import Any
 from .._node.host.errors import NodeError
 from .._node.host.plan import Plan, text_diff
 from . import objects
-from .kubectl import OWNER, ConflictError, Kubectl, Object, json_file
+from .kubectl import OWNER, ConflictError, Kubectl, Object
 from .objects import dig, name_of
 
 ANNOTATION = f"{OWNER}/node"
@@ -142,7 +142,7 @@ def plan(kubectl: Kubectl, wanted: Sequence[tuple[Object, Marks]], allow_disrupt
             )
         if not change:
             continue
-        before, after = describe(node, {}), describe(node, change)
+        before, after = _describe(node, {}), _describe(node, change)
         evicting = [line for line in after if line.endswith(":NoExecute") and line not in before]
         if evicting and not allow_disruption:
             raise NodeError(
@@ -150,12 +150,16 @@ def plan(kubectl: Kubectl, wanted: Sequence[tuple[Object, Marks]], allow_disrupt
             )
         if not result.steps:
             _send(kubectl, node, marks, "--dry-run=server")
-        diff = text_diff(f"node/{name}", *("".join(f"{line}\n" for line in lines) for lines in (before, after)))
-        result.add(f"label the node {name}", partial(_send, kubectl, node, marks), diff)
+        result.add(f"label the node {name}", partial(_send, kubectl, node, marks), diff(node, change))
     return result
 
 
-def describe(node: Object, change: Object) -> list[str]:
+def diff(node: Object, change: Object) -> dict[str, str]:
+    before, after = ("".join(f"{line}\n" for line in _describe(node, each)) for each in ({}, change))
+    return text_diff(f"node/{name_of(node)}", before, after)
+
+
+def _describe(node: Object, change: Object) -> list[str]:
     labels = {**objects.labels_of(node), **objects.labels_of(change)}
     taints = dig(change, "spec", "taints", default=dig(node, "spec", "taints", default=[]))
     lines = [f"label {key}={value}" for key, value in labels.items() if value is not None]
@@ -166,8 +170,7 @@ def _send(kubectl: Kubectl, node: Object, marks: Marks, *flags: str) -> None:
     name = name_of(node)
     for _attempt in range(ATTEMPTS):
         try:
-            with json_file(patch(node, marks)) as path:
-                kubectl.run("patch", "node", name, "--type=merge", f"--patch-file={path}", *flags)
+            objects.patch_node(kubectl, name, patch(node, marks), *flags)
             return
         except ConflictError:
             node = kubectl.get("node", name) or node

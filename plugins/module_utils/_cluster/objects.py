@@ -9,7 +9,7 @@ from typing import Any
 
 from .._node.host.errors import NodeError
 from .._node.host.plan import Plan
-from .kubectl import OWNER, Kubectl, Object
+from .kubectl import OWNER, Kubectl, Object, json_file
 
 MANAGED_BY = "app.kubernetes.io/managed-by"
 CDI_CLASS = "nvidia-cdi"
@@ -96,3 +96,8 @@ def plan_create(kubectl: Kubectl, items: Sequence[Object]) -> Plan:
     for item in items:
         plan.add(f"create {item['kind']} {name_of(item)}", partial(kubectl.send, "create", [item]))
     return plan
+
+
+def patch_node(kubectl: Kubectl, name: str, patch: Object, *flags: str) -> None:
+    with json_file(patch) as path:
+        kubectl.run("patch", "node", name, "--type=merge", f"--patch-file={path}", *flags)

@@ -108,7 +108,7 @@ def _choose(kubectl: Kubectl, params: dict[str, Any]) -> tuple[dict[str, Host | 
     matched, warnings = hosts.match([Host.of(entry) for entry in params["nodes"]], nodes)
     if params["selector"]:
         selected = kubectl.list("nodes", labels=params["selector"])
-        names = [name_of(node) for node in selected if not _is_for_machines(node)]
+        names = [name_of(node) for node in selected if not labels.is_for_machines(node)]
     else:
         names = sorted({*matched, *(name_of(node) for node in nodes if params["discover"] and _has_gpus(node))})
     if not names:
@@ -121,12 +121,7 @@ def _choose(kubectl: Kubectl, params: dict[str, Any]) -> tuple[dict[str, Host | 
 
 def _has_gpus(node: Object) -> bool:
     marked = any(objects.labels_of(node).get(label) == "true" for label in GPU_NODE_LABELS)
-    return not _is_for_machines(node) and (marked or bool(resources.of_node(node, "capacity")))
-
-
-def _is_for_machines(node: Object) -> bool:
-    """Whatever it offers: kubelet remembers a resource for 5 minutes after its plugin has left."""
-    return objects.labels_of(node).get(labels.WORKLOAD) in labels.FOR_MACHINES
+    return not labels.is_for_machines(node) and (marked or bool(resources.of_node(node, "capacity")))
 
 
 def _settle(kubectl: Kubectl, chosen: Mapping[str, Host | None], timeout: int) -> list[Target]:

@@ -8,13 +8,13 @@ from functools import partial
 from typing import Any
 
 from .._node.host.errors import NodeError
-from .._node.host.plan import Plan, text_diff
+from .._node.host.plan import Plan
 from . import hosts, labels, marks
 from .charts import CHARTS
 from .consumers import kubevirt, offers
 from .hosts import Host, listing
-from .kubectl import Kubectl, Object, json_file
-from .objects import dig, labels_of, name_of
+from .kubectl import Kubectl, Object
+from .objects import dig, labels_of, name_of, patch_node
 
 POLICIES = "clusterpolicies.nvidia.com"
 # The Operator's parts that act on a node with this workload.
@@ -131,12 +131,9 @@ def _plan(kubectl: Kubectl, params: dict[str, Any]) -> Plan:
     for name, workload in wanted.items():
         if change := patch(nodes[name], workload):
             if not plan.steps:
-                _send(kubectl, name, change, "--dry-run=server")
-            before, after = (
-                "".join(f"{line}\n" for line in marks.describe(nodes[name], each)) for each in ({}, change)
-            )
-            diff = text_diff(f"node/{name}", before, after)
-            plan.add(f"label the node {name} for {workload}", partial(_send, kubectl, name, change), diff)
+                patch_node(kubectl, name, change, "--dry-run=server")
+            diff = marks.diff(nodes[name], change)
+            plan.add(f"label the node {name} for {workload}", partial(patch_node, kubectl, name, change), diff)
     plan.result["cluster"] = {
         "node_names": {host.name: name for name, host in matched.items()},
         "kubevirt": virt,
@@ -221,8 +218,3 @@ def _check_plugin(policy: Object | None, expected: bool) -> list[str]:
             "Turn it off, or set nvidia_consumers_device_plugin to operator."
         ]
     return []
-
-
-def _send(kubectl: Kubectl, name: str, change: Object, *flags: str) -> None:
-    with json_file(change) as path:
-        kubectl.run("patch", "node", name, "--type=merge", f"--patch-file={path}", *flags)

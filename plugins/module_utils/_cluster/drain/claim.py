@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass, field, replace
 
 from ..._node.host.errors import NodeError
 from .. import resources
-from ..kubectl import OWNER, ConflictError, Kubectl, Object, json_file
-from ..objects import dig, name_of
+from ..kubectl import OWNER, ConflictError, Kubectl, Object
+from ..objects import dig, name_of, patch_node
 
 ANNOTATION = f"{OWNER}/upgrade"
 FORMAT = 1
@@ -100,8 +100,7 @@ def send(kubectl: Kubectl, node: Object, make_patch: Callable[[Object], Object],
             return False
         patch["metadata"]["resourceVersion"] = node["metadata"]["resourceVersion"]
         try:
-            with json_file(patch) as path:
-                kubectl.run("patch", "node", name, "--type=merge", f"--patch-file={path}", *flags)
+            patch_node(kubectl, name, patch, *flags)
             return True
         except ConflictError:
             node = kubectl.get("node", name) or node

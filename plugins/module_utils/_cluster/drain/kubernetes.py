@@ -38,9 +38,7 @@ class Drain:
         known = self.name or self.host.node_name
         found = self.kubectl.get("node", known) if known else None
         if found is None:
-            nodes = self.kubectl.list("nodes")
-            (name,) = hosts.match([self.host], nodes)[0]
-            found = next(node for node in nodes if name_of(node) == name)
+            found = hosts.node_of(self.host, self.kubectl.list("nodes"))
         self.name = name_of(found)
         return found
 
