@@ -52,7 +52,8 @@ changes:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._cluster import arguments, workloads
+from ..module_utils._cluster import arguments
+from ..module_utils._cluster.consumers import workloads
 
 ARGUMENTS: dict[str, Any] = {
     **arguments.CONNECTION,

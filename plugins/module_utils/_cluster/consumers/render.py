@@ -16,9 +16,9 @@ from urllib.parse import quote
 from ..._node.host import files
 from ..._node.host.errors import NodeError
 from ..._node.host.yaml_text import to_yaml
-from .. import charts, labels, workloads
+from .. import charts, labels
 from ..hosts import Host, listing
-from . import folder, kubevirt, libvirt, offers, slurm
+from . import entries, folder, kubevirt, libvirt, offers, slurm
 from .offers import MDEV, VENDOR_VFIO, WHOLE, Offer
 
 RECORD = "host.json"
@@ -39,7 +39,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     wanted: dict[str, str] = {}
     records, warnings, swept = {}, [], [f"cluster/{file}" for file in kubevirt.FILES]
     for entry in params["nodes"]:
-        host, gpus = Host.of(entry), workloads.described(entry)["devices"]
+        host, gpus = Host.of(entry), entries.described(entry)["devices"]
         name = quote(host.name, safe="").replace("..", "%2E%2E")
         node = host.likely_name if host.node_name or host.info["kubelet"] else None
         node = cluster.get("node_names", {}).get(host.name, node)
@@ -53,7 +53,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
             )
         else:
             swept += [f"hosts/{name}/libvirt/{pattern}" for pattern in libvirt.FILES]
-        record = records[name] = Record(node, workloads.of(entry), offered)
+        record = records[name] = Record(node, entries.workload_of(entry), offered)
         own = {RECORD: json.dumps({"note": folder.MARK, "format": FORMAT, **asdict(record)}, indent=2) + "\n"}
         own.update({f"libvirt/{file}": text for file, text in libvirt.render(gpus).items()})
         if record.workload == labels.CONTAINER:
@@ -89,7 +89,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     plan.warnings += [*warnings, *dict.fromkeys(permitted.warnings), *offers.unused(names, every)]
     if not cluster:
         # Where there is a cluster, the module that looked at it has warned.
-        plan.warnings += workloads.warnings(params["nodes"], external)
+        plan.warnings += entries.warnings(params["nodes"], external)
         if any(offer.kind == MDEV for offer in every):
             plan.warnings.append(f"{kubevirt.DELETES} The patches in {root}/cluster set it.")
     plan.result["resources"] = permitted.resources

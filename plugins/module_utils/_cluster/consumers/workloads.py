@@ -7,40 +7,19 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from .._node.host.errors import NodeError
-from .._node.host.plan import Plan
-from . import hosts, labels, marks
-from .charts import CHARTS
-from .consumers import kubevirt, offers
-from .hosts import Host, listing
-from .kubectl import Kubectl, Object
-from .objects import dig, labels_of, name_of, patch_node
+from ..._node.host.errors import NodeError
+from ..._node.host.plan import Plan
+from .. import hosts, labels, marks
+from ..charts import CHARTS
+from ..hosts import Host, listing
+from ..kubectl import Kubectl, Object
+from ..objects import dig, labels_of, name_of, patch_node
+from . import entries, kubevirt, offers
 
 POLICIES = "clusterpolicies.nvidia.com"
 # The Operator's parts that act on a node with this workload.
 RIVALS = {labels.VGPU: ("vgpuManager", "vgpuDeviceManager"), labels.PASSTHROUGH: ("vfioManager",)}
 MIG_CONFIG = "nvidia.com/mig.config"
-VENDOR_VFIO = f"the vGPUs use vendor VFIO. {kubevirt.NO_VALIDATION} {kubevirt.NEEDS_VERSION}"
-NO_VGPU = "there is no vGPU, so the GPU Operator's validator would wait for ever. Set nvidia_vgpu_layout."
-NO_PLUGIN = (
-    "the GPU Operator's plugin offers whole GPUs only on a vm-passthrough node that passes all of its GPUs through, "
-    "or beside mdevs. Set nvidia_consumers_device_plugin to kubevirt."
-)
-VARIANT_DRIVER = (
-    "KubeVirt itself offers only GPUs that are bound to vfio-pci, not to a variant of it. "
-    "Set nvidia_consumers_device_plugin to operator."
-)
-
-
-def described(entry: dict[str, Any]) -> dict[str, Any]:
-    if not {"hostname", "workload", "devices", "pci_names"} <= set(entry["gpus"]):
-        raise NodeError(f"The gpus of {entry['host']} are not the `node` that gpu_consumers_info returns.")
-    return dict(entry["gpus"])
-
-
-def of(entry: dict[str, Any]) -> str:
-    had = described(entry)["workload"]
-    return str(had if entry.get("workload") in (None, "auto") else entry["workload"])
 
 
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
@@ -74,37 +53,14 @@ def patch(node: Object, workload: str) -> Object:
     return {"metadata": metadata} if metadata else {}
 
 
-def warnings(entries: Sequence[dict[str, Any]], operator: bool) -> list[str]:
-    """Hosts whose devices would not reach a machine through KubeVirt. `operator` is whether its plugin is to serve."""
-    found: dict[str, list[str]] = {}
-    for entry in entries:
-        workload, gpus = of(entry), entry["gpus"]["devices"]
-        kinds = {offer.kind for offer in offers.of_host(entry["gpus"])}
-        whole = [gpu for gpu in gpus if offers.passed_through(gpu)]
-        # The plugin starts only on a node for machines, and only once the validator has passed there.
-        starts = {labels.VGPU: offers.MDEV in kinds, labels.PASSTHROUGH: whole == gpus}.get(workload)
-        problems = {
-            VENDOR_VFIO: offers.VENDOR_VFIO in kinds,
-            NO_VGPU: operator
-            and workload == labels.VGPU
-            and kinds <= {offers.WHOLE}
-            and not offers.undescribed(entry["gpus"]),
-            NO_PLUGIN: operator and bool(whole) and not starts,
-            VARIANT_DRIVER: not operator and any(gpu["driver"] != "vfio-pci" for gpu in whole),
-        }
-        for problem in filter(problems.get, problems):
-            found.setdefault(problem, []).append(entry["host"])
-    return [f"{listing(names)}: {problem}" for problem, names in found.items()]
-
-
 def _plan(kubectl: Kubectl, params: dict[str, Any]) -> Plan:
-    entries = {entry["host"]: entry for entry in params["nodes"]}
+    given = {entry["host"]: entry for entry in params["nodes"]}
     nodes = {name_of(node): node for node in kubectl.list("nodes")}
-    matched, outside = hosts.match([Host.of(entry) for entry in entries.values()], list(nodes.values()))
-    members = {name: entries[host.name] for name, host in matched.items()}
-    plan = Plan(warnings=[*outside, *warnings(list(members.values()), params["device_plugin"] == "operator")])
+    matched, outside = hosts.match([Host.of(entry) for entry in given.values()], list(nodes.values()))
+    members = {name: given[host.name] for name, host in matched.items()}
+    plan = Plan(warnings=[*outside, *entries.warnings(list(members.values()), params["device_plugin"] == "operator")])
     offered = {name: offers.of_host(entry["gpus"]) for name, entry in members.items()}
-    wanted = {name: of(entry) for name, entry in members.items()}
+    wanted = {name: entries.workload_of(entry) for name, entry in members.items()}
     divided = [name for name, entry in members.items() if _has_mig(entry) and wanted[name] == labels.CONTAINER]
     machines = any(offered.values()) or set(wanted.values()) != {labels.CONTAINER}
     asked = [kubevirt.KUBEVIRT, kubevirt.HYPERCONVERGED, POLICIES] if machines else [POLICIES] if divided else []
