@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 
 from .._node.host.errors import NodeError
+from .._node.host.plan import Plan
 from . import hosts, plugins, resources, support
 from .charts import Values
+from .helm import Release
 from .kubectl import Kubectl
 from .objects import dig, name_of
 from .plugins import Plugin
@@ -62,3 +64,20 @@ def refuse_removing_operands(kubectl: Kubectl) -> None:
                 f"The GPU Operator still runs its {part} ({name_of(item)}), and these values would take that from "
                 f"every node. Drain the nodes and set {part}.enabled=false in its own values first, then run again."
             )
+
+
+def plan_release(
+    release: Release,
+    values: Values,
+    strategy: str,
+    nodes: Collection[str],
+    others: Mapping[str, Support],
+    allow_disruption: bool,
+) -> Plan:
+    """`others` are those of the plugin's nodes that this run does not set up."""
+    plan = release.plan(values)
+    if plan.steps:
+        refuse_unready_others(others, strategy)
+    if plan.steps and not allow_disruption:
+        require_idle(release.cluster, nodes, harm_of_values(dig(release.installed, "values"), values))
+    return plan

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -16,7 +16,6 @@ from .helm import Release
 from .hosts import Host
 from .kubectl import Kubectl, Object
 from .marks import Marks
-from .objects import dig
 from .plugins import Plugin
 from .support import Support
 
@@ -125,7 +124,7 @@ def _plan_cluster(
         plugins.refuse_rivals(seen.running, seen.supports, release.name, release.namespace)
         if params["plugin"] == "operator":
             guards.refuse_removing_operands(kubectl)
-        plan.extend(plan_release(release, values, setup.strategy, seen.supports, others, allowed))
+        plan.extend(guards.plan_release(release, values, setup.strategy, seen.supports, others, allowed))
     else:
         plan.warnings += design.disagreements(setup, seen.running, seen.supports) + support.gaps(others, setup.strategy)
     return plan
@@ -164,20 +163,3 @@ def _observe(kubectl: Kubectl, given: Sequence[Host]) -> Seen:
             seen.tolerate += record["tolerate"]
     seen.running = plugins.on(plugins.find(kubectl), seen.supports)
     return seen
-
-
-def plan_release(
-    release: Release,
-    values: Values,
-    strategy: str,
-    nodes: Collection[str],
-    others: Mapping[str, Support],
-    allow_disruption: bool,
-) -> Plan:
-    """`others` are those of the plugin's nodes that this run does not set up."""
-    plan = release.plan(values)
-    if plan.steps:
-        guards.refuse_unready_others(others, strategy)
-    if plan.steps and not allow_disruption:
-        guards.require_idle(release.cluster, nodes, guards.harm_of_values(dig(release.installed, "values"), values))
-    return plan

@@ -12,6 +12,7 @@ from . import kubectl as client
 from .kubectl import OWNER, Kubectl, Object
 from .objects import MANAGED_BY, dig, labels_of, name_of
 
+POOL_LABEL = f"{OWNER}/pool"
 # Client-side apply would copy each object into an annotation, which has room for only 256 KiB.
 APPLY = ("--server-side", f"--field-manager={OWNER}", "--force-conflicts")
 
@@ -22,6 +23,11 @@ def is_ours(item: Object) -> bool:
 
 def title(item: Object) -> str:
     return f"{item['kind']} {name_of(item)}"
+
+
+def of_pools(kubectl: Kubectl) -> Sequence[Object]:
+    """The DaemonSets and programs of every GKE pool."""
+    return kubectl.list("daemonsets,configmaps", labels=POOL_LABEL)
 
 
 def plan_apply(kubectl: Kubectl, items: Sequence[Object], *, namespace_exists: bool) -> Plan:

@@ -10,7 +10,6 @@ from typing import Any
 from .._node.host.plan import Plan
 from . import guards, hosts, marks, objects, owned, plugins
 from .charts import CHARTS
-from .gke.manifests import POOL_LABEL
 from .helm import Release
 from .kubectl import Kubectl, Object
 from .objects import dig, labels_of, name_of
@@ -29,7 +28,7 @@ def plan(params: dict[str, Any]) -> Plan:
     # A node that was labelled through manifests, or by feature discovery, has no annotation of ours.
     served = {node for plugin in running for node in plugin.pods}
     if not any(is_marked(node) or name in served for name, node in nodes.items() if name not in matched):
-        pools = kubectl.list("daemonsets,configmaps", labels=POOL_LABEL)
+        pools = owned.of_pools(kubectl)
         unused = [name for name in objects.CLASSES if not (pools and name == objects.CDI_CLASS)]
         classes = [kubectl.get("runtimeclass", name) for name in unused]
         release = Release.of(kubectl, CHARTS[params["plugin"]], params)

@@ -12,10 +12,10 @@ from ..._node.host.errors import NodeError
 from ..._node.install import toolkit, unpacked
 from ..._node.pod import serve
 from .. import objects, probes
-from ..kubectl import OWNER, Object
+from ..kubectl import Object
+from ..owned import POOL_LABEL
 from .pool import POOL
 
-POOL_LABEL = f"{OWNER}/pool"
 NAME_LABEL = "app.kubernetes.io/name"
 AGENT, INSTALLER = "gpu-node", "gpu-driver-installer"
 QUOTA = "gpu-node-critical-pods"

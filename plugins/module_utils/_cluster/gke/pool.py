@@ -36,6 +36,10 @@ class Pool:
     def nodes(self) -> list[Object]:
         return [node for node in self.cluster if labels_of(node).get(POOL) == self.name]
 
+    @property
+    def node_names(self) -> list[str]:
+        return [name_of(node) for node in self.nodes]
+
     def label(self, key: str) -> str | None:
         return next(filter(None, (labels_of(node).get(key) for node in self.nodes)), None)
 

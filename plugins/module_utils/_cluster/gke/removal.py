@@ -6,19 +6,19 @@ from ..._node.host.plan import Plan
 from .. import guards, objects, owned, removal
 from ..helm import Release
 from ..kubectl import Kubectl
-from ..objects import labels_of, name_of
-from .manifests import POOL_LABEL, QUOTA
+from ..objects import labels_of
+from .manifests import QUOTA
 from .pool import Pool
 
 
 def plan(kubectl: Kubectl, pool: Pool, releases: list[Release], allow_disruption: bool) -> Plan:
     """The pool's own objects go last, so that a run which is cut off can be finished."""
-    everyones = kubectl.list("daemonsets,configmaps", labels=POOL_LABEL)
-    own = [item for item in everyones if labels_of(item)[POOL_LABEL] == pool.name]
+    everyones = owned.of_pools(kubectl)
+    own = [item for item in everyones if labels_of(item)[owned.POOL_LABEL] == pool.name]
     if not own:
         return Plan(warnings=[f"The cluster has nothing of the pool {pool.name}."])
     if not allow_disruption:
-        guards.require_idle(kubectl, list(map(name_of, pool.nodes)), removal.HARM)
+        guards.require_idle(kubectl, pool.node_names, removal.HARM)
     result = Plan()
     if len(own) == len(everyones):
         shared = [kubectl.get("resourcequota", QUOTA, releases[0].namespace)]

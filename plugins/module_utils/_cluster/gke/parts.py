@@ -1,0 +1,117 @@
+"""The objects that a pool has in the cluster, and those that it should have."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..._node.host.errors import NodeError
+from ..._node.host.plan import Plan
+from .. import objects, owned, plugins
+from ..kubectl import Kubectl, Object
+from ..objects import dig, labels_of, name_of
+from . import manifests
+from .pool import DRIVER_VERSION, PARTITION, Pool
+
+
+@dataclass(frozen=True)
+class Live:
+    items: Sequence[Object]
+    """Those of every pool."""
+
+    def daemon_set(self, role: str, pool: str) -> Object | None:
+        return {name_of(item): item for item in self.items if item["kind"] == "DaemonSet"}.get(f"{role}-{pool}")
+
+    def flags(self, pool: str) -> list[str]:
+        """Those with which gpu-node runs on a pool now."""
+        containers = dig(self.daemon_set(manifests.AGENT, pool), "spec", "template", "spec", "containers", default=[])
+        return [word for container in containers for word in container.get("command", [])]
+
+    def strictness(self, pool: str) -> bool | None:
+        return next((flag == "--strict" for flag in self.flags(pool) if flag in ("--strict", "--no-strict")), None)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    quota: Object | None
+    installer: Object | None
+    program: Object
+    agent: Object
+    driver: str
+    """Who installs it."""
+    warnings: list[str]
+
+    @property
+    def items(self) -> list[Object]:
+        """In the order in which they are needed."""
+        return [item for item in (self.quota, self.installer, self.program, self.agent) if item]
+
+
+def choose(kubectl: Kubectl, pool: Pool, strategy: str, params: dict[str, Any]) -> Wanted:
+    namespace, images = params["namespace"], manifests.choose_images(params["images"], params["image_mirrors"])
+    version = params["driver_version"] or None
+    if version and not re.fullmatch(r"default|latest|R\d+|\d+(\.\d+)+", version):
+        raise NodeError(f"The driver version {version!r} is not default, latest, a branch such as R580, or a version.")
+    installer, warnings, partitioned = None, [], bool(pool.label(PARTITION))
+    others = _other_installers(kubectl, pool) if params["driver"] == "auto" else []
+    if params["driver"] == "installer" or (params["driver"] == "auto" and not others):
+        asked = pool.label(DRIVER_VERSION)
+        if asked in ("default", "latest") and params["driver"] == "auto":
+            warnings.append(
+                f"The pool asks GKE for the {asked} driver, but no pod installs one there, so Google's installer is "
+                "run for it. If GKE does load the driver, set gke_cos_driver=external."
+            )
+        if partitioned and not params["allow_reboot"]:
+            raise NodeError(
+                "The pool is partitioned, and Google's partitioner reboots a node to turn MIG on. Set gpu_allow_reboot."
+            )
+        version = version or (asked if asked == "latest" else None)
+        installer = manifests.installer(pool.name, namespace, images, version, partitioned)
+    strict = params["strict_allocation"]
+    flags = [
+        f"--strategy={strategy}",
+        *(["--mig"] if partitioned else []),
+        *([] if strict is None else ["--strict" if strict else "--no-strict"]),
+        *(f"--{key.replace('_', '-')}" for key in ("take_over", "allow_disruption") if params[key]),
+    ]
+    program = manifests.program(pool.name, namespace, params["bundle"])
+    agent = manifests.agent(pool.name, namespace, images, name_of(program), flags)
+    # GKE keeps a quota of its own in kube-system.
+    quota = None if namespace == "kube-system" else manifests.quota(namespace)
+    driver = ", ".join(others) or ("installer" if installer else "external")
+    return Wanted(quota, installer, program, agent, driver, warnings)
+
+
+def _other_installers(kubectl: Kubectl, pool: Pool) -> list[str]:
+    """The DaemonSets, GKE's or the user's, that run Google's installer on the pool."""
+    found, nodes = [], set(pool.node_names)
+    for item in kubectl.list("daemonsets"):
+        steps = dig(item, "spec", "template", "spec", "initContainers", default=[])
+        installs = any(re.search("cos-(nvidia|gpu)-installer", step["image"]) for step in steps)
+        if installs and not owned.is_ours(item) and nodes & set(plugins.pods_of(kubectl, item)):
+            found.append(f"{item['metadata']['namespace']}/{name_of(item)}")
+    return found
+
+
+def plan_apply(kubectl: Kubectl, pool: Pool, namespace: str, wanted: Wanted, live: Live) -> Plan:
+    # An empty pool's labels are unknown, so its installer stays as they made it.
+    blind = not pool.nodes and live.daemon_set(manifests.INSTALLER, pool.name)
+    applied = [item for item in wanted.items if not (blind and item is wanted.installer)]
+    namespace_exists = bool(kubectl.get("namespace", namespace))
+    missing = [] if namespace_exists else [objects.namespace(namespace)]
+    plan = objects.plan_create(kubectl, missing + objects.missing_classes(kubectl, [objects.CDI_CLASS]))
+    plan.extend(owned.plan_apply(kubectl, applied, namespace_exists=namespace_exists))
+    return plan
+
+
+def plan_sweep(kubectl: Kubectl, pool: Pool, namespace: str, wanted: Wanted, live: Live) -> Plan:
+    """For after the rollout: a program is removed only once no pod runs it."""
+    kept = {(item["kind"], name_of(item)) for item in wanted.items}
+    found = [item for item in live.items if labels_of(item)[owned.POOL_LABEL] == pool.name]
+    if elsewhere := {item["metadata"]["namespace"] for item in found} - {namespace}:
+        raise NodeError(
+            f"The pool is already set up from the namespace {min(elsewhere)}. Name that, or uninstall first."
+        )
+    return owned.plan_delete(kubectl, [item for item in found if (item["kind"], name_of(item)) not in kept])

@@ -1,0 +1,84 @@
+"""One set-up of the device plugin for all the pools that it serves. Pure functions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..._node.gpu import toolkit
+from ..._node.host import layout
+from ..._node.install import requests
+from .. import design
+from ..charts import EVERY_TAINT, Chart, Setup
+from ..helm import Release
+from ..kubectl import Object
+from ..objects import labels_of, name_of
+from ..plugins import Plugin
+from ..support import Support
+from .parts import Live
+from .pool import PARTITION, POOL, SERVED, Pool
+
+
+@dataclass(frozen=True)
+class Choice:
+    setup: Setup
+    own: dict[str, Support]
+    """The pool's nodes, as this run leaves them."""
+    others: dict[str, Support]
+    """Those of the other pools."""
+
+    @property
+    def nodes(self) -> dict[str, Support]:
+        return {**self.own, **self.others}
+
+
+def rivals(running: Sequence[Plugin], release: Release, install: bool) -> list[str]:
+    """Without an install, a plugin that the user has put there is the one that is meant. GKE's own never is."""
+    return [
+        f"The device plugin {plugin} runs on the pool, and two would hand out the same GPUs."
+        for plugin in running
+        if "addonmanager.kubernetes.io/mode" in labels_of(plugin.daemon_set)
+        or name_of(plugin.daemon_set).startswith("nvidia-gpu-device-plugin")
+        or (install and not plugin.is_from(release.name, release.namespace))
+    ]
+
+
+def choose(params: dict[str, Any], release: Release, pool: Pool, live: Live, found: Sequence[Plugin]) -> Choice:
+    own = {name_of(node): _support(node, ["--strict"] if params["strict_allocation"] else []) for node in pool.nodes}
+    served = (node for node in pool.cluster if SERVED.items() <= labels_of(node).items() and name_of(node) not in own)
+    others = {name_of(node): _support(node, live.flags(labels_of(node).get(POOL, ""))) for node in served}
+    nodes = {**own, **others}
+    ruling = [each for each in found if each.is_from(release.name, release.namespace) or set(nodes) & set(each.pods)]
+    setup = _setup(params, release.chart, nodes, ruling)
+    by_mounts = setup.strategy == "volume-mounts"
+    return Choice(setup, {name: replace(node, accepts_mounts=by_mounts) for name, node in own.items()}, others)
+
+
+def _support(node: Object, flags: Sequence[str]) -> Support:
+    """The node as gpu-node leaves it with these flags."""
+    profile = labels_of(node).get(PARTITION)
+    known = {
+        "nvidia_is_default": False,
+        "accepts_variable": "--strict" not in flags,
+        "accepts_mounts": "--strategy=volume-mounts" in flags,
+        "in_mig_mode": bool(profile),
+        "mig_profiles": [profile] if profile else [],
+    }
+    return Support.of_node(node, known)
+
+
+def _setup(params: dict[str, Any], chart: Chart, nodes: dict[str, Support], running: Sequence[Plugin]) -> Setup:
+    if params["plugin"] == "hami" and not params["strict_allocation"]:
+        # The only set-up that is known to have run on COS.
+        chart = replace(chart, strategies=("envvar",))
+    setup = design.setup(params, chart, nodes, running, [EVERY_TAINT])
+    requests.switches(setup.strategy, params["strict_allocation"])
+    return replace(
+        setup,
+        driver_root=layout.COS_DRIVER_ROOT,
+        hook_path=toolkit.COS_HOOK,
+        strict=setup.strict or bool(params["strict_allocation"]),
+        selector=SERVED,
+        hami_home=layout.COS_DRIVER_ROOT,
+    )
