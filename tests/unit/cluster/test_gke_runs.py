@@ -99,3 +99,14 @@ def test_what_the_pools_share_goes_with_the_last(cluster):
     assert ("runtimeclass", "nvidia-cdi") in cluster.items
     run(pool="more", state="absent")
     assert list(cluster.items) == [("node", "a"), ("node", "b")]
+
+
+def test_a_partitioned_pool_that_is_scaled_to_zero_still_waits_for_its_instances(cluster):
+    cluster.add_node("a", **{pool.PARTITION: "1g.5gb"})
+    run(allow_reboot=True)
+    del cluster.items["node", "a"]
+    assert run(allow_empty=True)["changes"] == []
+    assert "--mig" in cluster.flags_of("gpus")
+    cluster.add_node("b")
+    run()
+    assert "--mig" not in cluster.flags_of("gpus")

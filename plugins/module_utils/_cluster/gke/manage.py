@@ -69,7 +69,7 @@ def _plan_set_up(params: dict[str, Any], release: Release, pool: Pool) -> tuple[
         harm = guards.harm_of_strictness(running, install)
         guards.require_idle(kubectl, pool.node_names, None if allowed else harm)
 
-    wanted = parts.choose(kubectl, pool, strategy, params)
+    wanted = parts.choose(kubectl, pool, live, strategy, params)
     first = parts.plan_apply(kubectl, pool, release.namespace, wanted, live)
     first.warnings += wanted.warnings + pool.warnings() + design.warnings(choice.setup, {}, choice.own)
     first.result.update(

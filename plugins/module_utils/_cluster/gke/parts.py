@@ -49,7 +49,7 @@ class Wanted:
         return [item for item in (self.quota, self.installer, self.program, self.agent) if item]
 
 
-def choose(kubectl: Kubectl, pool: Pool, strategy: str, params: dict[str, Any]) -> Wanted:
+def choose(kubectl: Kubectl, pool: Pool, live: Live, strategy: str, params: dict[str, Any]) -> Wanted:
     namespace, images = params["namespace"], manifests.choose_images(params["images"], params["image_mirrors"])
     version = params["driver_version"] or None
     if version and not re.fullmatch(r"default|latest|R\d+|\d+(\.\d+)+", version):
@@ -69,10 +69,12 @@ def choose(kubectl: Kubectl, pool: Pool, strategy: str, params: dict[str, Any]) 
             )
         version = version or (asked if asked == "latest" else None)
         installer = manifests.installer(pool.name, namespace, images, version, partitioned)
+    # Only a node's labels tell whether a pool is partitioned.
+    awaits_mig = partitioned if pool.nodes else "--mig" in live.flags(pool.name)
     strict = params["strict_allocation"]
     flags = [
         f"--strategy={strategy}",
-        *(["--mig"] if partitioned else []),
+        *(["--mig"] if awaits_mig else []),
         *([] if strict is None else ["--strict" if strict else "--no-strict"]),
         *(f"--{key.replace('_', '-')}" for key in ("take_over", "allow_disruption") if params[key]),
     ]
