@@ -123,12 +123,8 @@ ARGUMENTS: dict[str, Any] = {
 }
 
 
-def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    return manage.run(params, check)
-
-
 def main() -> None:
-    _module.run(ARGUMENTS, work)
+    _module.run(ARGUMENTS, manage.run)
 
 
 if __name__ == "__main__":

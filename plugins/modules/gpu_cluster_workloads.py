@@ -62,12 +62,8 @@ ARGUMENTS: dict[str, Any] = {
 }
 
 
-def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    return workloads.run(params, check)
-
-
 def main() -> None:
-    _module.run(ARGUMENTS, work)
+    _module.run(ARGUMENTS, workloads.run)
 
 
 if __name__ == "__main__":

@@ -63,12 +63,8 @@ from ..module_utils._cluster.consumers import render
 ARGUMENTS: dict[str, Any] = {**arguments.CONSUMERS, **arguments.CONSUMER_FILES, "cluster": {"type": "dict"}}
 
 
-def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    return render.run(params, check)
-
-
 def main() -> None:
-    _module.run(ARGUMENTS, work)
+    _module.run(ARGUMENTS, render.run)
 
 
 if __name__ == "__main__":

@@ -108,12 +108,8 @@ ARGUMENTS: dict[str, Any] = {
 }
 
 
-def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    return openshift.run(params, check)
-
-
 def main() -> None:
-    _module.run(ARGUMENTS, work)
+    _module.run(ARGUMENTS, openshift.run)
 
 
 if __name__ == "__main__":
