@@ -4,8 +4,9 @@ import re
 
 import pytest
 import yaml
+from ansible_collections.gpunode.provision.plugins.filter._anchored import anchored
 from ansible_collections.gpunode.provision.plugins.filter._misspelt import misspelt
-from harness import ROOT
+from harness import COLLECTIONS, ROOT, plays
 
 
 @pytest.mark.parametrize("role", sorted(ROOT.glob("roles/*")), ids=lambda path: path.name)
@@ -34,3 +35,25 @@ def test_no_expression_takes_a_switch_without_converting_it():
     paths = [*ROOT.glob("roles/*/[tv]*/*.yml"), *ROOT.glob("playbooks/**/*.yml")]
     lines = (line for path in paths for line in path.read_text().splitlines() if not line.lstrip().startswith("#"))
     assert not [line for line in lines if use.search(line)]
+
+
+def test_a_relative_path_starts_at_the_working_folder_only_under_our_playbooks(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", "/home/me")
+    ours = str(COLLECTIONS / "ansible_collections/gpunode/provision/playbooks")
+    (tmp_path / "chart").mkdir()
+    assert [anchored(path, ours) for path in ("", "out", "~/out", "/out")] == [
+        "",
+        f"{tmp_path}/out",
+        "/home/me/out",
+        "/out",
+    ]
+    assert anchored("out", "/srv/plays") == "out"
+    assert anchored("chart", ours, if_present=True) == f"{tmp_path}/chart"
+    assert anchored("oci://mirror/chart", ours, if_present=True) == "oci://mirror/chart"
+
+
+def test_our_playbooks_look_for_a_relative_kubeconfig_in_the_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = plays.play([], playbook="gpunode.provision.gke_cos", check=False, gke_cos_pool="a", gpu_kubeconfig="absent")
+    assert run.code and f"{tmp_path}/absent" in run.text, run

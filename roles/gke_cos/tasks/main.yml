@@ -12,7 +12,7 @@
   block:
     - name: Bring the pool to its state
       gpunode.provision.gke_cos_pool:
-        kubeconfig: "{{ gpu_kubeconfig or omit }}"
+        kubeconfig: "{{ _gpu_kubeconfig or omit }}"
         context: "{{ gpu_kube_context or omit }}"
         kubectl: "{{ gpu_kubectl }}"
         helm: "{{ gpu_helm }}"
@@ -30,7 +30,9 @@
         replicas: "{{ gke_cos_replicas }}"
         rename_shared: "{{ gke_cos_rename_shared }}"
         install: "{{ gke_cos_install }}"
-        chart: "{{ gke_cos_chart or omit }}"
+        chart: >-
+          {{ (gke_cos_chart if gpu_kube_host
+              else gke_cos_chart | gpunode.provision._anchored(playbook_dir, if_present=true)) or omit }}
         chart_version: "{{ gke_cos_chart_version or omit }}"
         release: "{{ gke_cos_release or omit }}"
         namespace: "{{ gke_cos_namespace }}"
@@ -52,13 +54,13 @@
         - name: Write the files
           ansible.builtin.include_tasks: ../../gpu/tasks/write_files.yml
           vars:
-            _gpu_folder: "{{ gke_cos_output_dir }}"
+            _gpu_folder: "{{ gke_cos_output_dir | gpunode.provision._anchored(playbook_dir) }}"
             _gpu_files: "{{ _gke_cos_result.files }}"
           when: gke_cos_output_dir | length > 0
 
         - name: Prove that a pod gets a GPU on every node
           gpunode.provision.gpu_cluster_verify:
-            kubeconfig: "{{ gpu_kubeconfig or omit }}"
+            kubeconfig: "{{ _gpu_kubeconfig or omit }}"
             context: "{{ gpu_kube_context or omit }}"
             kubectl: "{{ gpu_kubectl }}"
             image_mirrors: "{{ gpu_image_mirrors }}"

@@ -4,7 +4,7 @@ argument_specs:
     short_description: Settings that all roles share
     description: >-
       Holds and checks the variables that every role of this collection reads. The other roles depend on it, so a play
-      need not name it. It makes no call to a node.
+      need not name it. Its main entry point makes no call to a node.
     author: The gpunode.provision maintainers (@gpunode)
     options:
       gpu_workload:
@@ -35,7 +35,7 @@ argument_specs:
         default: none
       gpu_serial:
         description: >-
-          How many nodes the site playbook restarts or reboots at a time after the first; a number or a percentage.
+          How many nodes the playbooks site, upgrade and uninstall disturb at a time after the first; a number or a percentage.
         type: str
         default: 1
       gpu_iommu_kernel_args:

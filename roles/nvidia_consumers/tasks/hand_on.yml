@@ -21,7 +21,7 @@
   block:
     - name: Label the nodes with their workload
       gpunode.provision.gpu_cluster_workloads:
-        kubeconfig: "{{ gpu_kubeconfig or omit }}"
+        kubeconfig: "{{ _gpu_kubeconfig or omit }}"
         context: "{{ gpu_kube_context or omit }}"
         kubectl: "{{ gpu_kubectl }}"
         nodes: "{{ _nvidia_consumers_nodes }}"
@@ -43,5 +43,4 @@
       delegate_to: localhost
       vars:
         ansible_become: false
-      register: _nvidia_consumers_result
       when: nvidia_consumers_output_dir | length > 0

@@ -23,7 +23,7 @@
 
 - name: Ask the cluster
   gpunode.provision.gpu_cluster_doctor:
-    kubeconfig: "{{ gpu_kubeconfig or omit }}"
+    kubeconfig: "{{ _gpu_kubeconfig or omit }}"
     context: "{{ gpu_kube_context or omit }}"
     kubectl: "{{ gpu_kubectl }}"
     nodes: "{{ _gpu_kube_peers | map('extract', hostvars, '_nvidia_doctor_node') | list }}"

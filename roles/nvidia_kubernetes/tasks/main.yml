@@ -36,7 +36,7 @@
 
     - name: Set up the cluster
       gpunode.provision.gpu_cluster:
-        kubeconfig: "{{ gpu_kubeconfig or omit }}"
+        kubeconfig: "{{ _gpu_kubeconfig or omit }}"
         context: "{{ gpu_kube_context or omit }}"
         kubectl: "{{ gpu_kubectl }}"
         helm: "{{ gpu_helm }}"
@@ -53,7 +53,9 @@
         discover_labels: "{{ nvidia_kubernetes_discover_labels }}"
         vm_nodes: "{{ _nvidia_kubernetes_vm_hosts | length > 0 }}"
         install: "{{ nvidia_kubernetes_install }}"
-        chart: "{{ nvidia_kubernetes_chart or omit }}"
+        chart: >-
+          {{ (nvidia_kubernetes_chart if gpu_kube_host
+              else nvidia_kubernetes_chart | gpunode.provision._anchored(playbook_dir, if_present=true)) or omit }}
         chart_version: "{{ nvidia_kubernetes_chart_version or omit }}"
         release: "{{ nvidia_kubernetes_release or omit }}"
         namespace: "{{ nvidia_kubernetes_namespace or omit }}"
@@ -74,7 +76,7 @@
     - name: Write the files
       ansible.builtin.include_tasks: ../../gpu/tasks/write_files.yml
       vars:
-        _gpu_folder: "{{ nvidia_kubernetes_output_dir }}"
+        _gpu_folder: "{{ nvidia_kubernetes_output_dir | gpunode.provision._anchored(playbook_dir) }}"
         _gpu_files: "{{ _nvidia_kubernetes_result.files }}"
       when: nvidia_kubernetes_output_dir | length > 0 and not _gpu_looking | default(false)
 

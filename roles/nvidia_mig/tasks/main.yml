@@ -27,4 +27,3 @@
       gpunode.provision.mig: *nvidia_mig_arguments
       vars:
         _gpu_rebooted: true
-      register: _nvidia_mig_rebooted

@@ -17,7 +17,7 @@ argument_specs:
         type: str
         default: ""
       nvidia_runtime_enable_cdi:
-        description: Whether containerd itself injects CDI devices.
+        description: Whether containerd and Docker themselves inject CDI devices.
         type: bool
         default: true
       nvidia_runtime_default_handler:
@@ -25,7 +25,7 @@ argument_specs:
         type: str
         default: ""
       nvidia_runtime_restart:
-        description: Whether to restart containerd when it needs that.
+        description: Whether to restart a runtime when it needs that.
         type: bool
         default: true
       nvidia_runtime_enable_cri:

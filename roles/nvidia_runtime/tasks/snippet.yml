@@ -29,10 +29,11 @@
   become: false
   vars:
     ansible_become: false
+    _nvidia_runtime_folder: "{{ nvidia_runtime_output_dir | gpunode.provision._anchored(playbook_dir) }}/{{ inventory_hostname }}"
   block:
     - name: Look for variables that the snippet's folder would hide
       ansible.builtin.stat:
-        path: "{{ nvidia_runtime_output_dir }}/{{ inventory_hostname }}{{ item }}"
+        path: "{{ _nvidia_runtime_folder }}{{ item }}"
         follow: true
         get_checksum: false
         get_mime: false
@@ -43,7 +44,7 @@
     - name: Refuse to hide them
       ansible.builtin.fail:
         msg: >-
-          The snippet goes into the folder {{ nvidia_runtime_output_dir }}/{{ inventory_hostname }}/, which would keep
+          The snippet goes into the folder {{ _nvidia_runtime_folder }}/, which would keep
           Ansible from loading {{ _nvidia_runtime_hidden | join(' and ') }}. Move that into a folder of this name, as
           main.yml, or choose another nvidia_runtime_output_dir.
       when: _nvidia_runtime_hidden | length > 0
@@ -54,12 +55,12 @@
 
     - name: Make the snippet's folder
       ansible.builtin.file:
-        path: "{{ nvidia_runtime_output_dir }}/{{ inventory_hostname }}"
+        path: "{{ _nvidia_runtime_folder }}"
         state: directory
         mode: u+rwx
 
     - name: Write the snippet
       ansible.builtin.copy:
         content: "{{ _nvidia_runtime_of_owner.content }}"
-        dest: "{{ nvidia_runtime_output_dir }}/{{ inventory_hostname }}/{{ _nvidia_runtime_of_owner.filename }}"
+        dest: "{{ _nvidia_runtime_folder }}/{{ _nvidia_runtime_of_owner.filename }}"
         mode: "0644"

@@ -13,7 +13,7 @@
 - name: Remove the labels, and with the last node the device plugin and the classes
   gpunode.provision.gpu_cluster:
     state: absent
-    kubeconfig: "{{ gpu_kubeconfig or omit }}"
+    kubeconfig: "{{ _gpu_kubeconfig or omit }}"
     context: "{{ gpu_kube_context or omit }}"
     kubectl: "{{ gpu_kubectl }}"
     helm: "{{ gpu_helm }}"

@@ -52,6 +52,7 @@ argument_specs:
         description: The file of the present driver, if that came as a file. A path on the controller, or a URL.
         type: str
         default: ""
+        no_log: true
       nvidia_upgrade_rollback_checksum:
         description: That file's SHA-256 checksum.
         type: str

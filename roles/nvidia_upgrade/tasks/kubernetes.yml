@@ -13,7 +13,7 @@
 
 - name: In Kubernetes, have the node {{ _nvidia_upgrade_state }}
   gpunode.provision.gpu_drain:
-    kubeconfig: "{{ gpu_kubeconfig or omit }}"
+    kubeconfig: "{{ _gpu_kubeconfig or omit }}"
     context: "{{ gpu_kube_context or omit }}"
     kubectl: "{{ gpu_kubectl }}"
     node: "{{ _nvidia_upgrade_node }}"

@@ -2,7 +2,7 @@
 # Private. Proves _nvidia_verify_nodes, and unless _nvidia_verify_only_these the cluster's other GPU nodes.
 - name: Prove that a pod gets a GPU on every node
   gpunode.provision.gpu_cluster_verify:
-    kubeconfig: "{{ gpu_kubeconfig or omit }}"
+    kubeconfig: "{{ _gpu_kubeconfig or omit }}"
     context: "{{ gpu_kube_context or omit }}"
     kubectl: "{{ gpu_kubectl }}"
     image_mirrors: "{{ gpu_image_mirrors }}"

@@ -28,6 +28,7 @@ argument_specs:
         description: The vGPU manager's C(.run), C(.deb) or C(.rpm), as a file on the controller or a URL. Unset adopts the installed one.
         type: str
         default: ""
+        no_log: true
       nvidia_vgpu_manager_remote_src:
         description: Whether that file is on the node.
         type: bool
@@ -40,6 +41,7 @@ argument_specs:
         description: The guest driver's C(.run), C(.deb) or C(.rpm), as a file on the controller or a URL. Unset adopts the installed one.
         type: str
         default: ""
+        no_log: true
       nvidia_vgpu_guest_remote_src:
         description: Whether that file is on the node.
         type: bool

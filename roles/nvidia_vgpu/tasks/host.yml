@@ -7,7 +7,7 @@
       check_mode: true
       vars:
         _gpu_looking: true
-  when: _gpu_workload is not defined and not ansible_check_mode and gpu_allow_reboot | bool
+  when: _gpu_workload is not defined and not ansible_check_mode and _gpu_may_reboot
 
 - name: Set up the IOMMU
   ansible.builtin.include_role:

@@ -26,4 +26,3 @@
       gpunode.provision.vgpu: *nvidia_vgpu_arguments
       vars:
         _gpu_rebooted: true
-      register: _nvidia_vgpu_rebooted

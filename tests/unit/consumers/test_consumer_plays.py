@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import request
 from harness import plays
 
@@ -34,3 +35,14 @@ def test_the_role_writes_once_for_all_hosts(tmp_path, fleet):
         in (tmp_path / "out/cluster/node-labels.sh").read_text()
     )
     assert "KubeVirt deletes mdevs" in run.text
+
+
+@pytest.mark.parametrize("kind", ["mig", "vgpu"])
+def test_an_empty_config_file_is_not_taken_for_none(tmp_path, kind):
+    (tmp_path / "empty.yml").touch()
+    variables = {
+        f"nvidia_{kind}_config_file": str(tmp_path / "empty.yml"),
+        "nvidia_consumers_output_dir": str(tmp_path),
+    }
+    run = plays.play([], playbook="gpunode.provision.openshift", check=False, **variables)
+    assert run.code and f"{kind}-configs" in run.text, run
