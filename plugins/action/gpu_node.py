@@ -9,21 +9,10 @@ from typing import Any
 from ansible import constants
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils import _bundle
+from ..plugin_utils import _bundle, _launch
 
-# These modules neither install nor start gpu-node, so they get only the libraries they import.
-LIBRARIES_ONLY = {
-    "cdi_info": ("yaml",),
-    "cdi_spec": ("pynvml", "yaml"),
-    "gpu_cluster": ("yaml",),
-    "gpu_drain": (),
-    "gpu_driver": (),
-    "gpu_facts": ("pynvml",),
-    "gpu_slurm_drain": (),
-    "gpu_toolkit": ("tomlkit",),
-    "gpu_workload": ("pynvml",),
-    "podman_cdi_info": ("tomlkit",),
-}
+# These are run ad hoc, and neither install nor start gpu-node, so they get only the libraries they import.
+FEWER_LIBRARIES = {"gpu_facts": ("pynvml",), "cdi_info": ("yaml",)}
 
 
 class ActionModule(ActionBase):
@@ -32,15 +21,20 @@ class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         result: dict[str, Any] = super().run(tmp, task_vars)
         module = self._task.action.rpartition(".")[2]
-        libraries = LIBRARIES_ONLY.get(module, tuple(_bundle.LIBRARIES))
+        libraries = FEWER_LIBRARIES.get(module, tuple(_bundle.LIBRARIES))
         # Ansible makes this folder for each run, and removes it afterwards.
         folder = Path(constants.DEFAULT_LOCAL_TMP, "gpunode_bundles")  # type: ignore[attr-defined]
-        bundle = _bundle.build_once(folder, libraries, program=module not in LIBRARIES_ONLY)
+        bundle = _bundle.once(folder / "-".join(("program", *libraries)), lambda: _bundle.build(libraries))
+        arguments = {name: value for name, value in self._task.args.items() if name != "bundle"}
+        if _launch.is_suitable(arguments):
+            module, arguments = "_launcher", _launch.call(folder, module, arguments, bundle)
+        else:
+            arguments["bundle"] = base64.b64encode(bundle).decode()
         background = bool(self._task.async_val) and not self._connection.has_native_async
         result.update(
             self._execute_module(
                 module_name=f"gpunode.provision.{module}",
-                module_args={**self._task.args, "bundle": base64.b64encode(bundle).decode()},
+                module_args=arguments,
                 task_vars=task_vars,
                 wrap_async=background,
             )

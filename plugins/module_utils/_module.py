@@ -15,6 +15,8 @@ from ansible.module_utils.basic import AnsibleModule
 from ._node.host.errors import NodeError, describe
 
 PYTHON_FLOOR = (3, 9)
+# The module _launcher leaves the zip here, already on the import path. Otherwise it comes as an argument.
+DELIVERED: list[bytes] = []
 
 
 def run(
@@ -30,10 +32,9 @@ def run(
             msg=f"{sys.executable} is Python {sys.version.split()[0]}, and gpunode.provision needs 3.9 or later. "
             "Install one and set ansible_python_interpreter."
         )
-    if not module.params["bundle"]:
+    if not DELIVERED and not module.params["bundle"]:
         module.fail_json(msg="The collection's action plugin did not run, so the node lacks the module's libraries.")
-    bundle = base64.b64decode(module.params["bundle"])
-    _make_importable(bundle)
+    bundle = DELIVERED[0] if DELIVERED else _make_importable(base64.b64decode(module.params["bundle"]))
     try:
         result = work({**module.params, "bundle": bundle}, module.check_mode)
     except (NodeError, OSError) as error:
@@ -47,7 +48,7 @@ def run(
     module.exit_json(**result)
 
 
-def _make_importable(bundle: bytes) -> None:
+def _make_importable(bundle: bytes) -> bytes:
     """Put the zip on the import path from memory, which leaves no file on the node."""
     if not hasattr(os, "memfd_create"):
         # A controller that is not Linux, running one of the cluster's modules.
@@ -59,3 +60,4 @@ def _make_importable(bundle: bytes) -> None:
     with os.fdopen(descriptor, "wb", closefd=False) as stream:
         stream.write(bundle)
     sys.path.insert(0, path)
+    return bundle

@@ -8,7 +8,7 @@ import io
 import sys
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ansible.errors import AnsibleActionFail
@@ -26,13 +26,16 @@ LIBRARIES = {
 MAIN = b"import sys\n\nfrom gpu_node.cli import main\n\nsys.exit(main())\n"
 
 
-def build(libraries: tuple[str, ...] = tuple(LIBRARIES), *, program: bool = True) -> bytes:
-    """The same sources give the same bytes, so an installed gpu-node is rewritten only when it differs."""
+def build(libraries: tuple[str, ...] = tuple(LIBRARIES)) -> bytes:
     entries = {name: data for library in libraries for name, data in _library(library)}
-    if program:
-        entries.update(_sources(CORE, "gpu_node"))
-        entries["__main__.py"] = MAIN
-        entries["licenses/gpunode.provision/COPYING"] = (COLLECTION / "COPYING").read_bytes()
+    entries.update(sources(CORE, "gpu_node"))
+    entries["__main__.py"] = MAIN
+    entries["licenses/gpunode.provision/COPYING"] = (COLLECTION / "COPYING").read_bytes()
+    return pack(entries)
+
+
+def pack(entries: dict[str, bytes]) -> bytes:
+    """The same sources give the same bytes, so an installed gpu-node is rewritten only when it differs."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in sorted(entries.items()):
@@ -40,19 +43,18 @@ def build(libraries: tuple[str, ...] = tuple(LIBRARIES), *, program: bool = True
     return buffer.getvalue()
 
 
-def build_once(folder: Path, libraries: tuple[str, ...] = tuple(LIBRARIES), *, program: bool = True) -> bytes:
-    """`build`, kept in a folder that lasts for one run: each task of each host is a process of its own."""
-    path = folder / "-".join(("program" if program else "libraries", *libraries))
+def once(path: Path, make: Callable[[], bytes]) -> bytes:
+    """What `make` gives, kept in a folder that lasts for one run: each task of each host is a process of its own."""
     if not path.exists():
-        content = build(libraries, program=program)
-        folder.mkdir(exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as partial:
+        content = make()
+        path.parent.mkdir(exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as partial:
             partial.write(content)
         Path(partial.name).replace(path)
     return path.read_bytes()
 
 
-def _sources(folder: Path, package: str) -> Iterator[tuple[str, bytes]]:
+def sources(folder: Path, package: str) -> Iterator[tuple[str, bytes]]:
     for path in folder.rglob("*.py"):
         yield f"{package}/{path.relative_to(folder).as_posix()}", path.read_bytes()
 
@@ -66,7 +68,7 @@ def _library(name: str) -> Iterator[tuple[str, bytes]]:
         )
     origin = Path(spec.origin)
     if spec.submodule_search_locations:
-        yield from _sources(origin.parent, name)
+        yield from sources(origin.parent, name)
     else:
         yield origin.name, origin.read_bytes()
     yield from _licenses(LIBRARIES[name])

@@ -37,10 +37,11 @@ class Run:
         return " ".join(self.output.split())
 
 
-def play(nodes, *options, playbook="gpunode.provision.site", check=True, show=False, **variables):
+def play(nodes, *options, playbook="gpunode.provision.site", check=True, show=False, environment=None, **variables):
     """Run a playbook on one node or a list of them. `check` requires that it succeeds."""
     with tempfile.TemporaryDirectory() as folder:
-        run = _ansible("ansible-playbook", nodes, folder, [playbook, "-e", json.dumps(variables), *options], show)
+        words = [playbook, "-e", json.dumps(variables), *options]
+        run = _ansible("ansible-playbook", nodes, folder, words, show, environment)
     assert not check or run.code == 0, run.output
     return run
 
@@ -74,9 +75,10 @@ def _command(program, nodes, folder, words, show):
     return [str(Path(sys.executable).with_name(program)), "-i", str(inventory), *map(str, words)], environment
 
 
-def _ansible(program, nodes, folder, words, show):
+def _ansible(program, nodes, folder, words, show, settings=None):
     argv, environment = _command(program, nodes, folder, words, show)
-    if forked.AVAILABLE and not show:
+    environment.update(settings or {})
+    if forked.AVAILABLE and not show and not settings:
         return Run(*forked.run(argv, environment, TIMEOUT))
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     lines = []

@@ -40,7 +40,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, COLLECTION)
         copy_sources(copy)
-        modules = sorted(str(path.relative_to(copy)) for path in copy.glob("plugins/modules/*.py"))
+        modules = sorted(str(path.relative_to(copy)) for path in copy.glob("plugins/modules/[!_]*.py"))
         skips = [f"--skip-test={name}" for name in NEED_INTERNET.split()] + [f"--exclude={path}" for path in EXCLUDED]
         python = f"--python={sys.version_info.major}.{sys.version_info.minor}"
         commands = {

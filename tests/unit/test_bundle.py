@@ -3,14 +3,17 @@
 import ast
 import glob
 import io
+import json
 import os
 import shutil
 import subprocess
+import sys
 import zipfile
 
 import pytest
 from ansible.errors import AnsibleActionFail
-from ansible_collections.gpunode.provision.plugins.plugin_utils import _bundle
+from ansible_collections.gpunode.provision.plugins.plugin_utils import _bundle, _launch
+from harness import ROOT
 
 
 def oldest_python():
@@ -18,6 +21,9 @@ def oldest_python():
     return next(
         (path for path in candidates if path and not subprocess.run([path, "-V"], capture_output=True).returncode), None
     )
+
+
+PYTHONS = list(filter(None, [sys.executable, oldest_python()]))
 
 
 def test_it_is_reproducible_and_keeps_every_licence():
@@ -53,3 +59,26 @@ def test_a_missing_library_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(_bundle.LIBRARIES, "not_installed", "not-installed")
     with pytest.raises(AnsibleActionFail, match=r"not-installed.*-m pip install -r .*requirements\.txt"):
         _bundle.build(("not_installed",))
+
+
+def launch(tmp_path, python, source=None):
+    call = _launch.call(tmp_path, "cdi_info", {"spec_dirs": [str(tmp_path)]}, _bundle.build(("yaml",)))
+    launcher = (ROOT / "plugins/modules/_launcher.py").read_text()
+    arguments = json.dumps({**call, "source": source or call["source"]})
+    script = launcher.replace("<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>", arguments)
+    done = subprocess.run([python, "-I", "-S"], input=script, capture_output=True, text=True, cwd=tmp_path)
+    assert done.stdout, done.stderr
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_the_launcher_needs_only_the_standard_library_and_reports_a_crash(tmp_path, python):
+    assert "msg" not in launch(tmp_path, python, "from ..module_utils._module import *; print('{}')")
+    crashed = launch(tmp_path, python, "1 / 0")
+    assert crashed["failed"] and "ZeroDivisionError" in crashed["msg"] and "cdi_info.py" in crashed["exception"]
+
+
+def test_a_newer_ansible_packs_modules_itself(monkeypatch):
+    assert _launch.is_suitable({})
+    monkeypatch.setattr(_launch.release, "__version__", "2.99.0b1")
+    assert not _launch.is_suitable({})

@@ -30,9 +30,7 @@ def test_bytecode_follows_the_source_and_its_place_and_survives_damage(tmp_path)
     assert imported(tmp_path, "a.zip", "def value(): return 1") == ["1", "a.zip/sample.py"]
 
 
-def test_each_kind_of_bundle_is_built_once_and_kept_apart(tmp_path, monkeypatch):
-    kinds = [(("yaml",), True), (("yaml",), False), (("tomlkit",), False), ((), False)]
-    expected = [_bundle.build(libraries, program=program) for libraries, program in kinds]
-    for _pass in range(2):
-        assert [_bundle.build_once(tmp_path / "kept", names, program=program) for names, program in kinds] == expected
-        monkeypatch.setattr(_bundle, "build", None)
+def test_each_kind_of_bundle_is_built_once_and_kept_apart(tmp_path):
+    for name in ("one", "other"):
+        assert _bundle.once(tmp_path / "kept" / name, name.encode) == name.encode()
+    assert _bundle.once(tmp_path / "kept/one", None) == b"one"

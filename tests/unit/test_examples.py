@@ -10,7 +10,7 @@ from harness import ROOT
 PLUGINS = "ansible_collections.gpunode.provision.plugins"
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("plugins/modules/*.py")))
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("plugins/modules/[!_]*.py")))
 def test_the_module_takes_the_arguments_of_its_examples(name, monkeypatch):
     module = importlib.import_module(f"{PLUGINS}.modules.{name}")
     if hasattr(module, "main"):

@@ -29,8 +29,8 @@ def describe(
     timeout: float,
 ) -> dict[str, Any]:
     """For a caller that has made the slow observations itself."""
-    on_bus, module = {gpu.address: gpu for gpu in pci.gpus()}, kernel.loaded()
-    if nested.is_nested():
+    on_bus, module, is_nested = {gpu.address: gpu for gpu in pci.gpus()}, kernel.loaded(), nested.is_nested()
+    if is_nested:
         on_bus = {address: on_bus[address] for address in inventory.lent() if address in on_bus}
     answered = {gpu.pci_address: gpu for gpu in snapshot.gpus}
     for address, gpu in answered.items():
@@ -60,7 +60,7 @@ def describe(
         "toolkit": {"path": toolkit.ctk(), "version": toolkit.version(), "cdi_runtime": toolkit.cdi_wrapper()},
         "runtimes": {runtime.name: asdict(runtime) for runtime in runtimes},
         "workload": workload.current(),
-        "nested": nested.is_nested(),
+        "nested": is_nested,
         "control_plane": processes.is_control_plane(),
     }
 

@@ -65,7 +65,7 @@ def plan(request: Request, *, check: bool) -> Plan:
 def plan_program(bundle: bytes, boot_wait: int, forget_gpus: list[str], allow_disruption: bool) -> Plan:
     """gpu-node, the list of GPUs that it expects, and its units."""
     result = Plan()
-    result.file(program.PATH, program.executable(bundle), 0o755)
+    result.extend(program.plan(bundle))
     result.extend(inventory.plan(forget_gpus))
     if layout.IS_COS:
         result.warnings.append(layout.FORGETS)

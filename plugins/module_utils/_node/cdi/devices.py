@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..gpu import nodes, pci, procfs
+from ..gpu import access, nodes, pci, procfs
 from ..gpu.nvml import Gpu, MigDevice
 from ..host import files
 
@@ -51,4 +51,4 @@ def _paths(device: Device, table: dict[str, int], dev_root: str) -> list[str]:
     if device.mig:
         return own + [f"{nodes.CAPS}{minor}" for minor in nodes.cap_minors(gpu, device.mig, table)]
     drm = (f"/dev/dri/{name}" for name in files.listdir(f"{pci.DEVICES}/{gpu.pci_address}/drm"))
-    return own + [path for path in drm if nodes.numbers(dev_root.rstrip("/") + path)]
+    return own + [path for path in drm if access.numbers(dev_root.rstrip("/") + path)]

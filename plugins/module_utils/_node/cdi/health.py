@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ..gpu import kernel, nodes
+from ..gpu import access, kernel, nodes
 from . import schema
 from .schema import Spec
 
@@ -76,7 +76,7 @@ def _majors(spec: Spec) -> Iterator[tuple[str, str]]:
     current = kernel.majors()
     drifted = []
     for node in schema.entries(spec, "deviceNodes"):
-        on_host = nodes.numbers(_host_path(node))
+        on_host = access.numbers(_host_path(node))
         if on_host is None:
             continue
         driver = next((name for name in ("nvidia-uvm", "nvidia-caps") if node["path"].startswith(f"/dev/{name}")), "")

@@ -12,8 +12,7 @@ from ..host import files, labels, processes
 from ..host.errors import NodeError
 from ..host.plan import Plan
 from . import kernel, monitors, nested, procfs
-from .access import MAJOR
-from .access import numbers as numbers
+from .access import MAJOR, numbers
 from .nvml import Gpu, MigDevice
 
 CONTROL, MODESET, UVM, UVM_TOOLS = "/dev/nvidiactl", "/dev/nvidia-modeset", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"

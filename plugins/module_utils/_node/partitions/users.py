@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable
 from functools import cached_property
 
-from ..gpu import monitors, nodes
+from ..gpu import access, monitors, nodes
 from ..host import files, processes
 
 # These are stopped for as long as a change needs it.
@@ -42,11 +42,11 @@ class Users:
             with contextlib.suppress(OSError):
                 found.setdefault(os.stat(f"/proc/{process.pid}/root/dev").st_dev, process)
         found.pop(os.stat("/dev").st_dev, None)
-        return [process for process in found.values() if not nodes.numbers(f"/proc/{process.pid}/root/dev/kmsg")]
+        return [process for process in found.values() if not access.numbers(f"/proc/{process.pid}/root/dev/kmsg")]
 
     def containers_with(self, path: str) -> list[processes.Process]:
         """Those that were given a node, whether or not they use it just now."""
-        return [each for each in self._containers if nodes.numbers(f"/proc/{each.pid}/root{path}")]
+        return [each for each in self._containers if access.numbers(f"/proc/{each.pid}/root{path}")]
 
     def given(self, path: str, *, pods_too: bool = True) -> list[str]:
         return [f"the container of {each}" for each in self.containers_with(path) if pods_too or not each.in_pod]

@@ -42,7 +42,7 @@ def plan_units(layers: Collection[str], allow_disruption: bool) -> Plan:
     if paths:
         hooked.refuse_reload("Removing the boot units", allow_disruption)
         result.add("stop and remove the boot units", partial(_remove_units, paths))
-    result.no_file(program.PATH)
+    result.extend(program.plan_absent())
     result.no_file(state.path(inventory.RECORD))
     return result
 
