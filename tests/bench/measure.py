@@ -31,7 +31,7 @@ class Cost:
 
 
 def plain(node):
-    """As a real node, it compiles whatever comes in a zip."""
+    """Without the lab's own cache of bytecode, which a real node lacks."""
     node.run(f"rm -f {SITE_PACKAGES}/lab_bytecode.pth")
     return node
 

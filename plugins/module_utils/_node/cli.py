@@ -11,7 +11,7 @@ from types import ModuleType
 from .boot import apply
 from .host.errors import NodeError
 
-# Each start compiles what it imports, and every boot waits for `apply`. So a command imports only its own code.
+# Every boot waits for `apply`, so a command imports only its own code.
 QUICK = ("apply", "facts", "doctor", "bundle")
 
 

@@ -28,7 +28,7 @@ def run(stage: str, wait: float) -> int:
             return 0
         raise NodeError(f"{state.path(units.RECORD)} does not exist. Run the nvidia_cdi role on this node first.")
     if stage == "recheck":
-        if str(_watched()) != os.environ.get(SEEN) and units.active_state(units.WATCH) == "active":
+        if str(_watched()) != os.environ.get(SEEN) and systemd.active_state(units.WATCH) == "active":
             systemd.systemctl("start", "--no-block", units.REFRESH)
         return 0
     if stage == "modules":
@@ -98,7 +98,7 @@ def _recheck_afterwards(seen: object) -> None:
 
 
 def _boot_failed() -> bool:
-    return units.active_state(units.BOOT) == "failed"
+    return systemd.active_state(units.BOOT) == "failed"
 
 
 def _needs_driver() -> bool:

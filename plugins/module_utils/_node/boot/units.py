@@ -138,12 +138,8 @@ def plan(wait: int, allow_disruption: bool) -> Plan:
         hooked.refuse_reload("Installing the boot units", allow_disruption)
         result.add("reload systemd", partial(systemd.systemctl, "daemon-reload"))
     for unit in (WATCH, WATCH_TRANSIENT):
-        if active_state(unit) != "active":
+        if systemd.active_state(unit) != "active":
             result.add(f"start {unit}", partial(systemd.systemctl, "start", unit))
     on_load = 'ACTION=="add", SUBSYSTEM=="module", KERNEL=="nvidia|nvidia_uvm"'
     result.file(UDEV_RULE, f'{HEADER}{on_load}, RUN+="/bin/systemctl --no-block start {REFRESH}"\n')
     return result
-
-
-def active_state(unit: str) -> str:
-    return systemd.show([unit], "ActiveState")[unit]["ActiveState"]

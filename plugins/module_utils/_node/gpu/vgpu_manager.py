@@ -57,7 +57,7 @@ def rescan() -> None:
 
 def _run_vgpud() -> None:
     # A unit that remains after its exit would ignore a start.
-    remains = systemd.show([VGPUD], "ActiveState")[VGPUD]["ActiveState"] == "active"
+    remains = systemd.active_state(VGPUD) == "active"
     daemons.start(VGPUD, "restart" if remains else "start")
 
 
@@ -67,6 +67,6 @@ def _start_manager() -> None:
 
 
 def _require_manager() -> None:
-    found = systemd.show([MANAGER], "ActiveState")[MANAGER]["ActiveState"]
+    found = systemd.active_state(MANAGER)
     if found != "active":
         raise NodeError(f"{MANAGER} is {found}, so no vGPU can start. `journalctl -u {MANAGER}` says why.")

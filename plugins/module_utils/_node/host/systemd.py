@@ -28,6 +28,10 @@ def show(units: Sequence[str], *properties: str) -> dict[str, dict[str, str]]:
     return found
 
 
+def active_state(unit: str) -> str:
+    return show([unit], "ActiveState")[unit]["ActiveState"]
+
+
 def file_state(unit: str) -> str:
     """From the disk. What `show` reports is cached until systemd is reloaded."""
     return systemctl("is-enabled", unit, check=False).out.strip()

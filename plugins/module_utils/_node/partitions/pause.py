@@ -13,7 +13,8 @@ from ..host.plan import Plan
 from .users import PAUSABLE, Users
 
 # In the order in which they start.
-UNITS = (daemons.PERSISTENCED, daemons.FABRIC_MANAGER, "dcgm.service", *monitors.UNITS)
+MONITORS = ("dcgm.service", *monitors.UNITS)
+UNITS = (daemons.PERSISTENCED, daemons.FABRIC_MANAGER, *MONITORS)
 # What a killed run left stopped. A boot starts them anyway, so /run will do.
 NOTE = "/run/gpu-node/paused"
 

@@ -16,7 +16,7 @@ from . import pending
 from .journal import Journal
 
 # In the order in which they stop. The first would load the driver and start its daemons again.
-UNITS = tuple(dict.fromkeys((units.WATCH, *reversed(pause.UNITS[2:]), *unload.UNITS)))
+UNITS = tuple(dict.fromkeys((units.WATCH, *reversed(pause.MONITORS), *unload.UNITS)))
 NO_VGPUS = Layout(functions=False, mixed_sizes=False, vgpus=())
 BOOT_SECONDS = 600
 
@@ -37,7 +37,7 @@ def observed() -> dict[str, Any]:
 def stop() -> None:
     """The vGPU manager runs on until its vGPUs are gone."""
     for unit in (units.WATCH, units.REFRESH, *UNITS):
-        if unit not in vgpu_manager.UNITS and units.active_state(unit) not in ("inactive", "failed"):
+        if unit not in vgpu_manager.UNITS and systemd.active_state(unit) not in ("inactive", "failed"):
             systemd.systemctl("stop", unit)
 
 
