@@ -1,5 +1,7 @@
 """Loading, planning and undoing, on files alone. tests/containerd holds the same against real containerd."""
 
+import os
+
 import pytest
 import tomllib
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
@@ -339,6 +341,10 @@ def test_pod_annotations_that_reach_cdi_are_not_copied_and_are_named(folder):
         ("/usr/bin/containerd $ARGS", "/opt/my.toml"),
         ("/usr/bin/containerd --config=own.toml", "/srv/own.toml"),
         ("/usr/bin/taskset -c 0-3 /usr/bin/containerd", daemon.DEFAULT_CONFIG),
+        ("/usr/bin/taskset -c 0-3 /opt/start", daemon.DEFAULT_CONFIG),
+        ("/bin/sh -c /opt/start", daemon.DEFAULT_CONFIG),
+        ("/usr/bin/env /usr/bin/ionice -c 2 /opt/start -c /x.toml", "/x.toml"),
+        ("/opt/start -c /x.toml", "/x.toml"),
         ("/bin/sh -c exec /usr/bin/containerd", daemon.DEFAULT_CONFIG),
         ("/bin/sh -c exec /usr/bin/containerd -c /x.toml", "/x.toml"),
     ],
@@ -348,7 +354,7 @@ def test_a_stopped_containerd_has_the_config_of_its_own_options_not_of_its_wrapp
     unit = {"ExecStart": start, "WorkingDirectory": "/srv", "UnitFileState": "disabled"}
     monkeypatch.setattr(service, "on_host", lambda *_names: [])
     monkeypatch.setattr(service, "environment", lambda _unit: {"ARGS": "-c /opt/my.toml"})
-    monkeypatch.setattr(service.commands, "which", str)
+    monkeypatch.setattr(service.commands, "which", lambda name: os.path.join("/usr/bin", name))
     monkeypatch.setattr(service.systemd, "booted", lambda: True)
     monkeypatch.setattr(service.systemd, "show", lambda *_names: {daemon.UNIT: unit})
     monkeypatch.setattr(daemon, "distribution", lambda: None)

@@ -12,6 +12,8 @@ from ..host.errors import NodeError
 
 # The relations along which systemd passes on a restart or a stop.
 _FOLLOWERS = ("RequiredBy", "RequisiteOf", "BoundBy", "ConsistsOf", "PropagatesStopTo")
+# These run another command, and some have a -c of their own.
+WRAPPERS = ("sh", "bash", "dash", "env", "taskset", "ionice", "nice", "chrt", "numactl")
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,15 @@ def of_unit(program: str, name: str) -> Service | None:
     if not binary:
         return None
     folder = shown["WorkingDirectory"].lstrip("!-") or "/"
-    return Service(binary, words[(at or 0) + 1 :], variables, folder, name)
+    return Service(binary, words[(_script_at(words) if at is None else at) + 1 :], variables, folder, name)
+
+
+def _script_at(words: list[str]) -> int:
+    """Where a command line names the script that starts the daemon, and may pass its arguments on."""
+    if os.path.basename(words[0]) not in WRAPPERS:
+        return 0
+    commands_run = (at for at, word in enumerate(words) if "/" in word and os.path.basename(word) not in WRAPPERS)
+    return next(commands_run, len(words))
 
 
 def _of_process(process: processes.Process, unit: str) -> Service:
