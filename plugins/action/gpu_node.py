@@ -26,7 +26,7 @@ class ActionModule(ActionBase):
         folder = Path(constants.DEFAULT_LOCAL_TMP, "gpunode_bundles")  # type: ignore[attr-defined]
         bundle = _bundle.once(folder / "-".join(("program", *libraries)), lambda: _bundle.build(libraries))
         arguments = {name: value for name, value in self._task.args.items() if name != "bundle"}
-        if _launch.is_suitable(arguments):
+        if _launch.is_suitable(arguments, task_vars):
             module, arguments = "_launcher", _launch.call(folder, module, arguments, bundle)
         else:
             arguments["bundle"] = base64.b64encode(bundle).decode()

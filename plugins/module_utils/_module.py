@@ -14,7 +14,6 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ._node.host.errors import NodeError, describe
 
-PYTHON_FLOOR = (3, 9)
 # The module _launcher leaves the zip here, already on the import path. Otherwise it comes as an argument.
 DELIVERED: list[bytes] = []
 
@@ -27,11 +26,6 @@ def run(
     module = AnsibleModule(
         argument_spec={**argument_spec, "bundle": {"type": "str", "no_log": True}}, supports_check_mode=True
     )
-    if sys.version_info < PYTHON_FLOOR:
-        module.fail_json(
-            msg=f"{sys.executable} is Python {sys.version.split()[0]}, and gpunode.provision needs 3.9 or later. "
-            "Install one and set ansible_python_interpreter."
-        )
     if not DELIVERED and not module.params["bundle"]:
         module.fail_json(msg="The collection's action plugin did not run, so the node lacks the module's libraries.")
     bundle = DELIVERED[0] if DELIVERED else _make_importable(base64.b64decode(module.params["bundle"]))

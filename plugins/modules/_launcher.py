@@ -2,8 +2,7 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
 # SPDX-License-Identifier: GPL-3.0-or-later
 
-from __future__ import annotations
-
+# This file is Python 3.6, so that it can tell such a node what it needs.
 import sys
 
 # Before any other import: Python puts the working folder, or this file's, first on the path.
@@ -26,10 +25,11 @@ import io
 import json
 import os
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 # Ansible puts the arguments here. JSON never has three quotes in a row.
 CALL = r"""<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>"""
+PYTHON_FLOOR = (3, 9)
 PLUGINS = "ansible_collections.gpunode.provision.plugins"
 
 
@@ -45,7 +45,7 @@ def as_file(content: bytes) -> str:
     return path
 
 
-def launch(call: dict[str, Any]) -> None:
+def launch(call: "dict[str, Any]") -> None:
     name = call["name"]
     bundle, *others = (binascii.a2b_base64(text) for text in call["zips"])
     sys.path[:0] = [as_file(content) for content in (bundle, *others)]
@@ -59,15 +59,21 @@ def launch(call: dict[str, Any]) -> None:
     exec(compile(call["source"], f"{name}.py", "exec"), {"__name__": "__main__", "__package__": f"{PLUGINS}.modules"})
 
 
+def fail(message: str, **more: str) -> NoReturn:
+    print(json.dumps({"failed": True, "msg": message, **more}))
+    sys.exit(1)
+
+
 def main() -> None:
+    if sys.version_info < PYTHON_FLOOR:
+        fail(
+            f"{sys.executable} is Python {sys.version.split()[0]}, and gpunode.provision needs 3.9 or later. "
+            "Install one and set ansible_python_interpreter."
+        )
     try:
         launch(json.loads(CALL))
     except Exception as error:
-        trace = import_module("traceback").format_exc()
-        print(
-            json.dumps({"failed": True, "msg": f"Module failed: {type(error).__name__}: {error}", "exception": trace})
-        )
-        sys.exit(1)
+        fail(f"Module failed: {type(error).__name__}: {error}", exception=import_module("traceback").format_exc())
 
 
 if __name__ == "__main__":

@@ -19,17 +19,19 @@ from . import _bundle
 
 # Later releases may need more of a payload than we know of, so they pack modules themselves.
 NEWEST_CORE = (2, 22)
+# Kept files are for debugging, in the form that people know.
+NEED_ANSIBLES_PACKING = ("DEFAULT_KEEP_REMOTE_FILES", "PYTHON_MODULE_RLIMIT_NOFILE")
 PLUGINS = "ansible_collections/gpunode/provision/plugins"
 UTILS = _bundle.COLLECTION / "plugins/module_utils"
 # Large parts of Ansible's module_utils that AnsibleModule does not import.
 UNUSED = tuple(f"ansible/module_utils/{name}" for name in ("facts/", "urls.py", "csharp/", "powershell/"))
 
 
-def is_suitable(arguments: Mapping[str, Any]) -> bool:
-    """Whether a call may go through the launcher. Kept files are for debugging, in the form that people know."""
+def is_suitable(arguments: Mapping[str, Any], variables: Mapping[str, Any] | None = None) -> bool:
+    """Whether a call may go through the launcher."""
     version = tuple(int(number) for number in release.__version__.split(".")[:2])
-    keeps_files = constants.DEFAULT_KEEP_REMOTE_FILES  # type: ignore[attr-defined]
-    return version <= NEWEST_CORE and not keeps_files and not _holds_secret(arguments)
+    asked = any(constants.config.get_config_value(name, variables=variables) for name in NEED_ANSIBLES_PACKING)
+    return version <= NEWEST_CORE and not asked and not _holds_secret(arguments)
 
 
 def call(folder: Path, module: str, arguments: Mapping[str, Any], bundle: bytes) -> dict[str, Any]:

@@ -78,7 +78,13 @@ def test_the_launcher_needs_only_the_standard_library_and_reports_a_crash(tmp_pa
     assert crashed["failed"] and "ZeroDivisionError" in crashed["msg"] and "cdi_info.py" in crashed["exception"]
 
 
-def test_a_newer_ansible_packs_modules_itself(monkeypatch):
+@pytest.mark.parametrize("python", sorted(glob.glob(os.path.expanduser("~/.pyenv/versions/3.[678].*/bin/python"))))
+def test_the_launcher_tells_an_old_python_what_it_needs(tmp_path, python):
+    assert "needs 3.9 or later" in launch(tmp_path, python)["msg"]
+
+
+def test_ansible_packs_modules_itself_where_the_launcher_would_not_do(monkeypatch):
     assert _launch.is_suitable({})
+    assert not _launch.is_suitable({}, {"ansible_python_module_rlimit_nofile": 900})
     monkeypatch.setattr(_launch.release, "__version__", "2.99.0b1")
     assert not _launch.is_suitable({})

@@ -85,3 +85,14 @@ def test_a_cache_that_cannot_be_written_stops_nothing(node, tmp_path):
     (tmp_path / "cache").write_text("in the way")
     node(WRITE)
     assert node(COMPILES) == "1 True"
+
+
+def test_other_peoples_files_neither_stop_it_nor_go_with_it(node, tmp_path):
+    with zipfile.ZipFile("theirs.egg", "w") as archive:
+        archive.writestr("EGG-INFO/scripts/tool-3.9.py", "")
+    (tmp_path / "cache/bytecode.folder").mkdir(parents=True)
+    (tmp_path / "cache/theirs").touch()
+    node(f"sys.path.append('theirs.egg'); {WRITE}")
+    assert node(COMPILES) == "1 False"
+    node("from gpu_node.host import bytecode; bytecode.remove()")
+    assert sorted(os.listdir("cache")) == ["bytecode.folder", "theirs"]

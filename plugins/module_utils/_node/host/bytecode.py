@@ -17,17 +17,21 @@ from .errors import NodeError
 
 def write() -> None:
     """For the zips that this process imports from: gpu-node, its libraries and Ansible's side of a module."""
+    remove()
     entries: dict[bytes, bytes] = {}
     for archive in filter(zipfile.is_zipfile, sys.path):
-        entries.update(_compiled(archive))
+        # The node's own eggs are on the path too, and may hold anything.
+        with contextlib.suppress(Exception):
+            entries.update(_compiled(archive))
     with contextlib.suppress(NodeError, OSError):
-        remove()
         files.write(zipped.CACHE, zipped.pack(entries), 0o644)
 
 
 def remove() -> None:
     for name in files.listdir(zipped.CACHE_FOLDER):
-        files.remove(f"{zipped.CACHE_FOLDER}/{name}")
+        if name.lstrip(".").startswith("bytecode"):
+            with contextlib.suppress(OSError):
+                files.remove(f"{zipped.CACHE_FOLDER}/{name}")
     files.remove_if_empty(zipped.CACHE_FOLDER)
 
 

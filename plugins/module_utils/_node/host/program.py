@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
-from . import bytecode, layout
+from . import bytecode, files, layout
 from .plan import Plan
 
 PATH = f"{layout.BIN}/gpu-node"
+MODE = 0o755
 SYSTEM_PYTHON = "/usr/bin/python3"
 
 
@@ -26,23 +25,27 @@ def executable(bundle: bytes) -> bytes:
 
 
 def plan(bundle: bytes) -> Plan:
-    result = Plan()
-    result.file(PATH, executable(bundle), 0o755)
-    # On COS the program runs in a pod, under another Python.
-    return result if layout.IS_COS else _after(bytecode.write, result)
+    """The bytecode comes and goes with the program, as no change of its own: a cleared cache is no drift."""
+    result, content = Plan(), executable(bundle)
+    if Plan().file(PATH, content, MODE):
+        result.add(f"write {PATH}", partial(_install, content))
+    return result
 
 
 def plan_absent() -> Plan:
     result = Plan()
-    result.no_file(PATH)
-    return _after(bytecode.remove, result)
+    if os.path.lexists(PATH):
+        result.add(f"remove {PATH}", _remove)
+    return result
 
 
-def _after(first: Callable[[], None], plan: Plan) -> Plan:
-    """The bytecode comes and goes with the program, as no change of its own: a cleared cache is no drift."""
+def _install(content: bytes) -> None:
+    files.write(PATH, content, MODE)
+    # On COS the program runs in a pod, under another Python.
+    if not layout.IS_COS:
+        bytecode.write()
 
-    def both(action: Callable[[], object]) -> None:
-        first()
-        action()
 
-    return Plan([replace(step, action=partial(both, step.action)) for step in plan.steps])
+def _remove() -> None:
+    bytecode.remove()
+    files.remove(PATH)
