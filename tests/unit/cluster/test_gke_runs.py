@@ -110,3 +110,45 @@ def test_a_partitioned_pool_that_is_scaled_to_zero_still_waits_for_its_instances
     cluster.add_node("b")
     run()
     assert "--mig" not in cluster.flags_of("gpus")
+
+
+def add_their_installer(cluster):
+    """It has a pod on the node `a`."""
+    spec = {"initContainers": [{"name": "install", "image": "cos-nvidia-installer:fixed"}], "containers": []}
+    metadata = {"name": "theirs", "namespace": "kube-system", "uid": "1", "labels": {}}
+    cluster.items["daemonset", "theirs"] = {
+        "kind": "DaemonSet",
+        "metadata": metadata,
+        "spec": {"template": {"spec": spec}},
+    }
+    owner = {"creationTimestamp": "", "ownerReferences": [{"uid": "1"}]}
+    cluster.items["pod", "theirs"] = {"kind": "Pod", "metadata": {**metadata, **owner}, "spec": {"nodeName": "a"}}
+
+
+def test_a_pool_that_is_scaled_to_zero_gets_no_second_installer(cluster):
+    add_their_installer(cluster)
+    assert run()["driver"] == "kube-system/theirs"
+    del cluster.items["node", "a"], cluster.items["pod", "theirs"]
+    assert run(allow_empty=True)["changes"] == []
+    assert run(allow_empty=True, driver="installer")["changes"] == ["create DaemonSet gpu-driver-installer-gpus"]
+
+
+def test_a_pool_that_never_had_a_node_is_warned_of_other_installers(cluster):
+    del cluster.items["node", "a"]
+    assert "installs a driver" not in str(run(check=True, allow_empty=True))
+    add_their_installer(cluster)
+    result = run(allow_empty=True)
+    assert result["driver"] == "installer"
+    assert "whether kube-system/theirs installs a driver there" in str(result)
+
+
+def test_an_empty_pools_installer_keeps_what_the_labels_gave_it_and_follows_the_settings(cluster):
+    cluster.add_node("a", **{pool.PARTITION: "1g.5gb", pool.DRIVER_VERSION: "latest"})
+    before = run(allow_reboot=True, return_files=True)["files"]["manifests/gpus.yaml"]
+    del cluster.items["node", "a"]
+    assert run(allow_empty=True, return_files=True)["files"]["manifests/gpus.yaml"] == before
+    assert run(allow_empty=True, driver_version="R580")["changes"] == ["update DaemonSet gpu-driver-installer-gpus"]
+    install, partition = cluster.items["daemonset", "gpu-driver-installer-gpus"]["spec"]["template"]["spec"][
+        "initContainers"
+    ]
+    assert (install["command"][-1], partition["name"]) == ("--version=R580", "partition")

@@ -70,7 +70,7 @@ def _plan_set_up(params: dict[str, Any], release: Release, pool: Pool) -> tuple[
         guards.require_idle(kubectl, pool.node_names, None if allowed else harm)
 
     wanted = parts.choose(kubectl, pool, live, strategy, params)
-    first = parts.plan_apply(kubectl, pool, release.namespace, wanted, live)
+    first = parts.plan_apply(kubectl, release.namespace, wanted)
     first.warnings += wanted.warnings + pool.warnings() + design.warnings(choice.setup, {}, choice.own)
     first.result.update(
         driver=wanted.driver,

@@ -10,6 +10,7 @@ from typing import Any
 from ..._node.host.errors import NodeError
 from ..._node.host.plan import Plan
 from .. import objects, owned, plugins
+from ..hosts import listing
 from ..kubectl import Kubectl, Object
 from ..objects import dig, labels_of, name_of
 from . import manifests
@@ -28,6 +29,13 @@ class Live:
         """Those with which gpu-node runs on a pool now."""
         containers = dig(self.daemon_set(manifests.AGENT, pool), "spec", "template", "spec", "containers", default=[])
         return [word for container in containers for word in container.get("command", [])]
+
+    def installer_steps(self, pool: str) -> dict[str, list[str]]:
+        """The command of each, by name."""
+        return {step["name"]: step.get("command", []) for step in _steps(self.daemon_set(manifests.INSTALLER, pool))}
+
+    def is_partitioned(self, pool: str) -> bool:
+        return "--mig" in self.flags(pool) or "partition" in self.installer_steps(pool)
 
     def strictness(self, pool: str) -> bool | None:
         return next((flag == "--strict" for flag in self.flags(pool) if flag in ("--strict", "--no-strict")), None)
@@ -54,27 +62,29 @@ def choose(kubectl: Kubectl, pool: Pool, live: Live, strategy: str, params: dict
     version = params["driver_version"] or None
     if version and not re.fullmatch(r"default|latest|R\d+|\d+(\.\d+)+", version):
         raise NodeError(f"The driver version {version!r} is not default, latest, a branch such as R580, or a version.")
-    installer, warnings, partitioned = None, [], bool(pool.label(PARTITION))
-    others = _other_installers(kubectl, pool) if params["driver"] == "auto" else []
-    if params["driver"] == "installer" or (params["driver"] == "auto" and not others):
-        asked = pool.label(DRIVER_VERSION)
-        if asked in ("default", "latest") and params["driver"] == "auto":
-            warnings.append(
-                f"The pool asks GKE for the {asked} driver, but no pod installs one there, so Google's installer is "
-                "run for it. If GKE does load the driver, set gke_cos_driver=external."
-            )
-        if partitioned and not params["allow_reboot"]:
+    # Only its nodes tell how a pool is made. Without any, what an earlier run set up is the record of that.
+    recalled = not pool.nodes and live.daemon_set(manifests.AGENT, pool.name) is not None
+    partitioned = bool(pool.label(PARTITION)) if pool.nodes else live.is_partitioned(pool.name)
+    had = live.installer_steps(pool.name) if not pool.nodes else {}
+    installs, others, warnings = params["driver"] == "installer", [], []
+    if params["driver"] == "auto" and (recalled or had):
+        installs = bool(had)
+    elif params["driver"] == "auto":
+        others, warnings = _find_installers(kubectl, pool)
+        installs = not others
+    installer = None
+    if installs:
+        if partitioned and not params["allow_reboot"] and "partition" not in had:
             raise NodeError(
                 "The pool is partitioned, and Google's partitioner reboots a node to turn MIG on. Set gpu_allow_reboot."
             )
-        version = version or (asked if asked == "latest" else None)
+        kept = (word.partition("=")[2] for word in had.get("install", []) if word.startswith("--version="))
+        version = version or next(kept, "latest" if pool.label(DRIVER_VERSION) == "latest" else None)
         installer = manifests.installer(pool.name, namespace, images, version, partitioned)
-    # Only a node's labels tell whether a pool is partitioned.
-    awaits_mig = partitioned if pool.nodes else "--mig" in live.flags(pool.name)
     strict = params["strict_allocation"]
     flags = [
         f"--strategy={strategy}",
-        *(["--mig"] if awaits_mig else []),
+        *(["--mig"] if partitioned else []),
         *([] if strict is None else ["--strict" if strict else "--no-strict"]),
         *(f"--{key.replace('_', '-')}" for key in ("take_over", "allow_disruption") if params[key]),
     ]
@@ -86,25 +96,38 @@ def choose(kubectl: Kubectl, pool: Pool, live: Live, strategy: str, params: dict
     return Wanted(quota, installer, program, agent, driver, warnings)
 
 
-def _other_installers(kubectl: Kubectl, pool: Pool) -> list[str]:
-    """The DaemonSets, GKE's or the user's, that run Google's installer on the pool."""
-    found, nodes = [], set(pool.node_names)
-    for item in kubectl.list("daemonsets"):
-        steps = dig(item, "spec", "template", "spec", "initContainers", default=[])
-        installs = any(re.search("cos-(nvidia|gpu)-installer", step["image"]) for step in steps)
-        if installs and not owned.is_ours(item) and nodes & set(plugins.pods_of(kubectl, item)):
-            found.append(f"{item['metadata']['namespace']}/{name_of(item)}")
-    return found
+def _find_installers(kubectl: Kubectl, pool: Pool) -> tuple[list[str], list[str]]:
+    """The DaemonSets, GKE's or the user's, that run Google's installer on the pool; if none does, reasons for doubt."""
+    found = {
+        f"{item['metadata']['namespace']}/{name_of(item)}": item
+        for item in kubectl.list("daemonsets")
+        if not owned.is_ours(item)
+        and any(re.search("cos-(nvidia|gpu)-installer", step["image"]) for step in _steps(item))
+    }
+    if found and not pool.nodes:
+        return [], [
+            f"The pool has no node to show whether {listing(list(found))} installs a driver there, so Google's "
+            "installer is run for it. If one does, set gke_cos_driver=external, or run again once the pool has a node."
+        ]
+    running = [name for name, item in found.items() if set(pool.node_names) & set(plugins.pods_of(kubectl, item))]
+    asked = pool.label(DRIVER_VERSION)
+    if not running and asked in ("default", "latest"):
+        return [], [
+            f"The pool asks GKE for the {asked} driver, but no pod installs one there, so Google's installer is "
+            "run for it. If GKE does load the driver, set gke_cos_driver=external."
+        ]
+    return running, []
 
 
-def plan_apply(kubectl: Kubectl, pool: Pool, namespace: str, wanted: Wanted, live: Live) -> Plan:
-    # An empty pool's labels are unknown, so its installer stays as they made it.
-    blind = not pool.nodes and live.daemon_set(manifests.INSTALLER, pool.name)
-    applied = [item for item in wanted.items if not (blind and item is wanted.installer)]
+def _steps(daemon_set: Object | None) -> list[Object]:
+    return list(dig(daemon_set, "spec", "template", "spec", "initContainers", default=[]))
+
+
+def plan_apply(kubectl: Kubectl, namespace: str, wanted: Wanted) -> Plan:
     namespace_exists = bool(kubectl.get("namespace", namespace))
     missing = [] if namespace_exists else [objects.namespace(namespace)]
     plan = objects.plan_create(kubectl, missing + objects.missing_classes(kubectl, [objects.CDI_CLASS]))
-    plan.extend(owned.plan_apply(kubectl, applied, namespace_exists=namespace_exists))
+    plan.extend(owned.plan_apply(kubectl, wanted.items, namespace_exists=namespace_exists))
     return plan
 
 
