@@ -1,7 +1,8 @@
-"""The files that stand for a run, for those who apply them another way. Pure functions."""
+"""The files that stand for a run, for those who apply them another way."""
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 
@@ -44,7 +45,8 @@ def node_files(nodes: Mapping[str, Marks]) -> dict[str, str]:
 
 def values_file(release: Release, values: Values) -> dict[str, str]:
     name = f"{release.chart.name}.values.yaml"
-    chart = [release.chart.name, f"--repo={release.chart.repository}", f"--version={release.version}"]
+    # The file is meant to be committed, so a mirror's user and password stay out of it.
+    chart = [re.sub(r"(?<=://)[^/]*@", "", word) for word in release.reference]
     words = [
         "helm",
         "upgrade",

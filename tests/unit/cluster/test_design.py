@@ -211,3 +211,17 @@ def test_a_mirror_replaces_whole_names_only():
     with pytest.raises(NodeError, match="no scheme") as refusal:
         images.mirrored("x", {"docker.io": "https://me:secret@a.example"})
     assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("chart", "named"),
+    [
+        (None, "nvidia-device-plugin --repo=https://nvidia.github.io/k8s-device-plugin"),
+        ("https://me:secret@mirror.example/charts", "nvidia-device-plugin --repo=https://mirror.example/charts"),
+        ("oci://mirror.example/plugin@sha256:12", "oci://mirror.example/plugin@sha256:12"),
+        ("/srv/charts/plugin.tgz", "/srv/charts/plugin.tgz"),
+    ],
+)
+def test_the_command_in_the_values_file_names_the_chart_that_was_asked_for(render, chart, named):
+    command = render(chart=chart)["files"]["nvidia-device-plugin.values.yaml"].splitlines()[1]
+    assert command.startswith(f"# helm upgrade --install nvidia-device-plugin {named} --version=0.20.0 ")
