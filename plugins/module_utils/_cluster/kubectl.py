@@ -95,6 +95,8 @@ def program(command: str, variable: str) -> list[str]:
     except ValueError as error:
         raise NodeError(f"{variable} is not a command: {error}.") from error
     found = commands.which(os.path.expanduser(words[0])) if words else None
+    if found is None and words and "/" in words[0] and not words[0].startswith(("/", "~")):
+        raise NodeError(f"There is no {words[0]!r} in {os.getcwd()}, where tasks run. Make {variable} absolute.")
     if found is None:
         raise NodeError(f"There is no {command!r} on this host. Install it, or set {variable} or gpu_kube_host.")
     return [os.path.abspath(found), *words[1:]]

@@ -1,7 +1,7 @@
 """Telling plugins apart, and the changes that would harm a running cluster."""
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster import guards, marks, plugins, probes
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster import guards, kubectl, marks, plugins, probes
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.marks import Marks
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.plugins import Plugin
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.support import Support
@@ -100,3 +100,11 @@ def test_a_derived_label_gives_way_to_somebody_elses_value_and_a_named_one_does_
     wanted = Marks({"nvidia.com/mps.capable": "false", "gpu": "on"}, [], {}, frozenset(["nvidia.com/mps.capable"]))
     assert marks.patch(node, wanted)["metadata"]["labels"] == {"gpu": "on"}
     assert marks.contested(node, wanted) == ["nvidia.com/mps.capable"]
+
+
+def test_a_relative_command_that_is_missing_is_reported_with_the_folder_it_was_looked_for_in(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(NodeError, match=f"no 'bin/helm' in {tmp_path}, .* Make gpu_helm absolute"):
+        kubectl.program("bin/helm", "gpu_helm")
+    with pytest.raises(NodeError, match="Install it"):
+        kubectl.program(f"{tmp_path}/helm", "gpu_helm")
