@@ -36,7 +36,7 @@ def node_files(nodes: Mapping[str, Marks]) -> dict[str, str]:
             for each in wanted.taints
         ]
         found[f"manifests/node-{name}.yaml"] = (
-            f"{HEADER}# Apply with --server-side.\n"
+            f"{HEADER}# Apply with --server-side, and with --force-conflicts to change labels that a run has set.\n"
             + "".join(f"# Taint with: {command}\n" for command in taints)
             + to_yaml({"apiVersion": "v1", "kind": "Node", "metadata": metadata})
         )
