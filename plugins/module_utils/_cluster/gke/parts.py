@@ -66,7 +66,9 @@ def choose(kubectl: Kubectl, pool: Pool, live: Live, strategy: str, params: dict
     recalled = not pool.nodes and live.daemon_set(manifests.AGENT, pool.name) is not None
     partitioned = bool(pool.label(PARTITION)) if pool.nodes else live.is_partitioned(pool.name)
     had = live.installer_steps(pool.name) if not pool.nodes else {}
-    installs, others, warnings = params["driver"] == "installer", [], []
+    installs = params["driver"] == "installer"
+    others: list[str] = []
+    warnings: list[str] = []
     if params["driver"] == "auto" and (recalled or had):
         installs = bool(had)
     elif params["driver"] == "auto":
