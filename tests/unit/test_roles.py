@@ -53,7 +53,9 @@ def test_a_relative_path_starts_at_the_working_folder_only_under_our_playbooks(t
     assert anchored("oci://mirror/chart", ours, if_present=True) == "oci://mirror/chart"
 
 
-def test_our_playbooks_look_for_a_relative_kubeconfig_in_the_working_folder(tmp_path, monkeypatch):
+@pytest.mark.parametrize("host", ["", "localhost"])
+def test_our_playbooks_look_for_a_relative_kubeconfig_in_the_working_folder(tmp_path, monkeypatch, host):
     monkeypatch.chdir(tmp_path)
-    run = plays.play([], playbook="gpunode.provision.gke_cos", check=False, gke_cos_pool="a", gpu_kubeconfig="absent")
+    settings = {"gke_cos_pool": "a", "gpu_kubeconfig": "absent", "gpu_kube_host": host}
+    run = plays.play([], playbook="gpunode.provision.gke_cos", check=False, **settings)
     assert run.code and f"{tmp_path}/absent" in run.text, run

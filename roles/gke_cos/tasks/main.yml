@@ -31,7 +31,7 @@
         rename_shared: "{{ gke_cos_rename_shared }}"
         install: "{{ gke_cos_install }}"
         chart: >-
-          {{ (gke_cos_chart if gpu_kube_host
+          {{ (gke_cos_chart if _gpu_kube_host != 'localhost'
               else gke_cos_chart | gpunode.provision._anchored(playbook_dir, if_present=true)) or omit }}
         chart_version: "{{ gke_cos_chart_version or omit }}"
         release: "{{ gke_cos_release or omit }}"

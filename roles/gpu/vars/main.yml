@@ -4,7 +4,7 @@ _gpu_has_cluster: "{{ (gpu_kubeconfig ~ gpu_kube_context ~ gpu_kube_host) | leng
 _gpu_wants_kubernetes: >-
   {{ _gpu_has_cluster or nvidia_kubernetes_output_dir | default('') | length > 0 or nvidia_kubernetes_install | default(false) | bool }}
 _gpu_kube_host: "{{ gpu_kube_host or 'localhost' }}"
-_gpu_kubeconfig: "{{ gpu_kubeconfig if gpu_kube_host else gpu_kubeconfig | gpunode.provision._anchored(playbook_dir) }}"
+_gpu_kubeconfig: "{{ gpu_kubeconfig if _gpu_kube_host != 'localhost' else gpu_kubeconfig | gpunode.provision._anchored(playbook_dir) }}"
 # The hosts of one cluster form a group, and the first of them in the play acts for all.
 _gpu_kube_group: "_gpu_cluster_{{ [gpu_kubeconfig, gpu_kube_context, gpu_kube_host] | to_json | hash('sha256') }}"
 _gpu_kube_peers: "{{ ansible_play_batch | select('in', groups[_gpu_kube_group] | default([])) | list }}"

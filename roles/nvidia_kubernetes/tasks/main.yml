@@ -54,7 +54,7 @@
         vm_nodes: "{{ _nvidia_kubernetes_vm_hosts | length > 0 }}"
         install: "{{ nvidia_kubernetes_install }}"
         chart: >-
-          {{ (nvidia_kubernetes_chart if gpu_kube_host
+          {{ (nvidia_kubernetes_chart if _gpu_kube_host != 'localhost'
               else nvidia_kubernetes_chart | gpunode.provision._anchored(playbook_dir, if_present=true)) or omit }}
         chart_version: "{{ nvidia_kubernetes_chart_version or omit }}"
         release: "{{ nvidia_kubernetes_release or omit }}"
