@@ -7,6 +7,7 @@ import signal
 import time
 
 import pytest
+from ansible.plugins.callback import CallbackBase
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import (
     commands,
     files,
@@ -82,6 +83,16 @@ def test_a_child_holds_none_of_our_files(tmp_path):
 )
 def test_only_a_killed_process_that_still_sleeps_is_stuck(sleep, pending, stuck):
     assert processes.is_unkillable(f"Name:\tx\nState:\t{sleep}\nSigPnd:\t0000000000000{pending}\nShdPnd:\t0") == stuck
+
+
+def test_ansible_prints_each_step_of_a_diff_on_its_own_line(tmp_path):
+    plan = Plan()
+    plan.add("first", print)
+    plan.add("second", print, {"prepared": "second\n  detail"})
+    plan.file(f"{tmp_path}/new", "text\n")
+    printed = CallbackBase()._get_diff(plan.report()["diff"]).splitlines()
+    assert printed[:3] == ["first", "second", "  detail"]
+    assert f"--- before: {tmp_path}/new" in printed[3]
 
 
 def test_a_later_plan_is_made_only_after_the_steps_before_it():

@@ -18,6 +18,11 @@ class Step:
     action: Callable[[], object]
     diff: dict[str, str] | None = None
 
+    def shown(self) -> dict[str, str]:
+        """For --diff. Ansible prints prepared texts with nothing between them."""
+        diff = self.diff or {"prepared": self.summary}
+        return {**diff, "prepared": diff["prepared"] + "\n"} if "prepared" in diff else diff
+
 
 @dataclass
 class Plan:
@@ -77,7 +82,7 @@ class Plan:
             **self.result,
             "changed": bool(self.steps),
             "changes": [step.summary for step in self.steps],
-            "diff": [step.diff or {"prepared": step.summary} for step in self.steps],
+            "diff": [step.shown() for step in self.steps],
             "warnings": self.warnings,
         }
 
