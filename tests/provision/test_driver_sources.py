@@ -46,6 +46,16 @@ def test_a_runfile_from_the_controller_gets_a_fabric_manager_and_a_unit(bare, tm
     assert checks.configs(node) ^ before == set()
 
 
+def test_units_that_went_with_the_packages_are_not_taken_for_installed(bare):
+    node = bare("ubuntu2204")
+    driver = Driver(node)
+    driver.apply(source="distribution", dcgm=True)
+    node.run("systemctl daemon-reload")
+    driver.uninstall()
+    driver.apply(**runfile(node, NEW), dcgm=True)
+    node.run("systemctl is-active nvidia-persistenced && systemctl is-active nvidia-dcgm")
+
+
 def test_a_runfile_is_signed_with_the_enrolled_key(bare):
     node = bare()
     node.configure(secure_boot=True)

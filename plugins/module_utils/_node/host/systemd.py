@@ -19,17 +19,25 @@ def systemctl(*arguments: str, timeout: float = 120, check: bool = True) -> comm
 
 
 def show(units: Sequence[str], *properties: str) -> dict[str, dict[str, str]]:
-    """Properties of each unit, in one call. An unknown unit has LoadState not-found."""
-    output = systemctl("show", "--property=" + ",".join(("Id", *properties)), "--", *units).out
+    """Properties of each unit, in one call. An unknown unit has LoadState not-found, as has one that was removed."""
+    asked = ("Id", *properties, *["FragmentPath"] * ("LoadState" in properties))
+    output = systemctl("show", "--property=" + ",".join(asked), "--", *units).out
     found = {}
     for unit, block in zip(units, output.strip().split("\n\n")):
         pairs = (line.partition("=") for line in block.splitlines())
         found[unit] = {**dict.fromkeys(properties, ""), **{key: value for key, _equals, value in pairs}}
+        if found[unit].get("LoadState") == "loaded" and _is_removed(unit, found[unit].get("FragmentPath")):
+            found[unit]["LoadState"] = "not-found"
     return found
 
 
 def active_state(unit: str) -> str:
     return show([unit], "ActiveState")[unit]["ActiveState"]
+
+
+def _is_removed(unit: str, path: str | None) -> bool:
+    """systemd keeps a unit until it is reloaded, which not every package does when it goes."""
+    return bool(path and not os.path.exists(path)) and file_state(unit) in ("", "not-found")
 
 
 def file_state(unit: str) -> str:
