@@ -66,6 +66,7 @@ class Proxy(Files):
             self.send_response(407)
             self.send_header("Proxy-Authenticate", 'Basic realm="lab"')
             self.send_header("Content-Length", "0")
+            self.send_header("Connection", "close")
             return self.end_headers()
         if not known:
             return self.send_error(502)
