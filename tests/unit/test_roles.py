@@ -59,3 +59,14 @@ def test_our_playbooks_look_for_a_relative_kubeconfig_in_the_working_folder(tmp_
     settings = {"gke_cos_pool": "a", "gpu_kubeconfig": "absent", "gpu_kube_host": host}
     run = plays.play([], playbook="gpunode.provision.gke_cos", check=False, **settings)
     assert run.code and f"{tmp_path}/absent" in run.text, run
+
+
+def test_a_loop_over_includes_leaves_item_to_the_loops_inside():
+    def tasks(items):
+        for task in items:
+            yield task
+            yield from tasks(each for part in ("block", "rescue", "always") for each in task.get(part, []))
+
+    every = [task for path in ROOT.glob("roles/*/tasks/*.yml") for task in tasks(yaml.safe_load(path.read_text()))]
+    loops = [task for task in every if "loop" in task and any("include_" in key for key in task)]
+    assert loops and [task["name"] for task in loops if "loop_var" not in task.get("loop_control", {})] == []

@@ -29,7 +29,9 @@
 
 # Each file registers its result as _nvidia_runtime_of_NAME.
 - name: Set up the node's other runtimes
-  ansible.builtin.include_tasks: "{{ item }}"
+  ansible.builtin.include_tasks: "{{ _nvidia_runtime_file }}"
+  loop_control:
+    loop_var: _nvidia_runtime_file
   loop: >-
     {{ _nvidia_runtime_chosen
        | select('in', _nvidia_runtime_files) | map('extract', _nvidia_runtime_files) | unique }}
