@@ -135,11 +135,17 @@ def test_native_libraries_are_mounted_under_the_names_that_programs_open(t4):
 def test_only_roots_own_mps_folder_is_mounted(generator):
     with Simulation("driver-container-2xa100", "--toolkit") as node:
         mounted, folder = [], "/run/nvidia/driver/tmp/nvidia-mps"
-        for make in (f"mkdir -p {folder}", f"chown nobody {folder}", f"rmdir {folder}; ln -s ../usr {folder}"):
+        for make in (
+            f"mkdir -p {folder}",
+            f"chown nobody {folder}",
+            f"rmdir {folder}; ln -s ../usr {folder}",
+            f"rm {folder}; touch {folder}",
+            f"mv {folder} {folder}.target; ln -s nvidia-mps.target {folder}",
+        ):
             node.run(make)
             node.module("cdi_spec", generator=generator, hook_path=node.node["hook_path"])
             mounted.append("containerPath: /tmp/nvidia-mps" in node.read(SPEC))
-    assert mounted == [True, False, False]
+    assert mounted == [generator == "native", False, False, False, False]
 
 
 def test_older_specs_are_set_aside_and_put_back(t4):

@@ -79,6 +79,7 @@ def _path_only(node: dict[str, str]) -> dict[str, str]:
 
 
 def _drop_mps_folder(spec: Spec) -> None:
+    """nvidia-ctk mounts any file of that name, or link to one."""
     edits = spec["containerEdits"]
     edits["mounts"] = [mount for mount in edits["mounts"] if mount["containerPath"] != driver_files.MPS_FOLDER]
 

@@ -83,7 +83,8 @@ class Driver:
     def sockets(self):
         names = ("nvidia-persistenced/socket", "nvidia-fabricmanager/socket")
         found = [path for name in names for path in self._first(("/run", "/var/run"), name)]
-        return found + self._glob("/tmp", "nvidia-mps")
+        # The real tool looks for a file of this name, and so passes over the folder that MPS makes.
+        return found + [path for path in self._glob("/tmp", "nvidia-mps") if os.path.isfile(self.root + path)]
 
     def xorg_modules(self, version):
         folders = [f"{folder}/{tail}" for folder in self.folders(version) for tail in XORG_FOLDERS]
