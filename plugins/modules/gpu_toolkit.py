@@ -21,7 +21,7 @@ extends_documentation_fragment:
   - gpunode.provision._network
 options:
   version:
-    description: The exact version. By default an installed toolkit is kept, and a node without one gets 1.20.0.
+    description: The exact version. By default an installed toolkit is kept, and a node without one gets 1.20.2.
     type: str
   add_repository:
     description: Whether to add NVIDIA's repository when packages are needed and it is not listed yet.
@@ -77,7 +77,7 @@ options:
 EXAMPLES = r"""
 - name: Install one version of the toolkit
   gpunode.provision.gpu_toolkit:
-    version: 1.20.0
+    version: 1.20.2
 """
 
 RETURN = r"""

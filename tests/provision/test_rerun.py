@@ -98,7 +98,7 @@ def test_the_program_and_the_module_give_the_same_facts(provisioned):
     assert json.loads(provisioned.run("gpu-node facts --json").stdout) == facts
     assert (len(facts["devices"]), len(facts["nvswitches"]), facts["driver"]["flavour"]) == (8, 6, "open")
     assert facts["devices"][0]["sriov"]["total_vfs"] > facts["devices"][0]["sriov"]["num_vfs"] == 0
-    assert (facts["toolkit"]["version"], facts["runtimes"]["containerd"]["running"]) == ("1.20.0", True)
+    assert (facts["toolkit"]["version"], facts["runtimes"]["containerd"]["running"]) == ("1.20.2", True)
 
 
 def test_moving_the_spec_leaves_one_file(provisioned):

@@ -72,10 +72,10 @@ def test_keys_are_checked_and_everything_comes_through_the_proxy(bare, platform)
     both = {"repo_key": "/srv/both keys.asc"}
     assert f"does not have the key {'A' * 40}" in host.refusal("toolkit", repo_key_fingerprint="A" * 40)
     assert "is not signed by the key" in host.refusal("toolkit", **both, repo_key_fingerprint=drivers.fingerprint)
-    assert "On offer: 1.20.0, 1.17.8" in host.refusal("toolkit", version="1.19.0")
+    assert "On offer: 1.20.2, 1.20.0, 1.17.8" in host.refusal("toolkit", version="1.19.0")
 
     tunnelled = {"repo_url": f"https://mirror.test{mirrors.TOOLKIT}", "proxy": mirrors.PROXY}
-    assert "On offer: 1.20.0, 1.17.8" in host.refusal("toolkit", **tunnelled, version="1.19.0")
+    assert "On offer: 1.20.2, 1.20.0, 1.17.8" in host.refusal("toolkit", **tunnelled, version="1.19.0")
     assert "CONNECT mirror.test:443" in mirrors.passed_on(host.node)
 
     url = f"http://mirror.test{mirrors.TOOLKIT}"

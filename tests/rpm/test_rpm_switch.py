@@ -62,7 +62,7 @@ def test_an_install_that_was_cut_off_is_finished(bare):
     before = host.packages()
     # The last package of the transaction, so that nothing but our record tells.
     host.cut_off("nvidia-container-toolkit", host.toolkit)
-    assert "install container toolkit 1.20.0" in host.toolkit()["changes"]
+    assert "install container toolkit 1.20.2" in host.toolkit()["changes"]
     assert not host.toolkit()["changed"]
     host.uninstall()
     assert host.packages() == before

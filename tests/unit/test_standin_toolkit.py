@@ -21,10 +21,10 @@ ACCEPT = "accept-nvidia-visible-devices"
 CDI_MODE = "nvidia-ctk config --in-place --set nvidia-container-runtime.mode=cdi"
 
 
-def shell(node, script, version="1.20.0"):
+def shell(node, script, version="1.20.2"):
     """Run a script on a simulated node that has this version of the stand-in."""
     node = NODES / f"{node}.json" if isinstance(node, str) else node
-    script = f"sed -i s/1.20.0/{version}/ /usr/bin/nvidia-ctk /usr/bin/nvidia-container-runtime\n{script}"
+    script = f"sed -i s/1.20.2/{version}/ /usr/bin/nvidia-ctk /usr/bin/nvidia-container-runtime\n{script}"
     return subprocess.run(
         [REPO / "tests/lab/simulate", "--toolkit", node, "--", "sh", "-ec", script],
         env={key: value for key, value in os.environ.items() if key not in ("LAB_TOOLKIT_DIR", "XDG_CONFIG_HOME")},
@@ -38,7 +38,7 @@ def shell(node, script, version="1.20.0"):
 def create(tmp_path):
     """Create a container with a runc that does nothing. Gives the edited OCI spec, or the error."""
 
-    def run(setup, devices, annotations=None, node="minor-not-index", version="1.20.0", mounts=()):
+    def run(setup, devices, annotations=None, node="minor-not-index", version="1.20.2", mounts=()):
         config = tmp_path / "config.json"
         bundle = {"process": {"env": [f"NVIDIA_VISIBLE_DEVICES={devices}"]}, "annotations": annotations or {}}
         bundle["mounts"] = [{"source": source, "destination": destination} for source, destination in mounts]
@@ -111,9 +111,9 @@ def test_the_environment_sets_flags_and_an_odd_name_gets_a_suffix():
     ("arguments", "version", "status"),
     [
         ("cdi generate --disable-hook=all", "1.17.8", 1),
-        ("cdi generate --bogus", "1.20.0", 1),
-        ("cdi generate --feature-flag=bogus", "1.20.0", 0),
-        ("bogus", "1.20.0", 3),
+        ("cdi generate --bogus", "1.20.2", 1),
+        ("cdi generate --feature-flag=bogus", "1.20.2", 0),
+        ("bogus", "1.20.2", 3),
     ],
 )
 def test_exit_status(arguments, version, status):
@@ -175,7 +175,7 @@ def test_the_run_folder_shadows_etc(create):
     assert "hooks" not in oci
 
 
-@pytest.mark.parametrize(("version", "follows"), [("1.20.0", False), ("1.17.8", True)])
+@pytest.mark.parametrize(("version", "follows"), [("1.20.2", False), ("1.17.8", True)])
 def test_a_recorded_major_outlives_the_node(create, version, follows):
     setup = f"{GENERATE} --output=/etc/cdi/a.yaml; rm /dev/nvidia-uvm; mknod /dev/nvidia-uvm c 499 0"
     assert (majors(create(setup, "nvidia.com/gpu=0", version=version))["/dev/nvidia-uvm"] == 499) is follows
@@ -190,7 +190,7 @@ def test_a_version_below_what_the_content_needs_is_unresolvable(create):
     ("variable", "version", "honoured"),
     [
         ("XDG_CONFIG_HOME=/etc/own", "1.17.8", True),
-        ("NVIDIA_CTK_CONFIG_FILE_PATH=/etc/own/nvidia-container-runtime/config.toml", "1.20.0", True),
+        ("NVIDIA_CTK_CONFIG_FILE_PATH=/etc/own/nvidia-container-runtime/config.toml", "1.20.2", True),
         ("NVIDIA_CTK_CONFIG_FILE_PATH=/etc/own/nvidia-container-runtime/config.toml", "1.17.8", False),
     ],
 )

@@ -8,7 +8,7 @@ argument_specs:
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_toolkit_version:
-        description: The exact version. Empty keeps an installed toolkit, and gives a node without one 1.20.0.
+        description: The exact version. Empty keeps an installed toolkit, and gives a node without one 1.20.2.
         type: str
         default: ""
       nvidia_toolkit_add_repos:

@@ -10,8 +10,9 @@ from .. import machine
 from ..archives import Package, Program, folder_tree, script
 from ..machine import LabError
 
-LATEST = "1.20.0"
-VERSIONS = ("1.17.8", LATEST)
+OLDEST = "1.17.8"
+LATEST = "1.20.2"
+VERSIONS = (OLDEST, "1.20.0", LATEST)
 PROGRAMS = ("nvidia-ctk", "nvidia-cdi-hook", "nvidia-container-runtime")
 HOME = "/usr/lib/lab-toolkit"
 
@@ -84,7 +85,7 @@ def real_folder():
 
 def programs(version, python="/usr/bin/python3"):
     """A tree with the toolkit's commands."""
-    if version == LATEST and real_folder():
+    if version != OLDEST and real_folder():
         return {f"/usr/bin/{name}": Program((real_folder() / name).read_bytes()) for name in PROGRAMS}
     tree = {f"{HOME}{path}": content for path, content in _modules().items()}
     for name in PROGRAMS:
@@ -151,7 +152,7 @@ def packages():
 
 def _base(version, full):
     files, scripts = programs(version), {"postinst": WRITE_CONFIG}
-    if version == LATEST:
+    if version != OLDEST:
         files["/usr/lib/systemd/system/nvidia-cdi-refresh.service"] = REFRESH_SERVICE
         files["/usr/lib/systemd/system/nvidia-cdi-refresh.path"] = REFRESH_PATH
         files["/etc/nvidia-container-toolkit/nvidia-cdi-refresh.env"] = "# Overrides for nvidia-cdi-refresh.service\n"

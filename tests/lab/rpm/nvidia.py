@@ -154,7 +154,7 @@ def streams(packages):
 
 def container_toolkit(version):
     evr, files, scripts = f"{version}-1", toolkit.programs(version), {"post": toolkit.WRITE_CONFIG}
-    if version == toolkit.LATEST:
+    if version != toolkit.OLDEST:
         files["/usr/lib/systemd/system/nvidia-cdi-refresh.service"] = toolkit.REFRESH_SERVICE
         files["/usr/lib/systemd/system/nvidia-cdi-refresh.path"] = toolkit.REFRESH_PATH
         scripts["post"] += f"\nsystemctl daemon-reload\nsystemctl --quiet enable --now {toolkit.UNITS} || true"

@@ -17,7 +17,7 @@ from .recipes import TOOLKIT_PACKAGES
 from .repository import Repository
 
 STACK = Stack("toolkit", TOOLKIT_PACKAGES)
-DEFAULT_VERSION = "1.20.0"
+DEFAULT_VERSION = "1.20.2"
 OLDEST_VERSION = "1.17.0"
 
 
