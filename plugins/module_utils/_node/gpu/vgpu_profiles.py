@@ -5,9 +5,26 @@ from __future__ import annotations
 from ..host import files
 from . import pci
 
-# Subsystem ids of the profiles by device id, as driver 595 names them. Newer ones are known by the kernel log alone.
+# Subsystem ids of the profiles by device id, as drivers 535 to 595 name them. Only the kernel log tells newer ones.
 PROFILES = {
-    0x1E37: "136a-136c 13a7-13a9",
+    0x13BD: "11cc-11d6 1286 12ee 1339",
+    0x13F2: "114c-1150 1176-1177 117d 11ae-11b1 12ec 1337",
+    0x13F3: "117c 117e-1184 11aa-11ad 12ed 1338",
+    0x15F7: "1265-126f 128d 12f4 133f 137d 138c-138d",
+    0x15F8: "1221-122b 128c 12f2 133d 137c 138a-138b",
+    0x15F9: "122c-1236 128b 12f3 133e 137b 1388-1389",
+    0x1B38: "11e7-11f7 1287 12b1-12b3 12ef 133a 137e 1381-1384 13b0-13b2 13d0",
+    0x1BB3: "1203-120b 1288 12f1 133c 136d-136f 1380 1385",
+    0x1BB4: "11f8-1202 1289 12f0 133b 137f 1386-1387",
+    0x1DB1: "1259-1263 128e 12f6 1341 1378 138e-138f",
+    0x1DB3: "1290-129b 12f9 1344 137a 1398-1399",
+    0x1DB4: "124e-1258 128f 12f5 1340 1379 1393-1394",
+    0x1DB5: "12cb-12d8 12f8 1343 1376 1390-1392",
+    0x1DB6: "12bd-12ca 12f7 1342 1377 1395-1397 13cd-13cf",
+    0x1DF6: "13e1 13e3 13e5-13f4",
+    0x1E30: "1325-1336 13b9-13cc 1437-144c",
+    0x1E37: "1347-1349 136a-136c 13a4-13a9",
+    0x1E78: "13f7-1431 1436",
     0x1EB8: "1309-1315 1345 1367-1369 1375 139a-139b",
     0x20B0: "146f-1479 160c 1840",
     0x20B2: "1523-152e 160d 1841",
@@ -24,6 +41,7 @@ PROFILES = {
     0x2236: "14b6-14c7 14d0-14d4 2207",
     0x2237: "162a-163b",
     0x2238: "16a3-16b0 16b6-16b9 2208",
+    0x230E: "20f5-2107",
     0x2321: "1853-1860",
     0x2322: "17e2-17ef 1845",
     0x2324: "18d5-18e3",
@@ -57,6 +75,10 @@ PROFILES = {
 
 
 def is_vgpu(gpu: pci.Device) -> bool:
-    subsystem = files.peek(f"{pci.DEVICES}/{gpu.address}/subsystem_device").lower().removeprefix("0x")
+    folder = f"{pci.DEVICES}/{gpu.address}"
+    # Other makers number their boards as they like.
+    if files.peek(f"{folder}/subsystem_vendor") not in ("", pci.NVIDIA):
+        return False
+    subsystem = files.peek(f"{folder}/subsystem_device").lower().removeprefix("0x")
     spans = PROFILES.get(gpu.device_id, "").split()
     return len(subsystem) == 4 and any(span[:4] <= subsystem <= span[-4:] for span in spans)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import fnmatch
 import os
 from dataclasses import dataclass
 
-from ..gpu import kernel, nested, roots, vgpu_manager
+from ..gpu import kernel, nested, pci, roots, vgpu_manager, vgpu_profiles
 from ..host import layout, state
 from . import managers, rpm
 from .driver_packages import STACK
 
 # Names the version that is being removed, since the files that tell it are not the last to go.
 REMOVAL_RECORD = "removal"
+# The packages that hold the libraries of a data center driver.
+DATA_CENTER_PACKAGES = ("libnvidia-compute*", "libnvidia-ml*", "nvidia-compute-G*", "nvidia-driver-cuda*")
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ def find() -> Driver | None:
     """The driver in /, even if it is only half installed or half removed."""
     version = roots.DriverRoot().library_version or _module_version() or _recorded_version()
     for kind in LICENSED:
-        if os.path.exists(kind.program):
+        if os.path.exists(kind.program) and not (kind == GUEST and _replaced_guest_driver(version)):
             return Driver(kind, version)
     if version is None:
         return None
@@ -91,6 +94,14 @@ def other_owner(driver_root: str | None = None) -> tuple[str, str] | None:
         return None
     path = roots.OPERATOR_ROOT if operators and not driver_root else root.path
     return path, "the GPU Operator" if path == roots.OPERATOR_ROOT else "its installer"
+
+
+def _replaced_guest_driver(version: str | None) -> bool:
+    """Whether data center packages were installed over a guest driver that no vGPU needs, as in the image of EKS."""
+    if any(map(vgpu_profiles.is_vgpu, pci.gpus())):
+        return False
+    names = packages(version)
+    return any(fnmatch.filter(names, pattern) for pattern in DATA_CENTER_PACKAGES)
 
 
 def _module_version() -> str | None:
