@@ -49,6 +49,11 @@ options:
     choices: [none, nvswitch, nvlsm]
     default: none
     version_added: 0.2.0
+  mig:
+    description: Whether MIG is going to be set up. A Grace node then gets no coherent memory mode, which rules MIG out.
+    type: bool
+    default: false
+    version_added: 0.3.0
   after_switch:
     description: In check mode, plan as if the vGPU manager were already removed and no GPU were bound
       to VFIO. The C(site) playbook checks a change of C(gpu_workload) this way before it removes anything.
@@ -110,6 +115,7 @@ ARGUMENTS = {
     "driver_root": {"type": "path"},
     "machine_image": {"type": "bool", "default": False},
     "machine_image_fabric": {"type": "str", "choices": list(machine_image.FABRICS), "default": "none"},
+    "mig": {"type": "bool", "default": False},
     "after_switch": {"type": "bool", "default": False},
 }
 

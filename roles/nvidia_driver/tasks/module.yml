@@ -35,6 +35,7 @@
     allow_disruption: "{{ gpu_allow_disruption }}"
     machine_image: "{{ gpu_machine_image }}"
     machine_image_fabric: "{{ gpu_machine_image_fabric }}"
+    mig: "{{ _gpu_wants_mig }}"
     after_switch: "{{ _gpu_switching | default(false) }}"
     driver_root: "{{ nvidia_cdi_driver_root | default('') or omit }}"
   register: _nvidia_driver_result

@@ -13,6 +13,7 @@ from ..host.errors import NodeError
 from ..host.plan import Plan
 from ..runtimes import hooked
 from . import (
+    coherent_memory,
     companions,
     dkms,
     driver_options,
@@ -28,6 +29,7 @@ from . import (
     secure_boot,
     selection,
     software,
+    vgpu_guard,
 )
 from .driver_options import Options
 from .driver_packages import STACK
@@ -49,11 +51,14 @@ class Request:
     after_switch: bool
     """Only for a check: plan as if the vGPU manager were gone, and no GPU were passed through."""
     is_image: bool
+    mig: bool
+    """Whether the play goes on to set up MIG."""
 
     @classmethod
     def of(cls, values: dict[str, Any], check: bool) -> Request:
         file = software.Request.of(present.DATA_CENTER, values, check)
         plain = {key: values[key] for key in ("persistence_mode", "allow_reboot", "allow_disruption", "driver_root")}
+        plain["mig"] = values["mig"]
         wanted, release = Wanted.of(values), kernel_release(values["kernel"])
         is_image = machine_image.is_being_built(values["machine_image"])
         options = Options.of(values, wanted, values["machine_image_fabric"] if is_image else None)
@@ -81,7 +86,11 @@ def plan(request: Request) -> Plan:
 
     if request.options.peermem:
         extra_modules.require_peer_memory(request.release)
-    found, settings = present.find(), driver_options.plan_settings(request.options)
+    found = present.find()
+    vgpu_guard.require_guest_driver(gpus, found, request.wanted.packages)
+    branch = selection.branch_of(found.version) if found and found.version else request.wanted.wish.branch
+    defaults = coherent_memory.plan(gpus, branch, request.options.parameters, request.mig)
+    settings = driver_options.plan_settings(request.options, defaults)
     if found and found.kind == present.MANAGER:
         _plan_in_place_of(found, result, request, gpus)
     else:

@@ -37,9 +37,10 @@ class Options:
         )
 
 
-def plan_settings(options: Options) -> Plan:
-    """What needs no driver, and has to be in place before one is loaded."""
+def plan_settings(options: Options, defaults: Plan) -> Plan:
+    """What needs no driver, and has to be in place before one is loaded. `defaults` sets our own parameters."""
     result = module_params.plan(options.parameters)
+    result.extend(defaults)
     if kernel.loaded():
         result.then("leave the loaded module as it is, so that an upgrade is pending", _plan_pending)
     result.extend(selinux.plan(options.selinux_devices))

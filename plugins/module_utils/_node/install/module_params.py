@@ -6,6 +6,7 @@ import glob
 import hashlib
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,6 +18,9 @@ from . import initramfs
 FILE = "/etc/modprobe.d/gpu-node-nvidia.conf"
 # Both the record and the layer in `earlier`.
 RECORD = "module_params"
+DEFAULTS_RECORD = "module_defaults"
+# This name sorts first in modprobe.d, so that a value in any other file wins.
+DEFAULTS_NAME = "00-gpu-node-defaults.conf"
 # Which load of the module predates a change, and the parameters that it was given.
 NOTE = "/run/gpu-node/module-params"
 LOADED = "/sys/module/nvidia"
@@ -91,7 +95,35 @@ def plan(wanted: Wanted) -> Plan:
 
 
 def plan_undo() -> Plan:
-    return plan(Wanted(content=""))
+    result = plan(Wanted(content=""))
+    result.extend(plan_defaults(""))
+    return result
+
+
+def plan_defaults(options: str) -> Plan:
+    """Return the steps that keep the `options` lines that we choose for the node. Empty text removes them."""
+    result, path, record = Plan(), _defaults_path(), state.path(DEFAULTS_RECORD)
+    changes = Plan()
+    if options:
+        changes.file(path, HEADER + options)
+    else:
+        changes.no_file(path)
+    if changes.steps:
+        result.add("note that the module parameters change", _begin_defaults)
+        result.result["reload_pending"] = bool(_load())
+    result.extend(changes)
+    if changes.steps or os.path.exists(record):
+        result.extend(initramfs.plan_rebuild())
+        result.add("note that the module parameters are in place", partial(files.remove, record))
+    return result
+
+
+def is_chosen(names: Sequence[str], wanted: Wanted) -> bool:
+    """Whether the play, a file in modprobe.d or the kernel's command line sets one of these parameters."""
+    replaced = () if wanted.content is None else (FILE, wanted.path)
+    texts = [files.peek(path) for path in _files() if path not in (_defaults_path(), *replaced)]
+    lines = [line for text in (*texts, wanted.content or "", files.peek("/proc/cmdline")) for line in _directives(text)]
+    return any(f"{name}=" in line for line in lines for name in names)
 
 
 def awaits_reload() -> bool:
@@ -149,11 +181,24 @@ def _write_named(wanted: Wanted) -> None:
         files.write(wanted.path, (wanted.content or "").encode())
 
 
+def _defaults_path() -> str:
+    return os.path.join(os.path.dirname(FILE), DEFAULTS_NAME)
+
+
 def _begin(record: dict[str, object]) -> None:
+    _note_load()
+    state.save(RECORD, {**record, "unfinished": True})
+
+
+def _begin_defaults() -> None:
+    _note_load()
+    state.save(DEFAULTS_RECORD, {"unfinished": True})
+
+
+def _note_load() -> None:
     load = _load()
     if load and files.peek(NOTE).partition(" ")[0] != load:
         files.write(NOTE, f"{load} {_configured()}".encode())
-    state.save(RECORD, {**record, "unfinished": True})
 
 
 def _finish(path: str | None) -> None:
@@ -171,8 +216,11 @@ def _load() -> str:
         return ""
 
 
+def _files() -> list[str]:
+    return [path for folder in FOLDERS for path in glob.glob(f"{folder}/*.conf")]
+
+
 def _configured() -> str:
-    paths = (path for folder in FOLDERS for path in glob.glob(f"{folder}/*.conf"))
-    lines = {" ".join(line.split()) for path in paths for line in _directives(files.peek(path))}
+    lines = {" ".join(line.split()) for path in _files() for line in _directives(files.peek(path))}
     ours = sorted(line for line in lines if line.startswith("options nvidia"))
     return hashlib.sha256("\n".join(ours).encode()).hexdigest()
