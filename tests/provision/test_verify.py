@@ -96,7 +96,7 @@ def test_a_broken_part_fails(node, path, command, cause):
 
 def test_a_device_that_gives_another_gpu_or_one_more_fails(node):
     spec, gpus = checks.spec_of(node), node.gpus
-    nodes = {device["name"]: device["containerEdits"]["deviceNodes"] for device in spec["devices"]}
+    nodes = {device["name"]: device["containerEdits"].get("deviceNodes") for device in spec["devices"]}
     nodes[gpus[1]["uuid"]].append({"path": "/dev/nvidia7"})
     nodes[gpus[2]["uuid"]][0] = {"path": "/dev/nvidia7"}
     node.write("/root/wrong.yaml", yaml.safe_dump(spec))

@@ -83,7 +83,7 @@ def in_container(node, spec):
 
 
 def test_each_mount_is_a_file_of_debians_packages(node, spec, mounts, shipped):
-    assert {device["name"] for device in spec["devices"]} == {"0", node.gpus[0]["uuid"], "all"}
+    assert {device["name"] for device in spec["devices"]} == {"0", node.gpus[0]["uuid"], "all", "none"}
     assert set(mounts.values()) <= shipped
     assert {path for path in shipped if "/firmware/nvidia/" in path} <= set(mounts.values())
     assert mounts["/usr/bin/nvidia-smi"] == node.out("realpath /usr/bin/nvidia-smi")

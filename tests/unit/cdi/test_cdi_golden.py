@@ -17,7 +17,8 @@ ABSENT = pytest.param(None, marks=pytest.mark.skip(reason=f"no reference output 
 # Every intended difference. In all cases:
 #   - there are no hooks, so libraries are mounted under their SONAME, and their container paths are not compared;
 #   - device nodes are path-only, with no majors, modes or additionalGids;
-#   - cdiVersion is always 0.5.0, and the only variable is NVIDIA_VISIBLE_DEVICES=void.
+#   - cdiVersion is always 0.5.0, and the only variable is NVIDIA_VISIBLE_DEVICES=void;
+#   - except in a management spec, there is a device `none` without nodes, which the tool makes only on request.
 # In single cases, where the tool falls short: what we add, what we drop, and what we refuse.
 COS_FIRMWARE = {"gsp_ga10x.bin", "gsp_tu10x.bin"}
 DEBIAN_PRIVATE = ("gpucomp", "pkcs11-openssl3", "eglcore", "glcore", "glsi", "glvkspirv", "tls", "rtcore")
@@ -88,6 +89,8 @@ def test_native_agrees_with_the_real_tool(case):
         return
     assert not result["failed"], result["msg"]
     ours, theirs = summary(written), summary(next(folder.glob("spec.*")).read_text())
+    if not ours["kind"].startswith("management."):
+        assert ours["devices"].pop("none") == set()
     if difference.get("drops_gpus_in_mig_mode"):
         theirs["devices"] = without_gpus_in_mig_mode(theirs["devices"], node)
     assert [ours[key] for key in ("kind", "devices", "common")] == [

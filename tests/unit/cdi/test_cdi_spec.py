@@ -10,7 +10,8 @@ GENERATORS = ["native", "nvidia-ctk"]
 
 def devices_of(node, path=SPEC):
     spec = yaml.safe_load(node.read(path))
-    return {device["name"]: device["containerEdits"]["deviceNodes"] for device in spec["devices"]}
+    gpus = [device for device in spec["devices"] if device["name"] != "none"]
+    return {device["name"]: device["containerEdits"]["deviceNodes"] for device in gpus}
 
 
 @pytest.fixture

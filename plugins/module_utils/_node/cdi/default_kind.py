@@ -15,7 +15,7 @@ RUNTIME = "nvidia-container-runtime"
 
 def config_of(binary: str) -> str:
     """The GPU Operator keeps the config beside its binaries."""
-    if binary == toolkit.CDI_WRAPPER:
+    if os.path.realpath(binary) == os.path.realpath(toolkit.CDI_WRAPPER):
         return toolkit.WRAPPER_CONFIG
     beside = os.path.join(os.path.dirname(binary), ".config", RUNTIME, "config.toml")
     return beside if os.path.isabs(binary) and os.path.exists(beside) else toolkit.CONFIG
@@ -37,5 +37,5 @@ def of(binary: str) -> str | None:
 
 
 def names(kind: str, devices: Iterable[str]) -> set[str]:
-    """Those of one kind among qualified names."""
-    return {each.partition("=")[2] for each in devices if each.startswith(f"{kind}=")}
+    """Return the names of one kind among qualified names, except the one that stands for no GPU."""
+    return {each.partition("=")[2] for each in devices if each.startswith(f"{kind}=")} - {schema.NO_GPU}

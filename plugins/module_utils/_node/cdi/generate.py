@@ -41,6 +41,9 @@ def generate(settings: Settings, snapshot: Snapshot) -> Generated:
         body = native.generate(root, dev_root, snapshot.driver_version, wanted, settings.management)
     else:
         body = ctk.generate(settings, root, dev_root, snapshot.driver_version, wanted)
+    if not settings.management:
+        # A device must have an edit, so this one repeats a variable that the spec sets for every device.
+        body["devices"].append({"name": schema.NO_GPU, "containerEdits": {"env": ["NVIDIA_VISIBLE_DEVICES=void"]}})
     header = {"cdiVersion": settings.cdi_version, "kind": settings.kind}
     spec = {**header, **body, **header}
     _accept(spec)

@@ -13,6 +13,8 @@ Spec = dict[str, Any]
 
 GPU_KIND = "nvidia.com/gpu"
 MANAGEMENT_KIND = "management.nvidia.com/gpu"
+# The device that NVIDIA's runtime looks up for NVIDIA_VISIBLE_DEVICES=none.
+NO_GPU = "none"
 SPEC_DIRS = ("/etc/cdi", "/var/run/cdi")
 VERSIONS = ("0.3.0", "0.4.0", "0.5.0", "0.6.0", "0.7.0", "0.8.0", "1.0.0", "1.1.0")
 KIND = re.compile(r"[a-z]([\w.-]*[a-z0-9])?/[a-z]([\w.-]*[a-z0-9])?", re.ASCII | re.IGNORECASE)
