@@ -42,6 +42,7 @@ def inspect(spec_dirs: Sequence[str], newest: str, kind: str | None = None) -> R
     """Later folders win. `kind` must be on offer; by default nvidia.com/gpu must, where the node calls for it."""
     found = Registry()
     conflicts: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    spec_dirs = _distinct(spec_dirs)
     for folder in spec_dirs:
         for name, paths in _read_folder(folder, newest, found).items():
             found.devices[name] = paths[0]
@@ -62,6 +63,12 @@ def inspect(spec_dirs: Sequence[str], newest: str, kind: str | None = None) -> R
             found.notes.append(Problem("cdi-shadowed", path, message))
     _expect(kind, spec_dirs, found)
     return found
+
+
+def _distinct(folders: Sequence[str]) -> list[str]:
+    """Return each folder once, at its last place, though it may be listed as both /run/cdi and /var/run/cdi."""
+    real = [os.path.realpath(folder) for folder in folders]
+    return [folder for at, folder in enumerate(folders) if real[at] not in real[at + 1 :]]
 
 
 def _read_folder(folder: str, newest: str, found: Registry) -> dict[str, list[str]]:

@@ -17,7 +17,7 @@ from ..gpu import inventory, nvml, roots
 from ..host.errors import NodeError
 from ..host.lock import node_lock
 from ..partitions import workload
-from ..runtimes import installed
+from ..runtimes import installed, paths
 from . import handover, verdict
 from .runners import Route
 from .verdict import FAILED, Verdict
@@ -85,8 +85,9 @@ def _probe_ways(chooser: Chooser, ways: list[Way], snapshot: nvml.Snapshot, look
 def _spec_problems(settings: Settings) -> list[str]:
     """Those of our kind only: another vendor's broken spec keeps no GPU from a container."""
     found = registry.inspect(settings.spec_dirs, installed.newest_cdi_version(installed.find()), settings.kind)
-    ours = {None, settings.target, *(path for path, spec in found.specs.items() if spec["kind"] == schema.GPU_KIND)}
-    return [problem.message for problem in found.problems if problem.path in ours or problem.id == "cdi-missing"]
+    of_our_kind = [path for path, spec in found.specs.items() if spec["kind"] == schema.GPU_KIND]
+    ours = paths.real([None, settings.target, *of_our_kind])
+    return [each.message for each in found.problems if paths.real(each.path) in ours or each.id == "cdi-missing"]
 
 
 def _probe_all(way: Way, snapshot: nvml.Snapshot, look: Look, every: bool) -> Verdicts:

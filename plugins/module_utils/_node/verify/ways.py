@@ -11,6 +11,7 @@ from ..cdi.settings import Settings
 from ..gpu import toolkit
 from ..gpu.roots import DriverRoot
 from ..host.errors import NodeError
+from ..runtimes import paths
 from ..runtimes.containerd import daemon, effective
 from ..runtimes.containerd.effective import Effective, Handler
 from ..runtimes.crio import effective as crio_effective
@@ -111,7 +112,7 @@ class Chooser:
                 raise NodeError(
                     f"{containerd.config_path} gives containerd no handler {name}. Run the nvidia_runtime role."
                 )
-            if live is None or live.binary != handler.binary:
+            if live is None or not paths.same(live.binary, handler.binary):
                 way.problems.append(
                     f"The running containerd does not offer the handler {name} as configured: restart it."
                 )

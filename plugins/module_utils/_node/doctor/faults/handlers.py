@@ -10,7 +10,7 @@ from ...cdi.health import listing
 from ...gpu import toolkit
 from ...host import commands, versions
 from ...host.errors import NodeError
-from ...runtimes import kubelet, owner
+from ...runtimes import kubelet, owner, paths
 from ...runtimes.containerd import cri, record, settings, tables
 from ...runtimes.containerd.config import RUNTIMES
 from ...runtimes.containerd.handlers import CGROUP
@@ -59,10 +59,10 @@ def _site(**variables: bool) -> Repair | None:
 
 def _binaries(engine: Engine) -> Iterator[Finding]:
     for name, binary in engine.nvidia_handlers.items():
-        needed = [binary, RUNTIME] if binary == toolkit.CDI_WRAPPER else [binary]
+        needed = [binary, RUNTIME] if paths.same(binary, toolkit.CDI_WRAPPER) else [binary]
         missing = [each for each in needed if not commands.which(each)]
         if missing:
-            ours = binary in (OUR_BINARIES.get(name), RUNTIME)
+            ours = binary == RUNTIME or paths.same(binary, OUR_BINARIES.get(name))
             who = "No container" if name == engine.default_handler else "No container with that handler"
             yield Finding(
                 "handler-binary-missing",
@@ -133,7 +133,9 @@ def _cgroups(node: Node, found: Containerd, engine: Engine) -> Iterator[Finding]
     wanted = driver == "systemd" if driver and not is_asked else runc
     wrong = [name for name in engine.nvidia_handlers if wanted not in (None, uses[name])]
     if wrong:
-        ours = runc is wanted is True and all(engine.handlers[name] == OUR_BINARIES.get(name) for name in wrong)
+        ours = runc is wanted is True and all(
+            paths.same(engine.handlers[name], OUR_BINARIES.get(name)) for name in wrong
+        )
         yield Finding(
             "cgroup-driver-mismatch",
             "runtime",

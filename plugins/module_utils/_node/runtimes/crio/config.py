@@ -10,6 +10,7 @@ from typing import Any
 from ...cdi.schema import SPEC_DIRS
 from ...host import commands, files, versions
 from ...host.errors import NodeError
+from .. import paths
 from ..containerd import syntax
 
 DROP_IN = "zz-gpu-node.conf"
@@ -52,9 +53,9 @@ class Settings:
         self.origins.update(dict.fromkeys({*handlers, *keys}, path))
 
     def pick(self, names: list[str], keys: list[str]) -> dict[str, Any]:
-        """The part that a run answers for, as plain data."""
-        binaries = self.binaries
-        return {"handlers": {name: binaries.get(name) for name in names}, **{key: getattr(self, key) for key in keys}}
+        """The part that a run answers for, as plain data with real paths."""
+        handlers = {name: paths.real(self.binaries.get(name)) for name in names}
+        return {"handlers": handlers, **{key: paths.real(getattr(self, key)) for key in keys}}
 
 
 def built_in(version: str) -> str:

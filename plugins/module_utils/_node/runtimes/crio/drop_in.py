@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...host.errors import NodeError
+from .. import paths
 from ..change import policy
 from ..containerd import syntax
 from ..containerd.record import DROP_IN_HEADER
@@ -48,7 +49,7 @@ def render(theirs: Settings, ours: Settings, request: Request) -> bytes | None:
     runtime: dict[str, Any] = {}
     if default and default != theirs.default_handler:
         runtime["default_runtime"] = default
-    if folders and folders != theirs.spec_dirs:
+    if folders and not paths.same(folders, theirs.spec_dirs):
         runtime["cdi_spec_dirs"] = folders
     tables: dict[tuple[str, ...], dict[str, Any]] = {("crio", "runtime"): runtime} if runtime else {}
     copied = _copied(theirs.handlers[template(theirs)])

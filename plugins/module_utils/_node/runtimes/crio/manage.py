@@ -12,7 +12,7 @@ from ...gpu import toolkit
 from ...host import files, state
 from ...host.errors import NodeError
 from ...host.plan import Plan, text_diff
-from .. import owner, service
+from .. import owner, paths, service
 from ..change import flow, policy
 from ..change.journal import Change, decode, encode, missing_folders
 from ..containerd.record import DROP_IN_HEADER, is_operators
@@ -83,7 +83,8 @@ def _make(request: Request, check: bool) -> tuple[Plan, Journal | None]:
     if crio.service.pid:
         live = daemon.running(goal.address)
         _plan_restart(plan, journal, (live, goal, ours), request, version, edited=new != old)
-        if journal.restart and not ours.binaries.items() & live.binaries.items() and ours.handlers:
+        in_force = paths.real(ours.binaries).items() & paths.real(live.binaries).items()
+        if journal.restart and ours.handlers and not in_force:
             # The daemon never ran with our drop-in, so that is no safe place to go back to.
             fallback = None
     changes = _low_level_changes(theirs, record, present)
@@ -131,7 +132,7 @@ def _review(goal: Settings, request: Request, path: str) -> None:
         return
     lost = drop_in.conflicts(goal, request.handlers)
     lost += ["default_runtime"] if request.default_handler not in (None, goal.default_handler) else []
-    lost += ["cdi_spec_dirs"] if request.spec_dirs not in (None, goal.spec_dirs) else []
+    lost += ["cdi_spec_dirs"] if request.spec_dirs and not paths.same(request.spec_dirs, goal.spec_dirs) else []
     if lost:
         raise NodeError(
             f"{goal.origins.get(lost[0], 'Another file')} sets {lost[0]} and outranks {path}. Remove that setting."

@@ -8,6 +8,7 @@ from typing import Any
 
 from ...host import state, versions
 from ...host.errors import NodeError
+from .. import paths
 from ..change import policy
 from ..change.journal import decode, encode
 from ..containerd.request import Request
@@ -89,7 +90,7 @@ def wanted(
             )
         elif switch is False or (switch is None and versions.key(version) < settings.CDI_BY_DEFAULT):
             edits["features", "cdi"] = True
-        if request.spec_dirs and request.spec_dirs != settings.stated_spec_dirs(data, arguments):
+        if request.spec_dirs and not paths.same(request.spec_dirs, settings.stated_spec_dirs(data, arguments)):
             edits[("cdi-spec-dirs",)] = request.spec_dirs
     for key in {path[0] for path in edits}:
         if options(arguments, settings.FLAGS[key]):

@@ -8,6 +8,7 @@ from typing import Any
 from ...cdi.schema import SPEC_DIRS
 from ...host import versions
 from ...host.errors import NodeError
+from .. import paths
 from ..service import options
 
 FIRST_WITH_CDI = (25,)
@@ -91,8 +92,8 @@ def program_of(entry: object) -> str:
 
 
 def pick(settings: Settings, names: list[str], keys: list[str]) -> dict[str, Any]:
-    """The part that a run answers for, as plain data."""
+    """The part that a run answers for, as plain data with real paths. From 29.2 dockerd resolves links itself."""
     return {
-        "runtimes": {name: settings.runtimes.get(name) for name in names},
-        **{key: getattr(settings, key) for key in keys},
+        "runtimes": {name: paths.real(settings.runtimes.get(name)) for name in names},
+        **{key: paths.real(getattr(settings, key)) for key in keys},
     }
