@@ -48,6 +48,11 @@ options:
         description: Taints for it, each as C(key=value:Effect) or a dictionary of those three.
         type: list
         elements: raw
+      planned:
+        description:
+          - What earlier tasks would change on it, which M(gpunode.provision.gpu_cluster) counts as done in check mode.
+          - C(mig) is the C(gpus) that M(gpunode.provision.mig) returned, and C(toolkit_version) the version asked for.
+        type: dict
 """
 
     HELM = r"""

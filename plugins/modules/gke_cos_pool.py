@@ -31,10 +31,13 @@ options:
     choices: [present, absent]
     default: present
   plugin:
-    description: Whose chart the values are for. With HAMi, O(strategy=auto) is V(envvar).
+    description:
+      - Whose chart the values are for. With HAMi, O(strategy=auto) is V(envvar).
+      - V(auto) is V(nvidia) for a partitioned pool, since HAMi cannot hand out its instances. Other pools get V(hami),
+        unless the cluster has no HAMi and either a partitioned pool or our release of NVIDIA's plugin.
     type: str
-    choices: [hami, nvidia]
-    default: hami
+    choices: [auto, hami, nvidia]
+    default: auto
   driver:
     description: Whether to run Google's installer. V(auto) does unless another DaemonSet, such as GKE's, runs it there.
     type: str
@@ -87,6 +90,10 @@ nodes:
   returned: when present
   type: list
   elements: str
+plugin:
+  description: Whose chart the values are for.
+  returned: when present
+  type: str
 driver:
   description: V(installer), V(external), or the DaemonSets that were found to install the driver.
   returned: when present
@@ -130,7 +137,7 @@ ARGUMENTS: dict[str, Any] = {
     **arguments.STRATEGY,
     "pool": {"type": "str", "required": True},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-    "plugin": {"type": "str", "choices": list(manage.PLUGINS), "default": "hami"},
+    "plugin": {"type": "str", "choices": ["auto", *manage.PLUGINS], "default": "auto"},
     "driver": {"type": "str", "choices": ["auto", "installer", "external"], "default": "auto"},
     "driver_version": {"type": "str"},
     "images": {"type": "dict", "default": {}},

@@ -24,6 +24,7 @@ NODES: dict[str, Any] = {
             "name": {"type": "str"},
             "labels": {"type": "dict"},
             "taints": {"type": "list", "elements": "raw"},
+            "planned": {"type": "dict"},
         },
     }
 }

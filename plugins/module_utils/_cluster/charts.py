@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._node.gpu import roots
-from .._node.host import images
+from .._node.host import images, versions
 from .._node.host.errors import NodeError
 from .._node.host.yaml_text import to_yaml
 from .kubectl import OWNER
 from .labels import FOR_MACHINES, PRESENT, WORKLOAD
 from .objects import CDI_CLASS
+from .plugins import NEW_HOOKS
 from .sharing import GPU, Sharing
-from .support import BEST_FIRST, CDI_STRATEGIES
+from .support import BEST_FIRST, CDI_STRATEGIES, PluginSpec
 
 Values = dict[str, Any]
 
@@ -23,6 +24,9 @@ MARK = "managedBy"
 NO_GROUPS = "no-additional-gids-for-device-nodes"
 EVERY_TAINT = ""
 MAX_DEPTH = 32
+# HAMi's chart takes copies of this program from personal accounts, and runs them with the right to edit any webhook.
+CERTGEN = "registry.k8s.io/ingress-nginx/kube-webhook-certgen"
+CERTGEN_TAG = "v1.6.9@sha256:01038e7de14b78d702d2849c3aad72fd25903c4765af63cf16aa3398f5d5f2dd"
 # NVIDIA's chart runs its plugin on a node that has any of these.
 GPU_NODES = {
     "feature.node.kubernetes.io/pci-10de.present": "true",
@@ -42,6 +46,7 @@ class Setup:
     dev_root: str = "/"
     hook_path: str = "/usr/bin/nvidia-ctk"
     strict: bool = False
+    selinux: bool = False
     old_runtime: bool = False
     """Whether a runtime would reject a spec that lists groups."""
     tolerate: list[str] = field(default_factory=list)
@@ -73,7 +78,18 @@ class Chart:
     """Those that `auto` chooses from, the best first."""
     make: Callable[[Setup], tuple[Values, Values]]
     """The values that must agree with the nodes, and those that the user may replace."""
+    new_hooks_from: str
+    """The first version whose plugin writes a hook that toolkit 1.17 does not know."""
     node_labels: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def is_hami(self) -> bool:
+        return self.name == "hami"
+
+    def plugin_spec(self, version: str | None) -> PluginSpec:
+        """HAMi's plugin has no feature flags, so it cannot be told to leave groups out."""
+        new_hooks = versions.key(version or self.version) >= versions.key(self.new_hooks_from)
+        return PluginSpec(new_hooks=new_hooks, groups=self.is_hami)
 
     def values(self, setup: Setup, extra: Values) -> Values:
         fixed, free = self.make(setup)
@@ -125,8 +141,8 @@ def _device_plugin(setup: Setup) -> tuple[Values, Values]:
         free["nodeSelector"] = setup.selector
     if setup.vm_nodes:
         free["affinity"] = _container_nodes()
-    if sharing.mig_strategy != "none":
-        # A CDI spec has no device for watching MIG instances.
+    if sharing.mig_strategy != "none" or setup.selinux:
+        # A CDI spec has no device for watching MIG instances, and SELinux keeps a confined pod from kubelet's socket.
         free["securityContext"] = {"privileged": True}
     elif setup.strict:
         free["securityContext"] = {"capabilities": {"add": ["SYS_ADMIN"]}}
@@ -139,12 +155,13 @@ def _hami(setup: Setup) -> tuple[Values, Values]:
     if setup.sharing.on:
         raise NodeError(f"HAMi shares GPUs in its own way, so it cannot be combined with {setup.sharing.method}.")
     if setup.sharing.mig_strategy == "single":
-        raise NodeError("HAMi has no MIG strategy single. Choose mixed.")
+        raise NodeError("HAMi has no MIG strategy single. Leave the MIG strategy at auto.")
 
     def image(name: str) -> Values:
         registry, _slash, repository = setup.image(name).partition("/")
         return {"registry": registry, "repository": repository}
 
+    certgen = {**image(CERTGEN), "tag": CERTGEN_TAG}
     own = image("docker.io/projecthami/hami")
     plugin: Values = {
         "runtimeClassName": CDI_CLASS,
@@ -174,8 +191,8 @@ def _hami(setup: Setup) -> tuple[Values, Values]:
             "tolerations": setup.tolerations[:1],
             "patch": {
                 "tolerations": setup.tolerations[:1],
-                "image": image("docker.io/jettech/kube-webhook-certgen"),
-                "imageNew": image("docker.io/liangjw/kube-webhook-certgen"),
+                "image": certgen,
+                "imageNew": certgen,
             },
         },
     }
@@ -233,12 +250,20 @@ CHARTS = {
         "nvidia-device-plugin",
         BEST_FIRST,
         _device_plugin,
+        NEW_HOOKS["k8s-device-plugin"],
     ),
     "hami": Chart(
-        "hami", "https://project-hami.github.io/HAMi", "2.10.0", "kube-system", BEST_FIRST[1:], _hami, {"gpu": "on"}
+        "hami",
+        "https://project-hami.github.io/HAMi",
+        "2.10.0",
+        "kube-system",
+        BEST_FIRST[1:],
+        _hami,
+        NEW_HOOKS["hami"],
+        {"gpu": "on"},
     ),
     "operator": Chart(
-        "gpu-operator", "https://helm.ngc.nvidia.com/nvidia", "v26.7.0", "gpu-operator", BEST_FIRST, _operator
+        "gpu-operator", "https://helm.ngc.nvidia.com/nvidia", "v26.7.0", "gpu-operator", BEST_FIRST, _operator, "25.10"
     ),
 }
 

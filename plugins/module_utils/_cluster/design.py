@@ -15,6 +15,14 @@ from .plugins import Plugin
 from .sharing import Sharing
 from .support import Support
 
+HAMI_WITH_MIG = (
+    "HAMi cannot hand out the MIG instances of {}: it serves only pods that its scheduler has placed, and that takes "
+    "none that asks for an instance. Use the plugin nvidia there, or turn MIG off."
+)
+LACKS_SYS_ADMIN = (
+    "lacks CAP_SYS_ADMIN, so with gpu_strict_allocation it gets no GPU itself when its pod next starts, and offers none"
+)
+
 
 def setup(
     params: Mapping[str, Any],
@@ -24,27 +32,46 @@ def setup(
     tolerate: Sequence[str],
 ) -> Setup:
     """`auto` keeps what a running plugin has, because pods are written for that."""
-    kept = [each for plugin in running for each in plugin.strategies if each in support.BEST_FIRST]
-    asked = [params["strategy"]] if params["strategy"] != "auto" else sorted(set(kept), key=support.BEST_FIRST.index)
+    # A plugin whose pool is scaled to zero has no pod, and still has its settings.
+    served = [(plugin, name) for plugin in running for name in plugin.pods or [""]]
+    kept = {each for plugin, name in served for each in plugin.strategies(name) if each in support.BEST_FIRST}
+    asked = [params["strategy"]] if params["strategy"] != "auto" else sorted(kept, key=support.BEST_FIRST.index)
+    divided = _divided(chart, nodes, running)
     mig_strategy = params["mig_strategy"]
     if mig_strategy == "auto":
-        had = {plugin.setting("MIG_STRATEGY") or "" for plugin in running} & {"single", "mixed"}
-        mig_strategy = min(had, default="mixed" if any(node.in_mig_mode for node in nodes.values()) else "none")
+        had = {plugin.setting("MIG_STRATEGY", name) or "" for plugin, name in served} & {"single", "mixed"}
+        mig_strategy = min(had, default="mixed" if divided else "none")
     sharing = Sharing(params["sharing"], params["replicas"], params["rename_shared"], mig_strategy)
-    for name, node in nodes.items():
-        sharing.check_node(name, node.mig_profiles, node.mig_uniform, node.in_mig_mode)
-    strategy = support.choose(nodes, asked or chart.strategies)
+    for name, node in divided.items():
+        sharing.check_node(name, node.mig_profiles, node.mig_uniform)
+    spec = chart.plugin_spec(params["chart_version"])
+    if asked and kept.issuperset(asked) and not params["install"]:
+        # The plugin stays as it is, so its own release decides.
+        spec = support.PluginSpec(new_hooks=any(plugin.needs_new_toolkit(name) for plugin, name in served))
+    strategy = support.choose(nodes, asked or chart.strategies, spec)
     paths = {key: _common(nodes, key, strategy) for key in ("driver_root", "dev_root", "hook_path")}
     return Setup(
         strategy=strategy,
         sharing=sharing,
         mig_profiles=sorted({profile for node in nodes.values() for profile in node.mig_profiles}),
         strict=any(node.accepts_variable is False for node in nodes.values()),
+        selinux=any(node.selinux for node in nodes.values()),
         old_runtime=any(node.before(support.GROUPS_IN_SPECS) for node in nodes.values()),
         tolerate=sorted(set(tolerate)),
         mirrors=params["image_mirrors"],
         **{key: path for key, path in paths.items() if path},  # type: ignore[arg-type]
     )
+
+
+def _divided(chart: Chart, nodes: Mapping[str, Support], running: Sequence[Plugin]) -> dict[str, Support]:
+    """Return the nodes whose MIG instances a plugin has to offer. Raise NodeError if that plugin is HAMi."""
+    hamis = set(nodes) if chart.is_hami else {name for plugin in running if plugin.is_hami for name in plugin.pods}
+    divided = {
+        name: node for name, node in nodes.items() if node.in_mig_mode and not (node.mig_by_hami and name in hamis)
+    }
+    if refused := sorted(hamis.intersection(divided)):
+        raise NodeError(HAMI_WITH_MIG.format(hosts.listing(refused)))
+    return divided
 
 
 def _common(nodes: Mapping[str, Support], key: str, strategy: str) -> str | None:
@@ -98,9 +125,14 @@ def disagreements(chosen: Setup, running: Sequence[Plugin], nodes: Mapping[str, 
     """Where a plugin that we do not install differs from the values."""
     found = []
     for plugin in running:
-        if plugin.strategies and chosen.strategy not in plugin.strategies:
-            found.append(f"The device plugin {plugin} uses {','.join(plugin.strategies)}, not {chosen.strategy}.")
-        classless = [name for name in plugin.pods if name in nodes and nodes[name].nvidia_is_default is False]
+        served = [name for name in plugin.pods if name in nodes]
+        used = (plugin.strategies(name) for name in served if plugin.tells_strategy(name))
+        if (other := next((each for each in used if chosen.strategy not in each), None)) is not None:
+            told = ",".join(other) or "annotations with a prefix of its own"
+            found.append(f"The device plugin {plugin} uses {told}, not {chosen.strategy}.")
+        if not plugin.has_sys_admin and any(nodes[name].accepts_variable is False for name in served):
+            found.append(f"The device plugin {plugin} {LACKS_SYS_ADMIN}.")
+        classless = [name for name in served if nodes[name].nvidia_is_default is False]
         if classless and not plugin.spec.get("runtimeClassName"):
             found.append(f"The device plugin {plugin} has no runtime class, so it may not see the driver.")
     return [f"{sentence} Give it the values of this run." for sentence in found]

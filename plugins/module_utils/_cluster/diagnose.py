@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from .._node import kubernetes
@@ -11,7 +11,7 @@ from .._node.doctor.finding import ERROR, LAYERS, WARNING, Finding, clean, site
 from .._node.host import isolate
 from .._node.host.errors import NodeError
 from .._node.runtimes.change import policy
-from . import hosts, labels, objects, plugins, probes, resources, support
+from . import design, hosts, labels, objects, plugins, probes, resources, support
 from .hosts import Host, listing
 from .kubectl import Kubectl, Object
 from .objects import name_of
@@ -158,13 +158,37 @@ def _offers_nothing(host: Host, plugin: Plugin, pod: Object, cluster: Cluster) -
     return Finding("plugin-offers-nothing", CHECK, message, [state], advice, follows=causes)
 
 
+def _reads_annotations(host: Host, prefix: str) -> bool:
+    """Whether nvidia-cdi is another's handler, such as the Operator's, that is passed annotations with this prefix."""
+    runtime = host.info["runtime"]
+    is_ours = support.is_our_wrapper(runtime["handlers"].get(objects.CDI_CLASS, ""))
+    return not is_ours and support.passes(runtime["container_annotations"], prefix)
+
+
 def _strategies(host: Host, node: Object, plugin: Plugin, cluster: Cluster) -> Iterator[Finding]:
     """One strategy that works is enough. Whose handlers a node has does not matter here, unlike in an install."""
-    known = Support.of_node(node, vars(Support.of_host(host.info)))
-    known = replace(known, handler=None, names_complete=None)
-    strategies = [each for each in plugin.strategies if each in support.BEST_FIRST]
+    name = name_of(node)
+    known = Support.of_node(node, vars(Support.of_host(host.info))).with_any_handler()
+    if known.accepts_variable is False and not plugin.has_sys_admin:
+        message = f"The device plugin {design.LACKS_SYS_ADMIN}."
+        evidence = [f"{plugin} is not privileged, and the node ignores NVIDIA_VISIBLE_DEVICES in such a pod"]
+        advice = (
+            "Add that capability to its securityContext, or run the site playbook with gpu_strict_allocation=false."
+        )
+        yield Finding("plugin-strategy-mismatch", CHECK, message, evidence, advice, follows=ON_THE_NODE)
+        return
+    if not plugin.tells_strategy(name):
+        return
+    strategies = [each for each in plugin.strategies(name) if each in support.BEST_FIRST]
     reasons = [known.limit(each) or known.gap(each) for each in strategies]
-    by_ids = strategies and not set(strategies) & set(support.CDI_STRATEGIES)
+    by_cdi = bool(set(strategies) & set(support.CDI_STRATEGIES))
+    if by_cdi and (fatal := known.spec_limit(support.PluginSpec(new_hooks=plugin.needs_new_toolkit(name)))):
+        # A hook that fails stops the container, whatever other strategy the plugin has.
+        reasons = [fatal]
+    prefix = plugin.annotation_prefix(name)
+    if prefix and prefix != plugins.CDI_PREFIX and _reads_annotations(host, prefix):
+        return
+    by_ids = strategies and not by_cdi
     evidence = [f"{plugin} has the strategy {','.join(strategies)}"]
     if strategies and all(reasons) and known.runtime != "docker":
         message = "The device plugin passes GPUs in a way that this node does not understand, so pods get none."

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .._node.host import versions
 from .._node.host.errors import NodeError
 from .kubectl import Object
 from .objects import dig, name_of
@@ -19,17 +22,46 @@ class Host:
     """What kubernetes_node_info returned."""
     labels: dict[str, Any]
     taints: list[Any]
+    planned: dict[str, Any] = field(default_factory=dict)
+    """What the roles before this one would change, in a check."""
 
     @classmethod
     def of(cls, entry: dict[str, Any]) -> Host:
         info = entry["info"]
         if not {"names", "boot_id", "kubelet", "gpus", "runtime"} <= set(info):
             raise NodeError(f"The info of {entry['host']} is not the `node` that kubernetes_node_info returns.")
-        return cls(entry["host"], entry.get("name") or None, info, entry.get("labels") or {}, entry.get("taints") or [])
+        labels, taints, planned = entry.get("labels") or {}, entry.get("taints") or [], entry.get("planned") or {}
+        return cls(entry["host"], entry.get("name") or None, info, labels, taints, planned)
+
+    def as_planned(self) -> Host:
+        """Return the host with the toolkit and the MIG layout that it is about to get."""
+        layouts = {gpu["pci_address"]: gpu for gpu in self.planned.get("mig") or []}
+        gpus = [_divided(gpu, layouts.get(gpu.get("pci_address"))) for gpu in self.info["gpus"]]
+        toolkit = versions.find(self.planned.get("toolkit_version") or "") or self.info.get("toolkit_version")
+        return replace(self, info={**self.info, "gpus": gpus, "toolkit_version": toolkit})
 
     @property
     def likely_name(self) -> str:
         return self.node_name or str(self.info["names"][0])
+
+
+def _divided(gpu: dict[str, Any], layout: dict[str, Any] | None) -> dict[str, Any]:
+    """An instance that does not exist yet has the memory that its name gives."""
+    if layout is None:
+        return gpu
+    sizes = {mig["profile"]: mig["memory_mib"] for mig in gpu["mig_devices"]}
+    names = [name for instance in layout["instances"] for name in instance["devices"]]
+    if layout["mig_mode"] == gpu["mig_mode"] and Counter(names) == Counter(
+        mig["profile"] for mig in gpu["mig_devices"]
+    ):
+        return gpu
+    devices = [{"profile": name, "memory_mib": sizes.get(name) or _named_mib(name)} for name in names]
+    return {**gpu, "mig_mode": layout["mig_mode"], "mig_devices": devices}
+
+
+def _named_mib(profile: str) -> int:
+    size = re.search(r"(\d+)gb", profile)
+    return int(size[1]) * 1024 if size else 0
 
 
 def match(hosts: Sequence[Host], nodes: Sequence[Object]) -> tuple[dict[str, Host], list[str]]:

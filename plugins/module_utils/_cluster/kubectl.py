@@ -20,10 +20,11 @@ Object = dict[str, Any]
 
 OWNER = "gpunode.provision"
 REQUEST_SECONDS = 20
+FORBIDDEN = r"Forbidden\)|is forbidden: User"
 UNREACHABLE = r"connection .*refused|Unable to connect|no such host|i/o timeout|deadline exceeded|unreachable|no route"
 # The first pattern that matches an error says what kind it is.
 ADVICE = (
-    (r"Forbidden\)|is forbidden: User", "The cluster's user lacks a right. Grant it, or use another kubeconfig."),
+    (FORBIDDEN, "The cluster's user lacks a right. Grant it, or use another kubeconfig."),
     (r"Unauthorized|must be logged in|provide credentials", "The cluster does not accept these credentials."),
     (r"permission denied", "The kubeconfig cannot be read. If only root may, set gpu_kube_become."),
     (UNREACHABLE, "The cluster cannot be reached. Check gpu_kubeconfig, gpu_kube_context and gpu_kube_host."),
@@ -33,6 +34,10 @@ ADVICE = (
 
 class ConflictError(NodeError):
     """Somebody changed the object after it was read."""
+
+
+class ForbiddenError(NodeError):
+    """The cluster's user lacks the right to do that."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +124,8 @@ def failure(result: Result, what: str) -> NodeError:
     if "(Conflict)" in reason:
         return ConflictError(f"`{what}` failed: {reason}")
     advice = next((f"{text} " for pattern, text in ADVICE if re.search(pattern, reason)), "")
-    return NodeError(f"{advice}`{what}` failed: {reason}")
+    kind = ForbiddenError if re.search(FORBIDDEN, reason) else NodeError
+    return kind(f"{advice}`{what}` failed: {reason}")
 
 
 def parse(text: str) -> Any:

@@ -48,6 +48,8 @@ def _plan(params: dict[str, Any], check: bool) -> Plan:
     if params["install"] and not params["apply"]:
         raise NodeError("A chart cannot be installed by a run that only writes manifests. Name a cluster.")
     chart, given = CHARTS[params["plugin"]], [Host.of(entry) for entry in params["nodes"]]
+    if check:
+        given = [host.as_planned() for host in given]
     kubectl = Kubectl.of(params) if params["apply"] else Kubectl()
     release = Release.of(kubectl, chart, params)
     seen = _observe(kubectl, given) if params["apply"] else _assume(given)
@@ -110,7 +112,8 @@ def _plan_cluster(
     changed = [name for name in wanted if design.is_repartitioned(seen.nodes[name], wanted[name], setup.sharing)]
     plan.extend(_plan_restarts(kubectl, seen.running, changed))
     plan.extend(marks.plan(kubectl, [(seen.nodes[name], wanted[name]) for name in wanted], allowed))
-    harm = guards.harm_of_strictness(plugins.on(seen.running, strict_nodes), params["install"])
+    tightened = {name: seen.supports[name] for name in strict_nodes}
+    harm = guards.harm_of_strictness(seen.running, tightened, params["install"])
     leaving_mps = [name for name in wanted if marks.takes_away(seen.nodes[name], wanted[name], labels.MPS, "true")]
     if not allowed:
         guards.require_idle(kubectl, strict_nodes, harm)

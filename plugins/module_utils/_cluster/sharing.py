@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ METHODS = ("none", "time-slicing", "mps")
 MIG_STRATEGIES = ("auto", "none", "single", "mixed")
 # MPS serves 48 clients on every GPU from Volta on.
 MAX_REPLICAS = {"time-slicing": 1000, "mps": 48}
+PART_OF_INSTANCE = re.compile(r"(\d+)c\.(?!\1g)")
 
 
 @dataclass(frozen=True)
@@ -45,15 +47,21 @@ class Sharing:
         }
         return {"version": "v1", "sharing": {"mps" if self.method == "mps" else "timeSlicing": body}}
 
-    def check_node(self, name: str, profiles: Sequence[str], uniform: bool, in_mig_mode: bool) -> None:
-        if not in_mig_mode:
-            return
+    def check_node(self, name: str, profiles: Sequence[str], uniform: bool) -> None:
+        """Raise NodeError if the plugin could not serve this node, which has GPUs in MIG mode."""
         if self.method == "mps":
             raise NodeError(f"MPS does not work on GPUs in MIG mode, which {name} has. Use time-slicing.")
         if self.mig_strategy == "none":
             raise NodeError(
                 f"{name} has GPUs in MIG mode, and the MIG strategy none would offer them whole, which no pod can use. "
                 "Choose single or mixed."
+            )
+        parts = [profile for profile in profiles if PART_OF_INSTANCE.match(profile)]
+        if parts and (self.mig_strategy == "mixed" or not uniform):
+            raise NodeError(
+                "With the MIG strategy mixed, NVIDIA's device plugin has no resource for a part of a GPU instance, "
+                f"such as {parts[0]} on {name}, and does not start. Use whole GPU instances, or give every GPU of the "
+                "node that one profile and choose single."
             )
         if self.mig_strategy == "single" and not uniform:
             raise NodeError(

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import fnmatch
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from .._node.gpu import toolkit
@@ -15,16 +16,32 @@ from .._node.runtimes.change import policy
 from .hosts import listing
 from .kubectl import Object
 from .objects import CDI_CLASS, dig
+from .plugins import CDI_PREFIX
 
 CDI_STRATEGIES = ("cdi-cri", "cdi-annotations")
 BEST_FIRST = (*CDI_STRATEGIES, "envvar", "volume-mounts")
 PLUGIN_SPEC_DIR = "/var/run/cdi"
-PLUGIN_ANNOTATION = "cdi.k8s.io/nvidia-device-plugin_0"
+PLUGIN_ANNOTATION = "nvidia-device-plugin_0"
 # From these versions on, a runtime reads specs itself, takes the CRI's device field, and reads CDI 0.7.0.
 NATIVE_CDI = {"containerd": "1.7", "crio": "1.23"}
 CRI_FIELD = {"containerd": "1.7.2", "crio": "1.28"}
 GROUPS_IN_SPECS = {"containerd": "1.7.16", "crio": "1.30"}
 KUBELET_CDI = "1.29"
+NEW_HOOKS_TOOLKIT = "1.18"
+HAMI_REGISTER = "hami.io/node-nvidia-register"
+
+
+@dataclass(frozen=True)
+class PluginSpec:
+    """What the CDI spec that a device plugin writes asks of a node."""
+
+    new_hooks: bool = False
+    """Whether it has a hook that toolkit 1.17 fails on."""
+    groups: bool = False
+    """Whether it may list groups, with no setting to leave them out."""
+
+
+PLAIN_SPEC = PluginSpec()
 
 
 @dataclass(frozen=True)
@@ -47,6 +64,11 @@ class Support:
     driver_root: str | None = None
     dev_root: str | None = None
     hook_path: str | None = None
+    toolkit: str | None = None
+    selinux: bool | None = None
+    """Whether SELinux confines its pods."""
+    mig_by_hami: bool = False
+    """Whether HAMi has registered the node in the mode in which it makes MIG instances itself."""
     in_mig_mode: bool = False
     mig_uniform: bool = True
     mig_profiles: list[str] = field(default_factory=list)
@@ -62,9 +84,11 @@ class Support:
             native_cdi=runtime["native_cdi"],
             reads_plugin_specs=bool({PLUGIN_SPEC_DIR, "/run/cdi"} & set(map(os.path.normpath, runtime["spec_dirs"]))),
             handler=runtime["handlers"].get(CDI_CLASS, ""),
-            passes_annotations=_passes(runtime["container_annotations"]),
-            passes_pod_annotations=_passes(runtime["pod_annotations"]),
+            passes_annotations=passes(runtime["container_annotations"]),
+            passes_pod_annotations=passes(runtime["pod_annotations"]),
             nvidia_is_default=policy.is_nvidia(default),
+            toolkit=info.get("toolkit_version"),
+            selinux=runtime.get("selinux"),
             names_complete=not info["missing_names"],
             in_mig_mode=any(gpu["mig_mode"] == "enabled" for gpu in gpus),
             mig_uniform=len(profiles) == 1 and all(gpu["mig_devices"] for gpu in gpus),
@@ -82,19 +106,25 @@ class Support:
         values = {each.name: known[each.name] for each in fields(cls) if known and each.name in known}
         if versions.find(version):
             values.update(runtime=runtime.replace("-", ""), version=versions.find(version))
+        registered = dig(node, "metadata", "annotations", HAMI_REGISTER, default="")
+        values["mig_by_hami"] = bool(re.search(r"\bmig\b", registered))
         return cls(**{**values, "kubelet": versions.find(told.get("kubeletVersion", ""))})
 
     def before(self, firsts: Mapping[str, str]) -> bool:
         first = firsts.get(self.runtime or "")
         return bool(first and self.version and versions.key(self.version) < versions.key(first))
 
+    def with_any_handler(self) -> Support:
+        """Return the node for judging a plugin that already runs, which may use anybody's handlers and spec."""
+        return replace(self, handler=None, names_complete=None)
+
     @property
     def injects(self) -> bool:
         """Whether the runtime gives a pod its CDI devices with no help from a handler."""
         return not self.before(NATIVE_CDI) and self.native_cdi is not False
 
-    def limit(self, strategy: str) -> str | None:
-        """Why no play can make this strategy work here."""
+    def limit(self, strategy: str, spec: PluginSpec = PLAIN_SPEC) -> str | None:
+        """Why this strategy cannot work with the programs that the node has."""
         if self.runtime == "docker":
             return "its kubelet uses Docker, which knows no runtime classes"
         if strategy == "cdi-cri" and self.before(CRI_FIELD):
@@ -102,6 +132,21 @@ class Support:
             return f"{self.runtime} {self.version} ignores CDI devices from kubelet; it takes {first}"
         if strategy == "cdi-cri" and self.kubelet and versions.key(self.kubelet) < versions.key(KUBELET_CDI):
             return f"kubelet {self.kubelet} passes on no CDI devices; it takes {KUBELET_CDI}"
+        return self.spec_limit(spec) if strategy in CDI_STRATEGIES else None
+
+    def spec_limit(self, spec: PluginSpec) -> str | None:
+        """Why no container could start here with a device from the plugin's own spec."""
+        if spec.new_hooks and self.toolkit and versions.key(self.toolkit) < versions.key(NEW_HOOKS_TOOLKIT):
+            return (
+                f"toolkit {self.toolkit} fails on a hook in the plugin's CDI spec; "
+                f"set nvidia_toolkit_version to {NEW_HOOKS_TOOLKIT}.0 or later"
+            )
+        # Where the runtime reads no specs, NVIDIA's handler does, and that knows groups.
+        if spec.groups and self.before(GROUPS_IN_SPECS) and not self.before(NATIVE_CDI):
+            first = GROUPS_IN_SPECS[str(self.runtime)]
+            return (
+                f"{self.runtime} {self.version} rejects the plugin's CDI spec once that lists a group; it takes {first}"
+            )
         return None
 
     def gap(self, strategy: str) -> str | None:
@@ -133,8 +178,9 @@ def is_our_wrapper(binary: str) -> bool:
     return binary in (f"{folder}/{toolkit.CDI_WRAPPER_NAME}" for folder in (layout.USUAL_BIN, layout.COS_BIN))
 
 
-def _passes(patterns: Sequence[str]) -> bool:
-    return any(fnmatch.fnmatchcase(PLUGIN_ANNOTATION, pattern) for pattern in patterns)
+def passes(patterns: Sequence[str], prefix: str = CDI_PREFIX) -> bool:
+    """Whether a handler with these patterns is given the plugin's annotations."""
+    return any(fnmatch.fnmatchcase(prefix + PLUGIN_ANNOTATION, pattern) for pattern in patterns)
 
 
 def _reasons(nodes: Mapping[str, Support], why: Callable[[Support], str | None]) -> list[str]:
@@ -145,11 +191,11 @@ def _reasons(nodes: Mapping[str, Support], why: Callable[[Support], str | None])
     return [f"on {listing(names)}: {reason}" for reason, names in grouped.items()]
 
 
-def choose(nodes: Mapping[str, Support], candidates: Sequence[str]) -> str:
+def choose(nodes: Mapping[str, Support], candidates: Sequence[str], spec: PluginSpec = PLAIN_SPEC) -> str:
     """The first that works as the nodes are; else the first that a play could make work."""
-    possible = [each for each in candidates if not any(node.limit(each) for node in nodes.values())]
+    possible = [each for each in candidates if not any(node.limit(each, spec) for node in nodes.values())]
     if not possible:
-        reasons = _reasons(nodes, lambda node: node.limit(candidates[-1]))
+        reasons = _reasons(nodes, lambda node: node.limit(candidates[-1], spec))
         raise NodeError(f"The strategy {candidates[-1]} cannot work {'; '.join(reasons)}.")
     ready = [each for each in possible if not gaps(nodes, each)]
     # `auto` sets up no node for a strategy, so it cannot count on a handler's annotations or on mounts.

@@ -18,11 +18,10 @@ from .kubectl import Kubectl, Object
 from .objects import dig, name_of
 from .plugins import Plugin
 from .probes import Probe
-from .support import Support
+from .support import HAMI_REGISTER, Support
 from .trial import Trial
 
 GPU_NODE_LABELS = (labels.PRESENT, "feature.node.kubernetes.io/pci-10de.present")
-HAMI_REGISTER = "hami.io/node-nvidia-register"
 HAMI_SCHEDULER = "app.kubernetes.io/component=hami-scheduler"
 HAMI_SHARE_MIB = 1024
 # A plugin's controller needs a moment to notice a node that was labelled just now.
@@ -49,7 +48,9 @@ class Target:
             return []
         profiles = [mig["profile"] or "" for gpu in self.gpus for mig in gpu["mig_devices"]]
         starts = [f"nvidia.com/mig-{profile.partition('gb')[0]}" for profile in profiles]
-        mixed = any(plugin.setting("MIG_STRATEGY") == "mixed" and not plugin.is_hami for plugin in self.plugins)
+        mixed = any(
+            plugin.setting("MIG_STRATEGY", self.name) == "mixed" and not plugin.is_hami for plugin in self.plugins
+        )
         if not mixed or any(gpu["mig_mode"] != "enabled" for gpu in self.gpus):
             starts.append("nvidia.com/gpu")
         return [name for name in resources.of_node(self.node, kind) if not name.startswith(tuple(starts))]
@@ -157,7 +158,7 @@ def _probes(kubectl: Kubectl, target: Target, classes: Sequence[str], runtime_cl
     """One for each resource, asking the way that a user's pod has to."""
     plugin = next(iter(target.plugins), None)
     node = Support.of_node(target.node, marks.record(target.node)["support"])
-    if not runtime_class and plugin and support.workload_class([node], plugin.strategies):
+    if not runtime_class and plugin and support.workload_class([node], plugin.strategies(target.name)):
         runtime_class = plugin.spec.get("runtimeClassName")
         runtime_class = runtime_class or next((name for name in reversed(objects.CLASSES) if name in classes), None)
     hami = bool(plugin and plugin.is_hami)

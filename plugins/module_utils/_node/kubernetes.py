@@ -10,7 +10,7 @@ from .boot import agent
 from .cdi import default_kind, devices, registry, schema
 from .cdi.settings import Settings
 from .gpu import nvml, pci, roots, toolkit
-from .host import files, layout
+from .host import files, labels, layout
 from .runtimes import kubelet
 from .runtimes.change import policy
 from .runtimes.containerd import effective
@@ -34,6 +34,8 @@ class Runtime:
     """Those of nvidia-cdi."""
     pod_annotations: list[str] = field(default_factory=list)
     """Those of every handler that runs NVIDIA's runtime."""
+    selinux: bool = False
+    """Whether SELinux confines its pods."""
 
 
 def describe(timeout: float = nvml.TIMEOUT) -> dict[str, Any]:
@@ -64,6 +66,7 @@ def describe(timeout: float = nvml.TIMEOUT) -> dict[str, Any]:
         "driver_root": root.path,
         "dev_root": settings.dev_root or root.dev_root,
         "hook_path": settings.hook_path or toolkit.ctk(),
+        "toolkit_version": toolkit.version(),
     }
 
 
@@ -77,6 +80,7 @@ def _names(kubelets: list[list[str]]) -> list[str]:
 def _gpu(gpu: nvml.Gpu) -> dict[str, Any]:
     return {
         "name": gpu.name,
+        "pci_address": gpu.pci_address,
         "memory_mib": gpu.memory_mib,
         "compute_capability": gpu.compute_capability,
         "mode": MODES.get(files.peek(f"{pci.DEVICES}/{gpu.pci_address}/class")[:6], "unknown"),
@@ -96,7 +100,10 @@ def _crio() -> Runtime | None:
         return None
     handlers = crio.live_handlers or {}
     # CRI-O passes all of a pod's annotations on.
-    return Runtime("crio", crio.version, True, crio.spec_dirs, handlers, crio.default_handler, ["*"], ["*"])
+    runtime = Runtime("crio", crio.version, True, crio.spec_dirs, handlers, crio.default_handler, ["*"], ["*"])
+    # It uses SELinux by default wherever the kernel has it.
+    runtime.selinux = labels.enabled()
+    return runtime
 
 
 def _containerd() -> Runtime | None:
@@ -114,4 +121,5 @@ def _containerd() -> Runtime | None:
         default_handler=containerd.default_handler,
         container_annotations=handlers["nvidia-cdi"].container_annotations if "nvidia-cdi" in handlers else [],
         pod_annotations=[pattern for handler in ours for pattern in handler.pod_annotations],
+        selinux=containerd.enable_selinux and labels.enabled(),
     )

@@ -1,7 +1,7 @@
 ---
 gke_cos_pool: ""
 gke_cos_state: present
-gke_cos_plugin: hami
+gke_cos_plugin: auto
 gke_cos_install: false
 gke_cos_chart: ""
 gke_cos_chart_version: ""

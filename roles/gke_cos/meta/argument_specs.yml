@@ -17,10 +17,10 @@ argument_specs:
         choices: [present, absent]
         default: present
       gke_cos_plugin:
-        description: Whose chart the values are for.
+        description: Whose chart the values are for. V(auto) is V(hami), except where a pool is partitioned.
         type: str
-        choices: [hami, nvidia]
-        default: hami
+        choices: [auto, hami, nvidia]
+        default: auto
       gke_cos_install:
         description: Whether to install or upgrade the chart.
         type: bool

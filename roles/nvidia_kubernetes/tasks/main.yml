@@ -19,6 +19,10 @@
       name: "{{ gpu_kube_node_name }}"
       labels: "{{ nvidia_kubernetes_labels }}"
       taints: "{{ nvidia_kubernetes_taints }}"
+      # In a check the roles before this one have changed nothing, so what they would leave is judged instead.
+      planned:
+        mig: "{{ _nvidia_mig_result.gpus | default([]) }}"
+        toolkit_version: "{{ nvidia_toolkit_version | default('') | string if _nvidia_toolkit_result is defined else '' }}"
 
 - name: Act for the whole cluster
   when: _gpu_kube_leads

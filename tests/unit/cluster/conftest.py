@@ -8,6 +8,7 @@ WRAPPER = "/usr/local/bin/nvidia-container-runtime.cdi"
 def _gpu(name="Tesla T4", profiles=None, capability="7.5"):
     return {
         "name": name,
+        "pci_address": "0000:07:00.0",
         "memory_mib": 15360,
         "compute_capability": capability,
         "mode": "compute",

@@ -152,3 +152,72 @@ def test_an_empty_pools_installer_keeps_what_the_labels_gave_it_and_follows_the_
         "initContainers"
     ]
     assert (install["command"][-1], partition["name"]) == ("--version=R580", "partition")
+
+
+def add_plugin(cluster, name, node, component=None):
+    """A release of that name, with a pod on the node."""
+    metadata = {
+        "name": name,
+        "namespace": "gpu-node",
+        "uid": name,
+        "labels": {"app.kubernetes.io/component": component},
+    }
+    metadata["annotations"] = {"meta.helm.sh/release-name": name}
+    spec = {"containers": [{"image": name}], "volumes": [{"hostPath": {"path": "/var/lib/kubelet/device-plugins"}}]}
+    cluster.items["daemonset", name] = {"kind": "DaemonSet", "metadata": metadata, "spec": {"template": {"spec": spec}}}
+    owner = {"creationTimestamp": "", "ownerReferences": [{"uid": name}]}
+    cluster.items["pod", name] = {"kind": "Pod", "metadata": {**metadata, **owner}, "spec": {"nodeName": node}}
+
+
+def test_a_partitioned_pool_gets_nvidias_plugin_and_so_do_the_pools_beside_it(cluster):
+    assert "scheduler" in run(check=True)["helm_values"]
+    cluster.add_node("b", "divided", **{pool.PARTITION: "1g.5gb"})
+    assert run(pool="divided", allow_reboot=True)["helm_values"]["migStrategy"] == "mixed"
+    assert run(check=True)["helm_values"]["migStrategy"] == "mixed"
+    for _scaled_to_zero in (False, True):
+        with pytest.raises(NodeError, match="HAMi cannot hand out the MIG instances of"):
+            run(pool="divided", plugin="hami", allow_reboot=True, allow_empty=True)
+        cluster.items.pop(("node", "b"), None)
+    assert "scheduler" not in run(check=True)["helm_values"]
+
+
+def test_a_partitioned_pool_brings_no_second_plugin_to_hamis_pool(cluster):
+    add_plugin(cluster, "hami", "a", "hami-device-plugin")
+    cluster.add_node("b", "divided", **{pool.PARTITION: "1g.5gb", "gpu": "off"})
+    assert "scheduler" in run(check=True)["helm_values"]
+    with pytest.raises(NodeError, match="gpu-node/hami already runs on a"):
+        run(pool="divided", allow_reboot=True, install=True)
+
+
+@pytest.mark.parametrize(
+    ("labels", "manifest"),
+    [
+        ({"cloud.google.com/gke-confidential-nodes-instance-type": "TDX"}, "daemonset-confidential.yaml"),
+        ({"node.kubernetes.io/instance-type": "g4-standard-12"}, "daemonset-vgpu-latest.yaml"),
+    ],
+)
+def test_a_pool_that_needs_another_of_googles_installers_does_not_get_ours(cluster, labels, manifest):
+    cluster.add_node("a", **labels)
+    for driver in ("auto", "installer"):
+        with pytest.raises(NodeError, match=manifest):
+            run(driver=driver)
+    assert run(check=True, driver="external")["driver"] == "external"
+    add_their_installer(cluster)
+    assert run()["driver"] == "kube-system/theirs"
+
+
+@pytest.mark.parametrize(
+    ("machine", "last_word"), [("a4x-highgpu-4g", "--version=latest"), ("g4-standard-48", "install")]
+)
+def test_an_a4x_pool_gets_the_latest_driver_as_from_googles_manifest(cluster, machine, last_word):
+    cluster.add_node("a", **{"node.kubernetes.io/instance-type": machine})
+    run()
+    (step,) = cluster.items["daemonset", "gpu-driver-installer-gpus"]["spec"]["template"]["spec"]["initContainers"]
+    assert step["command"][-1] == last_word
+
+
+def test_a_plugin_without_pods_keeps_its_strategy(cluster):
+    add_plugin(cluster, "nvidia-device-plugin", "a")
+    del cluster.items["node", "a"], cluster.items["pod", "nvidia-device-plugin"]
+    result = run(allow_empty=True)
+    assert (result["plugin"], result["strategy"]) == ("nvidia", "envvar")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -41,38 +42,43 @@ def _plan(params: dict[str, Any]) -> tuple[Plan, Callable[[], None], Plan]:
     if not re.fullmatch(r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?", name):
         raise NodeError(f"{name!r} is not a pool's name, which has up to 40 lower-case letters, digits and hyphens.")
     params = {**params, "namespace": params["namespace"] or NAMESPACE}
-    kubectl, chart = Kubectl.of(params), CHARTS[params["plugin"]]
-    release = Release.of(kubectl, chart, params)
-    mps = {MPS: "true"} if params["sharing"] == "mps" else {}
-    pool = Pool(name, kubectl.list("nodes"), {OPT_OUT: "true", **chart.node_labels, PRESENT: "true", **mps})
+    kubectl = Kubectl.of(params)
+    pool = Pool(name, kubectl.list("nodes"), {})
     if params["state"] == "present":
-        return _plan_set_up(params, release, pool)
+        return _plan_set_up(params, kubectl, pool)
     releases = {each.name: each for each in (Release.of(kubectl, CHARTS[key], params) for key in PLUGINS)}
     return removal.plan(kubectl, pool, list(releases.values()), params["allow_disruption"]), lambda: None, Plan()
 
 
-def _plan_set_up(params: dict[str, Any], release: Release, pool: Pool) -> tuple[Plan, Callable[[], None], Plan]:
-    kubectl, install, allowed = release.cluster, params["install"], params["allow_disruption"]
-    found = plugins.find(kubectl)
+def _plan_set_up(params: dict[str, Any], kubectl: Kubectl, pool: Pool) -> tuple[Plan, Callable[[], None], Plan]:
+    install, allowed = params["install"], params["allow_disruption"]
+    found, live = plugins.find(kubectl), parts.Live(owned.of_pools(kubectl))
+    if params["plugin"] == "auto":
+        params = {**params, "plugin": plugin.default(pool, live, found, params["namespace"])}
+    release = Release.of(kubectl, CHARTS[params["plugin"]], params)
+    mps = {MPS: "true"} if params["sharing"] == "mps" else {}
+    pool = replace(pool, labels={OPT_OUT: "true", **release.chart.node_labels, PRESENT: "true", **mps})
     running = plugins.on(found, pool.node_names)
     command = pool.command(kubectl.context or kubectl.run("config", "current-context", allowed=(0, 1)).out.strip())
     if faults := pool.faults(params["allow_empty"]) + plugin.rivals(running, release, install):
         raise NodeError("\n".join([*faults, "This makes a pool that works:", command]))
 
-    live = parts.Live(owned.of_pools(kubectl))
     if params["strict_allocation"] is None:
         # Unset leaves the nodes as they are, and the plugin's values have to go on agreeing with them.
         params = {**params, "strict_allocation": live.strictness(pool.name)}
     choice = plugin.choose(params, release, pool, live, found)
     strategy, values = choice.setup.strategy, release.chart.values(choice.setup, params["helm_values"])
+    if install:
+        plugins.refuse_rivals(found, choice.nodes, release.name, release.namespace)
     if params["strict_allocation"] and not live.strictness(pool.name):
-        harm = guards.harm_of_strictness(running, install)
+        harm = guards.harm_of_strictness(running, choice.own, install)
         guards.require_idle(kubectl, pool.node_names, None if allowed else harm)
 
     wanted = parts.choose(kubectl, pool, live, strategy, params)
     first = parts.plan_apply(kubectl, release.namespace, wanted)
     first.warnings += wanted.warnings + pool.warnings() + design.warnings(choice.setup, {}, choice.own)
     first.result.update(
+        plugin=params["plugin"],
         driver=wanted.driver,
         gcloud=command,
         nodes=pool.node_names,

@@ -37,6 +37,10 @@ class Live:
     def is_partitioned(self, pool: str) -> bool:
         return "--mig" in self.flags(pool) or "partition" in self.installer_steps(pool)
 
+    def partitions(self, pool: Pool) -> bool:
+        """Only its nodes tell how a pool is made. Without any, what an earlier run set up is the record of that."""
+        return bool(pool.label(PARTITION)) if pool.nodes else self.is_partitioned(pool.name)
+
     def strictness(self, pool: str) -> bool | None:
         return next((flag == "--strict" for flag in self.flags(pool) if flag in ("--strict", "--no-strict")), None)
 
@@ -62,9 +66,8 @@ def choose(kubectl: Kubectl, pool: Pool, live: Live, strategy: str, params: dict
     version = params["driver_version"] or None
     if version and not re.fullmatch(r"default|latest|R\d+|\d+(\.\d+)+", version):
         raise NodeError(f"The driver version {version!r} is not default, latest, a branch such as R580, or a version.")
-    # Only its nodes tell how a pool is made. Without any, what an earlier run set up is the record of that.
     recalled = not pool.nodes and live.daemon_set(manifests.AGENT, pool.name) is not None
-    partitioned = bool(pool.label(PARTITION)) if pool.nodes else live.is_partitioned(pool.name)
+    partitioned = live.partitions(pool)
     had = live.installer_steps(pool.name) if not pool.nodes else {}
     installs = params["driver"] == "installer"
     others: list[str] = []
@@ -76,12 +79,18 @@ def choose(kubectl: Kubectl, pool: Pool, live: Live, strategy: str, params: dict
         installs = not others
     installer = None
     if installs:
+        if pool.special_installer:
+            raise NodeError(
+                "The pool has confidential nodes or vGPUs, whose driver Google's usual installer cannot set up. Apply "
+                f"nvidia-driver-installer/cos/{pool.special_installer} from GoogleCloudPlatform/"
+                "container-engine-accelerators, and set gke_cos_driver=external."
+            )
         if partitioned and not params["allow_reboot"] and "partition" not in had:
             raise NodeError(
                 "The pool is partitioned, and Google's partitioner reboots a node to turn MIG on. Set gpu_allow_reboot."
             )
         kept = (word.partition("=")[2] for word in had.get("install", []) if word.startswith("--version="))
-        version = version or next(kept, "latest" if pool.label(DRIVER_VERSION) == "latest" else None)
+        version = version or next(kept, "latest" if pool.wants_latest_driver else None)
         installer = manifests.installer(pool.name, namespace, images, version, partitioned)
     strict = params["strict_allocation"]
     flags = [

@@ -8,9 +8,10 @@ from typing import Any
 
 from ..._node.gpu import toolkit
 from ..._node.host import layout
+from ..._node.host.errors import NodeError
 from ..._node.install import requests
-from .. import design
-from ..charts import EVERY_TAINT, Chart, Setup
+from .. import design, owned
+from ..charts import CHARTS, EVERY_TAINT, Chart, Setup
 from ..helm import Release
 from ..kubectl import Object
 from ..objects import labels_of, name_of
@@ -33,6 +34,17 @@ class Choice:
         return {**self.own, **self.others}
 
 
+def default(pool: Pool, live: Live, found: Sequence[Plugin], namespace: str) -> str:
+    """Return the plugin that `auto` stands for. That is HAMi, unless MIG instances have to be offered."""
+    if live.partitions(pool):
+        return "nvidia"
+    if any(each.is_hami for each in found):
+        return "hami"
+    others = {labels_of(item)[owned.POOL_LABEL] for item in live.items} - {pool.name}
+    installed = any(each.is_from(CHARTS["nvidia"].name, namespace) for each in found)
+    return "nvidia" if installed or any(map(live.is_partitioned, others)) else "hami"
+
+
 def rivals(running: Sequence[Plugin], release: Release, install: bool) -> list[str]:
     """Without an install, a plugin that the user has put there is the one that is meant. GKE's own never is."""
     return [
@@ -45,8 +57,11 @@ def rivals(running: Sequence[Plugin], release: Release, install: bool) -> list[s
 
 
 def choose(params: dict[str, Any], release: Release, pool: Pool, live: Live, found: Sequence[Plugin]) -> Choice:
+    if release.chart.is_hami and live.partitions(pool):
+        raise NodeError(design.HAMI_WITH_MIG.format(f"the pool {pool.name}"))
     own = {name_of(node): _support(node, ["--strict"] if params["strict_allocation"] else []) for node in pool.nodes}
-    served = (node for node in pool.cluster if SERVED.items() <= labels_of(node).items() and name_of(node) not in own)
+    selector = {**SERVED, **release.chart.node_labels}
+    served = (node for node in pool.cluster if selector.items() <= labels_of(node).items() and name_of(node) not in own)
     others = {name_of(node): _support(node, live.flags(labels_of(node).get(POOL, ""))) for node in served}
     nodes = {**own, **others}
     ruling = [each for each in found if each.is_from(release.name, release.namespace) or set(nodes) & set(each.pods)]

@@ -17,6 +17,9 @@ SYSTEM = "cloud.google.com/gke-os-distribution"
 ACCELERATOR = "cloud.google.com/gke-accelerator"
 DRIVER_VERSION = "cloud.google.com/gke-gpu-driver-version"
 PARTITION = "cloud.google.com/gke-gpu-partition-size"
+MACHINE = "node.kubernetes.io/instance-type"
+CONFIDENTIAL = "cloud.google.com/gke-confidential-nodes-instance-type"
+VGPU_MACHINES = ("g4-standard-6", "g4-standard-12", "g4-standard-24")
 OPT_OUT = "gke-no-default-nvidia-gpu-device-plugin"
 POOL_LABELS = "node.gke.io/last-applied-node-labels"
 AUTOPILOT_PREFIX = "gk3-"
@@ -42,6 +45,18 @@ class Pool:
 
     def label(self, key: str) -> str | None:
         return next(filter(None, (labels_of(node).get(key) for node in self.nodes)), None)
+
+    @property
+    def special_installer(self) -> str | None:
+        """Google's manifest for this pool, if its nodes need more than the usual installer does."""
+        if self.label(CONFIDENTIAL):
+            return "daemonset-confidential.yaml"
+        return "daemonset-vgpu-latest.yaml" if self.label(MACHINE) in VGPU_MACHINES else None
+
+    @property
+    def wants_latest_driver(self) -> bool:
+        """Google's manifest for A4X machines is the usual one with the latest driver."""
+        return self.label(DRIVER_VERSION) == "latest" or (self.label(MACHINE) or "").startswith("a4x-")
 
     def faults(self, allow_empty: bool) -> list[str]:
         if any(name_of(node).startswith(AUTOPILOT_PREFIX) for node in self.cluster):
@@ -80,7 +95,7 @@ class Pool:
         parts = re.fullmatch(r"gke_([^_]+)_([^_]+)_([^_]+)", context)
         project, location, cluster = parts.groups() if parts else (None, "LOCATION", "CLUSTER")
         accelerator = self.label(ACCELERATOR)
-        machine = self.label("node.kubernetes.io/instance-type") if accelerator else None
+        machine = self.label(MACHINE) if accelerator else None
         count = re.search(r"-(\d+)g\b", machine or "")
         gpus = f"type={accelerator or 'GPU_TYPE'},count={count[1] if count else 1}"
         words = [

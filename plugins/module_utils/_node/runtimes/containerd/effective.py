@@ -33,11 +33,12 @@ class Effective:
     default_handler: str = ""
     """The running daemon's where it answers, as is `enable_cdi`."""
     enable_cdi: bool | None = None
-    """None where containerd has no such switch: 1.6 reads no specs."""
+    """None on 1.6, which reads no specs."""
     ctr: tuple[str, ...] = ()
     """The command that runs this containerd's client, without --address. Empty if there is none."""
     distribution: str | None = None
     """The program that starts this containerd, such as K3s. None for the node's own."""
+    enable_selinux: bool = False
 
 
 def observe(
@@ -77,6 +78,7 @@ def of(found: daemon.Daemon, *, ask_daemon: bool) -> Effective:
         enable_cdi=(live or on_disk).enable_cdi,
         ctr=_ctr(found.executable),
         distribution=found.embedder,
+        enable_selinux=(live or on_disk).enable_selinux,
     )
 
 

@@ -37,8 +37,9 @@ class Settings:
     handlers: dict[str, Handler]
     default_handler: str
     enable_cdi: bool | None
-    """None where containerd has no such switch."""
+    """None where containerd reads no specs."""
     spec_dirs: list[str]
+    enable_selinux: bool = False
 
     def pick(self, handlers: Iterable[str], keys: Iterable[str]) -> Table:
         """Some handlers and settings as JSON data, for comparing. A handler that does not exist is None."""
@@ -89,11 +90,15 @@ def _fold(table: Table) -> Table:
 
 def _settings(table: Table) -> Settings:
     top = _fold(table)
+    # The switch is deprecated since 2.2. A containerd that has spec folders and leaves it out has CDI on.
+    if top.get("enablecdi") is None and "cdispecdirs" in top:
+        top["enablecdi"] = True
     return Settings(
         handlers={name: _handler(_fold(value)) for name, value in tables.subtable(table, RUNTIMES).items()},
         default_handler=_fold(tables.subtable(table, ("containerd",))).get("defaultruntimename", ""),
         enable_cdi=top.get("enablecdi"),
         spec_dirs=top.get("cdispecdirs") or [],
+        enable_selinux=bool(top.get("enableselinux")),
     )
 
 

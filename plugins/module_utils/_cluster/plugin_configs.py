@@ -1,0 +1,79 @@
+"""The config file that NVIDIA's device plugin reads on each node, found in the ConfigMap that supplies it."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Collection
+
+from .._node.cdi import document
+from .._node.host.errors import NodeError
+from .kubectl import ForbiddenError, Kubectl, Object
+from .objects import dig, labels_of, name_of
+
+
+def setting(container: Object, name: str) -> str | None:
+    """Return what a container's flag or else its variable says, given the variable's name."""
+    flag = f"--{name.lower().replace('_', '-')}"
+    words = [*container.get("command", []), *container.get("args", [])]
+    for word, following in zip(words, [*words[1:], None]):
+        if word == flag or word.startswith(f"{flag}="):
+            return str(word.partition("=")[2] or following)
+    given = (each.get("value") for each in container.get("env", []) if each["name"] == name)
+    return next(filter(None, given), None)
+
+
+def read(kubectl: Kubectl, daemon_set: Object, container: Object, nodes: Collection[str]) -> dict[str, Object]:
+    """Return the config of each node, and leave out a node whose config cannot be told."""
+    path = setting(container, "CONFIG_FILE")
+    if not path or not nodes:
+        return {}
+    pod, namespace = daemon_set["spec"]["template"]["spec"], daemon_set["metadata"]["namespace"]
+    manager = next((each for each in pod["containers"] if setting(each, "CONFIG_FILE_DST") == path), None)
+    try:
+        if manager is None:
+            folder, name = posixpath.split(path)
+            texts = dict.fromkeys(nodes, _files(kubectl, namespace, pod, container, folder).get(name))
+        else:
+            files = _files(kubectl, namespace, pod, manager, setting(manager, "CONFIG_FILE_SRCDIR") or "")
+            found = (node for node in kubectl.list("nodes") if name_of(node) in nodes)
+            texts = {name_of(node): _selected(manager, files, node) for node in found}
+    except ForbiddenError:
+        return {}
+    parsed = {text: _parse(text) for text in set(texts.values())}
+    return {node: config for node, text in texts.items() if (config := parsed[text]) is not None}
+
+
+def _files(kubectl: Kubectl, namespace: str, pod: Object, container: Object, folder: str) -> dict[str, str]:
+    """Return the files that ConfigMaps put into one folder of a container, by name."""
+    sources = {volume.get("name"): volume.get("configMap") for volume in pod.get("volumes", [])}
+    folder, files = posixpath.normpath(folder), {}
+    for mount in container.get("volumeMounts", []):
+        source, target, part = sources.get(mount["name"]), posixpath.normpath(mount["mountPath"]), mount.get("subPath")
+        if not source or folder != (posixpath.dirname(target) if part else target):
+            continue
+        data = dig(kubectl.get("configmap", source["name"], namespace), "data", default={})
+        if source.get("items"):
+            data = {item["path"]: data[item["key"]] for item in source["items"] if item["key"] in data}
+        if part:
+            data = {posixpath.basename(target): data[part]} if part in data else {}
+        files.update(data)
+    return files
+
+
+def _selected(manager: Object, files: dict[str, str], node: Object) -> str | None:
+    """Return the file that the config-manager sidecar picks for a node."""
+    name = labels_of(node).get(setting(manager, "NODE_LABEL") or "") or setting(manager, "DEFAULT_CONFIG")
+    if name or not files:
+        return files.get(name or "")
+    only = next(iter(files.values())) if len(files) == 1 else None
+    fallbacks = {"named": files.get("default"), "single": only, "empty": ""}
+    tried = map(fallbacks.get, (setting(manager, "FALLBACK_STRATEGIES") or "").split(","))
+    return next((text for text in tried if text is not None), None)
+
+
+def _parse(text: str | None) -> Object | None:
+    try:
+        config = None if text is None else document.parse(text.encode()) or {}
+    except NodeError:
+        return None
+    return config if isinstance(config, dict) else None
