@@ -74,9 +74,11 @@ class Plugin:
     def discover(self):
         strategy, namer = self.flags["migStrategy"], generate.NAMERS[self.flags["deviceIDStrategy"]]
         replicas = {_qualified(entry["name"]): entry["replicas"] for entry in self.sharing.get("resources", [])}
-        for gpu in Nvml(Driver(RELEASE, DRIVER_ROOT).nvml_path()).gpus():
+        gpus = Nvml(Driver(RELEASE, DRIVER_ROOT).nvml_path()).gpus()
+        _check_instances(strategy, gpus)
+        for gpu in gpus:
             for mig in gpu.migs if gpu.mig_enabled and strategy != "none" else [None]:
-                resource = f"nvidia.com/mig-{mig.profile}" if mig and strategy == "mixed" else RESOURCE
+                resource = f"nvidia.com/mig-{mig.profile.replace('+', '.')}" if mig and strategy == "mixed" else RESOURCE
                 identity = (mig or gpu).uuid
                 ids = [f"{identity}::{number}" for number in range(replicas.get(resource, 0))]
                 resource += ".shared" if ids and self.sharing.get("renameByDefault") else ""
@@ -125,6 +127,18 @@ class Plugin:
             paths += [f"/dev/nvidia{self.devices[name].minor}" for name in ids]
             grant.devices = {path: _below(self.flags["nvidiaDevRoot"], path) for path in paths}
         return grant
+
+
+def _check_instances(strategy, gpus):
+    """These end the plugin whatever failOnInitError says."""
+    divided = [gpu for gpu in gpus if gpu.mig_enabled]
+    profiles = {mig.profile for gpu in divided for mig in gpu.migs}
+    if strategy == "mixed" and (parts := sorted(name for name in profiles if "c." in name)):
+        sys.exit(f"error building MIG device map: MIG profile '{parts[0]}' does not match any resource patterns")
+    if strategy == "single" and (len(profiles) > 1 or not all(gpu.migs for gpu in divided)):
+        sys.exit("invalid MIG configuration: a GPU has no MIG devices, or the node has more than one type")
+    if strategy == "single" and 0 < len(divided) < len(gpus):
+        sys.exit("all devices on the node must be configured with the same migEnabled value")
 
 
 def _qualified(resource):

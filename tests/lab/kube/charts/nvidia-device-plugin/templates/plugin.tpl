@@ -113,6 +113,8 @@ spec:
           {{- end }}
           volumeMounts:
             - {name: kubelet-device-plugins-dir, mountPath: /var/lib/kubelet/device-plugins}
+            - {name: mps-shm, mountPath: /dev/shm}
+            - {name: mps-root, mountPath: /mps}
             - {name: cdi-root, mountPath: /var/run/cdi}
             {{- if typeIs "string" $v.nvidiaDriverRoot }}
             - {name: driver-root, mountPath: /driver-root, readOnly: true}
@@ -122,6 +124,8 @@ spec:
             {{- end }}
       volumes:
         - {name: kubelet-device-plugins-dir, hostPath: {path: /var/lib/kubelet/device-plugins, type: Directory}}
+        - {name: mps-root, hostPath: {path: {{ $v.mps.root }}, type: DirectoryOrCreate}}
+        - {name: mps-shm, hostPath: {path: {{ $v.mps.root }}/shm}}
         - {name: cdi-root, hostPath: {path: /var/run/cdi, type: DirectoryOrCreate}}
         {{- if typeIs "string" $v.nvidiaDriverRoot }}
         - {name: driver-root, hostPath: {path: {{ quote $v.nvidiaDriverRoot }}, type: Directory}}
