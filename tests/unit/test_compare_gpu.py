@@ -33,3 +33,9 @@ def test_without_the_binding_or_an_index_it_says_what_to_do(tmp_path):
     with Patient() as node:
         done = node.run(f"PIP_INDEX_URL=file://{tmp_path} {sys.executable} -S tools/compare_gpu.py", check=False)
     assert done.returncode == 2 and "on PYTHONPATH" in done.stdout
+
+
+def test_it_finds_libraries_that_are_behind_links():
+    with Patient(fixture="linked-driver") as node:
+        node.run("rm /usr/bin/nvidia-ctk")
+        assert "skipped  Our spec has 5 devices" in node.run(COMMAND).stdout

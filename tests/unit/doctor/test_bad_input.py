@@ -113,7 +113,7 @@ def test_a_hung_nvml_is_named_and_the_other_layers_are_still_checked():
 
 def test_a_read_that_never_ends_leaves_the_rest_unchecked():
     with Patient().with_spec() as node:
-        node.program("ldconfig", "exec sleep 20")
+        node.program("modinfo", "exec sleep 20")
         diagnosis = node.doctor("--timeout 0.7")
     assert not diagnosis["healthy"] and "bus" in diagnosis["checked"]
     assert "handlers" in [each["check"] for each in diagnosis["unchecked"]]

@@ -1,21 +1,28 @@
-"""The SONAME of a 64-bit shared library."""
+"""The architecture and the SONAME of a shared library."""
 
 from __future__ import annotations
 
 import mmap
+import os
 import struct
 
 MAGIC_64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
+MACHINES = {"x86_64": 62, "aarch64": 183, "ppc64le": 21}
 PT_LOAD, PT_DYNAMIC = 1, 2
 DT_NULL, DT_STRTAB, DT_SONAME = 0, 5, 14
 
 
-def is_32_bit(path: str) -> bool:
+def is_foreign(path: str) -> bool:
+    """Whether the linker passes over this file, as a library for 32-bit programs or for another processor."""
     try:
         with open(path, "rb") as stream:
-            return stream.read(5) == b"\x7fELF\x01"
+            header = stream.read(20)
     except OSError:
         return False
+    if not header.startswith(b"\x7fELF"):
+        return False
+    machine = int.from_bytes(header[18:], "little")
+    return not header.startswith(MAGIC_64_LITTLE_ENDIAN) or machine != MACHINES.get(os.uname().machine, machine)
 
 
 def soname(path: str) -> str | None:

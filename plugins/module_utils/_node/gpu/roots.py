@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..host import commands, files, layout
-from . import elf
+from ..host import files, layout
+from . import elf, kernel, linker
 
 OPERATOR_ROOT = "/run/nvidia/driver"
 KNOWN_ROOTS = ("/", OPERATOR_ROOT, layout.COS_DRIVER_ROOT)
@@ -22,6 +22,7 @@ LIBRARY_FOLDERS = tuple(
 )
 NVML = "libnvidia-ml.so.1"
 MAX_LINKS = 40
+DRIVER_LIBRARY = re.compile(r"lib(cuda|nv|\w+_nvidia\.)")
 
 
 @dataclass(frozen=True)
@@ -34,19 +35,23 @@ class DriverRoot:
         return os.path.join(self.path, inside.lstrip("/"))
 
     def resolve(self, inside: str) -> str:
-        """Follow symbolic links, with absolute targets staying inside the root."""
+        """Follow symbolic links, with absolute targets staying inside the root. A loop of links is not entered."""
+        return self._follow(inside) or inside
+
+    def _follow(self, inside: str) -> str | None:
         done, todo, links = "/", inside.split("/"), 0
-        while todo:
+        while todo and links <= MAX_LINKS:
             step = os.path.normpath(os.path.join(done, todo.pop(0)))
-            if links < MAX_LINKS and step != "/" and os.path.islink(self.host(step)):
+            if step != "/" and os.path.islink(self.host(step)):
                 target = os.readlink(self.host(step))
                 done, todo, links = "/" if target.startswith("/") else done, target.split("/") + todo, links + 1
             else:
                 done = step
-        return done
+        return None if todo else done
 
     def exists(self, inside: str) -> bool:
-        return os.path.exists(self.host(self.resolve(inside)))
+        real = self._follow(inside)
+        return real is not None and os.path.exists(self.host(real))
 
     def first(self, folders: Iterable[str], name: str) -> str | None:
         return next(filter(self.exists, (os.path.join(folder, name) for folder in folders)), None)
@@ -55,33 +60,63 @@ class DriverRoot:
         names = fnmatch.filter(files.listdir(self.host(self.resolve(folder))), pattern)
         return [path for path in (os.path.join(folder, name) for name in names) if self.exists(path)]
 
+    def _cached(self, pattern: str) -> list[str]:
+        """Return the paths in the linker's cache whose names match."""
+        paths = linker.cached(self.host(self.resolve(linker.CACHE))) if self.exists(linker.CACHE) else ()
+        matches = re.compile(fnmatch.translate(pattern)).match
+        return [path for path in paths if matches(path.rpartition("/")[2])]
+
+    def _loadable(self, paths: Iterable[str]) -> list[str]:
+        """Return the real files of these libraries, without those that are gone or of another architecture."""
+        real = dict.fromkeys(filter(None, map(self._follow, paths)))
+        return [path for path in real if os.path.isfile(self.host(path)) and not elf.is_foreign(self.host(path))]
+
+    def copies(self, name: str) -> list[str]:
+        """Return the real files that have this SONAME, in the linker's order: its cache, then the usual folders."""
+        return self._loadable([*self._cached(name), *(f"{folder}/{name}" for folder in LIBRARY_FOLDERS)])
+
+    def _drivers_copy(self, name: str) -> str | None:
+        """Return the linker's choice, unless that is a stub or a leftover and a later copy fits the loaded module."""
+        copies = self.copies(name)
+        loaded = kernel.loaded() if len(copies) > 1 else None
+        fitting = [path for path in copies if loaded and version_of(path) == loaded.version]
+        return next(iter(fitting or list(filter(version_of, copies)) or copies), None)
+
     @cached_property
     def library_folders(self) -> list[str]:
-        """The usual folders; and where NVML is in none of them, the one that the linker's cache names."""
-        folders = list(LIBRARY_FOLDERS)
-        if not self.first(folders, NVML) and self.exists("/etc/ld.so.cache") and commands.which("ldconfig"):
-            listing = commands.run(["ldconfig", "-p", "-C", self.host("/etc/ld.so.cache")], check=False).out
-            folders += re.findall(rf"=> (/\S*)/{re.escape(NVML)}$", listing, re.MULTILINE)
-        return list(dict.fromkeys(map(self.resolve, folders)))
+        """The folders in which the linker finds the real files of this driver, NVML's first; then the usual ones."""
+        usual, nvml = list(dict.fromkeys(map(self.resolve, LIBRARY_FOLDERS))), self._drivers_copy(NVML)
+        if nvml is None:
+            return usual
+        listed = [f"{folder}/{name}" for folder in usual for name in files.listdir(self.host(folder))]
+        named = [path for path in (*self._cached("lib*"), *listed) if DRIVER_LIBRARY.match(path.rpartition("/")[2])]
+        ours = [path for path in self._loadable(named) if version_of(path) and version_of(path) == version_of(nvml)]
+        return list(dict.fromkeys([*map(os.path.dirname, (nvml, *ours)), *usual]))
 
     def libraries(self, pattern: str, below: str = "") -> list[str]:
-        """The real files of the 64-bit libraries that match."""
-        matches = (path for folder in self.library_folders for path in self.glob(os.path.join(folder, below), pattern))
-        return [path for path in dict.fromkeys(map(self.resolve, matches)) if not elf.is_32_bit(self.host(path))]
+        """Return the real files of the libraries that match, the driver's own folders first."""
+        matches = [path for folder in self.library_folders for path in self.glob(os.path.join(folder, below), pattern)]
+        return self._loadable(matches if below else [*matches, *self._cached(pattern)])
 
     def library(self, name: str) -> str | None:
-        """The path on the node of one library."""
-        return next(map(self.host, self.libraries(name)), None)
+        """Return the path on the node of the driver's library with this SONAME."""
+        path = self._drivers_copy(name)
+        return self.host(path) if path else None
 
     @property
     def library_version(self) -> str | None:
-        match = re.search(r"\.so\.(\d+\.[\d.]+)$", self.library(NVML) or "")
-        return match[1] if match else None
+        return version_of(self.library(NVML) or "")
 
     @property
     def dev_root(self) -> str:
         """A driver container has device nodes of its own."""
         return self.path if os.path.exists(self.host("/dev/nvidiactl")) else "/"
+
+
+def version_of(library: str) -> str | None:
+    """Return the driver version in the name of a library's real file."""
+    match = re.search(r"\.so\.(\d+\.[\d.]+)$", library)
+    return match[1] if match else None
 
 
 def find(path: str | None = None) -> DriverRoot:

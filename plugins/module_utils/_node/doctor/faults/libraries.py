@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import os
-import re
 from collections.abc import Iterator
 
 from ...gpu import roots
-from ...host import commands, versions
+from ...host import versions
 from ..finding import DRIVER, WARNING, Finding, Repair, site
 from ..node import Node
 
@@ -18,18 +16,20 @@ def check(node: Node) -> Iterator[Finding]:
     loaded, root = node.loaded(), node.root()
     if not node.needs_driver() or loaded is None:
         return
-    found = _resolved(root, (roots.NVML,) if node.is_vgpu_host() else (roots.NVML, CUDA))
+    names = (roots.NVML,) if node.is_vgpu_host() else (roots.NVML, CUDA)
+    found = {name: _resolved(root, name, loaded.version) for name in names}
     missing = [name for name, path in found.items() if path is None]
     if missing:
         yield Finding(
             "libraries-missing",
             "libraries",
             f"Module {loaded.version} is loaded, but there is no {' and no '.join(missing)}.",
-            [f"Looked under {root.path} in {', '.join(root.library_folders)}"],
+            [f"Looked under {root.path} in the linker's cache and in {', '.join(root.library_folders)}"],
             f"They must come from {node.owner()}." if node.owner() else f"Reinstall driver {loaded.version}.",
         )
         return
-    other = {str(path): version for path in found.values() if (version := _version(path)) not in (None, loaded.version)}
+    of_file = {path: roots.version_of(path) for path in found.values() if path}
+    other = {path: version for path, version in of_file.items() if version not in (None, loaded.version)}
     on_disk = node.on_disk()
     evidence = [
         f"The loaded module is {loaded.version}",
@@ -70,20 +70,16 @@ def _reboot(node: Node, on_disk: str | None) -> Repair | None:
     return site(gpu_allow_reboot=True) if whole else None
 
 
-def _resolved(root: roots.DriverRoot, names: tuple[str, ...]) -> dict[str, str | None]:
-    """The files that a program gets. The linker's cache can name another copy than the usual folders have."""
-    has_cache = root.path == "/" and commands.which("ldconfig")
-    listing = commands.run(["ldconfig", "-p"], check=False).out if has_cache else ""
-    found = {}
-    for name in names:
-        cached = re.search(rf"^\s*{re.escape(name)} \([^)]*64[^)]*\) => (\S+)$", listing, re.MULTILINE)
-        found[name] = os.path.realpath(cached[1]) if cached and os.path.exists(cached[1]) else root.library(name)
-    return found
+def _resolved(root: roots.DriverRoot, name: str, loaded: str) -> str | None:
+    """Return the file that a program on the node gets, which need not be the driver's own copy."""
+    copies = [path for path in root.copies(name) if not _is_forward_compatible(path, loaded)]
+    return root.host(copies[0]) if copies and root.path == "/" else root.library(name)
 
 
-def _version(path: str | None) -> str | None:
-    match = re.search(r"\.so\.(\d+\.[\d.]+)$", path or "")
-    return match[1] if match else None
+def _is_forward_compatible(path: str, loaded: str) -> bool:
+    """NVIDIA's cuda-compat packages hold a newer libcuda that is meant to run on an older module."""
+    version = roots.version_of(path) or loaded
+    return "compat" in path.split("/") and versions.key(version) > versions.key(loaded)
 
 
 def check_nvml(node: Node) -> Iterator[Finding]:
