@@ -31,7 +31,7 @@ def bundle():
 
 
 class Simulation:
-    def __init__(self, node, *options):
+    def __init__(self, node, *options, own_processes=False):
         """`node` is the name of a fixture, or the content of a node.json."""
         self.node = node_fixture(node) if isinstance(node, str) else node
         self.scratch = tempfile.TemporaryDirectory()
@@ -40,7 +40,7 @@ class Simulation:
         description.write_text(json.dumps(self.node))
         argv = [ROOT / "tests/lab/simulate", *options, description, "--", sys.executable, "-c", SERVER]
         # Code that changes a GPU looks for its users, and must not find this machine's containers.
-        argv = [*OWN_PROCESSES, *argv] if "hardware" in self.node else argv
+        argv = [*OWN_PROCESSES, *argv] if own_processes or "hardware" in self.node else argv
         self.process = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=ROOT)
 
     def __enter__(self):

@@ -11,6 +11,10 @@ SOURCES = (("dmesg",), ("journalctl", "--dmesg", "--boot", "--output=cat", "--no
 SECONDS = 5
 MAX_MESSAGES = 2000
 _OURS = re.compile(r"nvrm|nvidia|nouveau|vfio|unsigned module|module with unavailable key", re.IGNORECASE)
+# The driver says these in a good boot, at the level of an error.
+_HARMLESS = re.compile(r"FBHUB Interrupt detected\. Clearing it|Persistence mode is deprecated")
+# How a line goes on. The open modules begin a new message with the name of a function.
+_CONTINUATION = re.compile(r"(?!\w+: )[a-z(]|NVIDIA \d|System Processor")
 _STAMP = re.compile(r"^\s*(<\d+>)?(\[[^\]]*\]\s*)?")
 
 
@@ -35,8 +39,8 @@ def messages(text: str) -> list[str]:
         line = _STAMP.sub("", line)[:500].strip()
         rest = line.removeprefix("NVRM:").strip()
         goes_on = line != rest and found and found[-1].startswith("NVRM:") and len(found[-1]) < 1000
-        if goes_on and re.match(r"[a-z(]|NVIDIA \d|System Processor", rest) and found[-1][-1] not in ".!":
+        if goes_on and _CONTINUATION.match(rest) and found[-1][-1] not in ".!":
             found[-1] += f" {rest}"
         else:
             found.append(line)
-    return found[-MAX_MESSAGES:]
+    return [message for message in found if not _HARMLESS.search(message)][-MAX_MESSAGES:]

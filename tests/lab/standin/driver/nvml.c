@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 enum { NO_INSTANCE = -1 };
+/* The driver keeps this many of an H200's 64 KiB pages for itself. Other GPUs get the same share. */
+enum { RESERVED_PAGES = 9841, OF_PAGES = 2300336, PAGE_BITS = 16 };
 
 struct pci_info {
     char short_bus_id[16];
@@ -119,6 +121,7 @@ EXPORT const char *nvmlErrorString(int result)
     case VERSION_MISMATCH: return "Driver/library version mismatch";
     case IN_USE: return "In use by another client";
     case INSUFFICIENT_RESOURCES: return "Insufficient Resources";
+    case ARGUMENT_VERSION_MISMATCH: return "Argument version mismatch";
     default: return "Unknown Error";
     }
 }
@@ -127,6 +130,13 @@ EXPORT int nvmlSystemGetDriverVersion(char *buffer, unsigned size)
 {
     ENTER();
     return copy(kernel.module, buffer, size);
+}
+
+EXPORT int nvmlSystemGetNVMLVersion(char *buffer, unsigned size)
+{
+    char version[48];
+    snprintf(version, sizeof version, "%d.%s", cuda_version() / 1000, library_version());
+    return copy(version, buffer, size);
 }
 
 EXPORT int nvmlSystemGetCudaDriverVersion_v2(int *version)
@@ -224,11 +234,27 @@ EXPORT int nvmlDeviceGetMinorNumber(handle device, unsigned *minor)
     return SUCCESS;
 }
 
+/* Zero where the node's description gives none. */
+static unsigned sysfs_id(const struct pci_info *info, const char *name)
+{
+    char path[96];
+    unsigned id = 0;
+    snprintf(path, sizeof path, "/sys/bus/pci/devices/%04x:%02x:%02x.0/%s", info->domain, info->bus, info->device, name);
+    FILE *file = fopen(path, "re");
+    if (file) {
+        if (fscanf(file, "%x", &id) != 1)
+            id = 0;
+        fclose(file);
+    }
+    return id;
+}
+
 EXPORT int nvmlDeviceGetPciInfo_v3(handle device, struct pci_info *info)
 {
     REQUIRE_GPU(device);
     *info = (struct pci_info){.id = device->pci_id << 16 | 0x10de};
     parse_address(device->bus_id, info);
+    info->subsystem_id = sysfs_id(info, "subsystem_device") << 16 | sysfs_id(info, "subsystem_vendor");
     copy(device->bus_id + 4, info->short_bus_id, sizeof info->short_bus_id);
     return copy(device->bus_id, info->bus_id, sizeof info->bus_id);
 }
@@ -258,12 +284,18 @@ EXPORT int nvmlDeviceGetArchitecture(handle device, unsigned *architecture)
 
 EXPORT __attribute__((weak)) unsigned vgpu_memory_limit_mib(unsigned index);
 
+static unsigned long long reserved(handle device, unsigned long long total)
+{
+    return device->parent ? 0 : (total >> PAGE_BITS) * RESERVED_PAGES / OF_PAGES << PAGE_BITS;
+}
+
+/* The first version counts what is reserved as used. */
 EXPORT int nvmlDeviceGetMemoryInfo(handle device, struct memory *memory)
 {
     REQUIRE_DEVICE(device);
     unsigned limit = vgpu_memory_limit_mib ? vgpu_memory_limit_mib(device->index) : 0;
     memory->total = (unsigned long long)(limit ? limit : device->memory_mib) << 20;
-    memory->used = (unsigned long long)device->process_count << 27;
+    memory->used = reserved(device, memory->total) + ((unsigned long long)device->process_count << 27);
     memory->free = memory->total - memory->used;
     return SUCCESS;
 }
@@ -272,8 +304,10 @@ EXPORT int nvmlDeviceGetMemoryInfo_v2(handle device, struct memory_v2 *memory)
 {
     struct memory plain = {0};
     int result = nvmlDeviceGetMemoryInfo(device, &plain);
-    *memory = (struct memory_v2){memory->version, plain.total, 0, plain.free, plain.used};
-    return result;
+    REQUIRE(result == SUCCESS, result);
+    unsigned long long kept = reserved(device, plain.total);
+    *memory = (struct memory_v2){memory->version, plain.total, kept, plain.free, plain.used - kept};
+    return SUCCESS;
 }
 
 EXPORT int nvmlDeviceGetPersistenceMode(handle device, unsigned *mode)
