@@ -20,7 +20,7 @@ provisioner:
       # Only the layout: the manager is there already.
       report:
         nvidia_vgpu_layout:
-          - types: {A100-4C: 10}
+          - types: {A100X-4C: 10}
       vendor-vfio:
         lab_manager: NVIDIA-Linux-x86_64-580.95.02-vgpu-kvm.run
         nvidia_vgpu_manager_src: ${MOLECULE_EPHEMERAL_DIRECTORY}/manager.run
@@ -39,7 +39,7 @@ provisioner:
         nvidia_vgpu_manager_remote_src: true
         nvidia_vgpu_layout:
           - gpus: [0]
-            types: {A100-1-5C: 2, A100-2-10C: 1, A100-3-20C: 1}
+            types: {A100X-1-5C: 2, A100X-2-10C: 1, A100X-3-20C: 1}
           - gpus: ["0000:0f:00.0"]
             types: {H100XM-3-40C: 2}
       mig-containers:

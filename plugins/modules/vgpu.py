@@ -38,9 +38,9 @@ EXAMPLES = r"""
   gpunode.provision.vgpu:
     layout:
       - gpus: ["0000:07:00.0"]
-        types: {A100-4C: 10}
+        types: {A100X-4C: 10}
       - gpus: ["0000:0f:00.0"]
-        types: {A100-1-5C: 2, A100-3-20C: 1}
+        types: {A100X-1-5C: 2, A100X-3-20C: 1}
 """
 
 RETURN = r"""
@@ -58,8 +58,8 @@ gpus:
       mig_mode: disabled
       instances: []
       vgpus:
-        - type: A100-4C
-          full_name: GRID A100-4C
+        - type: A100X-4C
+          full_name: GRID A100X-4C
           type_id: 468
           interface: mdev
           uuid: 4b20d080-1b54-5048-85b3-a6a62d165c01

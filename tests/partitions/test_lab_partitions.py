@@ -79,7 +79,7 @@ def test_types_are_known_before_there_are_functions(node):
     details = "nvmlVgpuTypeGetFramebufferSize(t) >> 30, nvmlVgpuTypeGetMaxInstances(gpu, t)"
     details += ", nvmlVgpuTypeGetGpuInstanceProfileId(t)"
     types = nvml(node, A100, f"{{nvmlVgpuTypeGetName(t): [{details}] for t in nvmlDeviceGetSupportedVgpus(gpu)}}")
-    assert (types["GRID A100-4C"], types["GRID A100-3-20C"]) == ([4, 10, 0xFFFFFFFF], [20, 2, 9])
+    assert (types["GRID A100X-4C"], types["GRID A100X-3-20C"]) == ([4, 10, 0xFFFFFFFF], [20, 2, 9])
     modes = "[nvmlDeviceGetVirtualizationMode(gpu), nvmlDeviceGetHostVgpuMode(gpu), nvmlDeviceGetCreatableVgpus(gpu)]"
     assert nvml(node, A100, modes) == [3, 1, []]
     assert words(node, "ls /sys/class/mdev_bus") == [T4]

@@ -24,7 +24,7 @@ def for_vgpus(node):
         "nvidia_vgpu_manager_src": vgpu.DEB,
         "nvidia_vgpu_manager_remote_src": True,
         "nvidia_vgpu_manager_checksum": node.run(f"sha256sum {vgpu.DEB}").stdout[:64],
-        "nvidia_vgpu_layout": [{"types": {"A100-20C": 2}}],
+        "nvidia_vgpu_layout": [{"types": {"A100X-20C": 2}}],
     }
 
 
@@ -73,7 +73,7 @@ def test_from_containers_to_vgpus_with_a_reboot_for_the_iommu(node, for_vgpus):
     node.configure(iommu="needs-flag")
     assert "gpu_allow_reboot=true" in refused(node, **for_vgpus)
     plays.play(node, gpu_allow_reboot=True, **for_vgpus)
-    assert partitions.counts(node) == {"A100-20C": 4} and partitions.meets_the_validator(node)
+    assert partitions.counts(node) == {"A100X-20C": 4} and partitions.meets_the_validator(node)
     assert not checks.offered(node) and not partitions.mig_devices(node)
     assert plays.play(node).changed == 0
 
@@ -92,7 +92,7 @@ def test_from_vgpus_to_passthrough_once_the_vm_has_stopped(node):
 
 def test_from_passthrough_to_vgpus(node, for_vgpus):
     plays.play(node, **for_vgpus)
-    assert partitions.counts(node) == {"A100-20C": 4} and not partitions.on_vfio(node)
+    assert partitions.counts(node) == {"A100X-20C": 4} and not partitions.on_vfio(node)
 
 
 def test_from_vgpus_back_to_containers(node):

@@ -58,29 +58,31 @@ def refused(modules, types, **arguments):
 
 def test_functions_that_do_not_come_are_an_error_although_the_script_exits_with_0(modules, node):
     node.configure(sriov_fails=5)
-    assert "has 0 virtual functions, not 16" in refused(modules, {A100: {"A100-4C": 1}})
+    assert "has 0 virtual functions, not 16" in refused(modules, {A100: {"A100X-4C": 1}})
     node.configure(sriov_fails=2)
-    planned = modules.succeeds("vgpu", layout=layout({A100: {"A100-4C": 1}}), check_mode=True)
+    planned = modules.succeeds("vgpu", layout=layout({A100: {"A100X-4C": 1}}), check_mode=True)
     assert not partitions.vgpus(node)
-    modules.succeeds("vgpu", layout=layout({A100: {"A100-4C": 1}}))
+    modules.succeeds("vgpu", layout=layout({A100: {"A100X-4C": 1}}))
     assert partitions.meets_the_validator(node)
     assert [each[1] for each in partitions.vgpus(node)] == [planned["gpus"][0]["vgpus"][0]["uuid"]]
 
 
 def test_what_cannot_work_on_one_gpu_keeps_all_from_changing(modules, node):
-    fine = {A100: {"A100-4C": 2}}
+    fine = {A100: {"A100X-4C": 2}}
     assert "Its types are T4-1Q, T4-2Q" in refused(modules, {**fine, T4: {"T4-3Q": 1}})
     assert "at most 4 x T4-4Q" in refused(modules, {**fine, T4: {"T4-4Q": 5}})
     assert "only one size" in refused(modules, {**fine, T4: {"T4-4Q": 1, "T4-8Q": 1}})
     assert "it needs 61440 MiB" in refused(modules, {**fine, L40S: {"L40S-24Q": 2, "L40S-12Q": 1}})
     assert "at most 8 x L40S-4Q" in refused(modules, {**fine, L40S: {"L40S-4Q": 9, "L40S-12Q": 1}})
-    assert "does not fit" in refused(modules, {T4: {"T4-4Q": 1}, A100: {"A100-3-20C": 2, "A100-2-10C": 1}})
+    assert "does not fit" in refused(modules, {T4: {"T4-4Q": 1}, A100: {"A100X-3-20C": 2, "A100X-2-10C": 1}})
     node.configure(iommu="off-in-firmware")
     assert "IOMMU" in refused(modules, fine)
 
 
 @pytest.mark.parametrize(
-    ("address", "small", "large"), [(A100, "A100-4C", "A100-40C"), (L40S, "L40S-12Q", "L40S-48Q")], ids=["mdev", "vfio"]
+    ("address", "small", "large"),
+    [(A100, "A100X-4C", "A100X-40C"), (L40S, "L40S-12Q", "L40S-48Q")],
+    ids=["mdev", "vfio"],
 )
 def test_only_the_difference_changes_and_a_held_vgpu_stays(modules, node, address, small, large):
     modules.succeeds("vgpu", layout=layout({address: {small: 3}}))
@@ -96,18 +98,18 @@ def test_only_the_difference_changes_and_a_held_vgpu_stays(modules, node, addres
 
 
 def test_a_failure_halfway_restores_the_same_vgpus_or_says_what_is_left(modules, node):
-    modules.succeeds("vgpu", layout=layout({A100: {"A100-20C": 2}, T4: {"T4-8Q": 2}}))
-    wanted = {A100: {"A100-3-20C": 2}, T4: {"T4-4Q": 4}}
+    modules.succeeds("vgpu", layout=layout({A100: {"A100X-20C": 2}, T4: {"T4-8Q": 2}}))
+    wanted = {A100: {"A100X-3-20C": 2}, T4: {"T4-4Q": 4}}
     node.configure(vgpu_create_fails=4)
     assert f"The earlier layout of GPU {A100}, {T4} was restored" in refused(modules, wanted)
     node.configure(vgpu_create_fails_from=2)
     message = modules.fails("vgpu", layout=layout({T4: wanted[T4]}))
     assert "It had: vGPU T4-8Q" in message and message.endswith("It now has: undivided.")
-    assert partitions.counts(node) == {"A100-20C": 2}
+    assert partitions.counts(node) == {"A100X-20C": 2}
     node.configure(vgpu_create_fails_from=None)
     assert "it is not as declared" in modules.fails("gpu_verify")
     node.run("gpu-node apply")
-    assert partitions.counts(node) == {"A100-20C": 2, "T4-8Q": 2}
+    assert partitions.counts(node) == {"A100X-20C": 2, "T4-8Q": 2}
 
 
 def test_vgpus_of_another_owner_are_adopted_and_every_kind_outlasts_a_power_loss(modules, node):
@@ -117,7 +119,7 @@ def test_vgpus_of_another_owner_are_adopted_and_every_kind_outlasts_a_power_loss
     definition = f"/etc/mdevctl.d/{parent}/{theirs}"
     node.write(definition, json.dumps({"mdev_type": "nvidia-468", "start": "auto"}))
     types = {
-        A100: {"GRID A100-4C": 2},
+        A100: {"GRID A100X-4C": 2},
         T4: {"t4-2q": 3},
         L40S: {"L40S-4Q": 3, "L40S-24Q": 1},
         BLACKWELL: {"DC-1-12QGFX": 3, "DC-2-48Q": 1},
@@ -126,7 +128,7 @@ def test_vgpus_of_another_owner_are_adopted_and_every_kind_outlasts_a_power_loss
     modules.succeeds("vgpu", layout=layout(types), take_over=True)
     node.run(f"test ! -e {definition} -a -e /etc/gpu-node/set-aside/mdevctl.d/{parent}/{theirs}")
     before = state(node)
-    assert (parent, theirs, "A100-4C") in before[0] and len(before[0]) == 13
+    assert (parent, theirs, "A100X-4C") in before[0] and len(before[0]) == 13
     node.configure(sriov_fails=2)
     node.power_cycle()
     assert state(node) == before
@@ -145,13 +147,13 @@ def test_uuids_that_only_mdevctl_remembers_are_kept_and_a_failure_leaves_them_to
 
 
 def test_mig_mode_cannot_contradict_vgpus_that_are_only_on_record(modules, node):
-    modules.succeeds("vgpu", layout=layout({A100: {"A100-40C": 1}}))
+    modules.succeeds("vgpu", layout=layout({A100: {"A100X-40C": 1}}))
     node.run("echo 1 | tee /sys/bus/mdev/devices/*/remove")
     assert "would remove its vGPUs" in modules.fails("mig", layout=[{"gpus": [A100], "profiles": {"7g.40gb": 1}}])
 
 
 def test_a_boot_that_fails_on_one_gpu_makes_the_others_and_tries_again(modules, node):
-    modules.succeeds("vgpu", layout=layout({A100: {"A100-20C": 2}, T4: {"T4-8Q": 2}}))
+    modules.succeeds("vgpu", layout=layout({A100: {"A100X-20C": 2}, T4: {"T4-8Q": 2}}))
     before = partitions.vgpus(node)
     node.configure(vgpu_create_fails=1)
     node.reboot()

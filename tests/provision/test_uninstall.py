@@ -102,9 +102,9 @@ def test_a_vgpu_host_with_a_passed_through_gpu_is_what_it_was(bare):
         nvidia_vgpu_manager_src=vgpu.DEB,
         nvidia_vgpu_manager_remote_src=True,
         nvidia_vgpu_manager_checksum=node.run(f"sha256sum {vgpu.DEB}").stdout[:64],
-        nvidia_vgpu_layout=[{"types": {"A100-3-20C": 2}}],
+        nvidia_vgpu_layout=[{"types": {"A100X-3-20C": 2}}],
     )
-    assert partitions.counts(node) == {"A100-3-20C": 2} and partitions.on_vfio(node) == {"0000:0f:00.0"}
+    assert partitions.counts(node) == {"A100X-3-20C": 2} and partitions.on_vfio(node) == {"0000:0f:00.0"}
     assert "The IOMMU stays on until the next boot" in uninstall(node).text
     assert configs(node) ^ before == set()
     assert not partitions.vgpus(node) and partitions.drivers(node) == drivers

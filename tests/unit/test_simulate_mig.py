@@ -42,7 +42,7 @@ def reset():
     attach()
     return status
 
-a100, h100 = attach()[:2]
+a100, h100, *_others = *attach(), None
 """
 
 
@@ -50,9 +50,9 @@ a100, h100 = attach()[:2]
 def check(tmp_path):
     """Runs assertions in a simulation."""
 
-    def run(code, fixture=None, **settings):
+    def run(code, fixture=None, hardware="a100-h100", **settings):
         node = json.loads((TESTS / f"fixtures/nodes/{fixture or 'ubuntu-t4'}.json").read_text())
-        node.update({"settings": settings}, **({} if fixture else {"hardware": "a100-h100"}))
+        node.update({"settings": settings}, **({} if fixture else {"hardware": hardware}))
         (tmp_path / "node.json").write_text(json.dumps(node))
         (tmp_path / "check.py").write_text(PRELUDE + code)
         command = [TESTS / "lab/simulate", tmp_path / "node.json", "--", sys.executable, tmp_path / "check.py"]
@@ -77,6 +77,50 @@ assert code(nvmlDeviceGetGpuInstanceProfileInfo, a100, 0) == 3
 nvmlDeviceSetMigMode(a100, 1)
 assert code(nvmlDeviceGetGpuInstanceProfileInfo, a100, 0) == 0
 """)
+
+
+def test_the_profiles_are_those_of_a_real_h200_with_mig_off(check):
+    check(
+        f"recorded = json.load(open('{TESTS}/fixtures/mig/h200.json'))"
+        + """
+(h200,) = attach()
+assert nvmlDeviceGetMaxMigDeviceCount(h200) == recorded["nvmlDeviceGetMaxMigDeviceCount"]
+for index in range(24):
+    real = recorded[f"nvmlDeviceGetGpuInstanceProfileInfo[{index}]"]
+    assert code(nvmlDeviceGetGpuInstanceProfileInfo, h200, index) == real.get("error", 0), index
+    if "error" not in real:
+        info = nvmlDeviceGetGpuInstanceProfileInfo(h200, index)
+        for field in ("id", "name", "sliceCount", "instanceCount", "multiprocessorCount", "memorySizeMB"):
+            assert getattr(info, field) == real[field], (index, field)
+        places, count = (c_nvmlGpuInstancePlacement_t * 8)(), ctypes.c_uint()
+        nvmlDeviceGetGpuInstancePossiblePlacements(h200, info.id, places, ctypes.byref(count))
+        told = [[each.start, each.size] for each in places[: count.value]]
+        assert told == recorded[f"nvmlDeviceGetGpuInstancePossiblePlacements[id {info.id}]"]
+""",
+        hardware="h200",
+    )
+
+
+def test_one_slice_with_double_memory_has_two_compute_profiles_from_hopper_on(check):
+    check("""
+def offered(gpu):
+    nvmlDeviceSetMigMode(gpu, 1)
+    instance, ask = place(gpu, 15, 0, 2), nvmlGpuInstanceGetComputeInstanceProfileInfo
+    return {each: ask(instance, each, 0).multiprocessorCount for each in range(9) if not code(ask, instance, each, 0)}
+
+assert (offered(a100), offered(h100)) == ({0: 14}, {0: 16, 7: 26})
+""")
+
+
+def test_ampere_behind_switches_is_reset_alone_only_beside_the_fabric_manager(check):
+    check(
+        """
+nvmlShutdown()
+assert subprocess.run(["nvidia-smi", "-r", "-i", "0"]).returncode == 255
+assert subprocess.run(["nvidia-smi", "-r"]).returncode == 0
+""",
+        hardware="8xa100",
+    )
 
 
 def test_capacity_runs_out_and_order_matters(check):

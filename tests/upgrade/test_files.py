@@ -38,7 +38,7 @@ def test_a_runfile_from_the_controller_needs_the_old_one_and_can_go_back_to_it(b
 
 
 def test_the_vgpu_manager_keeps_its_vgpus_and_stops_a_machine_only_with_consent(bare):
-    node, layout = bare("debian13", "a100"), {"nvidia_vgpu_layout": [{"types": {"A100-20C": 2}}]}
+    node, layout = bare("debian13", "a100"), {"nvidia_vgpu_layout": [{"types": {"A100X-20C": 2}}]}
     plays.play(node, gpu_workload="vm-vgpu", **on_node(node, "nvidia_vgpu_manager", vgpu.DEB), **layout)
     before = partitions.vgpus(node)
     node.write("/usr/bin/virsh", VIRSH.format(uuid=min(before)[1]), 0o755)

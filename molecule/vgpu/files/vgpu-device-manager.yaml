@@ -9,7 +9,7 @@ vgpu-configs:
     - device-filter: "0x20B010DE"
       devices: all
       vgpu-devices:
-        A100-4C: 10
+        A100X-4C: 10
     - device-filter: "0x1EB810DE"
       devices: all
       vgpu-devices:

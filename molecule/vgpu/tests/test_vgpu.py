@@ -10,10 +10,10 @@ from harness import checks, partitions, plays
 from lab import Node, vms
 
 TYPES = {
-    "report": {"A100-4C": 10},
+    "report": {"A100X-4C": 10},
     "vendor-vfio": {"L40S-12Q": 2, "L40S-24Q": 1},
     "turing": {"T4-4Q": 4},
-    "mig-backed": {"A100-1-5C": 2, "A100-2-10C": 1, "A100-3-20C": 1, "H100XM-3-40C": 2},
+    "mig-backed": {"A100X-1-5C": 2, "A100X-2-10C": 1, "A100X-3-20C": 1, "H100XM-3-40C": 2},
 }
 NAMES = (*TYPES, "mig-containers", "passthrough")
 CONSUMERS = Path(os.environ["MOLECULE_EPHEMERAL_DIRECTORY"], "consumers")

@@ -91,9 +91,9 @@ static struct device *add_mig(const char *fields, struct device *gpu)
     const char *caps = "/dev/nvidia-caps/nvidia-cap";
     struct device mig = {.parent = gpu};
     char profile[24];
-    int count = sscanf(fields, "%63s %u %u %u %u %u %u %23s", mig.uuid, &mig.gi, &mig.ci, &mig.ci_start, &mig.gi_cap,
-                       &mig.ci_cap, &mig.memory_mib, profile);
-    if (!gpu || count != 8 || !granted(caps, kernel.caps_major, mig.gi_cap) ||
+    int count = sscanf(fields, "%63s %u %u %u %u %u %u %u %23s", mig.uuid, &mig.gi, &mig.ci, &mig.ci_start,
+                       &mig.ci_profile_id, &mig.gi_cap, &mig.ci_cap, &mig.memory_mib, profile);
+    if (!gpu || count != 9 || !granted(caps, kernel.caps_major, mig.gi_cap) ||
         !granted(caps, kernel.caps_major, mig.ci_cap))
         return NULL;
     if (sscanf(profile, "%uc.%ug", &mig.ci_slices, &mig.gi_slices) == 1)
@@ -108,13 +108,23 @@ static void add_profile(const char *fields, const struct device *gpu)
 {
     struct profile new = {gpu};
     int length;
-    if (sscanf(fields, "%23s %u %u %u %u %u %u %u%n", new.name, &new.index, &new.id, &new.slices, &new.count,
-               &new.remaining, &new.memory_mib, &new.size, &length) != 8)
+    if (sscanf(fields, "%23s %u %u %u %u %u %u %u %u%n", new.name, &new.index, &new.id, &new.slices, &new.count,
+               &new.remaining, &new.multiprocessors, &new.memory_mib, &new.size, &length) != 9)
         return;
     while (new.start_count < MAX_STARTS && sscanf(fields += length, "%u%n", &new.starts[new.start_count], &length) == 1)
         new.start_count++;
     if (kernel.profile_count < MAX_ENTRIES)
         kernel.profiles[kernel.profile_count++] = new;
+}
+
+/* It belongs to the GPU instance profile before it. */
+static void add_compute(const char *fields)
+{
+    struct compute new;
+    unsigned id;
+    int count = sscanf(fields, "%u %u %u %u", &id, &new.slices, &new.count, &new.multiprocessors);
+    if (count == 4 && id < MAX_COMPUTES && kernel.profile_count)
+        kernel.profiles[kernel.profile_count - 1].computes[id] = new;
 }
 
 static void add_instance(const char *fields, const struct device *gpu)
@@ -179,6 +189,8 @@ void refresh(void)
             latest = add_mig(line + 4, gpu);
         else if (gpu && !strncmp(line, "profile ", 8))
             add_profile(line + 8, gpu);
+        else if (gpu && !strncmp(line, "compute ", 8))
+            add_compute(line + 8);
         else if (gpu && !strncmp(line, "instance ", 9))
             add_instance(line + 9, gpu);
         else if (gpu && !strncmp(line, "type ", 5))

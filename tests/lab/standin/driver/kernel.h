@@ -5,7 +5,7 @@
 #define GUEST "/usr/lib/lab/run"
 #define EXPORT __attribute__((visibility("default")))
 
-enum { MAX_DEVICES = 512, MAX_PROCESSES = 32, MAX_ENTRIES = 256, MAX_STARTS = 8 };
+enum { MAX_DEVICES = 512, MAX_PROCESSES = 32, MAX_ENTRIES = 256, MAX_STARTS = 8, MAX_COMPUTES = 9 };
 enum health { HEALTHY, LOST, HUNG };
 enum attachment { ATTACHED, NOT_LOADED, MISMATCH };
 
@@ -24,13 +24,19 @@ struct device {
     enum health health;
     unsigned vgpu_host, sriov, can_mix, mixed;
 
-    unsigned gi, ci, gi_cap, ci_cap, gi_slices, ci_slices, ci_start;
+    unsigned gi, ci, gi_cap, ci_cap, gi_slices, ci_slices, ci_start, ci_profile_id;
+};
+
+/* A compute instance profile. */
+struct compute {
+    unsigned slices, count, multiprocessors;
 };
 
 /* A GPU instance profile. */
 struct profile {
     const struct device *gpu;
-    unsigned index, id, slices, count, remaining, memory_mib, size, starts[MAX_STARTS], start_count;
+    unsigned index, id, slices, count, remaining, multiprocessors, memory_mib, size, starts[MAX_STARTS], start_count;
+    struct compute computes[MAX_COMPUTES]; /* by id; one that is not offered has no slices */
     char name[24];
 };
 

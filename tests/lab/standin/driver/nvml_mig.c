@@ -5,8 +5,7 @@
 
 #include "nvml.h"
 
-enum { MAX_MIG_DEVICES = 7, GI_PROFILES = 0x12, CI_PROFILES = 9, CI_SIZES = 5, MULTIPROCESSORS = 14 };
-static const unsigned ci_slices[CI_SIZES] = {1, 2, 3, 4, 7};
+enum { MAX_MIG_DEVICES = 7, GI_PROFILES = 17 };
 
 typedef const struct instance *gi_handle;
 
@@ -14,7 +13,7 @@ struct placement {
     unsigned start, size;
 };
 struct attributes {
-    unsigned engines[6], gi_slices, ci_slices;
+    unsigned multiprocessors, engines[5], gi_slices, ci_slices;
     unsigned long long memory_mib;
 };
 struct gi_info {
@@ -87,8 +86,8 @@ EXPORT int nvmlDeviceSetMigMode(handle gpu, unsigned mode, unsigned *activation)
 
 EXPORT int nvmlDeviceGetMaxMigDeviceCount(handle device, unsigned *count)
 {
-    REQUIRE_GPU(device);
-    *count = device->mig_mode < 0 ? 0 : MAX_MIG_DEVICES;
+    REQUIRE_CURRENT_GPU(device);
+    *count = device->mig_mode == 1 ? MAX_MIG_DEVICES : 0;
     return SUCCESS;
 }
 
@@ -130,13 +129,6 @@ EXPORT int nvmlDeviceGetComputeInstanceId(handle device, unsigned *id)
     return SUCCESS;
 }
 
-EXPORT int nvmlDeviceGetAttributes_v2(handle device, struct attributes *attributes)
-{
-    REQUIRE_MIG(device);
-    *attributes = (struct attributes){{0}, device->gi_slices, device->ci_slices, device->memory_mib};
-    return SUCCESS;
-}
-
 /* GPU instance profiles */
 
 static const struct profile *profile_with(handle gpu, int by_id, unsigned number)
@@ -154,7 +146,7 @@ static int describe(handle gpu, int by_id, unsigned number, struct gi_profile_v2
     const struct profile *found = profile_with(gpu, by_id, number);
     REQUIRE(found, by_id || number >= GI_PROFILES ? INVALID_ARGUMENT : NOT_SUPPORTED);
     *info = (struct gi_profile_v2){
-        info->version, found->id, 0, found->slices, found->count, found->slices * MULTIPROCESSORS, {0}, found->memory_mib,
+        info->version, found->id, 0, found->slices, found->count, found->multiprocessors, {0}, found->memory_mib,
     };
     snprintf(info->name, sizeof info->name, "MIG %s", found->name);
     return SUCCESS;
@@ -256,11 +248,26 @@ EXPORT int nvmlGpuInstanceDestroy(gi_handle instance)
 
 /* Compute instances. Their profiles have the same number as index and as id. */
 
+static const struct compute *compute_of(gi_handle instance, unsigned profile)
+{
+    return &profile_with(instance->gpu, 1, instance->profile_id)->computes[profile];
+}
+
 static int check_profile(gi_handle instance, unsigned profile)
 {
     REQUIRE_INSTANCE(instance);
-    REQUIRE(profile < CI_PROFILES, INVALID_ARGUMENT);
-    return profile < CI_SIZES && ci_slices[profile] <= instance->slices ? SUCCESS : NOT_SUPPORTED;
+    REQUIRE(profile < MAX_COMPUTES, INVALID_ARGUMENT);
+    return compute_of(instance, profile)->slices ? SUCCESS : NOT_SUPPORTED;
+}
+
+EXPORT int nvmlDeviceGetAttributes_v2(handle device, struct attributes *attributes)
+{
+    REQUIRE_MIG(device);
+    *attributes = (struct attributes){0, {0}, device->gi_slices, device->ci_slices, device->memory_mib};
+    EACH_INSTANCE(each, device->parent)
+        if (each->id == device->gi)
+            attributes->multiprocessors = compute_of(each, device->ci_profile_id)->multiprocessors;
+    return SUCCESS;
 }
 
 EXPORT int nvmlGpuInstanceGetComputeInstanceProfileInfo(gi_handle instance, unsigned profile, unsigned engine,
@@ -269,8 +276,8 @@ EXPORT int nvmlGpuInstanceGetComputeInstanceProfileInfo(gi_handle instance, unsi
     ENTER();
     int result = engine ? INVALID_ARGUMENT : check_profile(instance, profile);
     REQUIRE(!result, result);
-    unsigned slices = ci_slices[profile];
-    *info = (struct ci_profile){profile, slices, instance->slices / slices, slices * MULTIPROCESSORS};
+    const struct compute *found = compute_of(instance, profile);
+    *info = (struct ci_profile){profile, found->slices, found->count, found->multiprocessors};
     return SUCCESS;
 }
 
@@ -306,7 +313,7 @@ EXPORT int nvmlGpuInstanceGetComputeInstances(gi_handle instance, unsigned profi
     REQUIRE(list && count, INVALID_ARGUMENT);
     *count = 0;
     EACH_COMPUTE(each, instance)
-        if (each->ci_slices == ci_slices[profile])
+        if (each->ci_profile_id == profile)
             list[(*count)++] = each;
     return SUCCESS;
 }
@@ -316,7 +323,7 @@ EXPORT int nvmlGpuInstanceCreateComputeInstance(gi_handle instance, unsigned pro
     ENTER();
     unsigned id;
     return check_profile(instance, profile)
-               ?: request(&id, "create_compute %s %u %u", instance->gpu->uuid, instance->id, ci_slices[profile])
+               ?: request(&id, "create_compute %s %u %u", instance->gpu->uuid, instance->id, profile)
                ?: nvmlGpuInstanceGetComputeInstanceById(instance, id, result);
 }
 
@@ -325,8 +332,8 @@ EXPORT int nvmlComputeInstanceGetInfo_v2(handle device, struct ci_info *info)
     ENTER();
     refresh();
     REQUIRE_MIG(device);
-    unsigned profile = device->ci_slices < CI_SIZES ? device->ci_slices - 1 : CI_SIZES - 1;
-    *info = (struct ci_info){device->parent, NULL, device->ci, profile, {device->ci_start, device->ci_slices}};
+    struct placement placement = {device->ci_start, device->ci_slices};
+    *info = (struct ci_info){device->parent, NULL, device->ci, device->ci_profile_id, placement};
     return nvmlDeviceGetGpuInstanceById(device->parent, device->gi, &info->instance);
 }
 ALIAS(nvmlComputeInstanceGetInfo, nvmlComputeInstanceGetInfo_v2);

@@ -29,7 +29,10 @@ def _listed_instances(gpu):
         if mig["gi"] not in instances:
             instances[mig["gi"]] = {"id": mig["gi"], "profile": name, **_listed_place(gpu, name, mig), "computes": []}
         computes = instances[mig["gi"]]["computes"]
-        compute = {"id": mig["ci"], "uuid": mig["uuid"], "slices": mig_profiles.slices(mig["profile"])}
+        slices = mig_profiles.slices(mig["profile"])
+        fitting = (each for each in mig_profiles.computes(gpu, name).values() if each.slices == slices)
+        kind = max(fitting, key=lambda each: (each.count, each.multiprocessors))
+        compute = {"id": mig["ci"], "uuid": mig["uuid"], "slices": slices, "profile_id": kind.id}
         start = sum(each["slices"] for each in computes)
         computes.append({**compute, "start": start, "processes": mig.get("processes", [])})
     return list(instances.values())
@@ -57,6 +60,7 @@ def mig_devices(gpu, card):
             "gi": instance["id"],
             "ci": compute["id"],
             "ci_start": compute["start"],
+            "ci_profile_id": compute["profile_id"],
             "gi_cap_minor": cap_minor(gpu["minor"], instance["id"]),
             "ci_cap_minor": cap_minor(gpu["minor"], instance["id"], compute["id"]),
             "processes": compute.get("processes", []),

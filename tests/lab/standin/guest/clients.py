@@ -18,17 +18,17 @@ def use_nvml():
     return state.is_locked(state.SHARED / "clients", fcntl.LOCK_EX)
 
 
+def use(gpu):
+    """Whether anything but the driver's own daemons has the GPU."""
+    return is_busy(gpu) or use_nvml() or is_open(f"/dev/nvidia{gpu['minor']}")
+
+
 def attached(kernel, gpu):
-    """Whether anything stands in the way of a reset or an unbinding."""
-    return (
-        is_busy(gpu)
-        or any(_daemon_runs(kernel, name) for name in ATTACHED_DAEMONS)
-        or use_nvml()
-        or is_open(f"/dev/nvidia{gpu['minor']}")
-    )
+    """Whether anything stands in the way of an unbinding."""
+    return use(gpu) or any(daemon_runs(kernel, name) for name in ATTACHED_DAEMONS)
 
 
-def _daemon_runs(kernel, name):
+def daemon_runs(kernel, name):
     """In a description, a daemon is its socket."""
     return os.path.exists(f"/run/{name}/socket") if kernel.hardware.get("described") else state.is_running(name)
 

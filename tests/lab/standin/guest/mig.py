@@ -40,9 +40,10 @@ def set_mode(kernel, gpu, number):
 
 
 def reset(kernel, gpu):
+    """Neither persistenced nor the fabric manager is in its way."""
     card = kernel.card(gpu)
     require(not kernel.settings["gpu_reset_unsupported"], NOT_SUPPORTED)
-    require(not (card["functions"] or card["vgpus"] or clients.attached(kernel, gpu)), IN_USE)
+    require(not (card["functions"] or card["vgpus"] or clients.use(gpu)), IN_USE)
     card.update(mig_mode=pending_mode(kernel, gpu), instances=[], mixed=False)
 
 
@@ -84,27 +85,31 @@ def destroy_instance(kernel, gpu, number):
     _mark_written(kernel, gpu)
 
 
-def create_compute(kernel, gpu, instance_id, slices):
+def create_compute(kernel, gpu, instance_id, profile_id):
     instance = _find(kernel.card(gpu)["instances"], instance_id)
     computes, total = instance["computes"], mig_profiles.slices(instance["profile"])
+    kinds = mig_profiles.computes(gpu, instance["profile"])
+    slices = kinds[profile_id].slices
+    needed = sum(kinds[each].multiprocessors for each in (profile_id, *(each["profile_id"] for each in computes)))
+    require(needed <= mig_profiles.of(gpu)[instance["profile"]].multiprocessors, INSUFFICIENT_RESOURCES)
     taken = {each["start"] + offset for each in computes for offset in range(each["slices"])}
     free = [start for start in range(total - slices + 1) if taken.isdisjoint(range(start, start + slices))]
     require(free, INSUFFICIENT_RESOURCES)
     number = min(set(range(total)) - {each["id"] for each in computes})
-    uuid = _uuid(kernel, gpu, instance_id, number, cards.device_profile(instance, slices))
-    computes.append({"id": number, "uuid": uuid, "slices": slices, "start": free[0]})
+    uuid = _uuid(kernel, gpu, profile_id, instance_id, number, cards.device_profile(instance, slices))
+    computes.append({"id": number, "uuid": uuid, "slices": slices, "start": free[0], "profile_id": profile_id})
     computes.sort(key=lambda each: each["id"])
     _mark_written(kernel, gpu)
     return number
 
 
-def _uuid(kernel, gpu, *identity):
-    """The same for the same GPU, placement and profile."""
+def _uuid(kernel, gpu, profile_id, *identity):
+    """The same for the same GPU, placement and profiles."""
     import uuid  # slow to import, and needed only here
 
     listed = next(each for each in kernel.hardware["gpus"] if each["uuid"] == gpu["uuid"])["mig_devices"]
     known = {(mig["gi"], mig["ci"], mig["profile"]): mig["uuid"] for mig in listed}
-    return known.get(identity) or f"MIG-{uuid.uuid5(uuid.NAMESPACE_OID, repr((gpu['uuid'], identity)))}"
+    return known.get(identity) or f"MIG-{uuid.uuid5(uuid.NAMESPACE_OID, repr((gpu['uuid'], profile_id, identity)))}"
 
 
 def destroy_compute(kernel, gpu, instance_id, number):

@@ -42,7 +42,7 @@ def _gpu(kernel, gpu):
     if kernel.is_vgpu_host() and vgpu_types.of(gpu).types:
         yield from _vgpu_types(kernel, gpu, card)
     for device in gpu["mig_devices"]:
-        numbers = (device[key] for key in ("gi", "ci", "ci_start", "gi_cap_minor", "ci_cap_minor"))
+        numbers = (device[key] for key in ("gi", "ci", "ci_start", "ci_profile_id", "gi_cap_minor", "ci_cap_minor"))
         yield "mig", device["uuid"], *numbers, mig_profiles.memory_mib(device["profile"]), device["profile"]
         yield from (("process", pid) for pid in device["processes"])
 
@@ -50,8 +50,11 @@ def _gpu(kernel, gpu):
 def _instances(gpu, card):
     profiles = mig_profiles.of(gpu)
     for name, each in profiles.items():
-        counts = mig_profiles.slices(name), each.count, cards.remaining(card, each)
+        counts = mig_profiles.slices(name), each.count, cards.remaining(card, each), each.multiprocessors
         yield "profile", name, each.index, each.id, *counts, mig_profiles.memory_mib(name), each.size, *each.starts
+        yield from (
+            ("compute", *kind) for kind in (mig_profiles.computes(gpu, name).values() if card["mig_mode"] else ())
+        )
     for each in card["instances"]:
         name = each["profile"]
         yield "instance", name, each["id"], profiles[name].id, mig_profiles.slices(name), each["start"], each["size"]

@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from . import mig, state
+from . import cards, clients, mig, state
 from .results import NOT_SUPPORTED, NvmlError
 
 NO_PERMISSION, NOT_FOUND, NOT_LOADED, FAILED = 4, 6, 9, 255
@@ -37,7 +37,17 @@ def main(arguments):
         if not chosen or None in chosen:
             print("No devices were found")
             return NOT_FOUND
+        others = [gpu["pci_bus_id"] for gpu in gpus if gpu not in chosen]
+        if others and any(_resets_only_with_its_peers(kernel, gpu) for gpu in chosen):
+            print(f"These GPUs have NVLink connections and must be reset in the same command: {', '.join(others)}")
+            return FAILED
         return max(_reset(kernel, gpu) for gpu in chosen)
+
+
+def _resets_only_with_its_peers(kernel, gpu):
+    """The rule for Ampere behind NVSwitches, from the manual of nvidia-smi."""
+    linked = kernel.hardware["nvswitches"] and cards.is_ampere(gpu)
+    return linked and not clients.daemon_runs(kernel, "nvidia-fabricmanager")
 
 
 def _names(index, gpu):

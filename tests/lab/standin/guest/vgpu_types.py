@@ -51,12 +51,13 @@ BLACKWELL_TYPES = (
     *_sliced(1520, BLACKWELL, 96, "8Q 12Q 24Q 48Q 96Q"),
     *_backed(1550, BLACKWELL, "2bb5", BLACKWELL_BACKED),
 )
-A100 = Model(MDEV, 16, False, _seven_slices(468, "GRID A100", "20b0", 40, "4C 5C 8C 10C 20C 40C"))
-A100_80GB = Model(MDEV, 16, False, _seven_slices(691, "GRID A100D", "20b2", 80, "8C 10C 16C 20C 40C 80C"))
+# The SXM boards have an X in their names, as in the GPU Operator's default file.
 BY_DEVICE = {
     "1eb8": Model(MDEV, 0, False, _sliced(230, "GRID T4", 16, "1Q 2Q 4Q 8Q 16Q 4C 8C 16C 1B 2B")),
-    **dict.fromkeys(("20b0", "20f1"), A100),
-    **dict.fromkeys(("20b2", "20b5"), A100_80GB),
+    "20b0": Model(MDEV, 16, False, _seven_slices(468, "GRID A100X", "20b0", 40, "4C 5C 8C 10C 20C 40C")),
+    "20f1": Model(MDEV, 16, False, _seven_slices(490, "GRID A100", "20f1", 40, "4C 5C 8C 10C 20C 40C")),
+    "20b2": Model(MDEV, 20, False, _seven_slices(670, "GRID A100DX", "20b2", 80, "4C 8C 10C 16C 20C 40C 80C")),
+    "20b5": Model(MDEV, 20, False, _seven_slices(691, "GRID A100D", "20b5", 80, "4C 8C 10C 16C 20C 40C 80C")),
     "2330": Model(VENDOR, 32, True, _seven_slices(1130, "NVIDIA H100XM", "2330", 80, "4C 8C 10C 20C 40C 80C")),
     "26b9": Model(VENDOR, 32, True, _sliced(1145, "NVIDIA L40S", 48, "1B 2B 1Q 2Q 3Q 4Q 6Q 8Q 12Q 16Q 24Q 48Q")),
     "2bb5": Model(VENDOR, 48, True, BLACKWELL_TYPES),
