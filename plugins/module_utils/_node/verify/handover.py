@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from typing import Any
 
-from ..gpu import inventory, pci, vgpu_manager
+from ..gpu import fabric_mode, inventory, pci, switches, vgpu_manager
 from ..host.errors import NodeError
 from ..partitions import change, observe, record, users, vfio, vgpu_sysfs
 from ..partitions.model import Card, Layout, tally
@@ -41,7 +41,11 @@ def run(workload: str, timeout: float, require_vgpus: bool) -> dict[str, Any]:
     if not verdicts:
         problems.append("No GPU is set up for virtual machines, so there is nothing to verify.")
     if workload == VGPU:
-        problems += _manager_problems()
+        problems += _manager_problems() or filter(None, [fabric_mode.why_guests_fail()])
+    if not problems and any(card.vgpus and not card.mig for card in cards.values()) and switches.any_managed():
+        warnings.append(fabric_mode.NOT_TRIED)
+    if bound and switches.any_managed():
+        warnings.append(fabric_mode.PASSED_THROUGH)
     if cards and not problems and not any(card.vgpus for card in cards.values()):
         (problems if require_vgpus else warnings).append(NO_VGPUS)
 

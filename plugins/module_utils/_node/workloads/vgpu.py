@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ..gpu import iommu, vgpu_manager
+from ..gpu import fabric_mode, iommu, vgpu_manager
 from ..host.errors import NodeError
 from ..host.plan import Plan
 from ..partitions import owners, request, session, vgpu_layout
@@ -24,6 +24,9 @@ def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
 
 def _job(entries: list[Entry], options: Options, check: bool) -> Job:
     declared = selection.of_host(entries, released=options.after_switch).entries if entries else {}
+    unusable = fabric_mode.why_guests_fail() if any(entry.counts for entry in declared.values()) else None
+    if unusable:
+        raise NodeError(f"{unusable} No vGPU was changed. The nvidia_vgpu role with no layout installs the manager.")
     # The GPU Operator's validator wants the functions of every GPU, also of those that have no layout.
     every = selection.of_host([EVERY_GPU], released=options.after_switch)
     if options.after_switch or (check and _why_not_ready()):

@@ -6,7 +6,7 @@ import glob
 from collections.abc import Iterator
 
 from ...cdi.health import listing
-from ...gpu import vgpu_manager
+from ...gpu import fabric_mode, switches, vgpu_manager
 from ...host import isolate
 from ...partitions import owners, record, vgpu_sysfs
 from ...partitions.model import VENDOR_VFIO, Layout
@@ -28,6 +28,11 @@ def check(node: Node) -> Iterator[Finding]:
         evidence = [f"{vgpu_manager.MANAGER} is {unit['ActiveState']}"]
         advice = f"If it fails to start, `journalctl -u {vgpu_manager.MANAGER}` says why."
         yield Finding("vgpu-manager-stopped", "partitions", message, evidence, advice, repair, follows=DRIVER)
+    # The check of the fabric reports a fabric manager that does not run.
+    config = fabric_mode.running_config() if switches.any_managed() else None
+    if config and (wrong := fabric_mode.why_wrong_mode(config)):
+        message = "The fabric manager is not in its vGPU mode, so CUDA in a guest fails with error 802."
+        yield Finding("vgpu-fabric-mode", "fabric", message, [wrong], fabric_mode.SET_UP)
     uses = {gpu.address: passthrough.uses_functions(node, gpu) for gpu in node.gpus() if gpu.address in node.details()}
     cards = isolate.call("sysfs", lambda: {each: vgpu_sysfs.read(each, uses[each]) for each in uses}, node.timeout)
     layouts = record.load()

@@ -1,0 +1,47 @@
+"""Whether a vGPU host with NVSwitches has the fabric manager that its guests need."""
+
+from __future__ import annotations
+
+import re
+
+from ..host import files, processes
+from . import switches
+
+PROCESS = "nv-fabricmanage"
+CONFIG = "/usr/share/nvidia/nvswitch/fabricmanager.cfg"
+BARE_METAL, VGPU = "0", "2"
+SET_UP = (
+    f"Install the fabric manager that goes with the vGPU manager, set FABRIC_MODE={VGPU} in its config, restart and "
+    "enable it, and have the hypervisor activate each VM's fabric partition."
+)
+NOT_TRIED = (
+    "This host has NVSwitches, so a VM with a time-sliced vGPU can use CUDA only after the hypervisor has activated "
+    "its fabric partition. That happens as the VM starts, and was not checked."
+)
+PASSED_THROUGH = (
+    "The NVSwitches stay with this host, so CUDA in a VM may fail with error 802. Give the VM every GPU and switch, "
+    "activate its fabric partition, or load its driver with NVreg_NvLinkDisable=1. None of that was checked."
+)
+
+
+def running_config() -> str | None:
+    """Return the config file of the running fabric manager, or None if there is none."""
+    for process in processes.running():
+        if process.name == PROCESS:
+            given = re.search(r"\0(?:-c\0?|--config[\0=])([^\0]+)", "\0".join(process.argv))
+            return given[1] if given else CONFIG
+    return None
+
+
+def why_wrong_mode(config: str) -> str | None:
+    modes = re.findall(r"(?m)^[ \t]*FABRIC_MODE[ \t]*=[ \t]*(\S+)", files.peek(config)) or [BARE_METAL]
+    return None if modes[-1] == VGPU else f"{config} has FABRIC_MODE={modes[-1]}"
+
+
+def why_guests_fail() -> str | None:
+    """Return what keeps vGPU guests from computing on this host, and what to do about it."""
+    if not switches.any_managed():
+        return None
+    config = running_config()
+    cause = why_wrong_mode(config) if config else "the fabric manager does not run"
+    return cause and f"This host has NVSwitches and {cause}, so CUDA in a vGPU guest fails with error 802. {SET_UP}"
