@@ -50,11 +50,13 @@ def test_the_daemons_are_paused_for_the_mode_and_the_spec_follows_at_once(module
     node.run("systemctl is-active nvidia-persistenced && systemctl is-active nvidia-fabricmanager")
 
 
-def test_a_job_on_another_gpu_keeps_the_mode_from_changing_but_not_the_instances(modules, node, hold):
+def test_the_mode_changes_beside_a_job_on_another_gpu_with_the_fabric_manager_running(modules, node, hold):
     hold("trainer", 1)
-    assert "stops the fabric manager" in modules.fails("mig", layout=first(enabled=False), check_mode=True)
     started = modules.start_of("nvidia-fabricmanager")
+    modules.succeeds("mig", layout=first(enabled=False))
+    assert not partitions.mig_devices(node)
     modules.succeeds("mig", layout=first(profiles={"2g.10gb": 3}))
+    assert "stops the fabric manager" in modules.fails("vfio", gpus=[FIRST], check_mode=True)
     assert modules.start_of("nvidia-fabricmanager") == started and offers_what_exists(node)
 
 
@@ -99,14 +101,14 @@ def test_mig_parted_is_displaced_only_on_request_and_comes_back_after_a_failure(
 
 
 def test_a_daemon_that_does_not_come_back_is_named_and_blocks_nothing(modules, node):
-    drop_in = "/etc/systemd/system/nvidia-persistenced.service.d/broken.conf"
-    node.write(drop_in, "[Service]\nExecStartPre=false\nRestart=no\n")
-    node.run("systemctl daemon-reload")
+    unit = "/etc/systemd/system/nvidia-dcgm.service"
+    node.write(unit, "[Service]\nExecStartPre=mkdir /run/only-once\nExecStart=/usr/lib/lab/run client nv-hostengine\n")
+    node.run("systemctl daemon-reload && systemctl start nvidia-dcgm")
     result = modules.succeeds("mig", layout=first(enabled=False))
-    assert "nvidia-persistenced.service did not start" in result["warned"]
+    assert "nvidia-dcgm.service did not start" in result["warned"]
     node.run("systemctl is-active nvidia-fabricmanager")
     assert not modules.succeeds("mig", layout=first(enabled=False))["changed"]
-    node.run(f"rm {drop_in}; systemctl daemon-reload")
+    node.run(f"rm {unit}; systemctl daemon-reload")
 
 
 def test_a_spec_that_cannot_follow_does_not_hide_the_change(modules, node):

@@ -13,6 +13,7 @@ from ..host import layout, program, state, systemd
 from ..host.errors import NodeError
 from ..host.plan import Plan
 from ..install import machine_image
+from ..partitions import pause
 from ..runtimes.containerd import effective
 from . import bring_up, units
 
@@ -59,6 +60,8 @@ def plan(request: Request, *, check: bool) -> Plan:
     # Only after the spec, so that settings which cannot work are never recorded.
     result.file(state.path(units.RECORD), state.render(asdict(settings)))
     result.extend(plan_program(request.bundle, request.boot_wait, request.forget_gpus, request.allow_disruption))
+    # Replacing the driver, earlier in the play, leaves the node's own monitors paused.
+    result.extend(pause.plan_resume())
     return result
 
 

@@ -10,6 +10,7 @@ from ..gpu import daemons, kernel, monitors, pci, vgpu_manager
 from ..host import commands, earlier, files, processes, systemd
 from ..host.errors import NodeError
 from ..host.plan import Plan
+from ..partitions import pause
 from ..partitions.users import Users
 from . import guards
 
@@ -25,7 +26,7 @@ UNITS = (
     daemons.PERSISTENCED,
 )
 MODULES = ("nv_peer_mem", "nvidia_peermem", vgpu_manager.MODULE, "nvidia_uvm", "nvidia_drm", "nvidia_modeset", "nvidia")
-# No daemon but DCGM holds these, so a count above zero is someone's work.
+# No daemon but a monitor holds these, so a count above zero is someone's work.
 CLIENT_MODULES = ("nv_peer_mem", "nvidia_peermem", "nvidia_uvm", "nvidia_drm")
 
 
@@ -34,17 +35,22 @@ class HeldError(NodeError):
 
 
 def plan() -> Plan:
-    """Refuses while something else holds a module. Nothing is ever killed."""
+    """Refuses while something else holds a module. Nothing is ever killed.
+
+    Monitors that are no part of the driver are only paused: `pause.plan_resume` starts them again.
+    """
     result, running, loaded = Plan(), running_units(), _loaded()
-    holders = _holders(loaded, running)
+    paused = [unit for unit in pause.active(monitors.ALL) if unit not in UNITS] if loaded else []
+    holders = _holders(loaded, [*running, *paused])
     if holders:
         raise HeldError(
             f"The NVIDIA kernel modules cannot be unloaded, because they are held by {', '.join(holders[:8])}. "
             "The driver was left as it was. Stop or unload what holds them, or drain the node, and run again."
         )
     if running or loaded:
-        actions = [f"stop {', '.join(running)}"] * bool(running) + [f"unload {', '.join(loaded)}"] * bool(loaded)
-        result.add(" and ".join(actions), partial(_stop_and_unload, running))
+        work = {"pause": paused, "stop": running, "unload": loaded}
+        summary = " and ".join(f"{verb} {', '.join(names)}" for verb, names in work.items() if names)
+        result.add(summary, partial(_stop_and_unload, running, paused))
     return result
 
 
@@ -89,7 +95,7 @@ def _holders(loaded: list[str], running: list[str]) -> list[str]:
     found += [f"the module {name}" for name in other_modules()]
     # Each of its other modules may hold the main one once.
     usual = {**dict.fromkeys(CLIENT_MODULES, 0), **({} if running else {"nvidia": len(loaded) - 1})}
-    if set(running) & set(monitors.UNITS):
+    if set(running) & set(monitors.ALL):
         del usual["nvidia_uvm"]
     counts = {name: (pci.number(f"/sys/module/{name}/refcnt") or 0) - usual[name] for name in loaded if name in usual}
     return found or [f"{count} user(s) of {name}" for name, count in counts.items() if count > 0]
@@ -111,9 +117,10 @@ def machines() -> list[str]:
     return list(dict.fromkeys(user for folder in (*functions, *mdevs) for user in users.of_vfio(folder)))
 
 
-def _stop_and_unload(running: list[str]) -> None:
+def _stop_and_unload(running: list[str], paused: list[str]) -> None:
     loaded = _loaded()
     try:
+        pause.stop(paused)
         for unit in running:
             systemd.systemctl("stop", unit)
         remove_modules()
@@ -121,7 +128,7 @@ def _stop_and_unload(running: list[str]) -> None:
         for name in reversed(loaded):
             if not kernel.is_loaded(name):
                 commands.run(["modprobe", name], timeout=90, check=False)
-        for unit in reversed(running):
+        for unit in (*reversed(running), *paused):
             systemd.systemctl("start", "--no-block", unit, check=False)
         raise NodeError(
             f"The NVIDIA kernel modules could not be unloaded. {error}\nThe driver is still installed, and its "

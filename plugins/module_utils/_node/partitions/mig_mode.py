@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from ..gpu import daemons, monitors
 from ..host import commands
 from ..host.errors import NodeError
 from . import mig_nvml, pause, session
@@ -13,18 +14,30 @@ class PendingError(NodeError):
     """The mode is set, and takes effect at the next boot."""
 
 
-def change(address: str, enabled: bool, allow_disruption: bool) -> None:
+def change(address: str, enabled: bool) -> None:
+    """The fabric manager runs on, because an A100 behind NVSwitches can be reset alone only with its help.
+
+    persistenced seldom blocks a reset, and idle GPUs lose their settings when it stops, so it goes last.
+    """
     if _try(address, enabled):
         return
-    what = f"Turning MIG mode {'on' if enabled else 'off'} for GPU {address}"
-    pause.refuse_harm(what, allow_disruption)
-    with pause.paused(manager_too=True):
-        if _try(address, enabled):
-            return
-        smi = session.driver_root().host("/usr/bin/nvidia-smi") if not commands.which("nvidia-smi") else "nvidia-smi"
-        reset = commands.run([smi, "--gpu-reset", "-i", address], timeout=session.CHANGE_SECONDS, check=False)
-        if session.change(address, "read the MIG mode", mig_nvml.mode) != enabled:
-            raise PendingError(f"{what} needs a reset, which did not work: {reset.reason.rstrip('.')}.")
+    with pause.paused(monitors.ALL, manager_too=True):
+        failure = _reset(address, enabled)
+        if failure is not None and pause.active([daemons.PERSISTENCED]):
+            pause.stop([daemons.PERSISTENCED])
+            failure = _reset(address, enabled)
+    if failure is not None:
+        what = f"Turning MIG mode {'on' if enabled else 'off'} for GPU {address}"
+        raise PendingError(f"{what} needs a reset, which did not work: {failure.rstrip('.')}.")
+
+
+def _reset(address: str, enabled: bool) -> str | None:
+    """Return what nvidia-smi said if the mode is still pending afterwards."""
+    if _try(address, enabled):
+        return None
+    smi = session.driver_root().host("/usr/bin/nvidia-smi") if not commands.which("nvidia-smi") else "nvidia-smi"
+    reset = commands.run([smi, "--gpu-reset", "-i", address], timeout=session.CHANGE_SECONDS, check=False)
+    return None if session.change(address, "read the MIG mode", mig_nvml.mode) == enabled else reset.reason
 
 
 def _try(address: str, enabled: bool) -> bool:

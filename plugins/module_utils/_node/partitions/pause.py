@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ..gpu import daemons, kernel, monitors, nodes, pci, vgpu_manager
@@ -13,7 +13,7 @@ from ..host.plan import Plan
 from .users import PAUSABLE, Users
 
 # In the order in which they start.
-MONITORS = ("dcgm.service", *monitors.UNITS)
+MONITORS = monitors.ALL
 UNITS = (daemons.PERSISTENCED, daemons.FABRIC_MANAGER, *MONITORS)
 # What a killed run left stopped. A boot starts them anyway, so /run will do.
 NOTE = "/run/gpu-node/paused"
@@ -21,7 +21,7 @@ NOTE = "/run/gpu-node/paused"
 
 def refuse_harm(cause: str, allow_disruption: bool) -> None:
     """Jobs on any GPU abort when the fabric manager stops."""
-    if allow_disruption or daemons.FABRIC_MANAGER not in _active(UNITS):
+    if allow_disruption or daemons.FABRIC_MANAGER not in active(UNITS):
         return
     working = [str(process) for process in nodes.holders() if process.name not in PAUSABLE]
     if working:
@@ -32,15 +32,11 @@ def refuse_harm(cause: str, allow_disruption: bool) -> None:
 
 
 @contextlib.contextmanager
-def paused(*, manager_too: bool = False) -> Iterator[None]:
+def paused(units: Sequence[str] = UNITS, *, manager_too: bool = False) -> Iterator[None]:
     """The vGPU manager serves every running VM, so it stops only where there is none."""
     manager = vgpu_manager.UNITS if manager_too and not Users().any_vm() else ()
-    stopping = _active((*manager, *UNITS))
-    if stopping:
-        files.write(NOTE, " ".join(dict.fromkeys([*files.peek(NOTE).split(), *stopping])).encode())
     try:
-        for unit in reversed(stopping):
-            systemd.systemctl("stop", unit)
+        stop([*manager, *units])
         # It holds every GPU, though no display uses it.
         if kernel.is_loaded("nvidia_drm") and pci.number("/sys/module/nvidia_drm/refcnt") == 0:
             commands.run(["rmmod", "nvidia_drm"], check=False)
@@ -49,11 +45,23 @@ def paused(*, manager_too: bool = False) -> Iterator[None]:
         _resume()
 
 
+def stop(units: Sequence[str]) -> None:
+    """Stop those that run, until the end of `paused` or until `plan_resume`."""
+    stopping = active(units)
+    if stopping:
+        noted = {*stopping, *files.peek(NOTE).split()}
+        in_order = [unit for unit in (*vgpu_manager.UNITS, *UNITS) if unit in noted]
+        files.write(NOTE, " ".join([*in_order, *sorted(noted - set(in_order))]).encode())
+    for unit in reversed(stopping):
+        systemd.systemctl("stop", unit)
+
+
 def _resume() -> dict[str, str]:
     """Returns why each unit did not start. Those stay in the note, for `plan_resume` to try once more and report."""
     failed = {}
-    # With no GPU left to the driver, its daemons would only fail.
-    for unit in files.peek(NOTE).split() if any(gpu.driver == "nvidia" for gpu in pci.gpus()) else ():
+    # With no GPU left to the driver, its daemons would only fail. NVSM also watches the rest of the machine.
+    has_gpus = any(gpu.driver == "nvidia" for gpu in pci.gpus())
+    for unit in (unit for unit in files.peek(NOTE).split() if has_gpus or unit in monitors.NVSM):
         try:
             daemons.start(unit)
         except NodeError as error:
@@ -78,6 +86,6 @@ def plan_resume() -> Plan:
     return result
 
 
-def _active(units: tuple[str, ...]) -> list[str]:
+def active(units: Sequence[str]) -> list[str]:
     found = systemd.show(units, "ActiveState", "Id") if systemd.booted() else {}
     return list(dict.fromkeys(each["Id"] for each in found.values() if each["ActiveState"] in ("active", "activating")))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ..gpu import nodes, pci, procfs
+from ..gpu import nodes, procfs
 from ..host.errors import NodeError
 from ..host.plan import Plan
 from . import functions, mig_mode, mig_nvml, observe, pause, session, users, vgpu_nvml, vgpu_sysfs
@@ -20,11 +20,12 @@ FREE_THE_GPU = "Nothing was changed. Stop that work first."
 class Transition:
     card: Card
     target: Layout
+    remakes_undersized: bool = False
 
     @classmethod
-    def of(cls, card: Card, wanted: Layout) -> Transition:
+    def of(cls, card: Card, wanted: Layout, *, remakes_undersized: bool = False) -> Transition:
         """What `wanted` leaves open stays as it is, and is made again if a step beneath it wipes it."""
-        return cls(card, wanted.over(card.layout))
+        return cls(card, wanted.over(card.layout), remakes_undersized)
 
     @property
     def changes_mode(self) -> bool:
@@ -50,7 +51,12 @@ class Transition:
 
     @property
     def lost_instances(self) -> list[Instance]:
-        return [each for each in self.card.instances if self.wipes or each not in (self.target.instances or ())]
+        wanted = () if self.wipes else self.target.instances or ()
+        return [
+            each
+            for each in self.card.instances
+            if each not in wanted or (self.remakes_undersized and each.is_undersized)
+        ]
 
     @property
     def lost_vgpus(self) -> list[Vgpu]:
@@ -74,7 +80,7 @@ class Transition:
             raise NodeError(f"{card} is in use by {users.listing(users.named(pids))}. {FREE_THE_GPU}")
         if allow_disruption:
             return
-        if self.enables_functions or self.disables_functions or (self.changes_mode and _mode_needs_reset(card)):
+        if self.enables_functions or self.disables_functions:
             pause.refuse_harm(f"Dividing {card} anew", allow_disruption)
         own = f"/dev/nvidia{card.minor}"
         losers = [*present.of_node(own), *present.given(own)] if self.wipes else []
@@ -107,7 +113,7 @@ class Transition:
             add("disable the virtual functions", partial(functions.disable, address, allow_disruption))
         if self.changes_mode:
             turn = f"turn MIG mode {_word(target.mig)}"
-            add(turn, partial(mig_mode.change, address, bool(target.mig), allow_disruption))
+            add(turn, partial(mig_mode.change, address, bool(target.mig)))
         elif card.mig_pending != card.mig:
             through_nvml("cancel the pending change of MIG mode", partial(mig_nvml.set_mode, bool(card.mig)))
         if self.enables_functions:
@@ -140,10 +146,6 @@ class Transition:
             if vgpu.type not in sizes:
                 raise NodeError(f"{self.card} has no vGPU type {vgpu.type}. Declare a layout for this GPU.")
         return sorted(new, key=lambda vgpu: -sizes[vgpu.type])
-
-
-def _mode_needs_reset(card: Card) -> bool:
-    return any(gpu.address == card.address and gpu.architecture == "ampere" for gpu in pci.gpus())
 
 
 def _word(on: bool | None) -> str:

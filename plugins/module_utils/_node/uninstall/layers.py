@@ -92,6 +92,7 @@ def _plan(layers: Collection[str], allow_disruption: bool, restarts_runtimes: bo
         result.extend(software.plan_toolkit(allow_disruption))
     if "driver" in layers:
         result.extend(software.plan_driver(allow_disruption))
+        result.then("start the monitors that were paused for that", pause.plan_resume)
         if journal.has_cache():
             result.add("remove what an upgrade downloaded", journal.drop_cache)
     if {"toolkit", "driver"} & set(layers):
