@@ -1,6 +1,10 @@
 """How a lab node's GPUs are divided and bound, read from its sysfs without the collection."""
 
+import json
 from collections import Counter
+from pathlib import Path
+
+import pynvml
 
 DEVICES = "/sys/bus/pci/devices"
 LISTING = f"""
@@ -52,3 +56,15 @@ def mig_devices(node):
     """The profile of each MIG device, by UUID."""
     rows = map(str.split, node.run("nvidia-smi -L", check=False).stdout.splitlines())
     return {row[-1].rstrip(")"): row[1] for row in rows if row[0] == "MIG"}
+
+
+def by_hand(node, words, python="python3"):
+    """Runs mig_by_hand.py."""
+    for path in (Path(pynvml.__file__), Path(__file__).with_name("mig_by_hand.py")):
+        node.write(f"/opt/by-hand/{path.name}", path.read_bytes())
+    return node.run(f"{python} /opt/by-hand/mig_by_hand.py {words}").stdout
+
+
+def compute_profiles(node, python="python3"):
+    """The name, the compute profile's id and the multiprocessors of each MIG device, by UUID."""
+    return {uuid: tuple(told) for uuid, told in json.loads(by_hand(node, "show", python)).items()}

@@ -126,9 +126,9 @@ def _whole(step: Step) -> Plan:
     return replace(done, steps=[replace(each, action=lambda: None) for each in done.steps])
 
 
-def make_true(card: Card, wanted: Layout, allow_disruption: bool = False) -> Plan:
+def make_true(card: Card, wanted: Layout, allow_disruption: bool = False, *, remakes_undersized: bool = False) -> Plan:
     """Divide one GPU now, with no way back. Returns what was done."""
-    transition = Transition.of(card, wanted)
+    transition = Transition.of(card, wanted, remakes_undersized=remakes_undersized)
     steps = transition.plan(allow_disruption)
     if steps.steps:
         transition.refuse_harm(allow_disruption)

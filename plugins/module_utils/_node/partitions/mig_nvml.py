@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..gpu.nvml import optional
@@ -26,7 +26,7 @@ def read(gpu: Any) -> dict[str, Any]:
     profiles = [profile for profile in (_profile(gpu, info) for info in _gpu_profiles(gpu)) if profile["starts"]]
     pids = _pids_by_instance(gpu) if modes[0] else {}
     instances = [
-        _instance(handle, profile["name"], pids)
+        _instance(handle, profile, pids)
         for profile in (profiles if modes[0] else [])
         for handle in _listed(pynvml.nvmlDeviceGetGpuInstances, gpu, profile["id"], pynvml.c_nvmlGpuInstance_t)
     ]
@@ -62,11 +62,7 @@ def create(profile_id: int, start: int, size: int, compute: tuple[int, ...], gpu
 
     placement = pynvml.c_nvmlGpuInstancePlacement_t(start, size)
     instance = pynvml.nvmlDeviceCreateGpuInstanceWithPlacement(gpu, profile_id, ctypes.byref(placement))
-    # Of two profiles with as many slices, the later may have more multiprocessors, and then no room for a sibling.
-    offered: dict[int, Any] = {}
-    for info in _compute_profiles(instance):
-        if info.sliceCount not in offered or info.instanceCount > offered[info.sliceCount].instanceCount:
-            offered[info.sliceCount] = info
+    offered = _best_by_slices(list(_compute_profiles(instance)))
     for slices in compute:
         if slices not in offered:
             sizes = ", ".join(f"{each}c" for each in sorted(offered))
@@ -74,11 +70,26 @@ def create(profile_id: int, start: int, size: int, compute: tuple[int, ...], gpu
         pynvml.nvmlGpuInstanceCreateComputeInstance(instance, offered[slices].id)
 
 
+def _best_by_slices(profiles: list[Any]) -> dict[int, Any]:
+    """Choose among the compute profiles of a GPU instance that have as many slices. The first wins a tie.
+
+    One that fills the GPU instance should have the most multiprocessors, as with `nvidia-smi mig -C`. A smaller one
+    must leave room for its siblings, which the profile with more multiprocessors does not.
+    """
+    whole = max((info.sliceCount for info in profiles), default=0)
+
+    def merit(info: Any) -> int:
+        return int(info.multiprocessorCount if info.sliceCount == whole else info.instanceCount)
+
+    sizes = {info.sliceCount for info in profiles}
+    return {size: max((info for info in profiles if info.sliceCount == size), key=merit) for size in sizes}
+
+
 def destroy(instance_id: int | None, gpu: Any) -> None:
     import pynvml
 
     instance = pynvml.nvmlDeviceGetGpuInstanceById(gpu, instance_id)
-    for _slices, handle in list(_compute_instances(instance)):
+    for _info, handle in list(_compute_instances(instance, _compute_profiles(instance))):
         pynvml.nvmlComputeInstanceDestroy(handle)
     pynvml.nvmlGpuInstanceDestroy(instance)
 
@@ -134,25 +145,33 @@ def _listed(function: Callable[..., Any], parent: Any, profile_id: int, kind: An
     return list(itertools.islice(items, count.value))
 
 
-def _compute_instances(instance: Any) -> Iterator[tuple[int, Any]]:
+def _compute_instances(instance: Any, profiles: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
     import pynvml
 
-    for info in _compute_profiles(instance):
+    for info in profiles:
         ask = pynvml.nvmlGpuInstanceGetComputeInstances
         for handle in optional(_listed, ask, instance, info.id, pynvml.c_nvmlComputeInstance_t) or []:
-            yield info.sliceCount, handle
+            yield info, handle
 
 
-def _instance(handle: Any, profile: str, pids: dict[int, list[int]]) -> dict[str, Any]:
+def _instance(handle: Any, profile: dict[str, Any], pids: dict[int, list[int]]) -> dict[str, Any]:
     import pynvml
 
     info = pynvml.nvmlGpuInstanceGetInfo(handle)
+    offered = list(_compute_profiles(handle))
+    present = [kind for kind, _handle in _compute_instances(handle, offered)]
+
+    def most_of_whole(kinds: list[Any]) -> int:
+        return max((kind.multiprocessorCount for kind in kinds if kind.sliceCount == profile["slices"]), default=0)
+
     return {
-        "profile": profile,
+        "profile": profile["name"],
         "start": info.placement.start,
-        "compute": sorted((slices for slices, _handle in _compute_instances(handle)), reverse=True),
+        "compute": sorted((kind.sliceCount for kind in present), reverse=True),
         "id": info.id,
         "pids": pids.get(info.id, []),
+        "multiprocessors": most_of_whole(present),
+        "most_multiprocessors": most_of_whole(offered),
     }
 
 

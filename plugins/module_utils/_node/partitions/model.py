@@ -30,6 +30,14 @@ class Instance:
     compute: tuple[int, ...]
     id: int | None = field(default=None, compare=False)
     pids: tuple[int, ...] = field(default=(), compare=False)
+    multiprocessors: int = field(default=0, compare=False)
+    """Those of a compute instance that has all of its slices; 0 if there is no such one."""
+    most_multiprocessors: int = field(default=0, compare=False)
+    """The most that such a compute instance could have."""
+
+    @property
+    def is_undersized(self) -> bool:
+        return 0 < self.multiprocessors < self.most_multiprocessors
 
     @property
     def device_names(self) -> list[str]:

@@ -9,6 +9,7 @@ from ..gpu import kernel, roots
 from ..host import processes, state
 from ..host.errors import NodeError
 from ..install import guards, module_params, next_kernel, present, unload
+from ..partitions import undersized
 from ..runtimes import kubelet
 from . import holders
 from .journal import Journal
@@ -51,6 +52,7 @@ def reasons(request: Request, has_driver: bool) -> list[str]:
         found.append("the module parameters change")
     found.append(reboot() if request.allow_reboot else None)
     found.append("the GPUs are divided anew" if request.repartitions else None)
+    found.append("MIG instances have too few multiprocessors" if has_driver and undersized.recorded() else None)
     found.append("nvidia_upgrade_force is set" if request.force else None)
     return list(filter(None, found))
 

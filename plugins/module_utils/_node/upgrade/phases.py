@@ -7,11 +7,12 @@ import time
 from typing import Any
 
 from ..gpu import roots
-from ..host import files, network, processes, state
+from ..host import files, network, processes, program, state
 from ..host.errors import NodeError
 from ..host.lock import node_lock
 from ..host.plan import Plan
-from ..partitions import workload
+from ..partitions import undersized, workload
+from ..workloads import lasting
 from . import goal, holders, journal, pending, services, switch
 from .goal import Driver
 from .journal import CLOSING, FAILURE_CHARACTERS, PREPARED, STOPPED, SWITCHED, Journal
@@ -37,6 +38,9 @@ def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
         if phase == "prepare":
             return _prepare(request)
         begun = journal.held(request.turn)
+        if phase == "switch" and os.path.exists(program.PATH):
+            # A reboot may follow, at which this program makes the partitions and the spec.
+            program.plan(values["bundle"]).apply()
         outcome = STEPS[phase](request, begun) or Plan()
         return {**outcome.report(), **_told(begun), "changed": True}
 
@@ -157,11 +161,26 @@ def _stop(request: Request, begun: Journal) -> None:
     pending.refuse_users(request)
 
 
-def _start(_request: Request, begun: Journal) -> None:
+def _start(request: Request, begun: Journal) -> Plan:
     if begun.stage == SWITCHED:
         services.require_fresh_module()
     if begun.stage != PREPARED:
         services.start(begun)
+    return _remake_undersized(request) if begun.stage == SWITCHED and not begun.failure else Plan()
+
+
+def _remake_undersized(request: Request) -> Plan:
+    """Without a reload or a reboot they are still there. One that has found work since the stop stays."""
+    result, cards = Plan(), undersized.recorded()
+    for card in cards:
+        obstacle = undersized.why_not_remake(card, request.allow_disruption)
+        if obstacle:
+            result.warnings.append(f"The MIG instances of {card} keep too few multiprocessors. {obstacle}")
+        else:
+            undersized.remake(card, request.allow_disruption)
+    if cards:
+        lasting.plan_spec().apply()
+    return result
 
 
 def _revert(request: Request, begun: Journal) -> None:

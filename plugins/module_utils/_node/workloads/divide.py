@@ -10,7 +10,7 @@ from typing import Any
 from ..host.errors import NodeError
 from ..host.plan import Plan, converge
 from ..install import guards
-from ..partitions import observe, pause, report
+from ..partitions import observe, pause, report, undersized
 from ..partitions.change import Change, Decide
 from ..partitions.model import Card
 from ..partitions.owners import Takeover
@@ -62,6 +62,9 @@ def job(cards: dict[str, Card], decide: Decide, takeover: Takeover, options: Opt
     result = Plan(warnings=warnings)
     result.extend(pause.plan_resume())
     result.extend(change.plan())
+    staying = [line for card in cards.values() for line in undersized.described(card, change.targets[card.address])]
+    if staying:
+        result.warnings.append(f"{'; '.join(staying)}. {undersized.REMEDY}")
     bundle = options.bundle if options.persist else None
     changes_gpus = change.changes_gpus
     return Job(

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...cdi.health import listing
-from ...partitions import record
+from ...partitions import observe, record, undersized
 from ...partitions.model import Layout
 from ...verify import handover
-from ..finding import DRIVER, ERROR, WARNING, Finding
+from ..finding import DRIVER, ERROR, WARNING, Finding, Repair
 from ..node import Node
 
 APPLY = "Run `gpu-node apply` on the node, which rebuilds the declared layout and says what fails."
@@ -42,6 +42,32 @@ def check(node: Node) -> Iterator[Finding]:
             "Declare the mode that you want in nvidia_mig_layout.",
             severity=WARNING,
         )
+    divided = [gpu.pci_address for gpu in gpus if gpu.mig_devices]
+    if divided and not node.snapshot().hung:
+        yield from _undersized(divided, layouts, node.timeout)
+
+
+def _undersized(addresses: list[str], layouts: dict[str, Layout], timeout: float) -> Iterator[Finding]:
+    cards = observe.cards(addresses, timeout)[0]
+    found = {address: lines for address, card in cards.items() if (lines := undersized.described(card, card.layout))}
+    if not found:
+        return
+    is_declared = all(
+        undersized.described(cards[address], layouts.get(address, Layout())) == lines
+        for address, lines in found.items()
+    )
+    yield Finding(
+        "mig-undersized",
+        "partitions",
+        f"GPU {listing(found)} has MIG instances that use only part of their multiprocessors, so jobs run slower.",
+        [line for lines in found.values() for line in lines],
+        "It drains the node and makes them again. So does the next boot, once this release's site has run here."
+        if is_declared
+        else "Declare them in nvidia_mig_layout and run the upgrade playbook, or make their compute instances again "
+        "with `nvidia-smi mig -cci` when they are idle.",
+        Repair("upgrade") if is_declared else None,
+        WARNING,
+    )
 
 
 def check_declared(node: Node) -> Iterator[Finding]:
