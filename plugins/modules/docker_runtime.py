@@ -10,8 +10,9 @@ short_description: Give Docker the NVIDIA runtimes and CDI devices
 description:
   - Merges the runtimes into the C(daemon.json) that dockerd reads, and turns CDI on where Docker 25.0 to 28.1 needs
     that. Other settings, their order and their layout are kept.
-  - Reloads Docker where that is enough, and restarts it only for CDI or to drop a setting. If it does not report the
-    new settings, the previous file is restored, even when the connection or the power is lost.
+  - Reloads Docker where that is enough, and restarts it only for CDI, to drop a setting, or because it started before
+    the toolkit was installed and so refuses C(--gpus). If it does not report the new settings, the previous file is
+    restored, even when the connection or the power is lost.
   - Rootless Docker and the snap are recognised, explained and not edited.
   - The diff shows only the settings that this module manages, so it never holds a proxy's password.
 author: The gpunode.provision maintainers (@gpunode)

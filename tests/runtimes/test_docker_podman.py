@@ -10,6 +10,8 @@ from runtimes.by_hand import Modules
 CONFIG = "/etc/docker/daemon.json"
 OVERRIDE = "/etc/systemd/system/docker.service.d/test.conf"
 RUNTIME = "/usr/bin/nvidia-container-runtime"
+HOOK = "/usr/bin/nvidia-container-runtime-hook"
+NO_GPUS = "GPU reservations do not work until Docker is restarted"
 SECRET = "not-a-secret"
 THEIRS = '{\r\n\t"log-level": "info",\r\n\t"labels": ["token=' + SECRET + '"]\r\n}\r\n'
 OPEN_EACH = "for n in 0 1; do (mknod /dev/try$n c 195 $n; cat /dev/try$n) 2>&1; done; ls /dev/nvidia[0-9]"
@@ -32,6 +34,10 @@ def runtimes_of(node):
 
 def through(result):
     return {each["name"]: (each["through"], each["status"]) for each in result["runtimes"]}
+
+
+def doctor(node):
+    return {each["id"]: each for each in json.loads(node.run("gpu-node doctor --json", check=False).stdout)["findings"]}
 
 
 def require_only_gpu_0(node, command):
@@ -62,7 +68,12 @@ def test_site_leaves_a_busy_docker_running_and_says_what_is_pending(modules):
     node, start = modules.node, modules.start_of("docker")
     node.run("docker run --detach --name=job busybox /bin/sleep 900")
     run = plays.play(node, "--diff")
-    assert "Docker needs a restart before --device nvidia.com/gpu=N works, which would stop 1" in run.text
+    assert "needs a restart before --gpus and --device nvidia.com/gpu=N work, which would stop 1" in run.text
+    assert NO_GPUS in run.text
+    assert (
+        "could not select device driver" in node.run("docker run --rm --gpus all busybox /bin/ls", check=False).stderr
+    )
+    assert NO_GPUS in doctor(node)["docker-gpus-unavailable"]["message"]
     assert "through docker --runtime nvidia-cdi, podman --device" in run.text
     assert SECRET not in run.output
     assert "gpu_allow_disruption" in modules.fails("docker_runtime")
@@ -74,7 +85,12 @@ def test_site_leaves_a_busy_docker_running_and_says_what_is_pending(modules):
 def test_after_site_both_give_a_container_its_gpu_and_a_second_run_changes_nothing(modules):
     node = modules.node
     node.run("docker rm --force job")
-    assert "through docker --device, podman --device" in plays.play(node).text
+    assert "through docker --device, docker --gpus, podman --device" in plays.play(node).text
+    require_only_gpu_0(node, "docker run --rm --gpus device=0 busybox")
+    assert node.run("docker run --rm --gpus all busybox /bin/sh -c 'ls /dev/nvidia[0-9]'").stdout.count("nvidia") == 2
+    # An upgrade of the toolkit replaces the hook, which this daemon has already found.
+    node.run(f"cp -p {HOOK} {HOOK}.new; mv {HOOK}.new {HOOK}")
+    assert "docker-gpus-unavailable" not in doctor(node)
     require_only_gpu_0(node, "docker run --rm --device nvidia.com/gpu=0 busybox")
     require_only_gpu_0(
         node, "podman run --rm --network=none --cap-add=MKNOD --device nvidia.com/gpu=0 --rootfs /opt/root"
@@ -95,10 +111,29 @@ def test_a_gpu_that_does_not_arrive_fails_and_an_engine_out_of_order_is_skipped(
     node.write(conf, '[engine]\nruntime = "/bin/false"\n')
     result = modules.succeeds("gpu_verify")
     assert through(result)["podman"] == ([], "skipped")
-    assert through(result)["docker"] == (["docker --device"], "proved")
+    assert through(result)["docker"] == (["docker --device", "docker --gpus"], "proved")
     assert (result["path"], result["handlers"]) == ("handler", ["nvidia-cdi", "nvidia"])
     assert "even without a GPU" in modules.fails("gpu_verify", runtimes=["podman"])
     node.run(f"rm {conf}")
+
+
+def test_a_broken_hook_fails_and_gpus_is_proved_under_strict_allocation(modules):
+    node, conf = modules.node, "/etc/nvidia-container-runtime/config.toml"
+    node.run(f"mv {HOOK} /opt/hook; cp /bin/false {HOOK}")
+    broken = modules.fails("gpu_verify", runtimes=["docker"])
+    node.run(f"mv /opt/hook {HOOK}; cp {conf} /opt/config.toml")
+    assert "through docker --gpus, the probe did not run" in broken
+    node.run("nvidia-ctk config --in-place --set accept-nvidia-visible-devices-envvar-when-unprivileged=false")
+    strict = modules.run("gpu_verify", runtimes=["docker"])
+    node.run("nvidia-ctk config --in-place --set nvidia-container-runtime.mode=cdi")
+    refused = node.run("docker run --rm --cap-add=SYS_ADMIN --gpus all busybox /bin/ls", check=False)
+    in_cdi_mode, found = modules.run("gpu_verify", runtimes=["docker"]), doctor(node)
+    node.run(f"cp /opt/config.toml {conf}")
+    assert through(strict)["docker"] == (["docker --device", "docker --gpus"], "proved")
+    assert "specify the --runtime=nvidia flag" in refused.stderr
+    assert through(in_cdi_mode)["docker"] == (["docker --device"], "proved")
+    assert "do not work without --runtime nvidia" in in_cdi_mode["warned"]
+    assert found["docker-gpus-unavailable"]["severity"] == "warning"
 
 
 def test_a_default_runtime_needs_only_a_reload_and_absent_restores_the_file(modules):
@@ -179,7 +214,7 @@ def test_a_boot_restores_an_unconfirmed_file(plain):
     assert "nvidia" not in runtimes_of(plain.node)
 
 
-def test_docker_20_gets_its_runtimes_by_a_reload_beside_a_containerd_without_cri():
+def test_docker_20_gets_its_runtimes_by_a_reload_and_gpus_by_a_restart_with_consent():
     modules = prepare("engines-12", "debian12-engines", "t4")
     with modules.node as node:
         node.write("/etc/containerd/config.toml", 'disabled_plugins = ["cri"]\n')
@@ -195,8 +230,15 @@ def test_docker_20_gets_its_runtimes_by_a_reload_beside_a_containerd_without_cri
         assert result["path"] == "runtime"
         assert through(result)["docker"] == (["docker --runtime nvidia-cdi"], "proved")
         assert through(result)["podman"] == (["podman --device"], "proved")
-        assert not modules.succeeds("docker_runtime")["changed"]
+        assert NO_GPUS in result["warned"]
+        assert doctor(node)["docker-gpus-unavailable"]["severity"] == "error"
+        assert "restart before --gpus works, which would stop 1" in modules.fails("docker_runtime")
+        assert not modules.succeeds("docker_runtime", required=False)["changed"]
         assert modules.start_of("docker") == start
+        run = plays.play(node, gpu_allow_disruption=True)
+        assert "docker --runtime nvidia-cdi, docker --gpus" in run.text and NO_GPUS not in run.text
+        assert node.run("docker run --rm --gpus all busybox /bin/ls /dev/nvidia0").stdout == "/dev/nvidia0\n"
+        assert not modules.succeeds("docker_runtime")["changed"]
         # This dockerd cannot validate, and only logs a reload that fails.
         node.write(CONFIG, text := node.read(CONFIG).decode().replace("log-level", "no-such-key"))
         assert "previous config is back in place" in modules.fails("docker_runtime", default_runtime="nvidia")

@@ -14,6 +14,7 @@ OLDEST = "1.17.8"
 LATEST = "1.20.2"
 VERSIONS = (OLDEST, "1.20.0", LATEST)
 PROGRAMS = ("nvidia-ctk", "nvidia-cdi-hook", "nvidia-container-runtime")
+LEGACY_HOOK = "nvidia-container-runtime-hook"
 HOME = "/usr/lib/lab-toolkit"
 
 LAUNCHER = """\
@@ -102,7 +103,7 @@ def unpacked():
         }
     else:
         found = {name: _single_file(name) for name in names}
-    found.update({name: _legacy(name) for name in ("nvidia-container-cli", "nvidia-container-runtime-hook")})
+    found.update({"nvidia-container-cli": _unusable_cli(), LEGACY_HOOK: _single_file(LEGACY_HOOK)})
     return {f"/usr/bin/{name}": program for name, program in found.items()}
 
 
@@ -139,13 +140,13 @@ def packages():
         yield Package(
             "libnvidia-container-tools",
             full,
-            {"/usr/bin/nvidia-container-cli": _legacy("nvidia-container-cli")},
+            {"/usr/bin/nvidia-container-cli": _unusable_cli()},
             depends=[f"libnvidia-container1 (= {full})"],
         )
         yield Package(
             "nvidia-container-toolkit",
             full,
-            {"/usr/bin/nvidia-container-runtime-hook": _legacy("nvidia-container-runtime-hook")},
+            {f"/usr/bin/{LEGACY_HOOK}": _single_file(LEGACY_HOOK)},
             depends=[f"{name} (= {full})" for name in ("nvidia-container-toolkit-base", "libnvidia-container-tools")],
         )
 
@@ -160,5 +161,5 @@ def _base(version, full):
     return Package("nvidia-container-toolkit-base", full, files, scripts)
 
 
-def _legacy(name):
-    return script(f'echo "{name}: the lab has no legacy injection; use CDI" >&2', "exit 1")
+def _unusable_cli():
+    return script(f'echo "nvidia-container-cli: in the lab, {LEGACY_HOOK} does its work" >&2', "exit 1")

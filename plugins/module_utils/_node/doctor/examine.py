@@ -20,6 +20,7 @@ from .faults import (
     container_access,
     containerd_config,
     device_nodes,
+    docker_gpus,
     fabric,
     flavour,
     handlers,
@@ -65,6 +66,7 @@ CHECKS: dict[str, Callable[[Node], Iterable[Finding]]] = {
     "K3s and RKE2": rancher.check,
     "handlers": handlers.check,
     "containerd daemon": handlers.check_daemon,
+    "Docker's --gpus": docker_gpus.check,
     "CDI kind": cdi_kind.check,
     "container access": container_access.check,
 }

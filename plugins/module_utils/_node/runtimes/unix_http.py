@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import http.client
+import json
 import socket
 import time
 from collections.abc import Callable
+from typing import Any
 
 from ..host import files
 from ..host.errors import NodeError
@@ -24,14 +26,21 @@ def get(address: str, path: str, seconds: float, require_alive: Callable[[], Non
         time.sleep(0.2)
 
 
-def _get(address: str, path: str, timeout: float) -> bytes:
+def send(address: str, method: str, path: str, timeout: float, body: Any = None) -> tuple[int, bytes]:
+    """Make one request, with `body` as JSON, and return the status and the content of the answer."""
     with socket.socket(socket.AF_UNIX) as stream:
         stream.settimeout(timeout)
         stream.connect(address)
         connection = http.client.HTTPConnection("localhost")
         connection.sock = stream
-        connection.request("GET", path)
+        content = None if body is None else json.dumps(body)
+        connection.request(method, path, content, {"Content-Type": "application/json"} if content else {})
         with connection.getresponse() as response:
-            if response.status != http.client.OK:
-                raise http.client.HTTPException(f"status {response.status}")
-            return response.read(files.MAX_BYTES)
+            return response.status, response.read(files.MAX_BYTES)
+
+
+def _get(address: str, path: str, timeout: float) -> bytes:
+    status, content = send(address, "GET", path, timeout)
+    if status != http.client.OK:
+        raise http.client.HTTPException(f"status {status}")
+    return content

@@ -7,7 +7,9 @@ import os
 import shutil
 import tarfile
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
+from ..cdi import schema
 from ..cdi.devices import Device
 from ..cdi.settings import Settings
 from ..gpu import toolkit
@@ -15,19 +17,19 @@ from ..gpu.roots import DriverRoot
 from ..host import commands
 from ..host.errors import NodeError
 from ..runtimes import podman
+from ..runtimes.change import policy
 from ..runtimes.containerd.effective import Handler
-from ..runtimes.docker import daemon, settings
+from ..runtimes.docker import daemon, gpus, settings
 from . import rootfs, runners
 from .runners import WORK, Route
 
-LABEL = "gpunode.provision.verify"
+LABEL = gpus.LABEL
 IMAGE = "gpu-node-verify:probe"
 CDI_RUNTIME = "nvidia-cdi"
+BY_GPUS = "docker --gpus"
 
 
 class Engine(runners.Host):
-    """A route without a binary stands for --device."""
-
     PLAIN: tuple[str, ...] = ()
     """Flags that keep everything of ours out of a container."""
 
@@ -48,12 +50,12 @@ class Engine(runners.Host):
         super().clean()
 
     def run(self, device: Device, route: Route) -> commands.Result:
-        name = device.name(route.strategy)
-        request = [f"--device={self.kind}={name}"]
-        if route.handler.binary:
-            request = [f"--runtime={CDI_RUNTIME}", f"--env=NVIDIA_VISIBLE_DEVICES={name}"]
-            request += ["--cap-add=SYS_ADMIN"] if toolkit.needs_privilege() else []
+        request = self.request(device.name(route.strategy), route)
         return self.call("run", *self.flags, *request, *self.source(), *runners.probe("", device), check=False)
+
+    def request(self, name: str, route: Route) -> list[str]:
+        """Return the flags that ask for a device by this route."""
+        return [f"--device={self.kind}={name}"]
 
     def require_plain_container(self) -> None:
         result = self.call("run", *self.flags, *self.PLAIN, *self.source(), rootfs.python(), "--version", check=False)
@@ -87,8 +89,25 @@ class Docker(Engine):
     def source(self) -> list[str]:
         return [IMAGE]
 
+    def request(self, name: str, route: Route) -> list[str]:
+        """A route has a binary if a program of NVIDIA's reads the request from NVIDIA_VISIBLE_DEVICES."""
+        privilege = ["--cap-add=SYS_ADMIN"] if route.handler.binary and toolkit.needs_privilege() else []
+        if route.name == BY_GPUS:
+            return [f"--gpus=device={name}", *privilege]
+        if route.handler.binary:
+            return [f"--runtime={CDI_RUNTIME}", f"--env=NVIDIA_VISIBLE_DEVICES={name}", *privilege]
+        return super().request(name, route)
 
-def docker(spec: Settings, bundle: bytes, root: DriverRoot, timeout: float) -> tuple[Engine, Route] | None:
+
+@dataclass
+class Found:
+    engine: Engine
+    routes: list[Route]
+    warnings: list[str] = field(default_factory=list)
+    """Why a route that users expect is not tried."""
+
+
+def docker(spec: Settings, bundle: bytes, root: DriverRoot, timeout: float) -> Found | None:
     """None if the node has no system-wide Docker. Raises NodeError if it cannot be tried."""
     found = daemon.find()
     if found is None:
@@ -99,25 +118,45 @@ def docker(spec: Settings, bundle: bytes, root: DriverRoot, timeout: float) -> t
     if not (found.service.pid and program):
         raise NodeError("It is not running." if program else "Its client, docker, is not installed.")
     address = found.address(found.read()[1].data)
-    live = settings.running(daemon.info(address))
+    info = daemon.info(address)
+    live = settings.running(info)
     # An empty config folder keeps root's contexts and proxies out of it.
     client = [program, f"--config={WORK}/no-config", f"--host=unix://{address}"]
     engine = Docker(bundle, root, timeout, client, spec.kind)
     if os.path.realpath(os.path.dirname(spec.target)) in map(os.path.realpath, live.spec_dirs):
-        return engine, _route("docker --device", spec)
-    if live.runtimes.get(CDI_RUNTIME):
-        return engine, _route(f"docker --runtime {CDI_RUNTIME}", spec, live.runtimes[CDI_RUNTIME])
-    raise NodeError(f"It has neither our CDI devices nor the runtime {CDI_RUNTIME}. Run the nvidia_runtime role.")
+        first, has_spec = _route("docker --device", spec), True
+    elif live.runtimes.get(CDI_RUNTIME):
+        first, has_spec = _route(f"docker --runtime {CDI_RUNTIME}", spec, live.runtimes[CDI_RUNTIME]), False
+    else:
+        raise NodeError(f"It has neither our CDI devices nor the runtime {CDI_RUNTIME}. Run the nvidia_runtime role.")
+    version, obstacle = info.get("ServerVersion") or found.version(), ""
+    # Where Docker will not say, the attempt tells.
+    with contextlib.suppress(NodeError):
+        pending = gpus.needs_restart(found.service, version, address)
+        obstacle = gpus.PENDING if pending else gpus.obstacle(found.service, version, live)
+    if obstacle:
+        return Found(engine, [first], [obstacle])
+    return Found(engine, [first, _gpus_route(spec, live, has_spec and not gpus.uses_legacy_hook(version, live))])
 
 
-def podman_engine(spec: Settings, bundle: bytes, root: DriverRoot, timeout: float) -> tuple[Engine, Route] | None:
+def _gpus_route(spec: Settings, live: settings.Settings, has_cdi: bool) -> Route:
+    """Docker takes the device from our spec if it can, else the default runtime or the legacy hook gives it."""
+    if has_cdi and spec.kind == schema.GPU_KIND:
+        return _route(BY_GPUS, spec)
+    default = live.runtimes.get(live.default_runtime, "")
+    if policy.is_nvidia(default) and default.endswith(".cdi"):
+        return _route(BY_GPUS, spec, default)
+    return Route(BY_GPUS, Handler("", gpus.LEGACY_HOOK, {}), "uuid")
+
+
+def podman_engine(spec: Settings, bundle: bytes, root: DriverRoot, timeout: float) -> Found | None:
     """None if the node has no Podman. Raises NodeError if it cannot be tried."""
     found = podman.observe(os.path.dirname(spec.target))
     if found is None:
         return None
     if found.problem:
         raise NodeError(found.problem)
-    return Engine(bundle, root, timeout, [found.executable], spec.kind), _route("podman --device", spec)
+    return Found(Engine(bundle, root, timeout, [found.executable], spec.kind), [_route("podman --device", spec)])
 
 
 def _route(name: str, spec: Settings, binary: str = "") -> Route:

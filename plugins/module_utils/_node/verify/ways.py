@@ -133,9 +133,12 @@ class Chooser:
             way.routes.append(self._route(f"crio {name}", Handler("oci", found.live_handlers[name], {})))
         return way
 
-    def _engine(self, name: str, find: Callable[..., tuple[engines.Engine, Route] | None]) -> Way | None:
+    def _engine(self, name: str, find: Callable[..., engines.Found | None]) -> Way | None:
         found = find(self.settings, self.bundle, self.root, self.timeout)
-        return Way(name, "engine", found[0], [found[1]]) if found else None
+        if found is None:
+            return None
+        self.warnings += found.warnings
+        return Way(name, "engine", found.engine, found.routes)
 
     def _route(self, name: str, handler: Handler) -> Route:
         is_cdi = name.endswith("-cdi") or os.path.basename(handler.binary).endswith(".cdi")

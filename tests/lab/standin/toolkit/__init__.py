@@ -6,7 +6,12 @@ import time
 
 from . import cache
 
-PROGRAMS = {"nvidia-ctk": "ctk", "nvidia-cdi-hook": "hooks", "nvidia-container-runtime": "runtime"}
+PROGRAMS = {
+    "nvidia-ctk": "ctk",
+    "nvidia-cdi-hook": "hooks",
+    "nvidia-container-runtime": "runtime",
+    "nvidia-container-runtime-hook": "legacy",
+}
 CTK_TITLE = "NVIDIA Container Toolkit CLI"
 CDI_RUNTIME = "nvidia-container-runtime.cdi"
 

@@ -24,7 +24,7 @@ def main(release, arguments):
         _create_symlinks(_container_root(), options.link)
     elif options.hook == "update-ldcache":
         creates_cache = options.as_legacy_hook or not release.old
-        _update_ldcache(_container_root(), options.folder, options.ldconfig_path.lstrip("@"), creates_cache)
+        update_ldcache(_container_root(), options.folder, options.ldconfig_path.lstrip("@"), creates_cache)
     return 0
 
 
@@ -46,7 +46,7 @@ def _create_symlinks(root, pairs):
         path.symlink_to(target)
 
 
-def _update_ldcache(root, folders, ldconfig, creates_cache):
+def update_ldcache(root, folders, ldconfig, creates_cache):
     command = [ldconfig, "-r", str(root)]
     if not creates_cache and not (root / "etc/ld.so.cache").exists():
         command.append("-N")  # links only

@@ -8,6 +8,7 @@ from pathlib import Path
 from . import Failure, config
 
 MARKERS = "/var/run/nvidia-container-devices/"
+LEGACY_HOOK = "nvidia-container-runtime-hook"
 DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -46,7 +47,7 @@ def _low_level_runtime(candidates):
     raise Failure(f"error constructing low-level runtime: no runtime binary found from candidate list: {candidates}")
 
 
-def _requests(settings, bundle):
+def requests(settings, bundle):
     """The devices asked for: by annotations, else by marker mounts, else by the variable."""
     return list(dict.fromkeys(_annotated(settings, bundle) or _mounted(settings, bundle) or _listed(settings, bundle)))
 
@@ -92,10 +93,12 @@ def _modify(release, settings, path):
     from . import oci
 
     bundle = json.loads(path.read_text())
-    names = _requests(settings, bundle)
+    names = requests(settings, bundle)
     if not names:
         return
-    mode = settings[f"{config.RUNTIME}.mode"]
+    mode, stages = settings[f"{config.RUNTIME}.mode"], bundle.get("hooks", {})
+    if "prestart" in stages:
+        stages["prestart"] = [hook for hook in stages["prestart"] if Path(hook["path"]).name != LEGACY_HOOK]
     try:
         if mode == "cdi" or (mode == "auto" and all(map(_is_qualified, names))):
             edits = _from_files(release, settings, names)

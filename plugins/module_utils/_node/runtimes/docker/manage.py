@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from ...cdi.schema import SPEC_DIRS
+from ...gpu import toolkit
 from ...host import files, state, versions
 from ...host.errors import NodeError
 from ...host.plan import Plan, text_diff
@@ -16,7 +17,7 @@ from .. import service
 from ..change import flow, policy
 from ..change.journal import Change, encode, missing_folders
 from ..containerd.request import Request
-from . import daemon, edits, settings
+from . import daemon, edits, gpus, settings
 from .daemon import Docker
 from .document import Document
 from .edits import Record
@@ -81,7 +82,10 @@ def _make(request: Request, check: bool) -> tuple[Plan, Journal | None]:
     journal = Journal(unit=docker.service.unit or "", invocation=policy.invocation(docker.service))
     if docker.service.pid:
         journal.address = docker.address(after.data)
-        _plan_daemon(plan, journal, goal, (after.data, docker.service.arguments), request, kept)
+        lacks_gpus = present and _review_gpus(plan, docker, version, goal, journal.address)
+        _plan_daemon(plan, journal, goal, (after.data, docker.service.arguments), request, kept, lacks_gpus=lacks_gpus)
+        if lacks_gpus and not journal.restart:
+            plan.warnings.append(gpus.PENDING)
     if new != old or journal.restart or journal.reloads:
         docker.validate(after, version)
     _plan_files(plan, journal, docker.config_path, (old, new), (kept, record))
@@ -118,6 +122,20 @@ def _review(plan: Plan, goal: Settings, request: Request, kept: Record) -> None:
             plan.warnings.append(f"Docker's cdi-spec-dirs leave out {ours}. Add it, or set gpu_cdi_spec_dirs.")
 
 
+def _review_gpus(plan: Plan, docker: Docker, version: str, goal: Settings, address: str) -> bool:
+    """Return whether --gpus needs a restart, and warn of what a restart cannot cure."""
+    if not (toolkit.ctk() or gpus.hooks(docker.service, version)):
+        # Only check mode gets here: the toolkit is still to come, so this daemon will have started without it.
+        return True
+    try:
+        if obstacle := gpus.obstacle(docker.service, version, goal):
+            plan.warnings.append(obstacle)
+        return gpus.needs_restart(docker.service, version, address)
+    except NodeError as error:
+        plan.warnings.append(str(error))
+        return False
+
+
 def _exposure(before: Settings, after: Settings) -> list[str]:
     was, becomes = (policy.is_nvidia(each.runtimes.get(each.default_runtime, "")) for each in (before, after))
     return [EXPOSURE.format(after.default_runtime)] if becomes and not was else []
@@ -134,6 +152,8 @@ def _plan_daemon(
     start: tuple[dict[str, Any], list[str]],
     request: Request,
     kept: Record,
+    *,
+    lacks_gpus: bool = False,
 ) -> None:
     """A reload takes the runtimes and the default that the file names. It forgets none, and leaves CDI as it is."""
     data, arguments = start
@@ -154,9 +174,9 @@ def _plan_daemon(
     if "default_runtime" in lagging - reloadable:
         # The runtime that is still the default could not be dropped.
         reloadable = set()
-    if lagging - reloadable:
+    if lagging - reloadable or lacks_gpus:
         journal.followers = service.followers(journal.unit) if journal.unit else []
-        need = "before --device nvidia.com/gpu=N works" if present else "to drop its old settings"
+        need = _before(lacks_gpus, bool(lagging - reloadable)) if present else "to drop its old settings"
         restores = settings.live_restore(data, arguments)
         harm = [] if request.allow_disruption else _harm(info, journal.followers, restores, asked_for=request.required)
         policy.decide_restart(plan, journal, need, harm, allowed=request.restart, required=request.required)
@@ -165,6 +185,12 @@ def _plan_daemon(
         journal.keys = [key for key in journal.keys if key in reloadable]
         journal.names = journal.names if "runtimes" in reloadable else []
         journal.expected = settings.pick(goal, journal.names, journal.keys)
+
+
+def _before(lacks_gpus: bool, lacks_cdi: bool) -> str:
+    if lacks_gpus and lacks_cdi:
+        return "before --gpus and --device nvidia.com/gpu=N work"
+    return "before --gpus works" if lacks_gpus else "before --device nvidia.com/gpu=N works"
 
 
 def _harm(info: dict[str, Any], followers: list[str], restores: bool, *, asked_for: bool) -> list[str]:
