@@ -13,6 +13,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.c
     Handler,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.settings import from_daemon
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import config, drop_in
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import manage as crio
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import (
@@ -21,6 +22,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.d
     manage,
     settings,
 )
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import journal as k3s
 from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import ways
 
 
@@ -81,6 +83,15 @@ def test_crio_is_not_restarted_for_another_name_of_the_same_paths(folders):
     plan, request = Plan(), Request(handlers=goal.binaries, spec_dirs=goal.spec_dirs, restart=False)
     crio._plan_restart(plan, crio.Journal(), (live, goal, goal), request, "1.36.3", edited=False)
     assert not plan.result.get("restart_required")
+
+
+def test_k3s_agrees_with_its_config_under_other_names_of_the_same_paths(folders):
+    def essentials(folder):
+        handler = {"runtimeType": "io.containerd.runc.v2", "options": {"BinaryName": f"{folder}/runtime"}}
+        found = from_daemon({"cdiSpecDirs": [f"{folder}/cdi"], "containerd": {"runtimes": {"nvidia": handler}}})
+        return k3s.essentials(found, ["nvidia"], ["spec_dirs"])
+
+    assert essentials(folders[0]) == essentials(folders[1]) != essentials("/opt")
 
 
 def test_verification_accepts_a_handler_of_containerd_under_another_name(folders):

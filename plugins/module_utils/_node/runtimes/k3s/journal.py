@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...host.errors import NodeError
+from .. import paths
 from ..change import journal
 from ..containerd import cri, settings, tables
 
@@ -15,11 +16,11 @@ CRI_SECONDS = 120
 
 def essentials(found: settings.Settings, names: Iterable[str], keys: Iterable[str]) -> tables.Table:
     """What the daemon has to agree on. Other keys of a handler that K3s writes vary with its release."""
-    picked = found.pick([], keys)
+    picked: tables.Table = paths.real(found.pick([], keys))
     for name in names:
         handler = found.handlers.get(name)
         picked[f"handler {name}"] = handler and {
-            "binary": handler.binary,
+            "binary": paths.real(handler.binary),
             "systemd_cgroup": bool(handler.options.get("SystemdCgroup")),
             "container_annotations": handler.container_annotations,
         }
