@@ -1,6 +1,6 @@
 """nvidia-container-runtime-hook, which dockerd adds for --gpus, and the nvidia-container-cli that it becomes.
 
-It works behind runc's back: it mounts the driver in the container's namespace, and writes to its device cgroup.
+It works behind runc's back: it mounts the driver in the container's namespace, and opens its device cgroup.
 """
 
 import ctypes
@@ -9,7 +9,7 @@ import os
 import sys
 from pathlib import Path
 
-from . import Failure, config, generate, hooks, log, runtime
+from . import Failure, config, device_cgroup, generate, hooks, log, runtime
 
 CLONE_NEWNS, MS_BIND = 0x20000, 4096
 NOT_LEGACY = (
@@ -37,7 +37,7 @@ def main(release, arguments):
     edits = generate.merge([spec["containerEdits"], *(device["containerEdits"] for device in spec["devices"])])
     nodes = [node for node in edits["deviceNodes"] if node["path"].startswith("/dev/nvidia")]
     if not settings.get("nvidia-container-cli.no-cgroups"):
-        _grant(state["pid"], nodes)
+        device_cgroup.allow(state["pid"], [(node["major"], node.get("minor", 0)) for node in nodes])
     files = {mount["containerPath"]: mount["hostPath"] for mount in edits["mounts"]}
     files.update({node["path"]: node.get("hostPath", node["path"]) for node in nodes})
     root = Path(state["bundle"], bundle["root"]["path"])
@@ -45,17 +45,6 @@ def main(release, arguments):
     folders = sorted({os.path.dirname(path) for path in files if ".so." in path})
     hooks.update_ldcache(root, folders, "/sbin/ldconfig", creates_cache=True)
     return 0
-
-
-def _grant(pid, nodes):
-    groups = dict(line.split(":", 2)[1:] for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines())
-    if "devices" not in groups:
-        raise Failure("the lab's legacy hook needs cgroup v1")
-    mounts = (line.split() for line in Path("/proc/self/mountinfo").read_text().splitlines())
-    top = [fields[3] for fields in mounts if fields[4] == "/sys/fs/cgroup/devices"][-1]
-    allow = Path("/sys/fs/cgroup/devices", os.path.relpath(groups["devices"], top), "devices.allow")
-    for node in nodes:
-        allow.write_text(f"c {node['major']}:{node.get('minor', 0)} rw")
 
 
 def _mount(pid, root, files):
