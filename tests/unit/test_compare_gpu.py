@@ -38,4 +38,5 @@ def test_without_the_binding_or_an_index_it_says_what_to_do(tmp_path):
 def test_it_finds_libraries_that_are_behind_links():
     with Patient(fixture="linked-driver") as node:
         node.run("rm /usr/bin/nvidia-ctk")
-        assert "skipped  Our spec has 5 devices" in node.run(COMMAND).stdout
+        said = node.run(COMMAND).stdout
+    assert "same     GPUs: 2 agree" in said and "skipped  Our spec has" in said

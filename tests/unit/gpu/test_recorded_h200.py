@@ -17,11 +17,13 @@ from harness.simulation import Simulation, bundle
 RECORDED = {
     call: answer
     for call, answer in json.loads((FIXTURES / "recorded/h200-nvml.json").read_text()).items()
-    if call.startswith(("nvml", "fabric:")) and not re.search("GpuInstance|MigDevice", call)
+    if call.startswith(("nvml", "fabric:"))
 }
 NOT_EXPORTED = {"error": 13}
 # The recorded GPU was passed through, and the lab's machines are bare metal.
 OF_THE_MACHINE = {"nvmlDeviceGetVirtualizationMode"}
+# Of a MIG profile the stand-in counts no engines, and it keeps the `version` that the real library clears.
+NOT_MODELLED = {"version", "copyEngineCount", "decoderCount", "jpegCount", "ofaCount"}
 # The two last lines were seen on that machine. Their whole text is that of the open modules' source.
 GOOD_BOOT = (
     "nvidia-nvlink: Nvlink Core is being initialized, major device number 241",
@@ -81,9 +83,15 @@ def answers(node):
     return json.loads(node.run(f"{sys.executable} /run/replay.py /run/calls.json").stdout)
 
 
+def modelled(call, answer):
+    return {key: answer[key] for key in answer.keys() - NOT_MODELLED} if "ProfileInfo" in call else answer
+
+
 def test_each_call_that_the_stand_in_has_answers_as_the_real_gpu_did(answers):
     had = {call: answer for call, answer in answers.items() if answer != NOT_EXPORTED and call not in OF_THE_MACHINE}
-    assert had == {call: RECORDED[call] for call in had}
+    for call, answer in had.items():
+        assert modelled(call, answer) == modelled(call, RECORDED[call]), call
+    assert len(had) > len(RECORDED) / 2
 
 
 def test_the_stand_in_has_each_recorded_call_that_the_collection_makes(answers):
