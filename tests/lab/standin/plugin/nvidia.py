@@ -78,7 +78,9 @@ class Plugin:
         _check_instances(strategy, gpus)
         for gpu in gpus:
             for mig in gpu.migs if gpu.mig_enabled and strategy != "none" else [None]:
-                resource = f"nvidia.com/mig-{mig.profile.replace('+', '.')}" if mig and strategy == "mixed" else RESOURCE
+                resource = (
+                    f"nvidia.com/mig-{mig.profile}".replace("+", ".") if mig and strategy == "mixed" else RESOURCE
+                )
                 identity = (mig or gpu).uuid
                 ids = [f"{identity}::{number}" for number in range(replicas.get(resource, 0))]
                 resource += ".shared" if ids and self.sharing.get("renameByDefault") else ""
