@@ -26,7 +26,7 @@
 
     - name: Pin the branch
       ansible.builtin.copy:
-        content: "Package: /./\nPin: version 580.*\nPin-Priority: 900\n"
+        content: "Package: /./\nPin: version 620.*\nPin-Priority: 900\n"
         dest: /etc/apt/preferences.d/cuda
         mode: "0644"
 
@@ -49,7 +49,7 @@
 
     - name: Install the driver's daemons
       ansible.builtin.apt:
-        name: [nvidia-persistenced, nvidia-fabricmanager]
+        name: [nvidia-persistenced, nvidia-fabricmanager-direct]
 
     - name: Make the folder for the override
       ansible.builtin.file:

@@ -127,7 +127,7 @@ class RpmNode:
 
     def driver_versions(self):
         return {
-            version.partition("_")[0] for name, version in self.packages() if "nvidia" in name and version[0] == "5"
+            version.partition("_")[0] for name, version in self.packages() if "nvidia" in name and version[0] in "56"
         }
 
     def module(self):

@@ -3,14 +3,17 @@
 import json
 from functools import partial
 
+from lab.packages import driver
+
 from . import checks, plays
 
 OLD, NEW, NEXT_BRANCH = "580.142", "580.178.04", "595.91.07"
+DEFAULT = driver.DEFAULT
 PLAYBOOK = "gpunode.provision.upgrade"
 JOURNAL = "/etc/gpu-node/upgrade.json"
 LOG = "/var/log/hooks"
 PACKAGES = (
-    "dpkg-query -W -f '${db:Status-Abbrev} ${Package} ${Version}\\n' | awk '$1 != \"rc\" && $3 ~ /^5[0-9][0-9]\\./'"
+    "dpkg-query -W -f '${db:Status-Abbrev} ${Package} ${Version}\\n' | awk '$1 != \"rc\" && $3 ~ /^[56][0-9][0-9]\\./'"
 )
 
 upgrade = partial(plays.play, playbook=PLAYBOOK)

@@ -60,7 +60,7 @@ def _member(path, mode, **attributes):
 class Package:
     """A binary package. `scripts` maps maintainer scripts to their bodies; `relations` are lists like depends."""
 
-    def __init__(self, name, version, files=None, scripts=None, **relations):
+    def __init__(self, name, version, files=None, scripts=None, conffiles=(), **relations):
         self.file_name = f"{name}_{version}_amd64.deb"
         fields = {
             "Package": name,
@@ -72,6 +72,8 @@ class Package:
         }
         self.control = "".join(f"{key}: {value}\n" for key, value in fields.items())
         control = {f"/{kind}": script("set -e", body) for kind, body in (scripts or {}).items()}
+        if conffiles:
+            control["/conffiles"] = "".join(f"{path}\n" for path in conffiles)
         members = {
             "debian-binary": b"2.0\n",
             "control.tar.gz": tar({"/control": self.control, **control}, "w:gz"),

@@ -13,6 +13,11 @@ class SigningKey(NamedTuple):
     public: str  # armoured
     secret: str
 
+    @property
+    def binary(self):
+        with _gpg() as gpg:
+            return gpg("--dearmor", input=self.public.encode(), text=False)
+
     def sign(self, text):
         """The text signed in the clear, and a detached signature."""
         with _gpg() as gpg:

@@ -11,18 +11,20 @@ TOOLKIT = "/srv/lab/libnvidia-container"
 
 
 def tree(platform):
-    driver_folder = f"{DRIVER}/{platform.name.partition('-')[0]}/x86_64"
+    system = platform.name.partition("-")[0]
+    driver_folder = f"{DRIVER}/{system}/x86_64"
     own = {
-        **_flat(DISTRIBUTION, "distribution", "Debian", distribution.packages()),
+        **_flat(DISTRIBUTION, "distribution", "Debian", distribution.packages(platform)),
         "/usr/share/keyrings/lab-distribution.asc": keys.signing_key("distribution").public,
         "/etc/apt/sources.list": f"deb [signed-by=/usr/share/keyrings/lab-distribution.asc] file://{DISTRIBUTION} /\n",
     }
     # An RPM platform has only its kernel and module tools from apt.
     if platform.rpm:
         return own
+    keyring = driver.cuda_keyring(f"file://{driver_folder}", system, keys.signing_key("driver").binary)
     return {
         **own,
-        **_flat(driver_folder, "driver", "NVIDIA", driver.packages(platform)),
+        **_flat(driver_folder, "driver", "NVIDIA", [*driver.packages(platform), keyring]),
         f"{driver_folder}/{platform.key_file}": keys.signing_key("driver").public,
         **_flat(f"{TOOLKIT}/stable/deb/amd64", "toolkit", "NVIDIA", toolkit.packages()),
         f"{TOOLKIT}/gpgkey": keys.signing_key("toolkit").public,

@@ -2,6 +2,7 @@
 
 import pytest
 from harness import checks, limits, plays
+from harness.upgrades import DEFAULT
 
 STACK = "dpkg-query -W -f '${Package} ${Version}\\n' | awk '$2 ~ /^5[0-9][0-9]\\./ {print $1}'"
 
@@ -101,7 +102,7 @@ def test_a_daemons_socket_is_followed(node):
 
 
 def test_a_library_package_is_followed_once_the_package_manager_is_done(node):
-    library = "/usr/lib/x86_64-linux-gnu/libnvidia-extra.so.580.178.04"
+    library = f"/usr/lib/x86_64-linux-gnu/libnvidia-extra.so.{DEFAULT}"
     node.write(
         "/tmp/extra/DEBIAN/control", "Package: extra\nVersion: 1\nArchitecture: all\nDescription: x\nMaintainer: x\n"
     )
@@ -130,5 +131,5 @@ def test_the_spec_follows_a_new_driver_with_no_play(node):
         "modprobe nvidia; systemctl start nvidia-persistenced nvidia-fabricmanager"
     )
     checks.eventually(lambda: b"libcuda.so.595.91.07" in node.read(checks.SPEC))
-    assert b"580.178.04" not in node.read(checks.SPEC)
+    assert DEFAULT.encode() not in node.read(checks.SPEC)
     assert_proved(node)

@@ -3,6 +3,7 @@
 import pytest
 from harness import checks, plays
 from harness.checks import install_by_hand
+from harness.upgrades import DEFAULT
 
 APT_THAT_FREES_THE_LOCK = """#!/bin/sh
 /usr/bin/apt-get "$@" 2> /run/apt-errors
@@ -43,7 +44,7 @@ def test_an_upgrade_under_the_loaded_module_waits_for_consent(bare):
     assert "gpu_allow_disruption=true" in plays.play(node, check=False, gpu_allow_reboot=True).text
     assert pid() and boot_id(node) == booted
     assert "1 proved" in plays.play(node, gpu_allow_reboot=True, gpu_allow_disruption=True).text
-    assert loaded(node) == "595.91.07"
+    assert loaded(node) == DEFAULT
 
 
 def test_canonicals_kind_of_driver_gets_persistence_mode_and_no_hold(bare):

@@ -17,8 +17,9 @@ def test_a_b200_with_every_option_survives_a_boot_and_uninstalls_to_the_byte(bar
     options = {"peermem": True, "dcgm_exporter": True, "module_params": {"NVreg_EnableStreamMemOPs": True}}
     driver.previews(**options)
     assert "2 proved" in plays.play(node, **{f"nvidia_driver_{name}": value for name, value in options.items()}).text
-    assert driver.version_of("nvidia-fabricmanager") == driver.version_of("nvidia-open-580")
-    assert "nvidia-fabricmanager" in driver.holds() and "nvlsm" not in driver.holds()
+    assert driver.version_of("libnvidia-fmdrv1") == driver.version_of("nvidia-open")
+    assert "nvidia-fabricmanager-direct" in driver.holds() and "nvlsm" not in driver.holds()
+    assert driver.version_of("linux-modules-extra-amd64")
     assert driver.version_of("datacenter-gpu-manager-4-cuda13")
 
     node.reboot()
@@ -64,7 +65,7 @@ def test_an_adopted_driver_gets_its_own_fabric_manager_and_loses_only_our_extras
     driver.apply(version="580.142", pin=False)
     # As if it was set up by hand, and an unattended upgrade then took the fabric manager along.
     node.run("rm -r /etc/gpu-node; systemctl stop nvidia-fabricmanager; apt-get install -y nvidia-fabricmanager")
-    assert driver.version_of("nvidia-fabricmanager") == "595.91.07-1"
+    assert driver.version_of("nvidia-fabricmanager") == "620-1"
     assert "No repository offers my-dcgm" in driver.refuses(dcgm=True, companion_packages={"dcgm": ["my-dcgm"]})
     assert "no peer memory interface" in driver.refuses(peermem=True)
     node.run(OFED)

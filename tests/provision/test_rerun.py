@@ -4,6 +4,7 @@ import json
 
 import pytest
 from harness import FIXTURES, checks, plays
+from harness.upgrades import DEFAULT
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +66,7 @@ def test_an_upgrade_of_the_system_cannot_move_the_stack(provisioned):
 
 def test_a_working_driver_is_not_replaced(provisioned):
     run = plays.play(provisioned, check=False, nvidia_driver_branch=595)
-    assert run.code and "has driver 580.178.04 (open), and the play asks for branch 595" in run.text
+    assert run.code and f"has driver {DEFAULT} (open), and the play asks for branch 595" in run.text
 
 
 def test_nvidias_refresh_unit_cannot_overwrite_the_spec(provisioned):

@@ -91,7 +91,7 @@ def test_keys_are_checked_and_everything_comes_through_the_proxy(bare, platform)
 
     # dnf goes by the package's signature, and zypper already by that of the index.
     folder = f"{repositories.DRIVER}/{platform}/x86_64"
-    host.run(f"rpmsign --delsign {folder}/nvidia-modprobe-{NEW}* && rm -r {folder}/repodata && createrepo_c {folder}")
+    host.run(f"rpmsign --delsign {folder}/nvidia-modprobe-* && rm -r {folder}/repodata && createrepo_c {folder}")
     assert "is not signed" in host.modules.fails("gpu_driver", **host.repository("driver"))
     assert host.driver_versions() == set()
 

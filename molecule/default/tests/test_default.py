@@ -2,6 +2,7 @@
 
 import pytest
 from harness import checks, plays
+from harness.upgrades import DEFAULT, NEW
 from lab import Node
 
 testinfra_hosts = ["ansible://gpu_nodes?force_ansible=True"]
@@ -9,8 +10,8 @@ testinfra_hosts = ["ansible://gpu_nodes?force_ansible=True"]
 METAPACKAGES = {
     "debian12": "cuda-drivers",
     "debian13": "nvidia-open",
-    "ubuntu2204": "nvidia-open-580",
-    "ubuntu2404": "nvidia-open-580",
+    "ubuntu2204": "nvidia-open",
+    "ubuntu2404": "nvidia-open",
 }
 
 
@@ -20,13 +21,19 @@ def node(host):
 
 
 def test_the_driver_suits_the_gpus_and_is_pinned(host, node):
-    assert host.package(METAPACKAGES[node.name]).version.startswith("580.178.04-")
+    # The V100 of debian12 needs branch 580.
+    assert host.package(METAPACKAGES[node.name]).version.startswith(NEW if node.name == "debian12" else DEFAULT)
     assert {METAPACKAGES[node.name], "nvidia-container-toolkit-base"} <= set(
         host.check_output("apt-mark showhold").split()
     )
     assert ("Open Kernel Module" in host.file("/proc/driver/nvidia/version").content_string) == (
         node.name != "debian12"
     )
+
+
+def test_a_node_with_switches_has_its_fabric_manager_held(host, node):
+    held = {name for name in host.check_output("apt-mark showhold").split() if "fabric" in name or "fmdrv" in name}
+    assert held == ({"nvidia-fabricmanager-direct", "libnvidia-fmdrv1"} if node.name == "debian13" else set())
 
 
 def test_the_units_are_enabled_and_no_runtime_requires_them(host):

@@ -9,6 +9,7 @@ from .driver import LDCONFIG, LIBDIR, LIBRARIES, Stack
 from .handover import command
 
 VERSIONS = ("580.142", "580.178.04")
+ENDED = "570.211.01"
 # Nothing can enable it, and it leaves persistence mode off.
 PERSISTENCED = """\
 [Unit]
@@ -26,6 +27,16 @@ def packages(release, suffix):
         stack = CanonicalStack(version)
         yield from stack.packages()
         yield stack.precompiled(release, suffix, f"1.0-1+{number}")
+    yield from stubs()
+
+
+def stubs():
+    """The packages of an ended branch keep their last version, are empty, and depend on those of the next."""
+    metapackages = (
+        f"nvidia-headless{kind}-{{}}-server{flavour}" for kind in ("", "-no-dkms") for flavour in ("", "-open")
+    )
+    for name in (*metapackages, "nvidia-utils-{}-server", "nvidia-fabricmanager-{}"):
+        yield Package(name.format(570), f"{ENDED}-0ubuntu1", depends=[name.format(580)])
 
 
 class CanonicalStack(Stack):

@@ -25,17 +25,30 @@ GRUB = {
 }
 
 
-def packages():
+def kernel_config(compiler):
+    return f'CONFIG_CC_VERSION_TEXT="{compiler}"\nCONFIG_CC_IS_GCC=y\n'
+
+
+def packages(platform):
     release = os.uname().release
     suffix = re.sub(r"[^a-z0-9.+-]", "-", release.lower())
     modules = f"/usr/lib/modules/{release}"
+    in_tree = {f"{modules}/{path}": json.dumps({"license": "GPL v2", "depends": []}) for path in IN_TREE.values()}
+    # Ubuntu's cloud images come without the package that has the InfiniBand modules.
+    extra = {path: text for path, text in in_tree.items() if platform.ubuntu and "infiniband" in path}
+    if extra:
+        yield Package(f"linux-modules-extra-{suffix}", "1.0-1", extra, {"postinst": f"depmod {release}"})
+        yield Package("linux-modules-extra-amd64", "1.0-1", depends=[f"linux-modules-extra-{suffix}"])
     yield Package(
         f"linux-image-{suffix}",
         "1.0-1",
         {
             f"/boot/vmlinuz-{release}": "",
             f"{modules}/modules.builtin": "",
-            **{f"{modules}/{path}": json.dumps({"license": "GPL v2", "depends": []}) for path in IN_TREE.values()},
+            **(
+                {f"/boot/config-{release}": kernel_config(platform.kernel_compiler)} if platform.kernel_compiler else {}
+            ),
+            **{path: text for path, text in in_tree.items() if path not in extra},
         },
         {"postinst": f"depmod {release}; update-initramfs -c -k {release}; update-grub"},
         depends=["kmod", "initramfs-tools", "grub2-common"],
@@ -53,6 +66,10 @@ def packages():
     yield Package("initramfs-tools", "0.142", {"/usr/sbin/update-initramfs": command("update-initramfs")})
     yield Package("grub2-common", "2.06-13", GRUB)
     yield Package("dkms", "3.0.10-8", {"/usr/sbin/dkms": command("dkms")}, depends=["kmod"])
+    compilers = dict.fromkeys(("/usr/bin/gcc-12", "/usr/bin/x86_64-linux-gnu-gcc-12"), script("exit 0"))
+    yield Package("gcc-12", "12.3.0-1", compilers)
+    yield Package("g++-12", "12.3.0-1", depends=["gcc-12"])
+    yield Package("pciutils", "3.9.0-4", {"/usr/bin/lspci": script("exit 0")})
     yield Package("mokutil", "0.6.0-2", {"/usr/bin/mokutil": command("mokutil")})
     program, config = ((bootstrap.openssl() / name).read_bytes() for name in ("openssl", "openssl.cnf"))
     yield Package("openssl", "3.0-1", {"/usr/bin/openssl": Program(program), "/usr/lib/ssl/openssl.cnf": config})

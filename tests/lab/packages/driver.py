@@ -2,9 +2,12 @@
 
 from ..archives import Link, Package, Program, script
 from ..libraries import library, nvidia_smi
+from . import nvlink
 from .handover import command
 
-VERSIONS = ("580.142", "580.178.04", "595.91.07")
+DEFAULT = "620.70.06"  # what `site` installs for Turing and later
+VERSIONS = ("580.142", "580.178.04", "595.91.07", DEFAULT)
+OPEN, PROPRIETARY = "Dual MIT/GPL", "NVIDIA"
 LIBDIR = "/usr/lib/x86_64-linux-gnu"
 LDCONFIG = {"postinst": "ldconfig", "postrm": "ldconfig"}
 
@@ -32,29 +35,71 @@ WantedBy=multi-user.target
 
 
 def packages(platform):
-    for version in VERSIONS:
+    for version in versions_from(platform.first_branch):
         stack = UbuntuStack(version) if platform.ubuntu else DebianStack(version)
         yield from stack.packages()
         yield stack.pinning(version)
         yield stack.pinning(stack.branch)
+    yield from standalone_daemons()
     yield from unversioned()
+
+
+def versions_from(branch):
+    return [version for version in VERSIONS if int(version.partition(".")[0]) >= branch]
+
+
+def has_modules(version, licence):
+    """Branch 620 has only the open modules."""
+    return licence == OPEN or int(version.partition(".")[0]) < 620
+
+
+def with_unit(name, program, files):
+    return {**files, f"/usr/lib/systemd/system/{name}.service": UNIT.format(name=name, program=f"/usr/bin/{program}")}
+
+
+def standalone_daemons():
+    """Each old name lives on as an empty package of version 620-1, which leads to the new one."""
+    first = nvlink.FIRST_STANDALONE_BRANCH
+    for daemon in nvlink.DAEMONS:
+        files, older = (
+            with_unit(daemon.name, daemon.program, daemon.standalone_files(LIBDIR)),
+            [f"{daemon.name} (<< {first})"],
+        )
+        relations = {"depends": [f"{daemon.library}1 (>= {first})"], "breaks": older, "replaces": older}
+        yield Package(daemon.standalone, daemon.release, files, unit_scripts(daemon.name), daemon.settings, **relations)
+        yield Package(daemon.name, f"{first}-1", depends=[daemon.standalone])
+
+
+def cuda_keyring(url, name, key):
+    """NVIDIA's own way to list its repository."""
+    files = {
+        "/usr/share/keyrings/cuda-archive-keyring.gpg": key,
+        f"/etc/apt/sources.list.d/cuda-{name}-x86_64.list": (
+            f"deb [signed-by=/usr/share/keyrings/cuda-archive-keyring.gpg] {url}/ /\n"
+        ),
+        "/etc/apt/preferences.d/cuda-repository-pin-600": (
+            "Package: *\nPin: release l=gpunode lab driver\nPin-Priority: 600\n"
+        ),
+    }
+    return Package("cuda-keyring", "1.1-1", files, conffiles=[path for path in files if path.startswith("/etc/")])
 
 
 def unversioned():
     """What has version numbers of its own: the NVLink subnet manager, and DCGM."""
 
     def client(name, version, unit, program, **relations):
-        files = {
-            f"/usr/bin/{program}": command(f"client {program}"),
-            f"/usr/lib/systemd/system/{unit}.service": UNIT.format(name=unit, program=f"/usr/bin/{program}"),
-        }
+        files = with_unit(unit, program, {f"/usr/bin/{program}": command(f"client {program}")})
         return Package(name, version, files, unit_scripts(unit), **relations)
 
     core = "datacenter-gpu-manager-4-core"
     yield Package("nvlsm", "2025.06.5-1", {"/opt/nvidia/nvlsm/sbin/nvlsm": script("exit 0")})
     yield client(core, "4.4.1-1", "nvidia-dcgm", "nv-hostengine")
+    profiling = "datacenter-gpu-manager-4-proprietary"
+    yield Package(profiling, "4.4.1-1", {f"{LIBDIR}/libdcgmmoduleprofiling.so.4": ""}, depends=[core])
     for cuda in (12, 13):
-        yield Package(f"datacenter-gpu-manager-4-cuda{cuda}", "4.4.1-1", depends=[core])
+        closed = f"{profiling}-cuda{cuda}"
+        yield Package(f"datacenter-gpu-manager-4-cuda{cuda}", "4.4.1-1", depends=[core], recommends=[closed])
+        yield Package(closed, "4.4.1-1", depends=[profiling])
     yield client("datacenter-gpu-manager-exporter", "4.6.0-1", "nvidia-dcgm-exporter", "dcgm-exporter", depends=[core])
 
 
@@ -114,15 +159,17 @@ class Stack:
         }
 
     def daemon(self, name, program, arguments="", suffix=""):
-        files = {
-            f"/usr/bin/{program}": command(f"{program} {arguments}"),
-            f"/usr/lib/systemd/system/{name}.service": UNIT.format(name=name, program=f"/usr/bin/{program}"),
-        }
+        files = with_unit(name, program, {f"/usr/bin/{program}": command(f"{program} {arguments}")})
         return self.package(name + suffix, files, unit_scripts(name))
 
     def companions(self):
         yield self.daemon("nvidia-persistenced", "nvidia-persistenced")
-        yield self.daemon("nvidia-fabricmanager", "nv-fabricmanager", self.version)
+        for daemon in nvlink.DAEMONS:
+            if nvlink.is_standalone(self.version):
+                yield self.package(f"{daemon.library}1", self.library_files(daemon.library, 1, LIBDIR), LDCONFIG)
+            else:
+                files = with_unit(daemon.name, daemon.program, daemon.files(self.version))
+                yield Package(daemon.name, self.full, files, unit_scripts(daemon.name), daemon.settings)
         yield self.package("libnvidia-nscq", self.library_files("libnvidia-nscq", 2, LIBDIR), LDCONFIG)
 
     def library_files(self, stem, number, folder):
@@ -142,11 +189,12 @@ class DebianStack(Stack):
         yield self.firmware("firmware-nvidia-gsp")
         yield self.package("nvidia-driver-cuda", self.tools(), needs=[*LIBRARIES, "nvidia-persistenced"])
         for meta, module, licence in (
-            ("nvidia-open", "nvidia-kernel-open-dkms", "Dual MIT/GPL"),
-            ("cuda-drivers", "nvidia-kernel-dkms", "NVIDIA"),
+            ("nvidia-open", "nvidia-kernel-open-dkms", OPEN),
+            ("cuda-drivers", "nvidia-kernel-dkms", PROPRIETARY),
         ):
-            yield self.kernel_module(module, licence, "firmware-nvidia-gsp")
-            yield self.package(meta, needs=[module, "nvidia-driver-cuda"])
+            if has_modules(self.version, licence):
+                yield self.kernel_module(module, licence, "firmware-nvidia-gsp")
+                yield self.package(meta, needs=[module, "nvidia-driver-cuda"])
         yield from self.companions()
 
     def alternative(self, stem, number):
@@ -173,9 +221,10 @@ class UbuntuStack(Stack):
         yield self.package(utils, self.tools(), needs=[compute], slot="utils")
         yield self.firmware(firmware)
         for meta, module, licence in (
-            (f"nvidia-open{suffix}", f"nvidia-dkms{suffix}-open", "Dual MIT/GPL"),
-            (f"cuda-drivers{suffix}", f"nvidia-dkms{suffix}", "NVIDIA"),
+            (f"nvidia-open{suffix}", f"nvidia-dkms{suffix}-open", OPEN),
+            (f"cuda-drivers{suffix}", f"nvidia-dkms{suffix}", PROPRIETARY),
         ):
-            yield self.kernel_module(module, licence, firmware)
-            yield self.package(meta, needs=[module, compute, utils, "nvidia-persistenced"])
+            if has_modules(self.version, licence):
+                yield self.kernel_module(module, licence, firmware)
+                yield self.package(meta, needs=[module, compute, utils, "nvidia-persistenced"])
         yield from self.companions()

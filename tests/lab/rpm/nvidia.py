@@ -3,13 +3,13 @@
 import json
 import os
 
-from ..packages import driver, toolkit, vgpu
+from ..packages import driver, nvlink, toolkit, vgpu
 from ..packages.distribution import command
+from ..packages.driver import OPEN, PROPRIETARY
 from .spec import Rpm
 
 LIBDIR = "/usr/lib64"
 LDCONFIG = {"post": "ldconfig", "postun": "ldconfig"}
-OPEN, PROPRIETARY = "Dual MIT/GPL", "NVIDIA"
 RELEASE = os.uname().release
 KERNEL_FLAVOUR = RELEASE.rpartition("-")[2]
 
@@ -26,16 +26,35 @@ def _firmware(version):
     return {f"/usr/lib/firmware/nvidia/{version}/gsp_{chip}.bin": "" for chip in ("ga10x", "tu10x")}
 
 
-def _daemon(name, evr, program, arguments=""):
-    files = {
-        f"/usr/bin/{program}": command(f"{program} {arguments}"),
-        f"/usr/lib/systemd/system/{name}.service": driver.UNIT.format(name=name, program=f"/usr/bin/{program}"),
-    }
+def _daemon(name, evr, unit, program, files, **relations):
     scripts = {
         "post": "systemctl daemon-reload || true",
-        "preun": f'[ "$1" != 0 ] || systemctl --quiet disable --now {name}.service || true',
+        "preun": f'[ "$1" != 0 ] || systemctl --quiet disable --now {unit}.service || true',
     }
-    return Rpm(name, evr, files, scripts)
+    return Rpm(name, evr, driver.with_unit(unit, program, files), scripts, **relations)
+
+
+def _daemons(version, evr):
+    name = "nvidia-persistenced"
+    yield _daemon(name, evr, name, name, {f"/usr/bin/{name}": command(name)})
+    for each in nvlink.DAEMONS:
+        if nvlink.is_standalone(version):
+            yield Rpm(
+                each.library, f"{version}-1", driver.Stack(version).library_files(each.library, 1, LIBDIR), LDCONFIG
+            )
+        else:
+            yield _daemon(each.name, f"{version}-1", each.name, each.program, each.files(version))
+
+
+def standalone_daemons():
+    """NVIDIA names the library beside each of these when it installs them, so nothing here depends on it."""
+    for each in nvlink.DAEMONS:
+        files = each.standalone_files(LIBDIR)
+        yield _daemon(each.standalone, each.release, each.name, each.program, files, conflicts=(each.name,))
+
+
+def _flavours(version, modules):
+    return [(name, licence) for name, licence in modules.items() if driver.has_modules(version, licence)]
 
 
 def _dkms_module(name, evr, version, licence, **relations):
@@ -66,10 +85,9 @@ def enterprise_linux(version):
     yield Rpm("nvidia-driver-cuda-libs", evr, _libraries(version), LDCONFIG)
     yield Rpm("nvidia-kmod-common", evr, _firmware(version), requires=(f"nvidia-kmod {same}", "nvidia-modprobe"))
     yield Rpm("nvidia-modprobe", evr)
-    yield _daemon("nvidia-persistenced", evr, "nvidia-persistenced")
-    yield _daemon("nvidia-fabricmanager", f"{version}-1", "nv-fabricmanager", version)
+    yield from _daemons(version, evr)
     modules = {"kmod-nvidia-open-dkms": OPEN, "kmod-nvidia-latest-dkms": PROPRIETARY}
-    for name, licence in modules.items():
+    for name, licence in _flavours(version, modules):
         yield _dkms_module(
             name,
             evr,
@@ -117,13 +135,12 @@ def suse(version):
     tools = driver.Stack(version).tools()
     yield Rpm(f"nvidia-compute-utils-{generation}", evr, tools, requires=(f"{compute} {same}",), **alone("utils"))
     yield Rpm("nvidia-modprobe", evr)
-    yield _daemon("nvidia-persistenced", evr, "nvidia-persistenced")
-    yield _daemon("nvidia-fabricmanager", evr, "nv-fabricmanager", version)
+    yield from _daemons(version, evr)
     modules = {
         f"nvidia-open-driver-{generation}": OPEN,
         f"nvidia-driver-{generation}-kmp-{KERNEL_FLAVOUR}": PROPRIETARY,
     }
-    for name, licence in modules.items():
+    for name, licence in _flavours(version, modules):
         yield _dkms_module(name, evr, version, licence, requires=("dkms", f"{common} {same}"), **alone("module"))
 
 
@@ -139,6 +156,7 @@ def streams(packages):
     documents[0]["data"]["stream"] = "open-dkms"
     branches = sorted({version.partition(".")[0] for version in driver.VERSIONS})
     scopes = {f"{branch}-{kind}": (f"{branch}.", kind) for branch in branches for kind in ("open", "dkms")}
+    del scopes["620-dkms"]
     for stream, (prefix, kind) in {**scopes, "open-dkms": ("", "open"), "latest-dkms": ("", "dkms")}.items():
         other = "kmod-nvidia-latest-dkms" if kind == "open" else "kmod-nvidia-open-dkms"
         members = [

@@ -48,7 +48,8 @@ def _python(name):
 
 def _distributions(epel):
     dkms = Rpm("dkms", "3.1.0-1", {"/usr/sbin/dkms": command("dkms")}, requires=("gcc",), vendor="Fedora Project")
-    tools = [Rpm("gcc", "11.0-1"), Rpm("make", "4.3-1")]
+    tools = [Rpm("gcc", "11.0-1"), Rpm("gcc-c++", "11.0-1", requires=("gcc",)), Rpm("make", "4.3-1")]
+    tools.append(Rpm("pciutils", "3.7.0-5", {"/usr/bin/lspci": script("exit 0")}))
     with_dnf = [*tools, Rpm("python3-dnf-plugin-versionlock", "4.3.0-1", real=VERSIONLOCK)]
     amazon = "kernel" + ".".join(nvidia.RELEASE.split(".")[:2])
     headers = list(_headers(f"{amazon}-devel", nvidia.RELEASE))
@@ -65,6 +66,11 @@ def _distributions(epel):
         ],
         "extras": [epel, _adds("almalinux-release-nvidia-driver", "almalinux-nvidia")],
         "epel": [dkms, epel],
+        "oracle": [
+            _adds("oracle-epel-release-el9", "epel"),
+            Rpm("gcc-toolset-14-gcc", "14.2.1-1", {"/opt/rh/gcc-toolset-14/root/usr/bin/gcc": script("exit 0")}),
+            Rpm("gcc-toolset-14-gcc-c++", "14.2.1-1", requires=("gcc-toolset-14-gcc",)),
+        ],
         "almalinux-nvidia": [*user_space, nvidia.signed_module("nvidia-open-kmod", version)],
         "rhel-extensions": [*user_space, nvidia.signed_module(f"kmod-nvidia-open-{version}-6.12.0-55", version)],
         "amazon": [
@@ -89,13 +95,16 @@ def tree():
     """As upstream, the toolkit's packages are not signed; only its index is."""
     enterprise = [each for version in driver.VERSIONS for each in nvidia.enterprise_linux(version)]
     suse = [each for version in driver.VERSIONS for each in nvidia.suse(version)]
+    standalone = list(nvidia.standalone_daemons())
+    suse16 = [each for version in driver.versions_from(595) for each in nvidia.suse(version)]
     container = [each for version in toolkit.VERSIONS for each in nvidia.container_toolkit(version)]
     epel = _adds("epel-release", "epel")
     repositories = [
         *((f"{HOME}/{name}", "distribution", True, packages) for name, packages in _distributions(epel).items()),
-        (f"{DRIVER}/rhel8/x86_64", "driver", True, enterprise),
-        (f"{DRIVER}/rhel10/x86_64", "driver", True, enterprise),
-        (f"{DRIVER}/sles15/x86_64", "driver", True, suse),
+        (f"{DRIVER}/rhel8/x86_64", "driver", True, enterprise + standalone),
+        (f"{DRIVER}/rhel10/x86_64", "driver", True, enterprise + standalone),
+        (f"{DRIVER}/sles15/x86_64", "driver", True, suse + standalone),
+        (f"{DRIVER}/suse16/x86_64", "driver", True, suse16 + standalone),
         (f"{TOOLKIT}/stable/rpm/x86_64", "toolkit", False, container),
     ]
     driver_key = keys.signing_key("driver").public
@@ -103,6 +112,7 @@ def tree():
         **dict.fromkeys((KEY, f"{EPEL}/RPM-GPG-KEY-EPEL-10"), keys.signing_key("distribution").public),
         **{f"{DRIVER}/{system}/x86_64/D42D0685.pub": driver_key for system in ("rhel8", "sles15")},
         f"{DRIVER}/rhel10/x86_64/CDF6BA43.pub": driver_key,
+        f"{DRIVER}/suse16/x86_64/3A8B5622.pub": driver_key,
         f"{DRIVER}/rhel8/x86_64/modules.yaml": nvidia.streams(enterprise),
         f"{TOOLKIT}/gpgkey": keys.signing_key("toolkit").public,
         f"{WORK}/publish": Program(Path(__file__).with_name("publish").read_bytes()),

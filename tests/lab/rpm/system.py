@@ -6,8 +6,8 @@ from ..archives import Program, script
 from . import repositories
 
 PACKAGES = ("rpm", "dnf", "dnf-plugins-core", "zypper", "createrepo-c", "gnupg")
-LIKE = {"rhel": "fedora", "amzn": "fedora", "sles": "suse"}
-SOURCES = {"rhel": ("el",), "amzn": ("amazon",), "sles": ("sles",)}
+LIKE = {"rhel": "fedora", "ol": "fedora", "amzn": "fedora", "sles": "suse"}
+SOURCES = {"rhel": ("el",), "ol": ("el", "oracle"), "amzn": ("amazon",), "sles": ("sles",)}
 PACKAGE_HUB = "/etc/zypp/repos.d/packagehub.repo"
 
 

@@ -25,7 +25,7 @@ const char *library_version(void) { return version_slot; }
 int cuda_version(void)
 {
     int branch = atoi(library_version());
-    return branch >= 595 ? 13020 : branch >= 580 ? 13000 : branch >= 570 ? 12080 : 12040;
+    return branch >= 620 ? 13050 : branch >= 595 ? 13020 : branch >= 580 ? 13000 : branch >= 570 ? 12080 : 12040;
 }
 
 int on_host(void) { return access("/dev/.lab-host", F_OK) == 0; }

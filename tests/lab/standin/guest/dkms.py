@@ -5,6 +5,7 @@ A tree that builds other modules than MODULES lists them in modules.json, each w
 
 import argparse
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -25,6 +26,12 @@ DKMS make.log for nvidia-{version} for kernel {release} (x86_64)
   CC [M]  nvidia/nv-pci.o
 nvidia/nv-pci.c:237:9: error: too few arguments to function 'pci_resize_resource'
 make[2]: *** [nvidia/nv-pci.o] Error 1
+make: *** [Makefile:115: modules] Error 2
+"""
+OLD_COMPILER = """\
+DKMS make.log for nvidia-{version} for kernel {release} (x86_64)
+warning: the compiler differs from the one used to build the kernel
+cc: error: unrecognized command-line option '-ftrivial-auto-var-init=zero'
 make: *** [Makefile:115: modules] Error 2
 """
 
@@ -59,8 +66,9 @@ def _build(version, release, source):
             f"Error! Your kernel headers for kernel {release} cannot be found at /lib/modules/{release}/build"
         )
     log = TREE / version / "build/make.log"
-    if state.settings()["dkms_fails"]:
-        state.replace(log, FAILED_BUILD.format(version=version, release=release))
+    failure = FAILED_BUILD if state.settings()["dkms_fails"] else OLD_COMPILER if _lacks_compiler(release) else None
+    if failure:
+        state.replace(log, failure.format(version=version, release=release))
         raise Refused(f"Error! Bad return status for module build on kernel: {release} (x86_64)\nConsult {log}")
     shutil.rmtree(log.parent, ignore_errors=True)
     signature = _signature()
@@ -70,6 +78,13 @@ def _build(version, release, source):
         state.replace(module_folder(release) / f"{name}.ko", json.dumps(module))
     depmod([release])
     print(f"Installed nvidia/{version} for {release}")
+
+
+def _lacks_compiler(release):
+    """DKMS takes the compiler that the kernel's config names if it is installed, and the system's older one if not."""
+    config = Path(f"/boot/config-{release}")
+    named = config.exists() and re.search(r'CONFIG_CC_VERSION_TEXT="(\S*gcc-\d+) ', config.read_text())
+    return bool(named) and not Path("/usr/bin", named[1]).exists()
 
 
 def _signature():
