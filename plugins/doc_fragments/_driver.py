@@ -68,7 +68,8 @@ options:
     type: dict
     suboptions:
       fabric_manager:
-        description: The first of these that is on offer in the driver's version is installed.
+        description: The first of these that is on offer in the driver's version is installed. From branch 620 that is
+          a library, such as V(libnvidia-fmdrv1), and NVIDIA's daemon comes with it.
         type: list
         elements: str
       nvlsm:

@@ -10,6 +10,7 @@ import pytest
 from harness import plays, snapshots
 from harness.checks import SPEC, install_by_hand
 from harness.patients import CONFIG, CRI, NVIDIA, NVIDIA_BY_DEFAULT, RUNC, every_finding, handler, told
+from harness.upgrades import DEFAULT
 from lab import Node
 from runtimes import rancher
 from runtimes.by_hand import Modules
@@ -35,7 +36,7 @@ def configure(node, text):
 
 @repairs("cdi-stale", "cdi-duplicate", "handler-absent", "device-node-wrong")
 def a_cluster_upgrade_and_a_stale_copy(node):
-    node.run(f"mkdir -p /etc/cdi; sed 's/580\\.178\\.04/550.54.14/g' {SPEC} > /etc/cdi/nvidia.yaml; rm {SPEC}")
+    node.run(f"mkdir -p /etc/cdi; sed 's/{DEFAULT}/550.54.14/g' {SPEC} > /etc/cdi/nvidia.yaml; rm {SPEC}")
     node.run("nvidia-ctk cdi generate --output=/run/cdi/a.yaml; sed -i '/GPU-/s/GPU-/GPU-x/' /run/cdi/a.yaml")
     node.run("cp /run/cdi/a.yaml /run/cdi/b.yaml; rm /dev/nvidia1; mknod /dev/nvidia1 c 195 0")
     node.write(CONFIG, f"version = 2\n{RUNC}")

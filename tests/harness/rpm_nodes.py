@@ -37,7 +37,7 @@ manager, switcher = managers.native(), managers.switcher()
 manager.update()
 shutil.rmtree("/srv/cache", ignore_errors=True)
 os.makedirs("/srv/cache/new"), os.makedirs("/srv/cache/old")
-specs = [driver_packages.exactly(name, {version!r}, manager.available) for name in {names!r}]
+specs = [packages.exactly(name, {version!r}, manager.available) for name in {names!r}]
 going, before = switcher.fetch(specs, {version!r}, "/srv/cache/new"), manager.installed()
 new = {{switcher.describe(path).name for path in glob.glob("/srv/cache/new/**/*.rpm", recursive=True)}}
 switcher.fetch_installed([before[name] for name in sorted(new | going) if name in before], "/srv/cache/old")

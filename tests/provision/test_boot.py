@@ -4,7 +4,7 @@ import pytest
 from harness import checks, limits, plays
 from harness.upgrades import DEFAULT
 
-STACK = "dpkg-query -W -f '${Package} ${Version}\\n' | awk '$2 ~ /^5[0-9][0-9]\\./ {print $1}'"
+STACK = "dpkg-query -W -f '${Package} ${Version}\\n' | awk '$2 ~ /^[56][0-9][0-9]\\./ {print $1}'"
 
 
 @pytest.fixture(scope="module")
@@ -124,7 +124,8 @@ def test_a_library_package_is_followed_once_the_package_manager_is_done(node):
 
 
 def test_the_spec_follows_a_new_driver_with_no_play(node):
-    node.run(f"apt-get install -y --allow-change-held-packages $({STACK} | sed 's/$/=595.91.07-1/')")
+    older = f"$({STACK} | grep -v -e fmdrv -e direct | sed 's/$/=595.91.07-1/') nvidia-fabricmanager=595.91.07-1"
+    node.run(f"apt-get install -y --allow-change-held-packages --allow-downgrades {older} nvidia-fabricmanager-direct-")
     node.configure(uvm_major=uvm_major(node) - 2)
     node.run(
         "systemctl stop nvidia-persistenced nvidia-fabricmanager; rmmod nvidia_uvm; rmmod nvidia; "

@@ -59,9 +59,10 @@ def test_drift_is_shown_by_a_check_and_mended_by_a_run(provisioned, workload, da
     assert workload()
 
 
-def test_an_upgrade_of_the_system_cannot_move_the_stack(provisioned):
-    assert "595.91.07" in provisioned.run("apt-cache madison nvidia-open").stdout
-    assert "Inst " not in provisioned.run("apt-get -s dist-upgrade").stdout
+def test_an_upgrade_of_the_system_cannot_move_the_stack(ready):
+    node = ready(hardware="8xa100", nvidia_driver_branch=580)
+    assert DEFAULT in node.run("apt-cache madison nvidia-open").stdout
+    assert "Inst " not in node.run("apt-get -s dist-upgrade").stdout
 
 
 def test_a_working_driver_is_not_replaced(provisioned):

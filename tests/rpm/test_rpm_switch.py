@@ -21,7 +21,7 @@ NAMES = {
 def test_a_downgrade_to_the_other_flavour_and_back_needs_no_repository_and_outlasts_a_power_cut(bare, platform):
     host, (open_module, proprietary, tools, libraries) = bare(platform), NAMES[platform]
     mirrors.behind_a_proxy(host.node)
-    host.driver(repo_url=mirrors.DIRECT + mirrors.DRIVER)
+    host.driver(repo_url=mirrors.DIRECT + mirrors.DRIVER, version=NEW)
     installed = host.packages()
 
     rollback = f"{repositories.DRIVER}/{'sles15' if platform == 'sles15' else 'rhel9'}/x86_64/{libraries}-{NEW}-*"

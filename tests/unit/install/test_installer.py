@@ -5,15 +5,16 @@ import os
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import kernel, signing
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import dkms, installer
+from ansible_collections.gpunode.provision.plugins.module_utils._node.install import compiler, dkms, installer
 from ansible_collections.gpunode.provision.plugins.module_utils._node.install.present import GUEST
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    for owner, name in ((installer, "KERNEL_BANNER"), (signing, "LOCKDOWN"), (signing, "SIGNATURES_ENFORCED")):
+    for owner, name in ((compiler, "KERNEL_BANNER"), (signing, "LOCKDOWN"), (signing, "SIGNATURES_ENFORCED")):
         monkeypatch.setattr(owner, name, str(tmp_path / name))
     monkeypatch.setattr(installer, "WORK_PARENTS", (str(tmp_path),))
+    monkeypatch.setattr(compiler, "CONFIGS", ())
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.delenv("CC", raising=False)
     return tmp_path
@@ -27,7 +28,7 @@ def program(path, text=""):
 @pytest.mark.parametrize(
     ("built_by", "own", "expected"),
     [
-        ("x86_64-linux-gnu-gcc-98 (Ubuntu 98.3.0-1ubuntu1~22.04) 98.3.0", None, "gcc-98"),
+        ("x86_64-linux-gnu-gcc-98 (Ubuntu 98.3.0-1ubuntu1~22.04) 98.3.0", None, "x86_64-linux-gnu-gcc-98"),
         ("gcc-98 (Debian 98.2.0-14) 98.2.0", None, "gcc-98"),
         ("gcc-98 (Debian 98.2.0-14) 98.2.0", "clang", "clang"),
         ("gcc-99 (Debian 99.2.0-14) 99.2.0", None, ""),
@@ -37,6 +38,7 @@ def program(path, text=""):
 def test_a_runfile_builds_with_the_kernels_compiler(folder, monkeypatch, built_by, own, expected):
     (folder / "KERNEL_BANNER").write_text(f"Linux version 6.8.0-52 (buildd@host) ({built_by}, GNU ld 2.38) #53 SMP")
     program(folder / "gcc-98")
+    program(folder / "x86_64-linux-gnu-gcc-98")
     program(folder / "driver.run", 'printf %s "$CC" > compiler')
     if own:
         monkeypatch.setenv("CC", own)

@@ -3,13 +3,18 @@
 from types import SimpleNamespace
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import commands
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.install import (
     dnf,
     dnf_locks,
+    managers,
+    platforms,
+    rpm,
     rpm_headers,
     rpm_manager,
     rpm_sources,
+    toolkit,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.install.packages import Package
 from ansible_collections.gpunode.provision.plugins.module_utils._node.install.platforms import NVIDIA_HOST, Platform
@@ -60,11 +65,27 @@ def test_a_kernel_whose_headers_have_left_the_repository_is_refused():
         ("almalinux", "10", "rhel10"),
         ("amzn", "2023", "amzn2023"),
         ("sles_sap", "15", "sles15"),
+        ("sles", "16", "suse16"),
+        ("ol", "9", "rhel9"),
     ],
 )
-def test_the_folders_for_arm64(name, release, folder):
+def test_the_folders_for_arm64(monkeypatch, name, release, folder):
     platform = Platform(name, release, "aarch64")
-    assert (platform.driver_folder, platform.toolkit_folder) == (f"{folder}/sbsa", "stable/rpm/aarch64")
+    monkeypatch.setattr(platforms, "this_node", lambda: platform)
+    monkeypatch.setattr(rpm, "is_native", lambda: True)
+    monkeypatch.setattr(managers, "exists", lambda: True)
+    assert (platform.driver_folder, toolkit._folder()) == (f"{folder}/sbsa", "stable/rpm/aarch64")
+
+
+def test_beside_dnf_5_the_older_dnf_is_used_or_asked_for(monkeypatch, tmp_path):
+    monkeypatch.setattr(commands, "search_path", lambda: str(tmp_path))
+    (tmp_path / "dnf5").touch(0o755)
+    (tmp_path / "dnf").symlink_to("dnf5")
+    with pytest.raises(NodeError, match="dnf install python3-dnf"):
+        dnf.run("--version")
+    (tmp_path / "dnf4").write_text("#!/bin/sh\necho 4.23.0\n")
+    (tmp_path / "dnf4").chmod(0o755)
+    assert dnf.run("--version").out == "4.23.0\n"
 
 
 @pytest.mark.parametrize(("brought", "fits"), [("kernel-modules-extra", True), ("kernel-64k-core", False)])

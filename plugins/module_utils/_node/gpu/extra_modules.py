@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from ..host import files
+from ..host import commands, files
 from ..host.errors import NodeError
 from ..host.plan import Plan
 from . import kernel, switches
@@ -21,6 +21,11 @@ HINTS = {
 
 def listed() -> list[str]:
     return [name for name in files.peek(LIST).splitlines() if name in HINTS]
+
+
+def is_available(name: str) -> bool:
+    """Return whether the running kernel has this module, loaded or on disk."""
+    return kernel.is_loaded(name) or commands.run(["modinfo", name], check=False).code == 0
 
 
 def require_peer_memory(release: str) -> None:

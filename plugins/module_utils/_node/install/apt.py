@@ -34,6 +34,8 @@ OVERRIDING = 1001
 REMOVE = ("apt-get", "-q", "-y", "--allow-change-held-packages", "-oAPT::Get::AutomaticRemove=false", "remove")
 # The record of an install of ours that dpkg has not finished. It names what was unfinished before it began.
 OPEN_INSTALL = "installing"
+# The driver's branch in a package's name.
+BRANCH = r"-[1-9]\d\d(?=-|$)"
 
 
 @cache
@@ -86,9 +88,27 @@ def _packages(*, removed: bool) -> dict[str, Package]:
 
 
 def available(name: str, options: Sequence[str] = ()) -> list[str]:
-    """The versions that the sources offer, newest first."""
+    """The versions that the sources offer, newest first, without those that are only stubs."""
     rows = (line.split("|") for line in commands.run(["apt-cache", *options, "madison", "--", name]).out.splitlines())
-    return [row[1].strip() for row in rows if len(row) == 3 and row[0].strip() == name and "Packages" in row[2]]
+    found = [row[1].strip() for row in rows if len(row) == 3 and row[0].strip() == name and "Packages" in row[2]]
+    if not (found and re.search(BRANCH, name) and "nvidia" in name):
+        return found
+    ended = stubs(name, commands.run(["apt-cache", *options, "show", "--", name]).out)
+    return [version for version in found if version not in ended]
+
+
+def stubs(name: str, records: str) -> set[str]:
+    """Return the versions of a package that only depend on its namesake in another branch.
+
+    When Ubuntu ends a branch, its packages keep their last version and become such stubs.
+    """
+    found = set()
+    for record in records.split("\n\n"):
+        fields = dict(re.findall(r"^(Version|Depends): (.*)", record, re.MULTILINE))
+        others = set(re.findall(r"(?:^|[,|] )([^\s,]+)", fields.get("Depends", ""))) - {name}
+        if re.sub(BRANCH, "", name) in {re.sub(BRANCH, "", other) for other in others if re.search(BRANCH, other)}:
+            found.add(fields["Version"])
+    return found
 
 
 def update() -> None:
@@ -142,15 +162,27 @@ def build_needs(offers: Offers, release: str) -> list[str]:
             f"No repository offers {name}, so the driver cannot be built for that kernel. "
             "Update the kernel, reboot, and run again."
         )
-    present = installed()
-    following = [spec for image in present.values() for spec in _following(image, present, offers)]
+    following = _following("linux-headers", offers)
     return following if has_headers(release) else [name, *following]
 
 
-def _following(image: Package, present: dict[str, Package], offers: Offers) -> list[str]:
-    """The headers metapackage of an image metapackage. A newer one can bring a new kernel, so it is the last resort."""
+def extra_modules(offers: Offers, release: str) -> list[str]:
+    """With them come the metapackages that bring those of each later kernel."""
+    name = f"linux-modules-extra-{release}"
+    if name in installed() or not offers(name):
+        return []
+    return [name, *_following("linux-modules-extra", offers), *_following("linux-image-extra", offers)]
+
+
+def _following(kind: str, offers: Offers) -> list[str]:
+    present = installed()
+    return [spec for image in present.values() for spec in _metapackage(kind, image, present, offers)]
+
+
+def _metapackage(kind: str, image: Package, present: dict[str, Package], offers: Offers) -> list[str]:
+    """The one that goes with an image's metapackage. A newer one can bring a new kernel, so it is the last resort."""
     match = re.fullmatch(r"linux-image-([a-z](?!.*\d+\.\d+\.\d).*)", image.name)
-    name = f"linux-headers-{match[1]}" if match else None
+    name = f"{kind}-{match[1]}" if match else None
     if name is None or name in present:
         return []
     offered = offers(name)

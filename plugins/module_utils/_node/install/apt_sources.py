@@ -19,6 +19,9 @@ from .packages import Offers
 from .repository import Repository
 
 SOURCES = "/etc/apt/sources.list.d"
+# NVIDIA's own entries, such as cuda-keyring's, have the suite "/" and another key file. apt refuses all its sources
+# if one is listed with two keys, but takes "./" for another source, so those entries can be added beside ours.
+SUITE = "./"
 
 
 def _source_path(name: str) -> str:
@@ -56,7 +59,7 @@ def add(repository: Repository) -> None:
 
 def _write(repository: Repository, source_path: str, key_path: str) -> None:
     files.write(key_path, repository.download_key(_proxy(repository.key_url)), 0o644)
-    source = f"Types: deb\nURIs: {repository.url}\nSuites: /\nSigned-By: {key_path} {repository.fingerprint}\n"
+    source = f"Types: deb\nURIs: {repository.url}\nSuites: {SUITE}\nSigned-By: {key_path} {repository.fingerprint}\n"
     files.write(source_path, f"# Written by gpunode.provision.\n{source}".encode(), 0o644)
 
 
@@ -70,11 +73,15 @@ def _proxy(url: str) -> str:
 
 
 def plan_yield(name: str) -> Plan:
-    """apt stops on two entries with two keys."""
+    """An entry of ours that has NVIDIA's suite is also moved out of the way of those that may follow."""
     plan, path = Plan(), _source_path(name)
-    url = re.search(r"^URIs: (\S+)", files.peek(path), re.MULTILINE)
+    text = (files.read_bytes(path) or b"").decode(errors="replace")
+    url = re.search(r"^URIs: (\S+)", text, re.MULTILINE)
     if url and _listed(url[1], path):
         plan.no_file(path)
+    elif "\nSuites: /\n" in text:
+        plan.file(path, text.replace("\nSuites: /\n", f"\nSuites: {SUITE}\n"))
+        plan.add("read apt's sources again", apt.update)
     return plan
 
 

@@ -33,6 +33,14 @@ def describe(path: str) -> Package:
     return Package(name if architecture in ("all", apt.architecture()) else f"{name}:{architecture}", version)
 
 
+def installed_files(names: Sequence[str]) -> list[str]:
+    return commands.run(["dpkg-query", "--listfiles", "--", *names]).out.splitlines() if names else []
+
+
+def files_in(path: str) -> list[str]:
+    return re.findall(r" \.(/\S+)", commands.run(["dpkg-deb", "--contents", path], timeout=600).out)
+
+
 def switch(paths: Sequence[str], outgoing: Collection[str], named: Collection[str]) -> None:
     apt.finish_interrupted()
     before = apt.installed()

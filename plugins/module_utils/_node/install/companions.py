@@ -1,4 +1,4 @@
-"""The packages beside a driver: the fabric manager of its exact version, NVLSM, and DCGM with its exporter."""
+"""The packages beside a driver: the fabric manager that fits it, NVLSM, and DCGM with its exporter."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from ..gpu import daemons, monitors, pci, switches
+from ..gpu import daemons, extra_modules, monitors, pci, switches
 from ..host import commands, state, systemd
 from ..host.errors import NodeError
 from ..host.plan import Plan
 from ..partitions import pause
-from . import driver_packages, guards, leftovers, managers, offers, recipes, selection
+from . import driver_packages, guards, leftovers, managers, nvlink, offers, recipes, selection
 from .driver_request import Wanted
-from .packages import ADDED, Offers, upstream
+from .packages import ADDED, Offers, Package
 from .repository import Repository
 
 # The packages of DCGM that we asked for, each with its unit.
@@ -49,12 +49,15 @@ def look_ahead(request: Request, version: str | None) -> None:
         guards.before_installing("the fabric manager", request.allow_disruption)
         pause.refuse_harm(f"Installing fabric manager {version}", request.allow_disruption)
         source = request.wanted.packages_from()
-        _look(source.repository, partial(driver_packages.require_fabric_manager, version, names=source.fabric_managers))
+        _look(source.repository, partial(nvlink.require_fabric_manager, version, daemon=source.fabric_manager))
     branch = selection.branch_of(version) if version else request.wanted.wish.branch or recipes.FIRST_CUDA_13_BRANCH
     names = [*_nvlsm(request, branch), *_dcgm(request, branch)]
     if names:
         guards.before_installing(", ".join(names), request.allow_disruption)
         _look(request.wanted.nvidia_repository(), partial(_require, names))
+    if _lacks_umad(request):
+        guards.before_installing("the kernel's extra modules", request.allow_disruption)
+        _look(None, _umad_packages)
 
 
 def plan(request: Request, version: str) -> Plan:
@@ -69,6 +72,8 @@ def plan(request: Request, version: str) -> Plan:
     names = [*_nvlsm(request, branch), *dcgm]
     if names:
         result.add(f"install {', '.join(names)}", partial(_install, request.wanted.nvidia_repository(), names))
+    if _lacks_umad(request):
+        result.add(f"install the kernel's extra modules, for {extra_modules.UMAD}", _install_umad)
     return result
 
 
@@ -98,12 +103,30 @@ def _needs_fabric_manager(request: Request, version: str) -> bool:
     return request.has_switches and (not daemons.has_fabric_manager() or bool(_other_fabric_managers(request, version)))
 
 
-def _other_fabric_managers(request: Request, version: str) -> list[str]:
-    """Those of another version than the driver, which refuse to start, and one whose install was cut off."""
-    packages = managers.native().installed()
-    patterns = (name.replace("{branch}", "[1-9]??") for name in request.wanted.names_of("fabric_manager"))
-    found = (packages[name] for pattern in patterns for name in fnmatch.filter(packages, pattern))
-    return [each.name for each in found if upstream(each.version) != version or not each.configured]
+def _other_fabric_managers(request: Request, version: str) -> list[Package]:
+    return request.wanted.fabric_manager.misfits(managers.native().installed(), version)
+
+
+def _lacks_umad(request: Request) -> bool:
+    """Cloud images leave the InfiniBand modules in a kernel package that they do not install."""
+    return request.has_bridges and not extra_modules.is_available(extra_modules.UMAD)
+
+
+def _umad_packages(offered: Offers) -> list[str]:
+    release = os.uname().release
+    specs = managers.native().extra_modules(offered, release)
+    if not specs:
+        raise NodeError(
+            f"The NVLink subnet manager needs the module {extra_modules.UMAD}. Kernel {release} lacks it, and no "
+            "repository offers further modules for that kernel. Boot a kernel that has it, or install DOCA-OFED."
+        )
+    return specs
+
+
+def _install_umad() -> None:
+    manager = managers.native()
+    manager.update()
+    manager.install(_umad_packages(manager.available))
 
 
 def _nvlsm(request: Request, branch: int) -> list[str]:
@@ -113,19 +136,30 @@ def _nvlsm(request: Request, branch: int) -> list[str]:
 
 
 def _dcgm(request: Request, branch: int) -> dict[str, str]:
-    found = systemd.show(request.monitors, "LoadState") if request.monitors else {}
-    present = {unit: values["LoadState"] != "not-found" for unit, values in found.items()}
-    return {name: unit for unit in present for name in _lacking(request, PARTS[unit], branch, present[unit])}
+    """Somebody else's DCGM is adopted as it is, and ours is completed."""
+    found, ours = systemd.show(request.monitors, "LoadState") if request.monitors else {}, _recorded().values()
+    theirs = {unit: values["LoadState"] != "not-found" and unit not in ours for unit, values in found.items()}
+    return {name: unit for unit in theirs for name in _lacking(request, PARTS[unit], branch, theirs[unit])}
 
 
 def _lacking(request: Request, part: str, branch: int, present: bool) -> list[str]:
     """What is `present` is adopted under whichever names it came, unless it is what our own install left unfinished."""
-    old_gpus = any(gpu.device_id < selection.FIRST_OPEN_ID for gpu in pci.gpus())
-    cuda = "12" if old_gpus or branch < recipes.FIRST_CUDA_13_BRANCH else "13"
-    names = (recipes.expand(name, branch, "").replace("{cuda}", cuda) for name in request.wanted.names_of(part))
+    patterns = [recipes.expand(name, branch, "") for name in request.wanted.names_of(part)]
+    names = dict.fromkeys(name.replace("{cuda}", cuda) for cuda in _cudas(request, branch) for name in patterns)
     packages, ours = managers.native().installed(), state.load(ADDED).get("packages", [])
     lacking = (name for name in names if name not in packages or not packages[name].configured)
     return [name for name in lacking if not present or name in ours]
+
+
+def _cudas(request: Request, branch: int) -> tuple[str, ...]:
+    """DCGM needs the CUDA of the driver, and for GPUs before Turing, which CUDA 13 has dropped, also CUDA 12."""
+    if branch < recipes.FIRST_CUDA_13_BRANCH:
+        return ("12",)
+    if request.image_fabric:
+        old_gpus = request.wanted.wish.flavour == "proprietary"
+    else:
+        old_gpus = any(gpu.device_id < selection.FIRST_OPEN_ID for gpu in pci.gpus())
+    return ("12", "13") if old_gpus else ("13",)
 
 
 def _require(names: Sequence[str], offered: Offers) -> None:

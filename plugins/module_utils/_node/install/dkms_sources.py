@@ -20,12 +20,14 @@ REGISTRAR = "SUSEConnect"
 
 
 def lacking() -> str:
-    advice = (
-        f"Add SUSE's Package Hub with `{REGISTRAR} --product {_package_hub()}`, or set nvidia_driver_source to "
-        "distribution for SUSE's signed modules."
-        if rpm.is_suse()
-        else "Add EPEL, or name the package that adds it in nvidia_driver_epel_package."
-    )
+    advice = "Add EPEL, or name the package that adds it in nvidia_driver_epel_package."
+    if rpm.is_suse():
+        advice = (
+            f"Add SUSE's Package Hub with `{REGISTRAR} --product {_package_hub()}`, or set nvidia_driver_source to "
+            "distribution for SUSE's signed modules."
+        )
+    elif platforms.this_node().name == "ol":
+        advice = "Oracle's images list EPEL but turn it off. Run `dnf config-manager --enable '*_developer_EPEL'`."
     return f"No repository offers dkms, which builds the module for each kernel. {advice}"
 
 
@@ -37,6 +39,8 @@ def add(tool: Tool, epel_package: str | None, offers: Offers) -> None:
     if rpm.is_suse():
         _register()
     elif platform.family == "rhel":
+        if platform.name == "ol" and epel_package == recipes.EPEL_PACKAGE:
+            epel_package = recipes.ORACLE_EPEL_PACKAGE.format(release=platform.release)
         # RHEL itself has no package that adds EPEL.
         from_fedora = epel_package == recipes.EPEL_PACKAGE and not offers(epel_package)
         job = Job([_fedoras(tool, platform.release) if from_fedora else epel_package])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import urllib.parse
 from collections.abc import Sequence
@@ -26,7 +27,22 @@ COMING = ("Installing", "Upgrading", "Downgrading", "Reinstalling")
 
 
 def run(*words: str, timeout: float = 600, check: bool = True) -> commands.Result:
-    return rpm.locked([NAME, *ALWAYS, *words], timeout, check=check)
+    return rpm.locked([_program(), *ALWAYS, *words], timeout, check=check)
+
+
+def is_version_5() -> bool:
+    return os.path.realpath(commands.which(NAME) or NAME).endswith("dnf5")
+
+
+def _program() -> str:
+    """dnf 5 has other options and output. Systems that have it also offer dnf 4, which shares its repositories."""
+    if not is_version_5():
+        return NAME
+    if not commands.which("dnf4"):
+        raise NodeError(
+            "This node has only dnf 5, and packages are installed with dnf 4. Run `dnf install python3-dnf`."
+        )
+    return "dnf4"
 
 
 def _lists(apart: Apart | None) -> list[str]:

@@ -48,8 +48,7 @@ def lacks() -> str | None:
 
 
 def obstacle() -> str | None:
-    program = commands.which(dnf.NAME)
-    if program is None or os.path.realpath(program).endswith("dnf5") or os.path.exists(OSTREE):
+    if not commands.which(dnf.NAME) or dnf.is_version_5() or os.path.exists(OSTREE):
         return "dnf 4 does not manage this node's packages"
     main = repo_files.sections(files.peek(dnf.CONFIG)).get("main", {})
     for file, value in ((CONFIG, _settings().get("enabled")), (dnf.CONFIG, main.get("plugins"))):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fnmatch
 import itertools
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,12 +14,12 @@ from ..gpu import daemons, switches
 from ..host import state, versions
 from ..host.errors import NodeError
 from ..host.plan import Plan
-from . import apt, dkms, managers, offers, platforms, recipes
-from .packages import Offers, Package, is_driver_version, name_of, upstream
+from . import compiler, dkms, managers, nvlink, offers, platforms, recipes
+from .packages import Offers, Package, exactly, is_any, is_driver_version, name_of, upstream
 from .pinning import Stack
-from .recipes import FABRIC_MANAGER_PACKAGES, Recipe
+from .recipes import Recipe
 from .repository import Repository
-from .selection import Choice, branch_of
+from .selection import Choice
 
 STACK = Stack("driver", recipes.DRIVER_STACK)
 # Through these a new kernel comes, for which Canonical's precompiled modules would have to be changed too.
@@ -40,7 +41,7 @@ class Source:
     """Whether the names are the user's, which may be virtual or come from any repository."""
     kernel: str = field(default_factory=lambda: os.uname().release)
     epel_package: str | None = None
-    fabric_managers: tuple[str, ...] = FABRIC_MANAGER_PACKAGES
+    fabric_manager: nvlink.Daemon = nvlink.FABRIC_MANAGER
     has_switches: bool = field(default_factory=switches.any_managed)
     """Whether the driver needs a fabric manager. For a machine image the bus does not tell."""
 
@@ -140,14 +141,23 @@ def build_needs(source: Source, found: Resolved) -> list[str]:
     if found.precompiled:
         return []
     manager.provide_dkms(source.epel_package)
-    return manager.build_needs(manager.available, source.kernel)
+    return prepare_build(source.kernel)
+
+
+def prepare_build(release: str) -> list[str]:
+    """Return the packages that a build for this kernel lacks, and tell DKMS which compiler is the kernel's."""
+    manager = managers.native()
+    needs = manager.build_needs(manager.available, release)
+    needs += compiler.needs(manager.available, release, manager.installed())
+    compiler.configure_dkms(release, needs)
+    return needs
 
 
 def rebuild(version: str, release: str) -> None:
     """For a DKMS driver that has no module for a kernel."""
     manager = managers.native()
     manager.update()
-    needs = manager.build_needs(manager.available, release)
+    needs = prepare_build(release)
     if needs:
         with dkms.explaining(version):
             manager.install(needs)
@@ -155,7 +165,18 @@ def rebuild(version: str, release: str) -> None:
 
 
 def unversioned_parts(packages: dict[str, Package]) -> list[Package]:
-    return [packages[name] for pattern in recipes.UNVERSIONED_PARTS for name in fnmatch.filter(packages, pattern)]
+    """Return the parts of a driver whose versions are not the driver's."""
+    return [each for each in packages.values() if is_transitional(each) or is_any(each.name, recipes.UNVERSIONED_PARTS)]
+
+
+def standalone_parts(packages: dict[str, Package]) -> list[Package]:
+    """Return the daemons that have versions of their own, and the transitional packages that lead to them."""
+    return [each for each in packages.values() if is_transitional(each) or is_any(each.name, recipes.STANDALONE_PARTS)]
+
+
+def is_transitional(package: Package) -> bool:
+    """NVIDIA gives these a bare branch number as their version, such as 620-1."""
+    return bool(re.fullmatch(r"[1-9]\d\d", upstream(package.version))) and STACK.matches(package.name)
 
 
 def plan_pin(version: str, pin: bool, *, hold_kernel: bool = False) -> Plan:
@@ -163,7 +184,7 @@ def plan_pin(version: str, pin: bool, *, hold_kernel: bool = False) -> Plan:
 
     With modules that were adopted, it takes `hold_kernel`.
     """
-    result, packages = Plan(), apt.installed()
+    result, packages = Plan(), managers.native().installed()
     modules = [each for each in unversioned_parts(packages) if each.name.startswith("linux-")]
     record = state.load(STACK.name)
     if modules and not (record.get("precompiled") or record.get("source") == recipes.DISTRIBUTION):
@@ -173,52 +194,44 @@ def plan_pin(version: str, pin: bool, *, hold_kernel: bool = False) -> Plan:
             return result
         result.add("record that the modules are precompiled", partial(STACK.record, precompiled=True))
     kernels = [packages[name] for name in fnmatch.filter(packages, KERNEL_METAPACKAGES)] if modules else []
-    result.extend(STACK.plan(version, pin, [*modules, *kernels]))
+    result.extend(STACK.plan(version, pin, [*modules, *kernels, *standalone_parts(packages)]))
     return result
 
 
-def install_fabric_manager(source: Source, version: str, outgoing: Sequence[str] = ()) -> None:
-    """From where the driver came, if that offers it: one vendor's packages must not be mixed with another's."""
-    manager, names = managers.native(), source.fabric_managers
+def install_fabric_manager(source: Source, version: str, outgoing: Sequence[Package] = ()) -> None:
+    """Install it from where the driver came, if that offers it, since two vendors' packages must not be mixed."""
+    manager, daemon = managers.native(), source.fabric_manager
+    require = partial(nvlink.require_fabric_manager, version, daemon=daemon)
     manager.update()
-    if fabric_manager(version, manager.available, names) is None:
-        offers.look_ahead(source.repository, lambda offered: require_fabric_manager(version, offered, names))
+    if not daemon.specs(version, manager.available):
+        offers.look_ahead(source.repository, require)
         offers.update_with(source.repository)
-    spec = require_fabric_manager(version, manager.available, names)
-    if renamed := [name for name in outgoing if name != name_of(spec)]:
-        if others := manager.dependents(renamed):
-            raise NodeError(f"{', '.join(renamed)} must make way for {spec}, but {', '.join(others)} needs it.")
-        manager.remove(renamed)
-    manager.install([spec], replace=name_of(spec) in outgoing, driver=version)
-
-
-def exactly(name: str, version: str, offered: Offers) -> str | None:
-    return next((f"{name}={each}" for each in offered(name) if upstream(each) == version), None)
-
-
-def fabric_manager(version: str, offered: Offers, names: Sequence[str] = FABRIC_MANAGER_PACKAGES) -> str | None:
-    expanded = (recipes.expand(name, branch_of(version), "") for name in names)
-    return next(filter(None, (exactly(name, version, offered) for name in expanded)), None)
-
-
-def require_fabric_manager(version: str, offered: Offers, names: Sequence[str] = FABRIC_MANAGER_PACKAGES) -> str:
-    package = fabric_manager(version, offered, names)
-    if package is None:
-        raise NodeError(
-            f"This node has NVSwitches, so CUDA needs a fabric manager of exactly version {version}, "
-            "and no repository offers one. Install it by other means, or choose another driver version."
-        )
-    return package
+    specs = require(manager.available)
+    names = set(map(name_of, specs))
+    # A transitional package has the name of the one to come, but depends on the one that has to go.
+    leaving = [each.name for each in outgoing if each.name not in names or is_transitional(each)]
+    if leaving:
+        if others := manager.dependents(leaving):
+            raise NodeError(f"{', '.join(leaving)} must make way for {specs[-1]}, but {', '.join(others)} needs it.")
+        manager.remove(leaving)
+    manager.install(specs, replace=any(each.name not in leaving for each in outgoing), driver=version)
 
 
 def resolve(source: Source, choice: Choice, offered: Offers, *, solving: bool = False) -> Resolved:
-    """`solving` passes over precompiled modules that were built for another version of the driver."""
+    """Return the best driver on offer, passing over a version whose fabric manager is needed and not on offer.
+
+    `solving` also passes over precompiled modules that were built for another version of the driver.
+    """
+    needs_fabric, passed_over = source.has_switches and not daemons.has_fabric_manager(), []
     for candidate in candidates(source, choice, offered):
         found = _solved(candidate, offered) if solving and candidate.precompiled else candidate
         if found:
-            lacking = source.has_switches and not daemons.has_fabric_manager()
-            fabric = [require_fabric_manager(found.version, offered, source.fabric_managers)] if lacking else []
-            return replace(found, specs=[*found.specs, *fabric])
+            fabric = source.fabric_manager.specs(found.version, offered) if needs_fabric else []
+            if fabric or not needs_fabric:
+                return replace(found, specs=[*found.specs, *fabric])
+            passed_over.append(found.version)
+    if passed_over:
+        raise nvlink.no_fabric_manager(passed_over[0])
     firsts = list(dict.fromkeys(names[0] for _recipe, _branch, names in _ways(source, choice)))
     if not firsts:
         raise NodeError(

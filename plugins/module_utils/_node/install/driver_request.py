@@ -10,7 +10,7 @@ from typing import Any
 from ..gpu import pci
 from ..host import state
 from ..host.errors import NodeError
-from . import next_kernel, nvidia_role, platforms, recipes, selection
+from . import next_kernel, nvidia_role, nvlink, platforms, recipes, selection
 from .driver_packages import STACK, Source
 from .recipes import Recipe
 from .repository import URL, Repository
@@ -62,12 +62,16 @@ class Wanted:
     def names_of(self, companion: str) -> tuple[str, ...]:
         return tuple((self.companion_packages or {}).get(companion) or recipes.COMPANIONS[companion])
 
+    @property
+    def fabric_manager(self) -> nvlink.Daemon:
+        return replace(nvlink.FABRIC_MANAGER, chosen=tuple((self.companion_packages or {}).get("fabric_manager") or ()))
+
     def nvidia_repository(self) -> Repository | None:
         """For what only NVIDIA offers, wherever the driver comes from."""
         return replace(self, source=recipes.NVIDIA).packages_from().repository
 
     def packages_from(self, kernel: str | None = None) -> Source:
-        platform, origin = platforms.detect("the driver"), self.origin
+        platform, origin = platforms.detect(), self.origin
         ways = platform.recipes(origin if origin == recipes.DISTRIBUTION else recipes.NVIDIA)
         if self.packages:
             names, usual = tuple(self.packages), ways[-1] if ways else Recipe(nvidia_repository=False)
@@ -82,7 +86,7 @@ class Wanted:
         epel = (self.epel_package or recipes.EPEL_PACKAGE) if self.add_repository else None
         release = kernel or os.uname().release
         source = Source(platform, origin, ours if needed else None, ways, bool(self.packages), release, epel)
-        return replace(source, fabric_managers=self.names_of("fabric_manager"))
+        return replace(source, fabric_manager=self.fabric_manager)
 
 
 def kernel_release(text: str | None) -> str:

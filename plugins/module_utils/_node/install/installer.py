@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import shutil
 from collections.abc import Iterator, Sequence
 
 from ..gpu import roots, signing
 from ..host import commands, files
 from ..host.errors import NodeError
-from . import dkms, managers, rpm
+from . import compiler, dkms, driver_packages, managers, rpm
 from .packages import has_headers
 from .payload import Payload
 from .present import DATA_CENTER, LICENSED, Kind
@@ -21,14 +20,13 @@ WORK_PARENTS = ("/var/lib", "/opt", "/usr/local")
 WORK_NAME = "gpu-node-install"
 BUILD_TOOLS = ("gcc", "make", "libc6-dev")
 LOG = "/var/log/nvidia-installer.log"
-KERNEL_BANNER = "/proc/version"
 
 
 def look_ahead() -> None:
     """Refuse a node on which no module can be built, before any change."""
     if has_headers() and (commands.which("dkms") or not _needs_dkms()):
         return
-    if not _has_manager():
+    if not managers.exists():
         raise NodeError("The running kernel's headers are missing, and the node has no apt, dnf or zypper to get them.")
     manager = managers.native()
     with manager.fresh() as offers:
@@ -37,13 +35,9 @@ def look_ahead() -> None:
             raise NodeError("No repository offers dkms, which builds the module for each kernel. Check apt's sources.")
 
 
-def _has_manager() -> bool:
-    return any(map(commands.which, ("dnf", "zypper") if rpm.is_native() else ("apt-get",)))
-
-
 def _needs_dkms() -> bool:
     """On RPM systems it is in a repository apart. A runfile does without it, until the next kernel."""
-    return not rpm.is_native() and _has_manager()
+    return not rpm.is_native() and managers.exists()
 
 
 def look_ahead_of_file(name: str, payload: Payload) -> None:
@@ -65,14 +59,14 @@ def look_ahead_of_runfile(kind: Kind) -> None:
 
 
 def install_build_tools() -> None:
-    if not _has_manager():
+    if not managers.exists():
         return
     manager = managers.native()
     manager.update()
     present = manager.installed()
-    tools = [name for name in (*BUILD_TOOLS, *_kernel_compiler()) if name not in present]
+    tools = [name for name in BUILD_TOOLS if name not in present]
     tools += [] if commands.which("dkms") else ["dkms"]
-    wanted = manager.build_needs(manager.available, os.uname().release)
+    wanted = driver_packages.prepare_build(os.uname().release)
     wanted += [name for name in tools if name not in wanted and manager.available(name)]
     # apt does nothing else while a package that it has no file for is half unpacked.
     if wanted:
@@ -120,17 +114,10 @@ def work_folder() -> Iterator[str]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _kernel_compiler() -> list[str]:
-    """Its name, where the kernel gives one with a version. Ubuntu 22.04's newer kernels need gcc-12, and cc is 11."""
-    return re.findall(r"[(-](gcc-\d+) \(", files.peek(KERNEL_BANNER))[:1]
-
-
 def _run(file: str, folder: str, options: Sequence[str] = ()) -> None:
     """Its own options are those that every release knows."""
     argv = ["sh", file, "--silent", *options, *(["--dkms"] if commands.which("dkms") else [])]
-    compilers = filter(None, (os.environ.get("CC"), *map(commands.which, _kernel_compiler())))
-    compiler = next(compilers, None)
-    settings = {"TMPDIR": folder, **({"CC": compiler} if compiler else {})}
+    settings = {"TMPDIR": folder, **compiler.environment(os.uname().release)}
     mask = os.umask(0o022)
     try:
         result = commands.run(argv, timeout=3600, check=False, env=settings, cwd=folder)

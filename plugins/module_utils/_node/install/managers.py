@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from ..host import commands
 from ..host.plan import Plan
 from . import (
     apt,
@@ -40,6 +41,9 @@ class Manager(Protocol):
 
     def build_needs(self, offers: Offers, release: str) -> list[str]:
         """The specs that are lacking to build a module for a kernel. Refuses if its headers are not on offer."""
+
+    def extra_modules(self, offers: Offers, release: str) -> list[str]:
+        """The specs of the packages with further modules for a kernel, as far as they are on offer and lacking."""
 
     def provide_dkms(self, epel_package: str | None) -> None:
         """Add what makes DKMS installable, where the distribution has it in a repository apart."""
@@ -109,6 +113,12 @@ class Switcher(Protocol):
 
     def describe(self, path: str) -> Package: ...
 
+    def installed_files(self, names: Sequence[str]) -> list[str]:
+        """The paths that these installed packages own."""
+
+    def files_in(self, path: str) -> list[str]:
+        """The paths that a package file would install."""
+
     def switch(self, paths: Sequence[str], outgoing: Collection[str], named: Collection[str]) -> None:
         """Install these files and remove `outgoing`, with no network, also after a switch that was cut off.
 
@@ -120,6 +130,11 @@ class Switcher(Protocol):
 def _for_rpm(suse: bool) -> rpm_manager.Manager:
     """One for a process, since it keeps the answers that it got."""
     return rpm_manager.Manager(zypper, zypper_locks) if suse else rpm_manager.Manager(dnf, dnf_locks)
+
+
+def exists() -> bool:
+    """Return whether the node has a package manager that can be driven."""
+    return any(map(commands.which, ("dnf", "zypper") if rpm.is_native() else ("apt-get",)))
 
 
 def native() -> Manager:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import fnmatch
 import os
 import re
 import struct
@@ -35,6 +36,15 @@ def upstream(version: str) -> str:
 
 def is_driver_version(version: str) -> bool:
     return bool(re.fullmatch(r"[1-9]\d\d(\.\d+){1,2}", upstream(version)))
+
+
+def is_any(name: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
+
+
+def exactly(name: str, version: str, offered: Offers) -> str | None:
+    """Return the spec of a package in this upstream version, if it is on offer."""
+    return next((f"{name}={each}" for each in offered(name) if upstream(each) == version), None)
 
 
 def name_of(spec: str) -> str:

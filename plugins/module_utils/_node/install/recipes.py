@@ -12,12 +12,34 @@ NVIDIA, DISTRIBUTION, RUNFILE, INSTALLED = ORIGINS = ("nvidia", "distribution", 
 LAST_BRANCH_WITH_SUFFIX = 580
 FIRST_CUDA_13_BRANCH = 580
 
-FABRIC_MANAGER_PACKAGES = ("nvidia-fabricmanager", "nvidia-fabricmanager-{branch}", "nvidia-fabric-manager")
-# Of the fabric manager's names one is installed, and of the others all. {cuda} is CUDA's major version.
+
+@dataclass(frozen=True)
+class Packaging:
+    """One way in which vendors package a daemon that has to fit the driver."""
+
+    versioned: tuple[str, ...]
+    """One of these is installed, in the driver's exact version."""
+    standalone: str | None = None
+    """The daemon's package, where that has version numbers of its own and `versioned` is only its library."""
+    first_branch: int = 0
+
+
+FABRIC_MANAGER = (
+    Packaging(("libnvidia-fmdrv1", "libnvidia-fmdrv"), "nvidia-fabricmanager-direct", first_branch=620),
+    Packaging(("nvidia-fabricmanager", "nvidia-fabricmanager-{branch}", "nvidia-fabric-manager")),
+)
+IMEX = (
+    Packaging(("libnvidia-imex1", "libnvidia-imex"), "nvidia-imex-direct", first_branch=620),
+    Packaging(("nvidia-imex", "nvidia-imex-{branch}")),
+)
+# The release of the standalone daemons that NVIDIA pairs with a branch. Other branches get the newest.
+STANDALONE_SERIES = {620: "2.0.0"}
+STANDALONE_PARTS = ("nvidia-fabricmanager-direct*", "nvidia-imex-direct*")
+# All the names of a companion are installed. {cuda} is each major version of CUDA that the node needs.
 COMPANIONS = {
-    "fabric_manager": FABRIC_MANAGER_PACKAGES,
     "nvlsm": ("nvlsm", "infiniband-diags"),
-    "dcgm": ("datacenter-gpu-manager-4-cuda{cuda}",),
+    # Up to Ampere the profiling metrics need the proprietary part, which the first package only recommends.
+    "dcgm": ("datacenter-gpu-manager-4-cuda{cuda}", "datacenter-gpu-manager-4-proprietary-cuda{cuda}"),
     "dcgm_exporter": ("datacenter-gpu-manager-exporter",),
 }
 DCGM_PARTS = "datacenter-gpu-manager*"
@@ -26,21 +48,30 @@ SIGNING_TOOLS = ("mokutil", "openssl")
 # A package is part of a driver if it has such a name and the driver's version.
 DRIVER_STACK = ("*nvidia*", "cuda-drivers*", "libcuda*", "libnv*", "libxnvctrl*")
 # Parts of a driver whose versions are not the driver's.
-UNVERSIONED_PARTS = ("nvidia-driver-pinning-*", "linux-modules-nvidia-[0-9]*", "linux-objects-nvidia-[0-9]*")
+UNVERSIONED_PARTS = (
+    *("nvidia-driver-pinning-*", "linux-modules-nvidia-[0-9]*", "linux-objects-nvidia-[0-9]*"),
+    *STANDALONE_PARTS,
+)
 # Parts that bring, or depend on, the modules of one flavour.
 OF_ONE_FLAVOUR = (
     *("*dkms*", "*kmod*", "*kmp*", "*open*", "*kernel-source*", "linux-*"),
     *("cuda-drivers*", "nvidia-headless*", "nvidia-driver", "nvidia-driver-[0-9G]*"),
 )
+PCI_TOOLS = "pciutils"
 DRIVER_MODULE = "nvidia-driver"
 VERSIONLOCK = "python3-dnf-plugin-versionlock"
 EPEL_PACKAGE = "epel-release"
-RPM_BUILD_TOOLS = ("elfutils-libelf-devel",)
+ORACLE_EPEL_PACKAGE = "oracle-epel-release-el{release}"
+# The open modules have parts in C++, and not every release of their package depends on its compiler.
+RPM_BUILD_TOOLS = ("elfutils-libelf-devel", "gcc-c++")
+# A kernel's compiler of this major version: on Debian and Ubuntu, then on SLES and Amazon Linux; and on Oracle Linux.
+NAMED_COMPILERS = ("gcc-{major}", "g++-{major}", "gcc{major}", "gcc{major}-c++")
+TOOLSET_COMPILERS = ("gcc-toolset-{major}-gcc", "gcc-toolset-{major}-gcc-c++")
 # Of the RPM packages whose names begin with kernel, those that no running kernel has a part in.
 KERNEL_BUILD_PARTS = ("*-devel*", "*-headers", "*-macros", "*-syms")
 KERNEL_IMAGES = ("kernel*-core", "kernel-default", "kernel-default-base", "kernel-azure", "kernel-64kb", "kernel-rt")
 # How the names begin of what stays as long as DKMS does.
-WITH_DKMS = (EPEL_PACKAGE, "kernel")
+WITH_DKMS = (EPEL_PACKAGE, "oracle-epel-release", "kernel")
 TOOLKIT_PACKAGES = (
     "nvidia-container-toolkit",
     "nvidia-container-toolkit-base",
@@ -67,7 +98,8 @@ class Recipe:
     """Installed where they are on offer in the driver's version."""
 
 
-_META = Recipe(("nvidia-open",), ("cuda-drivers",))
+_OLDER_BRANCH = "The system's own repositories may have an older branch: set nvidia_driver_source to distribution."
+_META = Recipe(("nvidia-open",), ("cuda-drivers",), hint=_OLDER_BRANCH)
 _EL_OPEN, _EL_PROPRIETARY = (
     (module, "nvidia-driver-cuda") for module in ("kmod-nvidia-open-dkms", "kmod-nvidia-latest-dkms")
 )
@@ -94,7 +126,7 @@ RECIPES: dict[tuple[str, str], tuple[Recipe, ...]] = {
             optional=_DEBIAN_EXTRAS,
         ),
     ),
-    ("ubuntu", NVIDIA): (Recipe(("nvidia-open{suffix}",), ("cuda-drivers{suffix}",)),),
+    ("ubuntu", NVIDIA): (Recipe(("nvidia-open{suffix}",), ("cuda-drivers{suffix}",), hint=_OLDER_BRANCH),),
     ("ubuntu", DISTRIBUTION): (
         Recipe(
             (
@@ -114,7 +146,8 @@ RECIPES: dict[tuple[str, str], tuple[Recipe, ...]] = {
             ("nvidia-headless-{branch}-server-open", _CANONICAL_TOOLS),
             ("nvidia-headless-{branch}-server", _CANONICAL_TOOLS),
             nvidia_repository=False,
-            hint="apt's sources need the component restricted.",
+            hint="apt's sources need the component restricted. A branch that has ended is not on offer, since Ubuntu's "
+            "packages for it only lead to a later one.",
         ),
     ),
     ("rhel", NVIDIA): (_EL_STREAMS,),
@@ -137,6 +170,7 @@ RECIPES: dict[tuple[str, str], tuple[Recipe, ...]] = {
             hint=_NEWER_KERNEL,
         ),
     ),
+    ("ol", DISTRIBUTION): (),
     ("amzn", NVIDIA): (_EL_STREAMS,),
     ("amzn", DISTRIBUTION): (Recipe(_EL_OPEN, _EL_PROPRIETARY, nvidia_repository=False, setup=("nvidia-release",)),),
     # Before branch 580 there are only packages that build their modules themselves.

@@ -9,7 +9,7 @@ from ..gpu import daemons, extra_modules, kernel, roots
 from ..host import commands, files, state, systemd
 from ..host.errors import NodeError
 from ..host.plan import Plan
-from . import apt, guards, installer, leftovers, managers, present, unload
+from . import apt, compiler, guards, installer, leftovers, managers, present, unload
 from .driver_packages import STACK, unversioned_parts
 from .present import Driver
 
@@ -41,6 +41,7 @@ def plan_remove(allow_disruption: bool, *, spare_edits: bool = False) -> Plan:
     # With precompiled modules the kernel was held too.
     result.then("release what was held with the driver", partial(STACK.plan, "", False))
     result.extend(extra_modules.plan_undo())
+    result.extend(compiler.plan_undo())
     result.extend(daemons.plan_remove_own_unit())
     if os.path.lexists(daemons.PERSISTENCE_DROP_IN):
         result.add(

@@ -24,11 +24,16 @@ def _families() -> set[str]:
 
 
 def is_native() -> bool:
-    return bool(FAMILIES & _families())
+    """A system that names no known family, as openEuler does not, is judged by its package manager."""
+    families = _families()
+    if families & {*FAMILIES, "debian", "ubuntu"}:
+        return bool(FAMILIES & families)
+    return any(map(commands.which, ("dnf", "zypper"))) and not commands.which("apt-get")
 
 
 def is_suse() -> bool:
-    return bool({"suse", "sles"} & _families())
+    families = _families()
+    return bool({"suse", "sles"} & families or (not FAMILIES & families and commands.which("zypper")))
 
 
 def package(name: str, architecture: str, version: str) -> Package:
@@ -119,6 +124,12 @@ def providers(names: Collection[str]) -> set[str]:
 def provided_by(paths: Sequence[str]) -> set[str]:
     argv = ["rpm", "--query", "--nosignature", "--qf", "[%{PROVIDENAME}\n][%{FILENAMES}\n]", "--package", *paths]
     return set(commands.run(argv, timeout=300).out.splitlines()) if paths else set()
+
+
+def paths(*query: str) -> list[str]:
+    """Return the paths that a query with --list or --configfiles prints."""
+    listing = commands.run(["rpm", "--query", "--nosignature", *query], timeout=300).out
+    return [line for line in listing.splitlines() if line.startswith("/")]
 
 
 def erase(specs: Collection[str], *, needed_too: bool = False) -> None:

@@ -8,7 +8,17 @@ from . import recipes, rpm
 from .packages import is_driver_version
 from .rpm_tool import Apart, Offer, Tool
 
-TOGETHER = (*recipes.DRIVER_STACK, "kernel*-devel*", "kernel*-modules-extra", "dkms", "gcc", "make", "elf*", "epel*")
+TOGETHER = (
+    *recipes.DRIVER_STACK,
+    "kernel*-devel*",
+    "kernel*-modules-extra",
+    "dkms",
+    "gcc*",
+    "g++*",
+    "make",
+    "elf*",
+    "*epel*",
+)
 
 
 class Catalogue:

@@ -1,9 +1,10 @@
-"""The packages that build a module for one kernel, on RPM systems."""
+"""The packages that go with one kernel: its headers and its further modules, on RPM systems."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from functools import partial
 
 from ..host.errors import NodeError
 from . import recipes, rpm
@@ -30,21 +31,28 @@ def _bare(release: str, suse: bool) -> str:
 
 
 def needs(offers: Offers, release: str, present: Collection[Package], suse: bool) -> list[str]:
-    def exact(suffix: str) -> list[Package]:
-        names = (name + suffix for name in kernel_names(release, suse))
-        return [Package(name, each) for name in names for each in offers(name) if fits(each, release, suse)][:1]
-
+    exact = partial(_exact, offers, release, suse)
     names, headers = {each.name for each in present}, [] if has_headers(release) else exact("-devel")
     if not (headers or has_headers(release)):
         raise NodeError(
             f"No repository offers {kernel_names(release, suse)[0]}-devel for {release}, so the driver cannot be built "
             "for that kernel. Update the kernel, reboot, and run again."
         )
+    tools = [name for name in recipes.RPM_BUILD_TOOLS if name not in names and offers(name)]
     if suse:
-        return list(map(rpm.spec, headers))
+        return [*map(rpm.spec, headers), *tools]
     # DKMS depends on this package, whose newest version would bring a new kernel.
     matched = [each for each in exact("-devel-matched") if each.name not in names]
     # Amazon's kernels have DRM there, which the driver links to.
     extra = [each for each in exact("-modules-extra") if each not in present and "amzn" in each.version]
-    tools = [name for name in recipes.RPM_BUILD_TOOLS if name not in names and offers(name)]
     return [*map(rpm.spec, (*headers, *matched, *extra)), *tools]
+
+
+def extra_modules(offers: Offers, release: str, present: Collection[Package], suse: bool) -> list[str]:
+    found = (each for suffix in ("-modules", "-modules-extra") for each in _exact(offers, release, suse, suffix))
+    return [rpm.spec(each) for each in found if each not in present]
+
+
+def _exact(offers: Offers, release: str, suse: bool, suffix: str) -> list[Package]:
+    names = (name + suffix for name in kernel_names(release, suse))
+    return [Package(name, each) for name in names for each in offers(name) if fits(each, release, suse)][:1]

@@ -13,7 +13,7 @@ from ..host import errors, state
 from ..host.errors import NodeError
 from ..host.plan import Plan
 from . import dkms_sources, dnf, dnf_streams, recipes, rpm, rpm_headers, rpm_holds, rpm_record
-from .packages import ADDED, Offers, Package, is_driver_version, name_of, note_added, upstream
+from .packages import ADDED, Offers, Package, exactly, is_driver_version, name_of, note_added, upstream
 from .rpm_catalogue import Catalogue
 from .rpm_record import UNFINISHED
 from .rpm_tool import Apart, Change, Job, Locks, Tool
@@ -53,6 +53,9 @@ class Manager:
     def build_needs(self, offers: Offers, release: str) -> list[str]:
         return rpm_headers.needs(offers, release, rpm.instances(), rpm.is_suse())
 
+    def extra_modules(self, offers: Offers, release: str) -> list[str]:
+        return rpm_headers.extra_modules(offers, release, rpm.instances(), rpm.is_suse())
+
     def provide_dkms(self, epel_package: str | None) -> None:
         if "dkms" not in self.installed() and not self.available("dkms"):
             dkms_sources.add(self.tool, epel_package, self.available)
@@ -87,7 +90,7 @@ class Manager:
             job = replace(job, specs=[*(spec for spec in job.specs if spec not in bare), *more])
 
     def _exactly(self, name: str, driver: str | None) -> str | None:
-        return next((f"{name}={each}" for each in self.available(name) if upstream(each) == driver), None)
+        return exactly(name, driver, self.available) if driver else None
 
     def install(self, specs: Sequence[str], *, replace: bool = False, driver: str | None = None) -> None:
         """A file needs no signature, because its checksum was checked."""

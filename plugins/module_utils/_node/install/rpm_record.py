@@ -8,8 +8,8 @@ from ..host import files, state
 
 NAME = "rpm"
 # Packages of a transaction that has not ended; keys that we imported, as REPOSITORY:FINGERPRINT; files that we
-# created for locks; and products that we registered.
-UNFINISHED, KEYS, LOCK_FILES, PRODUCTS = "unfinished", "keys", "lock_files", "products"
+# created for locks; products that we registered; and edited settings on their way to a package of another name.
+UNFINISHED, KEYS, LOCK_FILES, PRODUCTS, MOVING = "unfinished", "keys", "lock_files", "products", "moving"
 
 
 def get(subject: str) -> set[str]:

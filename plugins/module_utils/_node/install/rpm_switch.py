@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import glob
+import os
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
+from ..host import commands
 from ..host.errors import NodeError
-from . import rpm
+from . import rpm, rpm_record
 from .packages import Package, note_added
 from .rpm_manager import Manager
+from .rpm_record import MOVING
 from .rpm_tool import Job
 
 
@@ -38,6 +42,12 @@ class Switcher:
     def describe(self, path: str) -> Package:
         return rpm.describe(path)
 
+    def installed_files(self, names: Sequence[str]) -> list[str]:
+        return rpm.paths("--list", "--", *names) if names else []
+
+    def files_in(self, path: str) -> list[str]:
+        return rpm.paths("--list", "--package", path)
+
     def switch(self, paths: Sequence[str], outgoing: Collection[str], named: Collection[str]) -> None:
         """What goes is erased first: its files may be in the way, and its scripts would remove the new module."""
         manager, coming = self.manager, {path: rpm.describe(path) for path in paths}
@@ -54,6 +64,7 @@ class Switcher:
         if others:
             raise NodeError(f"Changing the driver would also remove {', '.join(sorted(others))}.")
 
+        _note_moving_settings(going, paths)
         note_added(names - set(before), list(named))
         with manager.transaction({*names, *going}):
             rpm.erase(going, needed_too=True)
@@ -62,3 +73,25 @@ class Switcher:
                 manager.tool.install(job)
             if again:
                 manager.tool.install(replace(job, specs=again, again=True))
+        _restore_moved_settings(paths)
+
+
+def _note_moving_settings(going: Sequence[str], paths: Sequence[str]) -> None:
+    """rpm renames an edited setting when its package goes, though a package of another name takes the file over."""
+    if going:
+        shared = set(rpm.paths("--configfiles", "--", *going)) & _settings_in(paths)
+        verified = commands.run(["rpm", "--verify", "--nodeps", "--noscripts", "--", *going], timeout=600, check=False)
+        rpm_record.add(MOVING, *shared.intersection(re.findall(r"^..5\S* +c (/.*)", verified.out, re.MULTILINE)))
+
+
+def _restore_moved_settings(paths: Sequence[str]) -> None:
+    """The record outlasts a switch that was cut off, whichever way the next one goes."""
+    moving = rpm_record.get(MOVING)
+    for path in moving & _settings_in(paths) if moving else ():
+        if os.path.exists(f"{path}.rpmsave"):
+            os.replace(f"{path}.rpmsave", path)
+        rpm_record.drop(MOVING, path)
+
+
+def _settings_in(paths: Sequence[str]) -> set[str]:
+    return set(rpm.paths("--configfiles", "--package", *paths)) if paths else set()

@@ -14,10 +14,10 @@ FIRST_OPEN_ID = 0x1E00
 FIRST_OPEN_ONLY_ID = 0x2900
 GRACE_HOPPER_IDS = (0x2342, 0x2348)
 LONG_TERM_BRANCHES = (620, 580)
-# Then the production branches, newest first.
-EVERY_BRANCH = (*LONG_TERM_BRANCHES, 595, 570, 550, 535)
+# Then the other branches, the supported production branch first.
+EVERY_BRANCH = (*LONG_TERM_BRANCHES, 595, 615, 610, 570, 550, 535)
 LAST_BRANCH_BEFORE_TURING = 580
-LAST_PROPRIETARY_BRANCH = 610
+LAST_PROPRIETARY_BRANCH = 615
 FIRST_BLACKWELL_BRANCH = 570
 
 
@@ -86,7 +86,7 @@ def choose(gpus: Sequence[Device], wish: Wish, usual: tuple[int, ...] = LONG_TER
 
     limits = [
         (before_turing, range(LAST_BRANCH_BEFORE_TURING + 1), f"GPU {before_turing} needs branch 580 or earlier"),
-        (flavour == "proprietary", range(LAST_PROPRIETARY_BRANCH + 1), "the proprietary flavour ends with branch 610"),
+        (flavour == "proprietary", range(LAST_PROPRIETARY_BRANCH + 1), "the proprietary flavour ends with branch 615"),
         (blackwell, range(FIRST_BLACKWELL_BRANCH, 1000), f"GPU {blackwell} needs branch 570 or later"),
     ]
     branches: tuple[int, ...] = (wish.branch,) if wish.branch else usual

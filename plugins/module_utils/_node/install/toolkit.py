@@ -10,7 +10,7 @@ from ..gpu import toolkit
 from ..host import earlier, images, layout, versions
 from ..host.errors import NodeError
 from ..host.plan import Plan
-from . import guards, managers, offers, platforms, requests, unpacked, wrapper
+from . import guards, managers, offers, platforms, requests, rpm, unpacked, wrapper
 from .packages import Offers, upstream
 from .pinning import Stack
 from .recipes import TOOLKIT_PACKAGES
@@ -89,11 +89,23 @@ def _parse_version(text: str | None) -> str | None:
 
 
 def _repository(request: Request) -> Repository | None:
-    folder = platforms.detect("the container toolkit").toolkit_folder
+    folder = _folder()
     key_file, fingerprint = platforms.TOOLKIT_KEY
     key = request.repo_key or key_file
     ours = Repository.of("toolkit", request.repo_url, folder, key, request.repo_key_fingerprint or fingerprint)
     return ours if request.add_repository else None
+
+
+def _folder() -> str:
+    """There is one repository for every system with apt, and one for every system with dnf or zypper."""
+    found = platforms.this_node()
+    if found.machine not in platforms.MACHINES or not managers.exists():
+        raise NodeError(
+            f"This node runs {found} on {found.machine}, which is not supported: the container toolkit can be "
+            f"installed with apt, dnf or zypper on {' and '.join(platforms.MACHINES)}. Install it by other means and "
+            "run again, and it will be adopted."
+        )
+    return f"stable/rpm/{found.machine}" if rpm.is_native() else f"stable/deb/{platforms.MACHINES[found.machine][1]}"
 
 
 def _resolve(version: str, available: Offers) -> str:

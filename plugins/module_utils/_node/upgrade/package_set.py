@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 import os
 import re
 import shutil
@@ -12,12 +11,12 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from ..gpu import roots
-from ..host import files, state
+from ..host import files, state, systemd
 from ..host.errors import NodeError
-from ..install import dkms, driver_packages, managers, recipes
+from ..install import dkms, driver_packages, managers, nvlink, recipes
 from ..install.driver_packages import STACK, Resolved, Source
 from ..install.driver_request import Wanted
-from ..install.packages import Offers, Package, is_driver_version, name_of
+from ..install.packages import Offers, Package, exactly, is_any, is_driver_version, name_of
 from ..install.recipes import Recipe
 from ..install.selection import Choice, branch_of
 from . import journal
@@ -80,7 +79,7 @@ def source_for(wanted: Wanted, version: str, kernel: str) -> Source:
             "This driver was adopted, and none of its packages is left to tell their names. "
             "Set nvidia_driver_source to where it came from, or nvidia_driver_packages."
         )
-    first = next((name for name in names if _is_any(name, MODULE_PACKAGES) and "no-dkms" not in name), None)
+    first = next((name for name in names if is_any(name, MODULE_PACKAGES) and "no-dkms" not in name), None)
     templates = _templates(first or names[0], version)
     ways = tuple(Recipe((name,), (name,), precompiled=not (first and "dkms" in first)) for name in templates)
     return replace(source, repository=None, recipes=ways, own_names=True, epel_package=None)
@@ -90,21 +89,23 @@ def fetch_new(source: Source, choice: Choice, had: Collection[str], flavour: str
     """`had` are the versions that the node may have packages of. `own` is false where it keeps its names."""
     manager, folder = managers.native(), f"{journal.CACHE}/new"
 
-    def attempt() -> tuple[Resolved, set[str]]:
+    def attempt() -> tuple[Resolved, set[str], set[str]]:
         _empty(folder)
         driver_packages.add_sources(source)
         found = driver_packages.resolve(source, choice, manager.available, solving=True)
-        carried = _carried(_members(had), found, flavour not in (None, choice.flavour), source, manager.available)
-        specs = [*driver_packages.build_needs(source, found), *found.specs, *carried]
-        return found, managers.switcher().fetch(list(dict.fromkeys(specs)), found.version, folder)
+        daemons, superseded = _daemons(source, found.version, manager.available)
+        members = [each for each in _members(had) if each.name not in superseded]
+        carried = _carried(members, found, flavour not in (None, choice.flavour), manager.available)
+        specs = [*driver_packages.build_needs(source, found), *found.specs, *daemons, *carried]
+        return found, superseded, managers.switcher().fetch(list(dict.fromkeys(specs)), found.version, folder)
 
-    found, removed = _retried(attempt)
+    found, superseded, removed = _retried(attempt)
     installed, (paths, coming) = manager.installed(), _contents(folder)
     others = sorted(name for name in removed if not _is_part(installed[name]))
     if others:
         raise NodeError(f"Changing to the {choice} would also remove {', '.join(others)}, which are not the driver's.")
     _require_room(paths)
-    left = {each.name for each in _members(set(had) - {found.version})} - {each.name for each in coming}
+    left = {*superseded, *(each.name for each in _members(set(had) - {found.version}))} - {each.name for each in coming}
     record = state.load(STACK.name)
     if own:
         adopted = record.get("adopted", False) if "packages" in record else True
@@ -112,6 +113,7 @@ def fetch_new(source: Source, choice: Choice, had: Collection[str], flavour: str
     parts = {each.name: each.version for each in coming if _is_part(each)}
     held = [name for name in parts if name in installed and installed[name].held and name not in record.get("held", [])]
     outgoing = sorted(removed | left)
+    _require_successors({*outgoing, *parts} & set(installed), paths, found.version)
     return PackageSet(found.version, choice.flavour, paths, parts, outgoing, found.names, held, record)
 
 
@@ -136,13 +138,9 @@ def _members(versions: Collection[str]) -> list[Package]:
     return [each for version in versions for each in STACK.members(installed, version)]
 
 
-def _is_any(name: str, patterns: Collection[str]) -> bool:
-    return any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
-
-
 def _is_part(package: Package) -> bool:
     versioned = STACK.matches(package.name) and is_driver_version(package.version)
-    return versioned or _is_any(package.name, recipes.UNVERSIONED_PARTS)
+    return versioned or driver_packages.is_transitional(package) or is_any(package.name, recipes.UNVERSIONED_PARTS)
 
 
 def _templates(name: str, version: str) -> list[str]:
@@ -152,22 +150,55 @@ def _templates(name: str, version: str) -> list[str]:
     return list(dict.fromkeys([re.sub(branch, "-{branch}", name), re.sub(branch, "{suffix}", name)]))
 
 
-def _carried(
-    members: list[Package], found: Resolved, other_flavour: bool, source: Source, offered: Offers
-) -> Iterator[str]:
-    """The parts of the driver that nothing depends on, such as NSCQ or the fabric manager, move with it."""
+def _carried(members: list[Package], found: Resolved, other_flavour: bool, offered: Offers) -> Iterator[str]:
+    """The parts of the driver that nothing depends on, such as NSCQ, move with it."""
     for member in members:
-        if other_flavour and _is_any(member.name, recipes.OF_ONE_FLAVOUR):
+        if other_flavour and is_any(member.name, recipes.OF_ONE_FLAVOUR):
             continue
         had = member.version.rpartition(":")[2].partition("-")[0]
         templates = _templates(member.name.replace(had, found.version), had)
         names = [recipes.expand(name, branch_of(found.version), "") for name in templates]
-        if "fabric" in member.name and "dev" not in member.name:
-            spec: str | None = driver_packages.require_fabric_manager(found.version, offered, source.fabric_managers)
-        else:
-            spec = next(filter(None, (driver_packages.exactly(name, found.version, offered) for name in names)), None)
+        spec = next(filter(None, (exactly(name, found.version, offered) for name in names)), None)
         if spec and name_of(spec) not in found.names:
             yield spec
+
+
+def _daemons(source: Source, version: str, offered: Offers) -> tuple[list[str], set[str]]:
+    """Return the specs of the node's fabric manager and IMEX for another driver, and their packages that must go."""
+    installed = managers.native().installed()
+    specs: list[str] = []
+    going: set[str] = set()
+    for daemon in (source.fabric_manager, nvlink.IMEX):
+        programs = daemon.programs(installed)
+        successors = daemon.specs(version, offered) if programs else []
+        if programs and not successors and daemon is source.fabric_manager and source.has_switches:
+            raise nvlink.no_fabric_manager(version)
+        specs += successors
+        # While the standalone daemon stays, so does a transitional package that leads to it.
+        staying = {name for name in map(name_of, successors) if is_any(name, recipes.STANDALONE_PARTS)}
+        if not any(each.name in staying for each in programs):
+            going.update(each.name for each in programs)
+    return specs, going - set(map(name_of, specs))
+
+
+def _require_successors(going: Collection[str], paths: list[str], version: str) -> None:
+    """Refuse to remove a running daemon, as happens when a branch renames its package in a way that is not known."""
+    units = _units(managers.switcher().installed_files(sorted(going)))
+    states = systemd.show(sorted(units), "ActiveState") if units else {}
+    lost = {unit for unit, found in states.items() if found["ActiveState"] in ("active", "activating")}
+    for path in sorted(paths, key=os.path.getsize):
+        if lost:
+            lost -= _units(managers.switcher().files_in(path))
+    if lost:
+        unit = min(lost)
+        raise NodeError(
+            f"{unit} is running, and no package of driver {version} that is on offer would bring it again. "
+            f"Choose another version, or run `systemctl disable --now {unit}` if the node can do without it."
+        )
+
+
+def _units(paths: list[str]) -> set[str]:
+    return {found[1] for path in paths if (found := re.search(r"/systemd/system/([^/@]+\.service)$", path))}
 
 
 def _retried(attempt: Callable[[], T]) -> T:

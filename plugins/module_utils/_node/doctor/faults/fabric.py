@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 
 from ...gpu import daemons, pci, switches
 from ...host import commands, systemd, versions
-from ...install import managers
-from ...install.packages import is_driver_version, upstream
+from ...install import managers, nvlink
+from ...install.packages import is_driver_version
 from ..finding import DRIVER, ERROR, WARNING, Finding, site
 from ..node import Node
 
@@ -24,14 +23,14 @@ def check(node: Node) -> Iterator[Finding]:
     unit, loaded = node.unit(daemons.FABRIC_MANAGER), node.loaded()
     runs = PROGRAM[:15] in node.process_names() or bool(unit and unit["ActiveState"] == "active")
     runs = runs or (not systemd.booted() and os.path.exists(SOCKET))
-    version = None if node.owner() else _installed_version()
+    version = None if node.owner() else _installed_version(loaded.version if loaded else None)
     repair = None if node.owner() or node.is_vgpu_host() else site()
     state = f"{daemons.FABRIC_MANAGER} is {unit['ActiveState'] if unit else 'not installed'}"
     if version and loaded and version != loaded.version:
         yield Finding(
             "fabric-manager-version",
             "fabric",
-            f"The fabric manager must have the driver's exact version, or it does not start and {SYMPTOM}.",
+            f"The fabric manager must be for the driver's exact version, or it does not start and {SYMPTOM}.",
             [f"The fabric manager is {version}", f"The loaded module is {loaded.version}", state],
             "That also holds the two together." if repair else f"Install fabric manager {loaded.version}.",
             repair,
@@ -54,10 +53,12 @@ def check(node: Node) -> Iterator[Finding]:
         )
 
 
-def _installed_version() -> str | None:
+def _installed_version(loaded: str | None) -> str | None:
+    """Return the driver version that the fabric manager is for. From branch 620 its own version does not tell."""
     if commands.which("dpkg-query") or commands.which("rpm"):
-        for package in managers.native().installed().values():
-            if re.fullmatch(r"nvidia-fabric-?manager(-\d+)?", package.name) and is_driver_version(package.version):
-                return upstream(package.version)
+        found = nvlink.FABRIC_MANAGER.driver_versions(managers.native().installed())
+        if found:
+            return loaded if loaded in found else max(found, key=versions.key)
     program = commands.which(PROGRAM)
-    return versions.find(commands.run([program, "--version"], timeout=5, check=False).out) if program else None
+    version = versions.find(commands.run([program, "--version"], timeout=5, check=False).out) if program else None
+    return version if version and is_driver_version(version) else None

@@ -37,14 +37,14 @@ def entries(path: str, text: str) -> Iterator[Entry]:
             r"(?m)^[ \t]*deb(?:-src)?[ \t]+(?:\[([^\]\n]*)\][ \t]*)?(\S+)[ \t]+(\S+)", text
         ):
             key = re.search(r"signed-by=(\S+)", options, re.IGNORECASE)
-            yield Entry(path, url.rstrip("/"), suite.strip("./"), key[1].strip("\"'") if key else "")
+            yield Entry(path, url.rstrip("/"), suite, key[1].strip("\"'") if key else "")
         return
     for stanza in re.split(r"\n[ \t]*\n", re.sub(r"(?m)^#.*\n?", "", text)):
         fields = {key.lower(): value.strip() for key, value in re.findall(r"(?m)^([\w-]+):(.*(?:\n[ \t].*)*)", stanza)}
         if fields.get("enabled", "yes").lower() not in ("no", "false"):
             for url in fields.get("uris", "").split():
                 for suite in fields.get("suites", "").split():
-                    yield Entry(path, url.rstrip("/"), suite.strip("./"), fields.get("signed-by", ""))
+                    yield Entry(path, url.rstrip("/"), suite, fields.get("signed-by", ""))
 
 
 def check(node: Node) -> Iterator[Finding]:
@@ -89,7 +89,7 @@ def _key(entry: Entry, severity: str) -> Iterator[Finding]:
     ended = {key: end for key, end in keys.items() if key.endswith(RETIRED) or (end and end < time.time())}
     usable = set(keys) - set(ended)
     # Among keys that are trusted for every repository, only NVIDIA's own tell anything.
-    current = {platforms.CUDA_KEY[1], platforms.DEBIAN_13_KEY[1]}
+    current = {platforms.CUDA_KEY[1], platforms.DEBIAN_13_KEY[1], platforms.UBUNTU_26_KEY[1]}
     retired_only = cuda and any(key.endswith(RETIRED) for key in keys) and current.isdisjoint(usable)
     if (
         (entry.signed_by and not usable)
