@@ -32,7 +32,7 @@ def test_a_healthy_node_with_the_transitional_packages_is_adopted_unchanged(bare
     node = bare(hardware="8xa100")
     driver = Driver(node)
     checks.install_by_hand(node, DEFAULT, "nvidia-open nvidia-fabricmanager nvidia-imex")
-    node.run("systemctl enable --now nvidia-fabricmanager nvidia-imex")
+    node.run("systemctl enable --now nvidia-fabricmanager && systemctl enable --now nvidia-imex")
     node.configure(busy=[node.gpus[0]["pci_address"]])
     assert driver.version_of("nvidia-fabricmanager") == "620-1"
     packages, started = driver.out(LISTING), driver.start_of("nvidia-fabricmanager")
