@@ -1,7 +1,7 @@
 ---
 namespace: gpunode
 name: provision
-version: 0.3.0
+version: 0.4.0
 readme: README.md
 authors:
   - The gpunode.provision maintainers

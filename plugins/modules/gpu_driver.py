@@ -53,7 +53,7 @@ options:
     description: Whether MIG is going to be set up. A Grace node then gets no coherent memory mode, which rules MIG out.
     type: bool
     default: false
-    version_added: 0.3.0
+    version_added: 0.4.0
   after_switch:
     description: In check mode, plan as if the vGPU manager were already removed and no GPU were bound
       to VFIO. The C(site) playbook checks a change of C(gpu_workload) this way before it removes anything.

@@ -80,14 +80,14 @@ ansible_facts:
                 mixed_sizes: false
                 types:
                   - id: 477
-                    name: A100-3-20C
-                    full_name: GRID A100-3-20C
+                    name: A100X-3-20C
+                    full_name: GRID A100X-3-20C
                     memory_mib: 20480
                     max_instances: 2
                     mig_backed: true
                 devices:
-                  - type: A100-3-20C
-                    full_name: GRID A100-3-20C
+                  - type: A100X-3-20C
+                    full_name: GRID A100X-3-20C
                     type_id: 477
                     interface: mdev
                     uuid: 4b20d080-1b54-5048-85b3-a6a62d165c01
