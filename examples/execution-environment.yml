@@ -16,8 +16,8 @@ dependencies:
   system: [openssh-clients]
   galaxy:
     collections:
-      - name: collections/gpunode-provision-0.3.0.tar.gz
+      - name: collections/gpunode-provision-0.4.0.tar.gz
         type: file
 additional_build_files:
-  - src: gpunode-provision-0.3.0.tar.gz
+  - src: gpunode-provision-0.4.0.tar.gz
     dest: collections

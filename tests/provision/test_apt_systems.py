@@ -4,7 +4,10 @@ import json
 
 import pytest
 from harness import checks, plays, upgrades
+from harness.rpm_nodes import CORE, RpmNode
 from lab import repositories
+from lab.packages.distribution import kernel_config
+from lab.platforms import HWE_COMPILER
 from provision.driver_rig import Driver
 
 KEYRING = f"dpkg -i {repositories.DRIVER}/debian13/x86_64/cuda-keyring_*.deb"
@@ -73,6 +76,25 @@ def test_a_kernel_that_was_built_with_a_newer_compiler_gets_it(bare):
     assert checks.configs(driver.node) ^ before == set() and not driver.out("command -v gcc-12")
 
 
+def test_a_kernel_that_waits_for_a_reboot_gets_its_compiler_before_its_module(bare):
+    driver = Driver(bare())
+    driver.apply()
+    driver.node.write("/boot/config-99.1", kernel_config(HWE_COMPILER))
+    driver.node.run(
+        "touch /boot/vmlinuz-99.1; rm /boot/grub/grub.cfg; install -D /dev/null /lib/modules/99.1/build/Makefile"
+    )
+    RpmNode(driver.node).core(f"from {CORE}.install import next_kernel\nnext_kernel.require_module('Due', build=True)")
+    assert driver.out("modinfo -k 99.1 -F version nvidia") == upgrades.DEFAULT
+
+
+def test_an_image_gets_the_infiniband_modules_of_the_kernel_that_it_will_boot(bare):
+    driver = Driver(bare(hardware="none"))
+    driver.node.write("/lib/modules/99.1/build/Makefile", "")
+    image = {"machine_image": True, "machine_image_fabric": "nvlsm"}
+    driver.previews(**image)
+    assert "Kernel 99.1 lacks it" in driver.refuses(**image, kernel="99.1")
+
+
 @pytest.mark.parametrize("release", ['ID=linuxmint\nID_LIKE="ubuntu debian"\nVERSION_ID="22"\n', "ID=debian\n"])
 def test_the_toolkit_installs_on_a_system_whose_driver_does_not(bare, release):
     node = bare()
@@ -87,10 +109,15 @@ def test_dcgm_comes_with_its_profiling_module_and_for_each_cuda_that_it_needs(ba
     driver.apply(dcgm=True)
     profiling = "datacenter-gpu-manager-4-proprietary"
     assert {cuda for cuda in ("12", "13") if driver.version_of(f"{profiling}-cuda{cuda}")} == cudas
-    # An earlier release installed DCGM without it.
+    # An earlier release installed an earlier DCGM without it.
     driver.node.run(f"apt-get purge -y '{profiling}*'")
+    older = " ".join(
+        f"datacenter-gpu-manager-4-{part}=4.4.1-1" for part in ("core", *(f"cuda{each}" for each in cudas))
+    )
+    driver.node.run(f"apt-get install -y --allow-downgrades {older}")
     record = json.loads(driver.node.read(ADDED))
     kept = {key: [name for name in record[key] if profiling not in name] for key in ("packages", "named")}
     driver.node.write(ADDED, json.dumps({**record, **kept}))
     driver.apply(dcgm=True)
-    assert driver.version_of(profiling) and not driver.apply(dcgm=True)["changed"]
+    assert driver.version_of(profiling) == driver.version_of("datacenter-gpu-manager-4-core") == "4.4.1-1"
+    assert not driver.apply(dcgm=True)["changed"]

@@ -93,13 +93,17 @@ def unversioned():
 
     core = "datacenter-gpu-manager-4-core"
     yield Package("nvlsm", "2025.06.5-1", {"/opt/nvidia/nvlsm/sbin/nvlsm": script("exit 0")})
-    yield client(core, "4.4.1-1", "nvidia-dcgm", "nv-hostengine")
     profiling = "datacenter-gpu-manager-4-proprietary"
-    yield Package(profiling, "4.4.1-1", {f"{LIBDIR}/libdcgmmoduleprofiling.so.4": ""}, depends=[core])
-    for cuda in (12, 13):
-        closed = f"{profiling}-cuda{cuda}"
-        yield Package(f"datacenter-gpu-manager-4-cuda{cuda}", "4.4.1-1", depends=[core], recommends=[closed])
-        yield Package(closed, "4.4.1-1", depends=[profiling])
+    for version in ("4.4.1-1", "4.6.1-1"):
+        same = f"(= {version})"
+        yield client(core, version, "nvidia-dcgm", "nv-hostengine")
+        yield Package(profiling, version, {f"{LIBDIR}/libdcgmmoduleprofiling.so.4": ""}, depends=[f"{core} {same}"])
+        for cuda in (12, 13):
+            closed = f"{profiling}-cuda{cuda}"
+            yield Package(
+                f"datacenter-gpu-manager-4-cuda{cuda}", version, depends=[f"{core} {same}"], recommends=[closed]
+            )
+            yield Package(closed, version, depends=[f"{profiling} {same}"])
     yield client("datacenter-gpu-manager-exporter", "4.6.0-1", "nvidia-dcgm-exporter", "dcgm-exporter", depends=[core])
 
 

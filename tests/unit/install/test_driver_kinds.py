@@ -1,8 +1,10 @@
 """What the GPUs and the node decide about the driver: a vGPU's guest driver, and who manages Grace's GPU memory."""
 
+from types import SimpleNamespace
+
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import kernel, nested, pci, roots
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state, systemd
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import commands, state, systemd
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.plan import Plan
 from ansible_collections.gpunode.provision.plugins.module_utils._node.install import (
@@ -11,7 +13,9 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.install im
     module_params,
     present,
 )
+from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.model import Layout
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import kubelet
+from ansible_collections.gpunode.provision.plugins.module_utils._node.workloads import mig
 from ansible_collections.gpunode.provision.plugins.modules.gpu_driver import ARGUMENTS
 
 # Device and subsystem ids, from the names in NVIDIA's open modules.
@@ -198,9 +202,25 @@ def test_the_memory_mode_gives_way_to_mig(in_cluster):
     assert in_cluster.apply(branch="580")["changed"] and not in_cluster.options()
 
 
-def test_the_memory_mode_is_not_set_beside_gpudirect_storage(in_cluster):
+def test_mig_is_refused_until_the_module_has_given_the_mode_up(node):
+    node.driver("580.178.04", loaded=True)
+    node.patch(kernel, "PARAMETERS", str(node.folder / "params"))
+    (node.folder / "params").write_text('ModifyDeviceFiles: 1\nCoherentGPUMemoryMode: "driver"\n')
+    card = SimpleNamespace(address="0000:01:00.0", mig=False, vgpus=())
+    with pytest.raises(NodeError, match="NVreg_CoherentGPUMemoryMode is driver"):
+        mig._decide({card.address: SimpleNamespace(enabled=True)}, card, Layout())
+    (node.folder / "params").write_text('CoherentGPUMemoryMode: ""\n')
+    assert not kernel.memory_mode_excludes_mig()
+
+
+@pytest.mark.parametrize("loaded", [True, False])
+def test_the_memory_mode_is_not_set_beside_gpudirect_storage(in_cluster, loaded):
     in_cluster.gpu(GH200)
-    in_cluster.patch(kernel, "is_loaded", lambda name: name == "nvidia_fs")
+    in_cluster.patch(kernel, "is_loaded", lambda name: loaded and name == "nvidia_fs")
+    modinfo = in_cluster.folder / "modinfo"
+    modinfo.write_text(f'#!/bin/sh\n{"false" if loaded else "true"} && [ "$3" = nvidia_fs ]\n')
+    modinfo.chmod(0o755)
+    in_cluster.patch(commands, "search_path", lambda: f"{in_cluster.folder}:/usr/bin:/bin")
     assert not in_cluster.apply(branch="580")["changed"]
 
 

@@ -42,6 +42,13 @@ def test_slurmd_in_a_pod_is_not_the_nodes(running):
     assert pending.drains(request(has_cluster=True), None) == ["kubernetes"]
 
 
+def test_a_vgpu_host_that_would_fail_its_verification_is_refused_before_the_drain(running, monkeypatch):
+    monkeypatch.setattr(pending.vgpu_manager, "installed", lambda: True)
+    monkeypatch.setattr(pending.fabric_mode.switches, "any_managed", lambda: True)
+    with pytest.raises(NodeError, match="the fabric manager does not run"):
+        pending.refuse(request(), ["tasks"], True)
+
+
 def test_a_drain_in_slurm_is_no_consent_to_disturb_pods(running):
     running("kubelet")
     with pytest.raises(NodeError, match="no cluster is named"):

@@ -48,6 +48,11 @@ def test_imex_follows_the_driver_through_its_renames(monkeypatch, installed, ver
     assert successors(monkeypatch, Source(None, "nvidia", None, ()), version, installed, IMEX) == (specs, going)
 
 
+def test_imex_is_not_dropped_while_it_is_stopped(monkeypatch):
+    with pytest.raises(NodeError, match=r"No repository offers IMEX for driver 620\.70\.06.* remove nvidia-imex"):
+        successors(monkeypatch, Source(None, "nvidia", None, ()), "620.70.06", {"nvidia-imex": "580.178.04-1"}, {})
+
+
 def test_an_adopted_driver_keeps_its_names_after_a_switch_that_was_cut_off(monkeypatch):
     installed = {"nvidia-dkms-580": Package("nvidia-dkms-580", "580.2-1")}
     monkeypatch.setattr(managers, "native", lambda: SimpleNamespace(installed=lambda: installed))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from functools import partial
 
 from ..host import commands, files
@@ -23,9 +24,13 @@ def listed() -> list[str]:
     return [name for name in files.peek(LIST).splitlines() if name in HINTS]
 
 
-def is_available(name: str) -> bool:
-    """Return whether the running kernel has this module, loaded or on disk."""
-    return kernel.is_loaded(name) or commands.run(["modinfo", name], check=False).code == 0
+def is_available(name: str, release: str | None = None) -> bool:
+    """Return whether a kernel, by default the running one, has this module loaded or on disk."""
+    running = os.uname().release
+    if release in (None, running) and kernel.is_loaded(name):
+        return True
+    argv = ["modinfo", "-k", release or running, name]
+    return bool(commands.which("modinfo")) and commands.run(argv, check=False).code == 0
 
 
 def require_peer_memory(release: str) -> None:

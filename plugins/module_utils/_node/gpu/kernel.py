@@ -17,6 +17,7 @@ NOT_ON_COS = (
     "The NVIDIA kernel module is not loaded. On Container-Optimized OS a pod with Google's installer loads it at each "
     "boot: the gke_cos playbook runs one, and its log says why it has not."
 )
+PARAMETERS = "/proc/driver/nvidia/params"
 DRIVER_CLIENTS = (PROCESS_NAME, "nvidia-ctk", "nvidia-smi", "modprobe")
 
 
@@ -40,6 +41,12 @@ def loaded() -> Module | None:
     if not version:
         return None
     return Module(version, None if not banner else "open" if "Open Kernel Module" in banner else "proprietary")
+
+
+def memory_mode_excludes_mig() -> bool:
+    """Return whether the loaded driver manages Grace's GPU memory itself, in a branch that then has no MIG."""
+    module, lines = loaded(), files.peek(PARAMETERS).splitlines()
+    return bool(module and module.version.startswith("580.")) and 'CoherentGPUMemoryMode: "driver"' in lines
 
 
 def on_disk(release: str | None = None) -> Module | None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import glob
 from collections.abc import Sequence
 
-from ..gpu import kernel, pci
+from ..gpu import extra_modules, pci
 from ..host.plan import Plan
 from ..partitions import record
 from ..runtimes import kubelet
@@ -33,7 +33,7 @@ def plan(gpus: Sequence[pci.Device], branch: int | None, parameters: module_para
     if branch is not None and branch not in BRANCHES:
         return Plan()
     # NVIDIA supports neither MIG nor GPUDirect Storage in this mode on branch 580.
-    if wants_mig or _has_mig() or kernel.is_loaded("nvidia_fs"):
+    if wants_mig or _has_mig() or extra_modules.is_available("nvidia_fs"):
         return module_params.plan_defaults("")
     return module_params.plan_defaults(OPTION) if kubelet.is_present(kubelet.on_host()) else Plan()
 

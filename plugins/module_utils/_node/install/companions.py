@@ -16,7 +16,7 @@ from ..host.plan import Plan
 from ..partitions import pause
 from . import driver_packages, guards, leftovers, managers, nvlink, offers, recipes, selection
 from .driver_request import Wanted
-from .packages import ADDED, Offers, Package
+from .packages import ADDED, Offers, Package, name_of
 from .repository import Repository
 
 # The packages of DCGM that we asked for, each with its unit.
@@ -31,6 +31,8 @@ class Request:
     monitors: tuple[str, ...]
     """The units of DCGM that are to run."""
     allow_disruption: bool
+    release: str
+    """Of the kernel that gets the driver."""
     image_fabric: str | None = None
     """For a machine image: what its machines will have."""
 
@@ -51,13 +53,13 @@ def look_ahead(request: Request, version: str | None) -> None:
         source = request.wanted.packages_from()
         _look(source.repository, partial(nvlink.require_fabric_manager, version, daemon=source.fabric_manager))
     branch = selection.branch_of(version) if version else request.wanted.wish.branch or recipes.FIRST_CUDA_13_BRANCH
-    names = [*_nvlsm(request, branch), *_dcgm(request, branch)]
+    names = [*_nvlsm(request, branch), *_dcgm_specs(request, branch)[0]]
     if names:
         guards.before_installing(", ".join(names), request.allow_disruption)
         _look(request.wanted.nvidia_repository(), partial(_require, names))
     if _lacks_umad(request):
         guards.before_installing("the kernel's extra modules", request.allow_disruption)
-        _look(None, _umad_packages)
+        _look(None, partial(_umad_packages, request.release))
 
 
 def plan(request: Request, version: str) -> Plan:
@@ -66,14 +68,22 @@ def plan(request: Request, version: str) -> Plan:
         source, others = request.wanted.packages_from(), _other_fabric_managers(request, version)
         install = partial(driver_packages.install_fabric_manager, source, version, others)
         result.add(f"install fabric manager {version}", install)
-    dcgm = _dcgm(request, branch)
+    dcgm, unfit = _dcgm_specs(request, branch)
+    if unfit:
+        result.warnings.append(
+            f"No repository offers {', '.join(unfit)} in the version of the installed DCGM, which is not upgraded "
+            "while it runs, so some of its metrics may be missing. Upgrade DCGM when it suits you, and run again."
+        )
     if dcgm:
-        result.file(state.path(RECORD), state.render({"packages": {**_recorded(), **dcgm}}))
+        added = {name_of(spec): unit for spec, unit in dcgm.items()}
+        result.file(state.path(RECORD), state.render({"packages": {**_recorded(), **added}}))
     names = [*_nvlsm(request, branch), *dcgm]
     if names:
         result.add(f"install {', '.join(names)}", partial(_install, request.wanted.nvidia_repository(), names))
     if _lacks_umad(request):
-        result.add(f"install the kernel's extra modules, for {extra_modules.UMAD}", _install_umad)
+        result.add(
+            f"install the kernel's extra modules, for {extra_modules.UMAD}", partial(_install_umad, request.release)
+        )
     return result
 
 
@@ -109,11 +119,10 @@ def _other_fabric_managers(request: Request, version: str) -> list[Package]:
 
 def _lacks_umad(request: Request) -> bool:
     """Cloud images leave the InfiniBand modules in a kernel package that they do not install."""
-    return request.has_bridges and not extra_modules.is_available(extra_modules.UMAD)
+    return request.has_bridges and not extra_modules.is_available(extra_modules.UMAD, request.release)
 
 
-def _umad_packages(offered: Offers) -> list[str]:
-    release = os.uname().release
+def _umad_packages(release: str, offered: Offers) -> list[str]:
     specs = managers.native().extra_modules(offered, release)
     if not specs:
         raise NodeError(
@@ -123,10 +132,10 @@ def _umad_packages(offered: Offers) -> list[str]:
     return specs
 
 
-def _install_umad() -> None:
+def _install_umad(release: str) -> None:
     manager = managers.native()
     manager.update()
-    manager.install(_umad_packages(manager.available))
+    manager.install(_umad_packages(release, manager.available))
 
 
 def _nvlsm(request: Request, branch: int) -> list[str]:
@@ -140,6 +149,25 @@ def _dcgm(request: Request, branch: int) -> dict[str, str]:
     found, ours = systemd.show(request.monitors, "LoadState") if request.monitors else {}, _recorded().values()
     theirs = {unit: values["LoadState"] != "not-found" and unit not in ours for unit, values in found.items()}
     return {name: unit for unit in theirs for name in _lacking(request, PARTS[unit], branch, theirs[unit])}
+
+
+def _dcgm_specs(request: Request, branch: int) -> tuple[dict[str, str], list[str]]:
+    """Return the specs to install, each with its unit, and the names that are not on offer in DCGM's version.
+
+    The parts of DCGM depend on each other's exact versions, so a newer part would upgrade the one that runs.
+    """
+    lacking = _dcgm(request, branch)
+    core = managers.native().installed().get(recipes.DCGM_CORE) if lacking else None
+    parts = fnmatch.filter(lacking, recipes.DCGM_VERSIONED_PARTS)
+    if core is None or not core.configured or not parts:
+        return lacking, []
+    specs = {f"{name}={core.version}" if name in parts else name: unit for name, unit in lacking.items()}
+    exact = [spec for spec in specs if "=" in spec]
+    try:
+        _look(request.wanted.nvidia_repository(), partial(_require, exact))
+    except NodeError:
+        return {spec: unit for spec, unit in specs.items() if spec not in exact}, parts
+    return specs, []
 
 
 def _lacking(request: Request, part: str, branch: int, present: bool) -> list[str]:
@@ -162,8 +190,16 @@ def _cudas(request: Request, branch: int) -> tuple[str, ...]:
     return ("12", "13") if old_gpus else ("13",)
 
 
+def _missing(specs: Sequence[str], offered: Offers) -> list[str]:
+    def is_offered(spec: str) -> bool:
+        name, _equals, version = spec.partition("=")
+        return version in offered(name) if version else bool(offered(name))
+
+    return [spec for spec in specs if not is_offered(spec)]
+
+
 def _require(names: Sequence[str], offered: Offers) -> None:
-    missing = [name for name in names if not offered(name)]
+    missing = _missing(names, offered)
     if missing:
         raise NodeError(
             f"No repository offers {', '.join(missing)}. Add one that does, or name other packages in "
@@ -183,7 +219,7 @@ def _look(repository: Repository | None, require: Callable[[Offers], object]) ->
 def _install(repository: Repository | None, names: Sequence[str]) -> None:
     manager = managers.native()
     manager.update()
-    if not all(map(manager.available, names)):
+    if _missing(names, manager.available):
         offers.update_with(repository)
     _require(names, manager.available)
     manager.install(names)

@@ -9,7 +9,7 @@ from typing import Any
 from ..gpu import kernel, monitors
 from ..host.plan import Plan
 from . import companions, module_params, secure_boot, selinux
-from .driver_request import Wanted
+from .driver_request import Wanted, kernel_release
 
 PENDING = (
     "The loaded NVIDIA module has other parameters than those that are set now. An upgrade is pending: "
@@ -31,7 +31,9 @@ class Options:
         return cls(
             module_params.Wanted.of(values["module_params"], values["module_file"]),
             secure_boot.Request.of(values),
-            companions.Request(wanted, units, values["allow_disruption"], image_fabric),
+            companions.Request(
+                wanted, units, values["allow_disruption"], kernel_release(values["kernel"]), image_fabric
+            ),
             values["peermem"],
             values["selinux_devices"],
         )

@@ -14,7 +14,7 @@ from ..gpu import daemons, switches
 from ..host import state, versions
 from ..host.errors import NodeError
 from ..host.plan import Plan
-from . import compiler, dkms, managers, nvlink, offers, platforms, recipes
+from . import compiler, dkms, managers, next_kernel, nvlink, offers, platforms, recipes
 from .packages import Offers, Package, exactly, is_any, is_driver_version, name_of, upstream
 from .pinning import Stack
 from .recipes import Recipe
@@ -148,8 +148,10 @@ def prepare_build(release: str) -> list[str]:
     """Return the packages that a build for this kernel lacks, and tell DKMS which compiler is the kernel's."""
     manager = managers.native()
     needs = manager.build_needs(manager.available, release)
-    needs += compiler.needs(manager.available, release, manager.installed())
-    compiler.configure_dkms(release, needs)
+    # A DKMS package also builds for a kernel that waits for a reboot.
+    for each in dict.fromkeys((release, next_kernel.release())):
+        needs += compiler.needs(manager.available, each, [*manager.installed(), *needs])
+        compiler.configure_dkms(each, needs)
     return needs
 
 

@@ -8,7 +8,7 @@ import re
 from ..gpu import kernel, roots
 from ..host import commands, files, versions
 from ..host.errors import NodeError
-from . import dkms
+from . import compiler, dkms, managers
 from .packages import has_headers
 
 BOOT = "/boot"
@@ -59,6 +59,7 @@ def require_module(reason: str, *, build: bool) -> None:
         return
     buildable = dkms.can_build(version) and has_headers(coming)
     if buildable and build:
+        _install_compiler(coming)
         dkms.build(version, coming)
     if buildable and (not build or _has_module(coming, version)):
         return
@@ -67,6 +68,16 @@ def require_module(reason: str, *, build: bool) -> None:
         f"{reason}. The reboot that this needs would start kernel {coming}, which has no module of driver {version}, "
         f"so the node was not rebooted. {cure}"
     )
+
+
+def _install_compiler(coming: str) -> None:
+    """A kernel that came after the driver may have been built with a newer one."""
+    if compiler.of_kernel(coming) and managers.exists():
+        manager = managers.native()
+        needs = compiler.needs(manager.available, coming, manager.installed())
+        compiler.configure_dkms(coming, needs)
+        if needs:
+            manager.install(needs)
 
 
 def _has_module(coming: str, version: str) -> bool:

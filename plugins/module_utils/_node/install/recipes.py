@@ -39,9 +39,15 @@ STANDALONE_PARTS = ("nvidia-fabricmanager-direct*", "nvidia-imex-direct*")
 COMPANIONS = {
     "nvlsm": ("nvlsm", "infiniband-diags"),
     # Up to Ampere the profiling metrics need the proprietary part, which the first package only recommends.
-    "dcgm": ("datacenter-gpu-manager-4-cuda{cuda}", "datacenter-gpu-manager-4-proprietary-cuda{cuda}"),
+    "dcgm": (
+        "datacenter-gpu-manager-4-cuda{cuda}",
+        "datacenter-gpu-manager-4-proprietary",
+        "datacenter-gpu-manager-4-proprietary-cuda{cuda}",
+    ),
     "dcgm_exporter": ("datacenter-gpu-manager-exporter",),
 }
+DCGM_CORE = "datacenter-gpu-manager-4-core"
+DCGM_VERSIONED_PARTS = "datacenter-gpu-manager-4-*"
 DCGM_PARTS = "datacenter-gpu-manager*"
 # Each has a program of its own name.
 SIGNING_TOOLS = ("mokutil", "openssl")

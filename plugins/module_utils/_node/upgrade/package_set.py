@@ -173,6 +173,11 @@ def _daemons(source: Source, version: str, offered: Offers) -> tuple[list[str], 
         successors = daemon.specs(version, offered) if programs else []
         if programs and not successors and daemon is source.fabric_manager and source.has_switches:
             raise nvlink.no_fabric_manager(version)
+        if programs and not successors and daemon is nvlink.IMEX:
+            raise NodeError(
+                f"No repository offers IMEX for driver {version}, so NVLink between nodes would be lost. "
+                f"Choose another version, or remove {programs[0].name} if the node can do without it."
+            )
         specs += successors
         # While the standalone daemon stays, so does a transitional package that leads to it.
         staying = {name for name in map(name_of, successors) if is_any(name, recipes.STANDALONE_PARTS)}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ..boot.apply import RECORDS
-from ..gpu import kernel, roots
+from ..gpu import fabric_mode, kernel, roots, vgpu_manager
 from ..host import processes, state
 from ..host.errors import NodeError
 from ..install import guards, module_params, next_kernel, present, unload
@@ -104,6 +104,10 @@ def refuse_users(request: Request) -> None:
 
 def refuse(request: Request, ways: list[str], changes_driver: bool) -> None:
     """All that is sure to stop the upgrade after the drain, before it."""
+    # The node would fail its verification afterwards, and after a rollback too.
+    unserved = fabric_mode.why_guests_fail() if vgpu_manager.installed() else None
+    if unserved:
+        raise NodeError(unserved)
     reloads = changes_driver or stale_module() is not None
     in_cluster = any(process.name in kubelet.NAMES for process in processes.running())
     if in_cluster and not ({KUBERNETES, TASKS} & set(ways) or request.allow_disruption):

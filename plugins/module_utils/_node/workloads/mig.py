@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from ..gpu import kernel
 from ..host.errors import NodeError
 from ..partitions import mig_layout, observe, owners, request, session
 from ..partitions.model import Card, Layout
@@ -69,6 +70,11 @@ def _decide(entries: dict[str, Entry], card: Card, recorded: Layout) -> Layout:
         raise NodeError(
             f"Changing the MIG mode of {card} would remove its vGPUs. Nothing was changed. "
             "Change nvidia_vgpu_layout instead: the mode follows from its types."
+        )
+    if entry.enabled and card.mig is False and kernel.memory_mode_excludes_mig():
+        raise NodeError(
+            f"Driver branch 580 does not support MIG on {card} while NVreg_CoherentGPUMemoryMode is driver. Run site "
+            "with this layout, which withdraws that parameter unless you set it, and then reboot or run upgrade."
         )
     wanted = mig_layout.decide(card, entry.counts, entry.enabled, recorded)
     return replace(wanted, mixed_sizes=False) if entry.enabled else wanted
