@@ -20,6 +20,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.s
 LEGACY, CDI = "nvidia-container-runtime-hook", "nvidia-cdi-hook"
 WITHOUT_DRIVER = 'could not select device driver "" with capabilities: [[gpu nvidia]]'
 WITH_DRIVER = "cannot set both Count and DeviceIDs on device request"
+BY_AMDS_DRIVER = "failed to discover GPU vendor from CDI: no known GPU vendor found"
 RUNTIMES = {name: {"path": binary} for name, binary in Request().handlers.items()}
 PENDING = "do not work until Docker is restarted"
 
@@ -31,7 +32,6 @@ def docker(tmp_path, monkeypatch):
 
     class Api(http.server.BaseHTTPRequestHandler):
         def answer(self, status, body):
-            self.rfile.read(int(self.headers.get("Content-Length", 0)))
             node.requests.append(self.command)
             self.send_response_only(status)
             self.end_headers()
@@ -43,8 +43,12 @@ def docker(tmp_path, monkeypatch):
             self.answer(200, {**info, "Runtimes": RUNTIMES})
 
         def do_POST(self):
-            creates = self.path.startswith("/containers/create")
-            self.answer(node.created if creates else 500, {"message": "denied" if creates else node.refusal})
+            if self.path.startswith("/containers/create"):
+                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                node.capabilities = body["HostConfig"]["DeviceRequests"][0]["Capabilities"]
+                return self.answer(node.created, {"message": "denied"})
+            to_amd = node.version == "29.7.2" and node.capabilities == [["gpu"]]
+            return self.answer(500, {"message": BY_AMDS_DRIVER if to_amd else node.refusal})
 
         def do_DELETE(self):
             self.answer(204, None)
@@ -74,7 +78,9 @@ def docker(tmp_path, monkeypatch):
         server.shutdown()
 
 
-@pytest.mark.parametrize(("version", "hook"), [("20.10.24", LEGACY), ("26.1.5", LEGACY), ("29.2.0", CDI)])
+@pytest.mark.parametrize(
+    ("version", "hook"), [("20.10.24", LEGACY), ("26.1.5", LEGACY), ("29.2.0", CDI), ("29.7.2", CDI)]
+)
 def test_an_idle_docker_that_started_before_the_toolkit_is_restarted(docker, version, hook):
     docker.install(hook)
     result = docker.plan(version)

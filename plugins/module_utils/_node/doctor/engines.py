@@ -34,6 +34,8 @@ class Engine:
     systemd_cgroups: bool = False
     problem: str = ""
     """Why its config cannot be read."""
+    unread: list[str] = field(default_factory=list)
+    """The handlers that the files have and the running daemon lacks. Only CRI-O is asked here."""
 
     @property
     def nvidia_handlers(self) -> dict[str, str]:
@@ -165,7 +167,10 @@ def _docker(runtime: installed.Runtime) -> Engine | None:
 
 def _crio(_runtime: installed.Runtime) -> Engine | None:
     crio = crio_effective.observe()
-    return Engine("crio", crio.version, crio.handlers, crio.default_handler, crio.spec_dirs, True) if crio else None
+    if crio is None:
+        return None
+    unread = [] if crio.live_handlers is None else [name for name in crio.handlers if name not in crio.live_handlers]
+    return Engine("crio", crio.version, crio.handlers, crio.default_handler, crio.spec_dirs, True, unread=unread)
 
 
 def _podman(_runtime: installed.Runtime) -> Engine | None:

@@ -22,7 +22,7 @@ def check(node: Node) -> Iterator[Finding]:
             "docker-gpus-unavailable",
             "runtime",
             gpus.PENDING,
-            [f"dockerd (pid {docker.service.pid}) answers a request for GPUs with `{gpus.NO_DRIVER}`"],
+            [f"dockerd (pid {docker.service.pid}) answers a request for NVIDIA's GPUs with `{gpus.NO_DRIVER}`"],
             "If the restart would stop containers, drain the node first or add gpu_allow_disruption=true.",
             site(),
         )

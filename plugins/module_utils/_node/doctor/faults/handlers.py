@@ -40,6 +40,7 @@ CRI_SECONDS = 2
 def check(node: Node) -> Iterator[Finding]:
     for engine in node.engines():
         yield from _binaries(engine)
+        yield from _unread(engine)
         if engine.name == "docker" and not (
             engine.problem or engine.spec_dirs or engine.nvidia_handlers or engines.has_legacy_hook()
         ):
@@ -73,6 +74,19 @@ def _binaries(engine: Engine) -> Iterator[Finding]:
                 _site(**({} if ours else {"nvidia_runtime_take_over": True})) if name in OUR_BINARIES else None,
                 follows=("handler-binary-missing",),
             )
+
+
+def _unread(engine: Engine) -> Iterator[Finding]:
+    if pending := [name for name in engine.nvidia_handlers if name in engine.unread]:
+        yield Finding(
+            "handler-absent",
+            "runtime",
+            f"CRI-O has not been restarted since its config got the handler {listing(pending)}.",
+            [f"A pod that asks for it gets `failed to find runtime handler {pending[0]}`"],
+            "If the restart would stop containers, drain the node first or add gpu_allow_disruption=true.",
+            _site(),
+            follows=("handler-binary-missing",),
+        )
 
 
 def _ways(node: Node, found: Containerd, engine: Engine) -> Iterator[Finding]:

@@ -29,7 +29,8 @@ NO_DRIVER = "could not select device driver"
 BROKEN = "`docker run --gpus` and Compose's GPU reservations do not work"
 PENDING = f"{BROKEN} until Docker is restarted, because it started before the container toolkit was installed."
 # This container has no image and cannot start, since a request may not have both a count and ids. dockerd checks that
-# only after it has chosen a driver, so its refusal tells whether it has one.
+# only after it has chosen a driver, so its refusal tells whether it has one. From 29.3 a request for "gpu" alone
+# would match the driver for AMD's GPUs, which a daemon without NVIDIA's falls back on.
 QUESTION = {
     "Cmd": ["/none"],
     "Labels": {LABEL: ""},
