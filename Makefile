@@ -7,7 +7,7 @@ LINK := $(COLLECTIONS)/ansible_collections/gpunode/provision
 # One scenario that is asked for by name runs whole.
 export SKIP_EXTENDED ?= $(if $(SCENARIO),,yes)
 EVERY_SCENARIO := $(patsubst molecule/%/molecule.yml,%,$(wildcard molecule/*/molecule.yml))
-SCENARIOS := $(or $(SCENARIO),$(filter-out $(if $(SKIP_EXTENDED),dkms),$(EVERY_SCENARIO)))
+SCENARIOS := $(or $(SCENARIO),$(filter-out $(if $(SKIP_EXTENDED),dkms vm),$(EVERY_SCENARIO)))
 
 export PATH := $(BIN):$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(COLLECTIONS)

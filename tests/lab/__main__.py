@@ -6,6 +6,7 @@ import sys
 from . import docker, hardware, images, kube, machine, platforms
 from .kube import network, pod_images
 from .node import Node, remove_snapshots, write_inventory
+from .vm import VirtualMachine
 
 
 def install(_arguments):
@@ -29,6 +30,11 @@ def create(arguments):
     machine.say(f"{arguments.name} is up: {arguments.platform} with simulated hardware {arguments.hardware}")
 
 
+def vm(arguments):
+    VirtualMachine.create(arguments.name, arguments.hardware)
+    machine.say(f"{arguments.name} is up: a virtual machine with simulated hardware {arguments.hardware}")
+
+
 def cluster(arguments):
     created = kube.Cluster.create(arguments.name)
     for name in arguments.workers:
@@ -37,11 +43,11 @@ def cluster(arguments):
 
 
 def inventory(arguments):
-    write_inventory(arguments.path, [Node(name) for name in arguments.names])
+    write_inventory(arguments.path, [_find(name) for name in arguments.names])
 
 
 def run(arguments):
-    result = Node(arguments.name).run(arguments.command, check=False)
+    result = _find(arguments.name).run(arguments.command, check=False)
     sys.stdout.write(result.stdout)
     sys.stderr.write(result.stderr)
     sys.exit(result.returncode)
@@ -51,16 +57,22 @@ def remove(arguments):
     for name in arguments.names:
         kube.Cluster(name).remove()
         Node(name).remove()
+        VirtualMachine(name).remove()
 
 
 def down(_arguments):
-    for node in Node.all():
+    for node in (*VirtualMachine.all(), *Node.all()):
         machine.say(f"removing {node.name}")
         node.remove()
     remove_snapshots()
     network.remove_all()
     pod_images.remove_archives()
     docker.stop_private()
+
+
+def _find(name):
+    virtual = VirtualMachine(name)
+    return virtual if virtual.exists() else Node(name)
 
 
 def parser():
@@ -77,9 +89,11 @@ def parser():
     command.add_argument("--platform", action="append", choices=platforms.PLATFORMS, help="repeatable; default: all")
     single = add(create, "start a node, replacing any of that name")
     several = add(cluster, "start a Kubernetes control plane and its workers, replacing any of that name")
+    virtual = add(vm, "start a Debian 13 node with a kernel of its own in QEMU, replacing any of that name")
     for command in (single, several):
-        command.add_argument("name")
         command.add_argument("--platform", default="debian13", choices=platforms.PLATFORMS)
+    for command in (single, several, virtual):
+        command.add_argument("name")
         command.add_argument(
             "--hardware", default="8xa100", help=f"a node.json, or one of {', '.join(hardware.PRESETS)}"
         )

@@ -29,13 +29,15 @@ PACKAGES = {
 }
 # Docker is needed only when no daemon answers, so it is installed when the private one is started.
 BUILD_PACKAGES = tuple(name for name in PACKAGES if name != "docker.io")
-# Only for a Python that has no PyYAML of its own, for the tests of rpm files, and for those of the report's page.
+# Only for a Python that has no PyYAML of its own, the tests of rpm files and of the report's page, and the VM.
 OPTIONAL_PACKAGES = {
     "python3-yaml": "/usr/lib/python3/dist-packages/yaml",
     "rpm": "rpmbuild",
     "dnf": "dnf",
     "chromium": "chromium",
     "fonts-dejavu-core": "/usr/share/fonts/truetype/dejavu/DejaVuSans.ttf",
+    "qemu-system-x86": "qemu-system-x86_64",
+    "e2fsprogs": "mke2fs",
 }
 
 

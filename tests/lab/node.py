@@ -22,6 +22,14 @@ BOOT_TIMEOUT = 300
 OLD_PYTHON = "/usr/lib/lab/old-python"
 SNAPSHOTS = "gpunode-lab-snapshot"
 SITE_PACKAGES = "/usr/lib/python3/dist-packages"
+SSH_SETTINGS = (
+    "ControlMaster=auto",
+    "ControlPersist=60s",
+    "IdentitiesOnly=yes",
+    "StrictHostKeyChecking=no",
+    "UserKnownHostsFile=/dev/null",
+    "LogLevel=ERROR",
+)
 
 # Enough for systemd and for containers inside the node, and no more: /sys and /proc/sys stay read-only.
 CONTAINER_OPTIONS = (
@@ -166,22 +174,11 @@ class Node:
         return self.read("/var/lib/lab/contexts").decode().split()
 
     def host_vars(self):
-        proxy = shlex.join([*docker.command(), "exec", "-i", self.container, "/usr/sbin/sshd", "-i"])
-        options = [
-            f"ProxyCommand={proxy}",
-            "ControlMaster=auto",
-            "ControlPersist=60s",
-            "IdentitiesOnly=yes",
-            "StrictHostKeyChecking=no",
-            "UserKnownHostsFile=/dev/null",
-            "LogLevel=ERROR",
-        ]
         return {
             "ansible_connection": "ssh",
-            "ansible_host": self.container,
+            **self._route(),
             "ansible_user": images.USER,
             "ansible_ssh_private_key_file": str(keys.ssh_key()),
-            "ansible_ssh_args": shlex.join(["-F", os.devnull, *(word for item in options for word in ("-o", item))]),
             "ansible_pipelining": True,
             **({} if self._has_old_python() else {"ansible_python_interpreter": "/usr/bin/python3"}),
             "nvidia_driver_repo_url": f"file://{repositories.DRIVER}",
@@ -189,6 +186,11 @@ class Node:
             "nvidia_toolkit_repo_url": f"file://{repositories.TOOLKIT}",
             "nvidia_toolkit_repo_key_fingerprint": keys.signing_key("toolkit").fingerprint,
         }
+
+    def _route(self):
+        """Return the variables that tell SSH how to reach the node."""
+        proxy = shlex.join([*docker.command(), "exec", "-i", self.container, "/usr/sbin/sshd", "-i"])
+        return {"ansible_host": self.container, "ansible_ssh_args": shlex.join(ssh_options(f"ProxyCommand={proxy}"))}
 
     def _has_old_python(self):
         """There the collection must find an interpreter itself. A node that is down is asked again next time."""
@@ -241,6 +243,11 @@ class Node:
     def _crashes_at_boot(self):
         state = docker.docker("inspect", "--format={{.State.Restarting}} {{.State.ExitCode}}", self.container)
         return state.stdout.split() in (["true", "1"], ["true", "255"])
+
+
+def ssh_options(*settings):
+    """Return the words that give ssh these settings and the lab's usual ones, and keep the user's config out."""
+    return ["-F", os.devnull, *(word for item in (*settings, *SSH_SETTINGS) for word in ("-o", item))]
 
 
 def write_inventory(path, nodes, group="gpu_nodes"):

@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from . import bus, clients, initramfs, state
+from . import bus, clients, initramfs, real_modules, state
 from .state import Refused
 
 BUILT_IN = ("overlay", "br_netfilter")
@@ -53,6 +53,7 @@ def load(kernel, name, path=None):
         module["major"] = kernel.major("nvidia-uvm")
     if name == "nvidia_vgpu_vfio" and os.spawnlp(os.P_WAIT, "/usr/bin/nsenter", *COVER_MDEV):
         raise Refused("ERROR: could not add the mdev folders to /sys")
+    real_modules.insert(kernel, name, module)
     kernel.modules[name] = {**module, "parameters": _parameters(name)}
     bus.driver_added(kernel, name.replace("_", "-"))
 
@@ -74,6 +75,7 @@ def _parameters(name):
 
 
 def _remove(kernel, name):
+    real_modules.remove(name)
     if name == "nvidia":
         for gpu in kernel.hardware["gpus"]:
             kernel.release(gpu)

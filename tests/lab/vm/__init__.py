@@ -1,0 +1,5 @@
+"""A lab node with a kernel of its own, in QEMU. See docs/lab-vm.md."""
+
+from .node import VirtualMachine
+
+__all__ = ["VirtualMachine"]
