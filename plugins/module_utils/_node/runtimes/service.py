@@ -12,6 +12,8 @@ from ..host.errors import NodeError
 
 # The relations along which systemd passes on a restart or a stop.
 _FOLLOWERS = ("RequiredBy", "RequisiteOf", "BoundBy", "ConsistsOf", "PropagatesStopTo")
+# The states of a unit whose daemon runs. Recent releases of dockerd report the second while they handle SIGHUP.
+RUNNING = ("active", "reloading")
 # These run another command, and some have a -c of their own.
 WRAPPERS = ("sh", "bash", "dash", "env", "taskset", "ionice", "nice", "chrt", "numactl")
 
@@ -102,7 +104,7 @@ def followers(unit: str) -> list[str]:
     seen, level, found = {unit}, [unit], []
     while level:
         states = systemd.show(level, "ActiveState", *_FOLLOWERS)
-        found += [name for name, state in states.items() if state["ActiveState"] == "active" and name != unit]
+        found += [name for name, state in states.items() if state["ActiveState"] in RUNNING and name != unit]
         level = sorted({name for state in states.values() for key in _FOLLOWERS for name in state[key].split()} - seen)
         seen.update(level)
     return [name for name in found if name.endswith(".service")]

@@ -6,6 +6,7 @@ import time
 
 from ...host import systemd
 from ...host.errors import NodeError
+from ..service import RUNNING
 from .journal import Journal
 
 SETTLE_SECONDS = 0.5
@@ -52,7 +53,9 @@ def _revive(change: Journal, may_restart: bool) -> str | None:
 
 
 def unit_state(unit: str) -> dict[str, str]:
-    return systemd.show([unit], "ActiveState", "InvocationID")[unit]
+    """Return a unit's ActiveState and InvocationID. One that is reloading counts as active."""
+    state = systemd.show([unit], "ActiveState", "InvocationID")[unit]
+    return {**state, "ActiveState": "active"} if state["ActiveState"] in RUNNING else state
 
 
 def _restart(change: Journal) -> None:
