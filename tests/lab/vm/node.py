@@ -14,7 +14,7 @@ from . import disk, kernel, qemu
 
 BOOT_TIMEOUT = 900
 SSH_TIMEOUT = 120
-# A reboot closes no connection, so a shared one has to find out that its other end is gone.
+# A shared connection has to notice a machine that went down without closing it.
 SSH_SETTINGS = ("ServerAliveInterval=10", "ServerAliveCountMax=12", "BatchMode=yes")
 # The guest's kernel hands out dynamic majors from 254 downwards, and does not get as far as these.
 MAJORS = list(range(496, 512))
