@@ -8,7 +8,7 @@
       ansible.builtin.shell: |
         set -e
         apt-get update
-        apt-get install --yes "linux-headers-$(uname -r)" /srv/lab/vgpu/*.deb
+        apt-get install --yes "linux-headers-$(uname -r)" pciutils /srv/lab/vgpu/*.deb
         mkdir -p /dev/char
         systemctl start nvidia-vgpud nvidia-vgpu-mgr
         /usr/lib/nvidia/sriov-manage -e ALL

@@ -25,7 +25,7 @@ def shared():
     others = [hardware.gpu(model, index) for index, model in enumerate(("a100", "t4", "l40s", "rtx-pro-6000"), 4)]
     with Node.create("lab-partitions", "debian13", {**board, "gpus": [board["gpus"][0], *others]}) as node:
         node.write("/usr/lib/python3/dist-packages/pynvml.py", Path(pynvml.__file__).read_bytes())
-        node.run(f"apt-get install --yes linux-headers-amd64 {vgpu.DEB} && mkdir -p /dev/char")
+        node.run(f"apt-get install --yes linux-headers-amd64 pciutils {vgpu.DEB} && mkdir -p /dev/char")
         yield node
 
 

@@ -67,6 +67,23 @@ def test_functions_that_do_not_come_are_an_error_although_the_script_exits_with_
     assert [each[1] for each in partitions.vgpus(node)] == [planned["gpus"][0]["vgpus"][0]["uuid"]]
 
 
+def test_a_missing_lspci_is_named_before_any_change(modules, node):
+    modules.succeeds("vgpu", layout=layout({A100: {"A100X-20C": 2}, T4: {"T4-8Q": 2}}))
+    # MIG mode for these types takes the functions down and up again.
+    wanted = {T4: {"T4-4Q": 4}, A100: {"A100X-3-20C": 2}}
+    node.run("mv /usr/bin/lspci /srv/lspci")
+    try:
+        message = refused(modules, wanted)
+        assert "Install pciutils" in message and "restored" not in message
+        planned = modules.succeeds("vgpu", layout=layout(wanted), check_mode=True)
+        assert "once pciutils is installed" in planned["changes"][0]
+        modules.succeeds("vgpu", layout=layout({T4: {"T4-4Q": 4}}))
+        node.run("touch /run/reboot-required")
+        assert "Install pciutils" in modules.fails("gpu_upgrade", phase="prepare", check_mode=True, allow_reboot=True)
+    finally:
+        node.run("mv /srv/lspci /usr/bin/lspci; rm -f /run/reboot-required")
+
+
 def test_what_cannot_work_on_one_gpu_keeps_all_from_changing(modules, node):
     fine = {A100: {"A100X-4C": 2}}
     assert "Its types are T4-1Q, T4-2Q" in refused(modules, {**fine, T4: {"T4-3Q": 1}})

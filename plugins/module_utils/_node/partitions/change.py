@@ -76,6 +76,7 @@ class Change:
         steps = transition.plan(self.allow_disruption).steps
         if not steps:
             return Plan()
+        transition.require_tools()
         if not self.after_drain:
             transition.refuse_harm(self.allow_disruption)
         self.changes_gpus = True
@@ -131,6 +132,7 @@ def make_true(card: Card, wanted: Layout, allow_disruption: bool = False, *, rem
     transition = Transition.of(card, wanted, remakes_undersized=remakes_undersized)
     steps = transition.plan(allow_disruption)
     if steps.steps:
+        transition.require_tools()
         transition.refuse_harm(allow_disruption)
         steps.apply()
         _read_back(card.address, transition.target)

@@ -16,6 +16,18 @@ DELAYS = (0, 0.5, 1, 2, 4)
 OFFER_SECONDS = 10
 
 
+class NoLspciError(NodeError):
+    """sriov-manage runs lspci, and no package of NVIDIA's depends on it."""
+
+
+def require_lspci(address: str) -> None:
+    if not commands.which("lspci"):
+        raise NoLspciError(
+            f"The virtual functions of GPU {address} cannot be changed, because sriov-manage needs lspci and this "
+            "node has none. Install pciutils, and run again."
+        )
+
+
 def enable(address: str, total: int, allow_disruption: bool) -> None:
     _manage("-e", address, total, allow_disruption)
     await_types(address)

@@ -66,6 +66,10 @@ class Transition:
         wanted = self.target.vgpus or ()
         return [each for each in self.card.vgpus if gone & set(each.backing) or not any(map(each.satisfies, wanted))]
 
+    def require_tools(self) -> None:
+        if self.enables_functions or self.disables_functions:
+            functions.require_lspci(self.card.address)
+
     def refuse_harm(self, allow_disruption: bool) -> None:
         """The driver refuses to take anything from running work. It does not know of a container that is idle."""
         card, present = self.card, users.Users()

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 
 from ..boot.apply import RECORDS
-from ..gpu import fabric_mode, kernel, roots, vgpu_manager
+from ..gpu import fabric_mode, kernel, pci, roots, vgpu_manager
 from ..host import processes, state
 from ..host.errors import NodeError
 from ..install import guards, module_params, next_kernel, present, unload
-from ..partitions import undersized
+from ..partitions import functions, undersized, vgpu_sysfs
 from ..runtimes import kubelet
 from . import holders
 from .journal import Journal
@@ -123,6 +123,9 @@ def refuse(request: Request, ways: list[str], changes_driver: bool) -> None:
             raise NodeError(reason)
     if not ways:
         refuse_users(request)
+    for gpu in pci.gpus() if reloads or due else ():
+        if gpu.driver == "nvidia" and vgpu_sysfs.functions(gpu.address):
+            functions.require_lspci(gpu.address)
     others = unload.other_modules() if reloads else []
     if others and not (request.allow_reboot or TASKS in ways):
         raise NodeError(

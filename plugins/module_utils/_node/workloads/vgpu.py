@@ -8,7 +8,7 @@ from typing import Any
 from ..gpu import fabric_mode, iommu, vgpu_manager
 from ..host.errors import NodeError
 from ..host.plan import Plan
-from ..partitions import owners, request, session, vgpu_layout
+from ..partitions import functions, owners, request, session, vgpu_layout
 from ..partitions.model import VENDOR_VFIO, Card, Layout
 from ..partitions.request import Entry
 from . import divide, selection
@@ -30,9 +30,7 @@ def _job(entries: list[Entry], options: Options, check: bool) -> Job:
     # The GPU Operator's validator wants the functions of every GPU, also of those that have no layout.
     every = selection.of_host([EVERY_GPU], released=options.after_switch)
     if options.after_switch or (check and _why_not_ready()):
-        result = Plan()
-        result.add("enable the virtual functions and make the vGPUs, once the vGPU manager runs", lambda: None)
-        return Job(result)
+        return _later("the vGPU manager runs")
     for reason in filter(None, (iommu.why_missing(list(every.gpus.values())), _why_not_ready())):
         raise NodeError(reason)
     cards, warnings = divide.observed(every)
@@ -42,7 +40,13 @@ def _job(entries: list[Entry], options: Options, check: bool) -> Job:
         takeover.of_vgpus(own)
     if any(card.mig or _is_mig_backed(card, declared[card.address]) for card in own):
         takeover.of_mig()
-    job = divide.job(cards, partial(_decide, declared), takeover, options, warnings)
+    try:
+        job = divide.job(cards, partial(_decide, declared), takeover, options, warnings)
+    except functions.NoLspciError:
+        if not check:
+            raise
+        # A check has not run the step before this one, which installs it with the manager.
+        return _later("pciutils is installed")
     recorded = job.change.recorded if job.change else {}
     for address, card in cards.items():
         unmanaged = address not in declared and recorded.get(address, Layout()).vgpus is None
@@ -54,6 +58,12 @@ def _job(entries: list[Entry], options: Options, check: bool) -> Job:
     if job.change and any(_gets_mdevs(card, job.change.targets[address]) for address, card in cards.items()):
         job.plan.warnings += owners.kubevirt_warnings()
     return job
+
+
+def _later(condition: str) -> Job:
+    result = Plan()
+    result.add(f"enable the virtual functions and make the vGPUs, once {condition}", lambda: None)
+    return Job(result)
 
 
 def _gets_mdevs(card: Card, target: Layout) -> bool:

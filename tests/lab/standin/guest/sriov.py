@@ -1,6 +1,7 @@
 """sriov-manage, which enables and disables a GPU's virtual functions."""
 
 import argparse
+import shutil
 
 from . import clients, state, vgpu_types, vgpus
 from .state import Refused
@@ -13,6 +14,8 @@ def main(arguments):
     choice.add_argument("-d", metavar="BDF|ALL")
     options = parser.parse_args(arguments)
     target = (options.e or options.d).lower()
+    if not shutil.which("lspci"):
+        raise Refused("lspci: command not found")
     with state.changing() as kernel:
         if not kernel.is_vgpu_host():
             raise Refused("the vGPU manager's nvidia module is not loaded")
