@@ -13,7 +13,7 @@ from .._node.host.yaml_text import to_yaml
 from .kubectl import OWNER
 from .labels import FOR_MACHINES, PRESENT, WORKLOAD
 from .objects import CDI_CLASS
-from .plugins import NEW_HOOKS
+from .plugins import NEW_HOOKS, grants_sys_admin
 from .sharing import GPU, Sharing
 from .support import BEST_FIRST, CDI_STRATEGIES, PluginSpec
 
@@ -27,6 +27,7 @@ MAX_DEPTH = 32
 # HAMi's chart takes copies of this program from personal accounts, and runs them with the right to edit any webhook.
 CERTGEN = "registry.k8s.io/ingress-nginx/kube-webhook-certgen"
 CERTGEN_TAG = "v1.6.9@sha256:01038e7de14b78d702d2849c3aad72fd25903c4765af63cf16aa3398f5d5f2dd"
+HAMI_NODES = {"gpu": "on"}
 # NVIDIA's chart runs its plugin on a node that has any of these.
 GPU_NODES = {
     "feature.node.kubernetes.io/pci-10de.present": "true",
@@ -55,6 +56,8 @@ class Setup:
     mirrors: Mapping[str, Any] = field(default_factory=dict)
     vm_nodes: bool = False
     """Whether we have given the GPUs of some nodes to virtual machines."""
+    beside_hami: bool = False
+    """Whether HAMi serves other nodes of the cluster, which this plugin must keep off."""
 
     @property
     def tolerations(self) -> list[Values]:
@@ -94,7 +97,13 @@ class Chart:
     def values(self, setup: Setup, extra: Values) -> Values:
         fixed, free = self.make(setup)
         fixed = {MARK: OWNER, **fixed}
-        return dict(_merge(fixed, _merge(free, extra, (), None), (), self.name))
+        merged = dict(_merge(fixed, _merge(free, extra, (), None), (), self.name))
+        if setup.strict and "securityContext" in free and not grants_sys_admin(merged["securityContext"]):
+            raise NodeError(
+                "Under strict allocation the plugin gets its own GPUs only with CAP_SYS_ADMIN, and the securityContext "
+                "in your values takes that away. Add SYS_ADMIN to its capabilities."
+            )
+        return merged
 
 
 def _variables(values: Mapping[str, str]) -> list[Values]:
@@ -110,11 +119,14 @@ def sandbox_values(*, device_plugin: bool = True) -> Values:
     }
 
 
-def _container_nodes() -> Values:
-    """Feature discovery also marks the nodes whose GPUs are for virtual machines."""
-    not_for_machines = {"key": WORKLOAD, "operator": "NotIn", "values": list(FOR_MACHINES)}
+def _own_nodes(setup: Setup) -> Values:
+    """Feature discovery also marks the nodes whose GPUs are for virtual machines, or for HAMi."""
+    taken = {WORKLOAD: list(FOR_MACHINES)} if setup.vm_nodes else {}
+    if setup.beside_hami:
+        taken.update({key: [value] for key, value in HAMI_NODES.items()})
+    not_taken = [{"key": key, "operator": "NotIn", "values": values} for key, values in taken.items()]
     terms = [
-        {"matchExpressions": [{"key": key, "operator": "In", "values": [value]}, not_for_machines]}
+        {"matchExpressions": [{"key": key, "operator": "In", "values": [value]}, *not_taken]}
         for key, value in GPU_NODES.items()
     ]
     return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
@@ -139,8 +151,8 @@ def _device_plugin(setup: Setup) -> tuple[Values, Values]:
         free["cdi"] = {"featureFlags": NO_GROUPS}
     if setup.selector:
         free["nodeSelector"] = setup.selector
-    if setup.vm_nodes:
-        free["affinity"] = _container_nodes()
+    if setup.vm_nodes or setup.beside_hami:
+        free["affinity"] = _own_nodes(setup)
     if sharing.mig_strategy != "none" or setup.selinux:
         # A CDI spec has no device for watching MIG instances, and SELinux keeps a confined pod from kubelet's socket.
         free["securityContext"] = {"privileged": True}
@@ -181,7 +193,7 @@ def _hami(setup: Setup) -> tuple[Values, Values]:
         "devicePlugin": {
             "image": own,
             "monitor": {"image": own},
-            "nvidiaNodeSelector": {"gpu": "on", PRESENT: "true", **setup.selector},
+            "nvidiaNodeSelector": {**HAMI_NODES, PRESENT: "true", **setup.selector},
             "tolerations": setup.tolerations,
         },
         "scheduler": {
@@ -260,7 +272,7 @@ CHARTS = {
         BEST_FIRST[1:],
         _hami,
         NEW_HOOKS["hami"],
-        {"gpu": "on"},
+        HAMI_NODES,
     ),
     "operator": Chart(
         "gpu-operator", "https://helm.ngc.nvidia.com/nvidia", "v26.7.0", "gpu-operator", BEST_FIRST, _operator, "25.10"
@@ -274,6 +286,9 @@ def _merge(base: Any, over: Any, path: tuple[str, ...], guard: str | None) -> An
         raise NodeError(f"The Helm values are nested deeper than the limit of {MAX_DEPTH} levels.")
     if isinstance(over, dict) and (isinstance(base, dict) or base is None):
         base = base or {}
+        if "repository" in over and not guard:
+            # Our tag may not exist in another repository.
+            base = {key: value for key, value in base.items() if key != "tag"}
         return {**base, **{key: _merge(base.get(key), value, (*path, key), guard) for key, value in over.items()}}
     if _is_named(base) and _is_named(over):
         named = [{each["name"]: each for each in entries} for entries in (base, over)]

@@ -74,6 +74,12 @@ def _divided(chart: Chart, nodes: Mapping[str, Support], running: Sequence[Plugi
     return divided
 
 
+def why_chart_is_unfit(spec: support.PluginSpec, strategy: str, nodes: Mapping[str, Support]) -> str | None:
+    """Return why the chart must not be installed with a strategy that was kept for an older, running plugin."""
+    limits = (f"on {name}, {node.spec_limit(spec)}" for name, node in nodes.items() if node.spec_limit(spec))
+    return next(limits, None) if strategy in support.CDI_STRATEGIES else None
+
+
 def _common(nodes: Mapping[str, Support], key: str, strategy: str) -> str | None:
     """A plugin writes these paths into its own spec, and has one setting for all nodes."""
     found = {getattr(node, key): name for name, node in nodes.items() if getattr(node, key)}

@@ -16,6 +16,7 @@ from .hosts import Host, listing
 from .kubectl import Kubectl, Object
 from .objects import name_of
 from .plugins import Plugin
+from .sharing import Sharing
 from .support import Support
 
 CHECK = "cluster"
@@ -165,6 +166,17 @@ def _reads_annotations(host: Host, prefix: str) -> bool:
     return not is_ours and support.passes(runtime["container_annotations"], prefix)
 
 
+def _why_mig_is_unserved(name: str, node: Support, plugin: Plugin) -> str | None:
+    if plugin.is_hami:
+        return design.HAMI_WITH_MIG.format(name) if node.in_mig_mode and not node.mig_by_hami else None
+    if node.in_mig_mode and plugin.setting("MIG_STRATEGY", name) == "mixed":
+        try:
+            Sharing(mig_strategy="mixed").check_node(name, node.mig_profiles, node.mig_uniform)
+        except NodeError as error:
+            return str(error)
+    return None
+
+
 def _strategies(host: Host, node: Object, plugin: Plugin, cluster: Cluster) -> Iterator[Finding]:
     """One strategy that works is enough. Whose handlers a node has does not matter here, unlike in an install."""
     name = name_of(node)
@@ -176,6 +188,11 @@ def _strategies(host: Host, node: Object, plugin: Plugin, cluster: Cluster) -> I
             "Add that capability to its securityContext, or run the site playbook with gpu_strict_allocation=false."
         )
         yield Finding("plugin-strategy-mismatch", CHECK, message, evidence, advice, follows=ON_THE_NODE)
+        return
+    if unserved := _why_mig_is_unserved(name, known, plugin):
+        message = "The device plugin cannot serve this node's MIG instances."
+        evidence = [f"{plugin} has a pod here", f"The node has {listing(known.mig_profiles) or 'no instances'}"]
+        yield Finding("plugin-strategy-mismatch", CHECK, message, evidence, unserved, follows=ON_THE_NODE)
         return
     if not plugin.tells_strategy(name):
         return

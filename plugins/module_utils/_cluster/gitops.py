@@ -43,8 +43,11 @@ def node_files(nodes: Mapping[str, Marks]) -> dict[str, str]:
     return found
 
 
-def values_file(release: Release, values: Values) -> dict[str, str]:
+def values_file(release: Release, values: Values, unfit: str | None = None) -> dict[str, str]:
+    """With `unfit`, the reason why this version of the chart would break GPU pods, the file gives no command."""
     name = f"{release.chart.name}.values.yaml"
+    if unfit:
+        return {name: f"{HEADER}# Keep the version of the chart that runs now: {unfit}.\n{to_yaml(values)}"}
     # The file is meant to be committed, so a mirror's user and password stay out of it.
     chart = [re.sub(r"(?<=://)[^/]*@", "", word) for word in release.reference]
     words = [

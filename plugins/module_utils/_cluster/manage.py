@@ -11,7 +11,7 @@ from .._node.host.errors import NodeError
 from .._node.host.plan import Plan
 from .._node.install import requests
 from . import design, gitops, guards, hosts, labels, marks, objects, plugins, removal, support
-from .charts import CHARTS, Setup, Values
+from .charts import CHARTS, Chart, Setup, Values
 from .helm import Release
 from .hosts import Host
 from .kubectl import Kubectl, Object
@@ -52,7 +52,7 @@ def _plan(params: dict[str, Any], check: bool) -> Plan:
         given = [host.as_planned() for host in given]
     kubectl = Kubectl.of(params) if params["apply"] else Kubectl()
     release = Release.of(kubectl, chart, params)
-    seen = _observe(kubectl, given) if params["apply"] else _assume(given)
+    seen = _observe(kubectl, given, chart) if params["apply"] else _assume(given)
     strict = params["strict_allocation"]
     strict_nodes = [name for name in seen.matched if strict and seen.supports[name].accepts_variable]
     if check and strict is not None:
@@ -76,6 +76,7 @@ def _plan(params: dict[str, Any], check: bool) -> Plan:
     unready += support.gaps({name: seen.supports[name] for name in seen.matched}, setup.strategy)
     if unready and not check:
         raise NodeError(" ".join(unready))
+    unfit = design.why_chart_is_unfit(chart.plugin_spec(params["chart_version"]), setup.strategy, seen.supports)
     plan.result.update(
         unready=unready,
         strategy=setup.strategy,
@@ -86,7 +87,7 @@ def _plan(params: dict[str, Any], check: bool) -> Plan:
         files={
             "manifests/runtimeclasses.yaml": gitops.manifest([objects.runtime_class(name) for name in objects.CLASSES]),
             **gitops.node_files(wanted),
-            **gitops.values_file(release, values),
+            **gitops.values_file(release, values, unfit),
         },
     )
     if params["apply"]:
@@ -151,18 +152,22 @@ def _assume(given: Sequence[Host]) -> Seen:
     return Seen(matched, {name: Support.of_host(host.info) for name, host in matched.items()})
 
 
-def _observe(kubectl: Kubectl, given: Sequence[Host]) -> Seen:
+def _observe(kubectl: Kubectl, given: Sequence[Host], chart: Chart) -> Seen:
     nodes = {objects.name_of(node): node for node in kubectl.list("nodes")}
     matched, warnings = hosts.match(given, list(nodes.values()))
-    seen = Seen(matched, {}, nodes, warnings=warnings)
+    seen, found = Seen(matched, {}, nodes, warnings=warnings), plugins.find(kubectl)
+    # HAMi serves only the nodes that have its label, unless its values say otherwise. Another plugin may have the rest.
+    with_hami = {name for plugin in found if plugin.is_hami for name in plugin.pods}
     for name, node in nodes.items():
         if name in matched:
             seen.supports[name] = Support.of_node(node, vars(Support.of_host(matched[name].info)))
         elif labels.is_for_machines(node):
             seen.vm_nodes = seen.vm_nodes or labels.WORKLOAD in marks.record(node)["labels"]
-        elif objects.labels_of(node).get(labels.PRESENT) == "true":
+        elif objects.labels_of(node).get(labels.PRESENT) == "true" and (
+            chart.node_labels.items() <= objects.labels_of(node).items() or name in with_hami
+        ):
             record = marks.record(node)
             seen.supports[name] = Support.of_node(node, record["support"])
             seen.tolerate += record["tolerate"]
-    seen.running = plugins.on(plugins.find(kubectl), seen.supports)
+    seen.running = plugins.on(found, seen.supports)
     return seen

@@ -92,9 +92,7 @@ class Plugin:
     @property
     def has_sys_admin(self) -> bool:
         """Whether NVIDIA's runtime gives the plugin itself its GPUs on a node with strict allocation."""
-        context = self.container.get("securityContext")
-        added = {name.upper().removeprefix("CAP_") for name in dig(context, "capabilities", "add", default=[])}
-        return bool(dig(context, "privileged") or added & {"SYS_ADMIN", "ALL"})
+        return grants_sys_admin(self.container.get("securityContext"))
 
     @property
     def is_hami(self) -> bool:
@@ -119,6 +117,11 @@ class Plugin:
         status = self.daemon_set.get("status", {})
         done = self.is_observed and status.get("updatedNumberScheduled") == status.get("desiredNumberScheduled")
         return bool(manual or done or labels_of(pod).get("pod-template-generation", wanted) == wanted)
+
+
+def grants_sys_admin(context: Object | None) -> bool:
+    added = {str(name).upper().removeprefix("CAP_") for name in dig(context, "capabilities", "add", default=[])}
+    return bool(dig(context, "privileged") or added & {"SYS_ADMIN", "ALL"})
 
 
 def find(kubectl: Kubectl) -> list[Plugin]:

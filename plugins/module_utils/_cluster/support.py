@@ -145,7 +145,8 @@ class Support:
         if spec.groups and self.before(GROUPS_IN_SPECS) and not self.before(NATIVE_CDI):
             first = GROUPS_IN_SPECS[str(self.runtime)]
             return (
-                f"{self.runtime} {self.version} rejects the plugin's CDI spec once that lists a group; it takes {first}"
+                f"{self.runtime} {self.version} rejects the plugin's CDI spec once that lists a group; "
+                f"it takes {first}, or gpu_device_list_strategy=envvar"
             )
         return None
 

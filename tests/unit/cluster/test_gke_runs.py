@@ -185,8 +185,11 @@ def test_a_partitioned_pool_brings_no_second_plugin_to_hamis_pool(cluster):
     add_plugin(cluster, "hami", "a", "hami-device-plugin")
     cluster.add_node("b", "divided", **{pool.PARTITION: "1g.5gb", "gpu": "off"})
     assert "scheduler" in run(check=True)["helm_values"]
-    with pytest.raises(NodeError, match="gpu-node/hami already runs on a"):
-        run(pool="divided", allow_reboot=True, install=True)
+    for _scaled_to_zero in (False, True):
+        affinity = run(pool="divided", allow_reboot=True)["helm_values"]["affinity"]["nodeAffinity"]
+        terms = affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
+        assert all({"key": "gpu", "operator": "NotIn", "values": ["on"]} in each["matchExpressions"] for each in terms)
+        cluster.items.pop(("node", "a"), None), cluster.items.pop(("pod", "hami"), None)
 
 
 @pytest.mark.parametrize(

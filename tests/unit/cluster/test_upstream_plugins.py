@@ -7,6 +7,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster import 
     diagnose,
     kubectl,
     manage,
+    marks,
     plugins,
     verify,
 )
@@ -286,3 +287,42 @@ def test_hamis_certificate_job_comes_from_kubernetes_own_registry_by_digest(look
     image = look(plugin="hami")["helm_values"]["scheduler"]["patch"][key]
     reference = "{registry}/{repository}:{tag}".format(**{"tag": "", **image})
     assert reference.startswith("registry.k8s.io/ingress-nginx/kube-webhook-certgen:v") and "@sha256:" in reference
+
+
+def test_the_values_file_gives_no_command_that_would_break_an_older_plugins_nodes(cluster, look, info):
+    cluster.add_plugin({"DEVICE_LIST_STRATEGY": "cdi-cri"}, image="nvcr.io/nvidia/k8s-device-plugin:v0.17.4")
+    for toolkit, has_command in (("1.17.8", False), ("1.20.0", True)):
+        text = look(info(toolkit_version=toolkit))["files"]["nvidia-device-plugin.values.yaml"]
+        assert ("helm upgrade" in text, "toolkit 1.17.8" in text) == (has_command, not has_command)
+
+
+def test_a_mig_node_that_hami_does_not_serve_does_not_stop_it(cluster, look):
+    record = json.dumps({"format": 1, "support": {"in_mig_mode": True, "mig_profiles": ["1g.5gb"]}})
+    metadata = {"name": "gpu2", "labels": {"nvidia.com/gpu.present": "true"}, "annotations": {marks.ANNOTATION: record}}
+    cluster.items["nodes"].append({"metadata": metadata, "spec": {}, "status": {}})
+    assert look(plugin="hami")["mig_strategy"] == "none"
+    metadata["labels"]["gpu"] = "on"
+    with pytest.raises(NodeError, match="MIG instances of gpu2"):
+        look(plugin="hami")
+
+
+@pytest.mark.parametrize(
+    ("hami", "profile", "named"), [(True, "1g.5gb", True), (False, "1c.3g.20gb", True), (False, "3g.20gb", False)]
+)
+def test_the_doctor_names_a_plugin_that_cannot_serve_the_instances(cluster, info, gpu, hami, profile, named):
+    cluster.add_plugin({"MIG_STRATEGY": "mixed"}, PRIVILEGED, hami=hami)
+    assert doctor(info(gpus=[gpu(profiles=[profile])])) == ["plugin-strategy-mismatch"] * named
+
+
+def test_the_users_own_repository_does_not_get_our_tag(look):
+    theirs = {"registry": "harbor.example", "repository": "liangjw/kube-webhook-certgen"}
+    patch = look(plugin="hami", helm_values={"scheduler": {"patch": {"imageNew": theirs}}})["helm_values"]["scheduler"][
+        "patch"
+    ]
+    assert patch["imageNew"] == theirs and "@sha256:" in patch["image"]["tag"]
+
+
+def test_the_users_values_cannot_take_the_capability_that_strict_allocation_needs(look):
+    values = {"securityContext": {"capabilities": {"add": ["SYS_NICE"]}}}
+    with pytest.raises(NodeError, match="Add SYS_ADMIN"):
+        look(strict_allocation=True, install=True, helm_values=values)

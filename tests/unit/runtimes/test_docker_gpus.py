@@ -106,6 +106,18 @@ def test_the_restart_is_foreseen_before_the_toolkit_is_installed(docker, monkeyp
     assert (result["changes"], result["warnings"]) == (["restart docker.service"], [])
 
 
+def test_a_docker_that_will_get_no_toolkit_is_not_restarted(docker, monkeypatch):
+    monkeypatch.setattr(toolkit, "ctk", lambda: None)
+    assert "restart docker.service" not in docker.plan("29.2.0", handlers={})["changes"]
+
+
+def test_the_setting_for_rootless_containers_is_named_as_what_breaks_the_legacy_hook(docker, tmp_path):
+    docker.install(LEGACY)
+    docker.refusal = WITH_DRIVER
+    (tmp_path / "config.toml").write_text("[nvidia-container-cli]\nno-cgroups = true\n")
+    assert "no-cgroups = true" in docker.plan("26.1.5")["warnings"][0]
+
+
 def test_an_upgraded_hook_needs_no_restart(docker):
     docker.install(LEGACY)
     docker.refusal = WITH_DRIVER

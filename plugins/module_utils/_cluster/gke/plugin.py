@@ -11,7 +11,7 @@ from ..._node.host import layout
 from ..._node.host.errors import NodeError
 from ..._node.install import requests
 from .. import design, owned
-from ..charts import CHARTS, EVERY_TAINT, Chart, Setup
+from ..charts import CHARTS, EVERY_TAINT, HAMI_NODES, Chart, Setup
 from ..helm import Release
 from ..kubectl import Object
 from ..objects import labels_of, name_of
@@ -49,6 +49,7 @@ def rivals(running: Sequence[Plugin], release: Release, install: bool) -> list[s
     """Without an install, a plugin that the user has put there is the one that is meant. GKE's own never is."""
     return [
         f"The device plugin {plugin} runs on the pool, and two would hand out the same GPUs."
+        + (" Uninstall its release first." if plugin.is_hami and not release.chart.is_hami else "")
         for plugin in running
         if "addonmanager.kubernetes.io/mode" in labels_of(plugin.daemon_set)
         or name_of(plugin.daemon_set).startswith("nvidia-gpu-device-plugin")
@@ -62,10 +63,13 @@ def choose(params: dict[str, Any], release: Release, pool: Pool, live: Live, fou
     own = {name_of(node): _support(node, ["--strict"] if params["strict_allocation"] else []) for node in pool.nodes}
     selector = {**SERVED, **release.chart.node_labels}
     served = (node for node in pool.cluster if selector.items() <= labels_of(node).items() and name_of(node) not in own)
+    beside_hami = not release.chart.is_hami and any(each.is_hami for each in found)
+    if beside_hami:
+        served = (node for node in served if not HAMI_NODES.items() <= labels_of(node).items())
     others = {name_of(node): _support(node, live.flags(labels_of(node).get(POOL, ""))) for node in served}
     nodes = {**own, **others}
     ruling = [each for each in found if each.is_from(release.name, release.namespace) or set(nodes) & set(each.pods)]
-    setup = _setup(params, release.chart, nodes, ruling)
+    setup = replace(_setup(params, release.chart, nodes, ruling), beside_hami=beside_hami)
     by_mounts = setup.strategy == "volume-mounts"
     return Choice(setup, {name: replace(node, accepts_mounts=by_mounts) for name, node in own.items()}, others)
 

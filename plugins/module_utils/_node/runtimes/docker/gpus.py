@@ -76,6 +76,11 @@ def obstacle(dockerd: Service, version: str, settings: Settings) -> str:
         return ""
     if LEGACY_HOOK not in found:
         return f"{BROKEN}, because {LEGACY_HOOK} is not on dockerd's PATH. The package nvidia-container-toolkit has it."
+    if default_kind.setting(toolkit.CONFIG, "nvidia-container-cli", "no-cgroups") is True:
+        return (
+            f"{BROKEN} for root, because {toolkit.CONFIG} has no-cgroups = true, so NVIDIA's hook grants no access to "
+            "the GPUs. Use --device, or set it to false if no rootless container needs it."
+        )
     # NVIDIA's runtime takes the hook out of a container, and acts on the request itself.
     if policy.is_nvidia(settings.runtimes.get(settings.default_runtime, "")):
         return ""

@@ -82,7 +82,9 @@ def _make(request: Request, check: bool) -> tuple[Plan, Journal | None]:
     journal = Journal(unit=docker.service.unit or "", invocation=policy.invocation(docker.service))
     if docker.service.pid:
         journal.address = docker.address(after.data)
-        lacks_gpus = present and _review_gpus(plan, docker, version, goal, journal.address)
+        lacks_gpus = present and _review_gpus(
+            plan, docker, version, goal, journal.address, check and bool(request.handlers)
+        )
         _plan_daemon(plan, journal, goal, (after.data, docker.service.arguments), request, kept, lacks_gpus=lacks_gpus)
         if lacks_gpus and not journal.restart:
             plan.warnings.append(gpus.PENDING)
@@ -122,11 +124,11 @@ def _review(plan: Plan, goal: Settings, request: Request, kept: Record) -> None:
             plan.warnings.append(f"Docker's cdi-spec-dirs leave out {ours}. Add it, or set gpu_cdi_spec_dirs.")
 
 
-def _review_gpus(plan: Plan, docker: Docker, version: str, goal: Settings, address: str) -> bool:
+def _review_gpus(plan: Plan, docker: Docker, version: str, goal: Settings, address: str, toolkit_to_come: bool) -> bool:
     """Return whether --gpus needs a restart, and warn of what a restart cannot cure."""
     if not (toolkit.ctk() or gpus.hooks(docker.service, version)):
-        # Only check mode gets here: the toolkit is still to come, so this daemon will have started without it.
-        return True
+        # In a check of a bare node, this daemon will have started without the toolkit that the handlers need.
+        return toolkit_to_come
     try:
         if obstacle := gpus.obstacle(docker.service, version, goal):
             plan.warnings.append(obstacle)
