@@ -9,6 +9,7 @@ from harness import checks, plays
 CONFIG = "/etc/containerd/config.toml"
 EDIT = {"playbook": str(Path(__file__).parents[1] / "runtime.yml"), "nvidia_runtime_default_handler": "nvidia-cdi"}
 DROP_INS = "/etc/systemd/system/containerd.service.d"
+MODULE_SUMS = "sha256sum /lib/modules/$(uname -r)/updates/dkms/*"
 UNSYNCED = "/etc/containerd/unsynced"
 SEEN_AT_BOOT = "/run/config-at-containerd-start"
 # The drop-in in /run goes with the power, and the one in /etc stays.
@@ -51,7 +52,9 @@ def test_the_boot_restores_the_old_config_and_a_rerun_converges(node, tmp_path):
     node.write("/run/systemd/system/containerd.service.d/hold.conf", HOLD)
     node.write(f"{DROP_INS}/config-witness.conf", WITNESS)
     checks.install_boot_witness(node)
-    node.run("sync")
+    # The simulated hardware and the witnesses have to outlast the cut. Nothing else is synced for the collection.
+    node.run(f"sync {DROP_INS}/*witness.conf && find /var/lib/lab -type f -exec sync {{}} +")
+    modules = node.out(MODULE_SUMS)
 
     edited = cut_the_power_during_the_edit(node, tmp_path)
     assert (default_handler(before), default_handler(edited)) == ("runc", "nvidia-cdi")
@@ -62,6 +65,7 @@ def test_the_boot_restores_the_old_config_and_a_rerun_converges(node, tmp_path):
     assert "The previous config is back in place" in node.out("journalctl -b -u gpu-node-containerd-restore")
     assert traces(node) == ""
     assert node.out("systemctl is-active containerd") == "active"
+    assert node.out(MODULE_SUMS) == modules, "the driver that `site` had reported as installed was not on the disk"
     checks.assert_spec_was_right_before_containerd(node)
 
     assert plays.play(node, **EDIT).changed

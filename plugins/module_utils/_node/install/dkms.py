@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 
 from ..gpu import kernel
-from ..host import commands, files
+from ..host import commands, durability, files
 from ..host.errors import NodeError
 
 SOURCES = "/usr/src"
@@ -37,16 +37,27 @@ def other_modules() -> list[str]:
 def build(version: str, release: str) -> None:
     """autoinstall would build other people's modules too, and skip a runfile's tree that was never added to DKMS."""
     for name in _sources(version):
-        commands.run(["dkms", "install", name, "-k", release], timeout=3600, check=False)
+        skipped_or_built = _dkms("install", name, "-k", release)
+        # DKMS skips a module that it has installed before, even one that a power cut has left empty.
+        # Before version 3 it does so in spite of --force.
+        if skipped_or_built and kernel.on_disk(release) is None:
+            _dkms("remove", name, "-k", release)
+            _dkms("install", name, "-k", release)
+
+
+def _dkms(*arguments: str) -> bool:
+    return commands.run(["dkms", *arguments], timeout=3600, check=False).code == 0
 
 
 def ensure_built(version: str, release: str | None = None) -> kernel.Module:
+    """Return the module, once it and the rest of the driver would outlast a power cut."""
     release = release or os.uname().release
     module = kernel.on_disk(release)
     if not (module and module.version == version) and commands.which("dkms"):
         build(version, release)
         module = kernel.on_disk(release)
     if module and module.version == version:
+        durability.flush_system()
         return module
     raise NodeError(
         f"Driver {version} is installed, but DKMS built no module for kernel {release}, so no GPU can be "

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from ..gpu import iommu, pci
-from ..host import commands, files, layout, processes, state
+from ..host import commands, durability, files, layout, processes, state
 from ..host.errors import NodeError
 from ..host.plan import Plan, text_diff
 from . import guards
@@ -52,10 +52,10 @@ def plan_undo() -> Plan:
     result, record = Plan(), state.load(RECORD)
     added = state.load(GRUBBY_RECORD).get("added", [])
     if result.no_file(DROP_IN) or (record and commands.which("update-grub") and os.path.exists(GRUB_CFG)):
-        result.add("update GRUB", partial(commands.run, ["update-grub"], timeout=600))
+        result.add("update GRUB", partial(_edit_boot_entries, ["update-grub"]))
     elif added and commands.which("grubby"):
         argv = ["grubby", "--update-kernel=ALL", f"--remove-args={' '.join(added)}"]
-        result.add(f"take {' '.join(added)} from every kernel with grubby", partial(commands.run, argv, timeout=600))
+        result.add(f"take {' '.join(added)} from every kernel with grubby", partial(_edit_boot_entries, argv))
     if result.steps:
         result.warnings.append("The IOMMU stays on until the next boot.")
     for name in (RECORD, GRUBBY_RECORD):
@@ -110,10 +110,16 @@ def _grubby_entry() -> list[str]:
     return iommu.split(line[1]) if line else []
 
 
+def _edit_boot_entries(argv: list[str], *, check: bool = True) -> None:
+    """A power cut that left the boot loader's config empty would keep the node from booting."""
+    commands.run(argv, timeout=600, check=check)
+    durability.flush_system()
+
+
 def _update_grub(wanted: list[str], text: str, old: bytes | None) -> None:
     files.write(DROP_IN, text.encode(), 0o644)
     try:
-        commands.run(["update-grub"], timeout=600)
+        _edit_boot_entries(["update-grub"])
         if not _will_boot_with(wanted, _grub_entry()):
             raise NodeError(
                 f"update-grub did not put {' '.join(wanted)} in force in {GRUB_CFG}. "
@@ -124,13 +130,13 @@ def _update_grub(wanted: list[str], text: str, old: bytes | None) -> None:
             files.remove(DROP_IN)
         else:
             files.write(DROP_IN, old)
-        commands.run(["update-grub"], timeout=600, check=False)
+        _edit_boot_entries(["update-grub"], check=False)
         raise NodeError(f"{error}\nGRUB's settings were put back.") from error
 
 
 def _update_grubby(wanted: list[str]) -> None:
     added = {*state.load(GRUBBY_RECORD).get("added", []), *(set(wanted) - set(_grubby_entry()))}
     state.save(GRUBBY_RECORD, {"added": sorted(added)})
-    commands.run(["grubby", "--update-kernel=ALL", f"--args={' '.join(wanted)}"], timeout=600)
+    _edit_boot_entries(["grubby", "--update-kernel=ALL", f"--args={' '.join(wanted)}"])
     if not _will_boot_with(wanted, _grubby_entry()):
         raise NodeError(f"grubby did not put {' '.join(wanted)} in force. `grubby --info=DEFAULT` shows the entry.")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ..gpu import toolkit
-from ..host import earlier, images, layout, versions
+from ..host import durability, earlier, images, layout, versions
 from ..host.errors import NodeError
 from ..host.plan import Plan
 from . import guards, managers, offers, platforms, requests, rpm, unpacked, wrapper
@@ -126,6 +126,7 @@ def _install(source: Repository | None, version: str) -> None:
     # The packages write this file, and leave it behind.
     with earlier.changing(earlier.TOOLKIT, toolkit.CONFIG):
         managers.native().install([f"{name}={exact}" for name in TOOLKIT_PACKAGES], replace=True)
+        durability.flush_system()
 
 
 def _plan_installed(request: Request, settings: requests.Settings, version: str | None) -> Plan:
