@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ..gpu import roots, toolkit
 from ..gpu.nvml import Snapshot
 from ..host.errors import NodeError
-from . import ctk, devices, health, native, schema
+from . import ctk, devices, health, link_targets, native, schema
 from .schema import Spec
 from .settings import Settings
 
@@ -46,6 +46,7 @@ def generate(settings: Settings, snapshot: Snapshot) -> Generated:
         body["devices"].append({"name": schema.NO_GPU, "containerEdits": {"env": ["NVIDIA_VISIBLE_DEVICES=void"]}})
     header = {"cdiVersion": settings.cdi_version, "kind": settings.kind}
     spec = {**header, **body, **header}
+    link_targets.add(spec)
     _accept(spec)
     return Generated(spec, generator, warnings)
 
