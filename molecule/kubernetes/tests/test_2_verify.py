@@ -69,7 +69,7 @@ def test_the_doctor_compares_the_nodes_with_the_cluster(cluster, nodes, site):
         return clusters.play(cluster, list(nodes.values()), playbook="gpunode.provision.doctor", check=False)
 
     healthy = doctor()
-    assert healthy.code == 0 and healthy.text.count("Healthy: 26 checks") == 2, healthy
+    assert healthy.code == 0 and healthy.text.count("checks found no error") == 2, healthy
     stray = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "gpu"}, "handler": "nvidia"}
     nodes["kube17"].run("cp -a /etc/containerd /srv/kept")
     nodes["kube17"].run("sed -i -E 's/runtimes.nvidia([].])/runtimes.other\\1/' /etc/containerd/config.toml")
