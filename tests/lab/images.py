@@ -26,7 +26,7 @@ def node_image(platform):
     with machine.lock(platform.name):
         if not has_image(tag):
             machine.say(f"building the stand-ins and repositories of {platform.name}")
-            _build(tag, base, _layer(platform, public_key.read_text()))
+            _build(tag, base, layer(platform, public_key.read_text(), os.uname().release))
     return tag
 
 
@@ -42,12 +42,13 @@ def _rpm_base(suite):
     return tag
 
 
-def _layer(platform, public_key):
+def layer(platform, public_key, release):
+    """The stand-in packages are named after the release of the kernel that the node runs."""
     tree = {
         **archives.folder_tree(STANDIN / "guest", "/usr/lib/lab/guest"),
         **{f"/usr/lib/lab/{file.name}": Program(file.read_bytes()) for file in (STANDIN / "scripts").iterdir()},
         **archives.folder_tree(bootstrap.fuse_library(), "/usr/lib/lab/fuse"),
-        **repositories.tree(platform),
+        **repositories.tree(platform, release),
         **vgpu.downloads(),
         "/usr/lib/lab/authorized_keys": public_key,
     }

@@ -10,11 +10,11 @@ DRIVER = "/srv/lab/cuda/repos"
 TOOLKIT = "/srv/lab/libnvidia-container"
 
 
-def tree(platform):
+def tree(platform, release):
     system = platform.name.partition("-")[0]
     driver_folder = f"{DRIVER}/{system}/x86_64"
     own = {
-        **_flat(DISTRIBUTION, "distribution", "Debian", distribution.packages(platform)),
+        **_flat(DISTRIBUTION, "distribution", "Debian", distribution.packages(platform, release)),
         "/usr/share/keyrings/lab-distribution.asc": keys.signing_key("distribution").public,
         "/etc/apt/sources.list": f"deb [signed-by=/usr/share/keyrings/lab-distribution.asc] file://{DISTRIBUTION} /\n",
     }

@@ -1,7 +1,6 @@
-"""Kernel, headers, boot loader and module tools. A node runs this machine's kernel, so they carry its release."""
+"""Kernel, headers, boot loader and module tools. They carry the release of the kernel that the node runs."""
 
 import json
-import os
 import re
 
 from .. import bootstrap
@@ -29,8 +28,7 @@ def kernel_config(compiler):
     return f'CONFIG_CC_VERSION_TEXT="{compiler}"\nCONFIG_CC_IS_GCC=y\n'
 
 
-def packages(platform):
-    release = os.uname().release
+def packages(platform, release):
     suffix = re.sub(r"[^a-z0-9.+-]", "-", release.lower())
     modules = f"/usr/lib/modules/{release}"
     in_tree = {f"{modules}/{path}": json.dumps({"license": "GPL v2", "depends": []}) for path in IN_TREE.values()}

@@ -1,8 +1,6 @@
 """The virtual machine's disk: what a debian13 node has, with udev, for the release of the real kernel."""
 
-import os
 import uuid
-from unittest import mock
 
 from .. import archives, bootstrap, images, keys, machine, platforms
 from ..archives import Program
@@ -67,16 +65,9 @@ def image(kernel_folder):
         if not has_image(tag):
             machine.say("building the stand-ins and repositories of the virtual machine")
             release = (kernel_folder / "release").read_text().strip()
-            tree = {**_node_tree(platform, public_key.read_text(), release), **_own_tree(kernel_folder)}
+            tree = {**images.layer(platform, public_key.read_text(), release), **_own_tree(kernel_folder)}
             images._build(tag, base, tree, ("/usr/lib/lab/setup-vm", images.USER, release))
     return tag
-
-
-def _node_tree(platform, public_key, release):
-    """The stand-in packages are named after the kernel that a node runs, which here is not this machine's."""
-    real = os.uname()
-    with mock.patch("os.uname", return_value=os.uname_result((*real[:2], release, *real[3:]))):
-        return images._layer(platform, public_key)
 
 
 def _own_tree(kernel_folder):
