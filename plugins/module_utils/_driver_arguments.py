@@ -23,7 +23,7 @@ ARGUMENTS: dict[str, Any] = {
     "nvidia_role_variables": {"type": "dict", "default": {}},
     "companion_packages": {
         "type": "dict",
-        "options": {name: {"type": "list", "elements": "str"} for name in COMPANIONS},
+        "options": {name: {"type": "list", "elements": "str"} for name in ("fabric_manager", *COMPANIONS)},
     },
     "module_params": {"type": "raw"},
     "module_file": {"type": "str"},
