@@ -115,9 +115,7 @@ def test_an_uninstall_that_was_cut_off_in_dpkg_is_finished(bare):
     before = configs(node)
     plays.play(node)
     # dpkg runs this while it removes the driver.
-    node.write(
-        "/var/lib/dpkg/info/libnvidia-compute-580.prerm", '#!/bin/sh\nrm "$0"; touch /run/cut; sleep 600\n', 0o755
-    )
+    node.write("/var/lib/dpkg/info/libnvidia-compute.prerm", '#!/bin/sh\nrm "$0"; touch /run/cut; sleep 600\n', 0o755)
     with ThreadPoolExecutor() as pool:
         running = pool.submit(uninstall, node, check=False)
         node.run("until [ -e /run/cut ]; do sleep 0.2; done", timeout=120)
