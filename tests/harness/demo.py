@@ -21,6 +21,12 @@ def step(number, title):
     print(f"\n==> [{number}/{STEPS}] {title}", flush=True)
 
 
+def show_versions(node):
+    facts = plays.module(node, "gpu_facts")["ansible_facts"]["gpu"]
+    driver, toolkit = facts["driver"], facts["toolkit"]
+    print(f"    With no variable set: {driver['flavour']} driver {driver['version']}, toolkit {toolkit['version']}")
+
+
 def run_gpu_containers(node):
     result = plays.module(node, "gpu_verify")
     for gpu in result.get("gpus", []):
@@ -40,6 +46,7 @@ def provision(node, **options):
 def show(node):
     step(2, "Provision it: ansible-playbook -i hosts gpunode.provision.site")
     provision(node, show=True)
+    show_versions(node)
     step(3, "Run a container on each GPU")
     run_gpu_containers(node)
     step(4, "Reboot, which takes away the driver, the device nodes and the CDI spec")
