@@ -154,6 +154,13 @@ def test_missing_headers_stop_the_install(bare):
     assert "nvidia" not in node.run("dpkg -l").stdout
 
 
+def test_a_new_toolkit_is_flushed_to_the_disk(bare):
+    node = bare()
+    node.write("/usr/local/bin/sync", '#!/bin/sh\necho "$1 $(command -v nvidia-ctk)" >> /run/flushed\n', 0o755)
+    plays.play(node)
+    assert b"--file-system /usr/bin/nvidia-ctk\n" in node.read("/run/flushed")
+
+
 def test_an_older_toolkit_is_kept_until_another_is_asked_for(bare):
     node = bare(hardware="mig")
     run = plays.play(node, nvidia_toolkit_version="1.17.8-1", nvidia_verify_handlers=["nvidia-cdi"])

@@ -34,7 +34,8 @@ def test_hardware(bare, hardware, cause):
     [
         ({"nvidia_driver_flavour": "opne"}, "must be one of: auto, open, proprietary"),
         ({"nvidia_driver_flavor": "open"}, "did you mean nvidia_driver_flavour"),
-        ({"nvidia_toolkit_version": 1.2}, "'1.2' is not a version"),
+        ({"nvidia_toolkit_version": 1.2}, "nvidia_toolkit_version was read as a decimal number"),
+        ({"nvidia_toolkit_version": "1.2"}, "'1.2' is not a version"),
         ({"nvidia_toolkit_version": "1.99.0"}, "On offer: 1.20.2, 1.20.0, 1.17.8"),
         ({"nvidia_driver_package_version": "580.1"}, "580.142, 580.178.04"),
         ({"nvidia_driver_repo_key_fingerprint": "A" * 40}, "is not signed by the key"),

@@ -85,6 +85,16 @@ def test_arguments_are_added_once_and_a_reboot_that_ignored_them_is_not_repeated
         machine.converge()
 
 
+@pytest.mark.parametrize(
+    ("name", "script", "file"), [("update-grub", UPDATE_GRUB, "grub.cfg"), ("grubby", GRUBBY, "args")]
+)
+def test_new_boot_entries_are_flushed_to_the_disk(machine, name, script, file):
+    machine.install(name, script)
+    machine.install("sync", f"cd {{0}}; cp {file} flushed")
+    machine.converge()
+    assert (machine.folder / "flushed").read_text().endswith("intel_iommu=on iommu=pt\n")
+
+
 @pytest.mark.parametrize(("tables", "helps"), [(["APIC", "DMAR"], True), (["APIC"], False)])
 def test_no_reboot_is_spent_on_a_firmware_without_vt_d(machine, monkeypatch, tables, helps):
     machine.install("update-grub", UPDATE_GRUB)
