@@ -167,8 +167,12 @@ def rebuild(version: str, release: str) -> None:
 
 
 def unversioned_parts(packages: dict[str, Package]) -> list[Package]:
-    """Return the parts of a driver whose versions are not the driver's."""
-    return [each for each in packages.values() if is_transitional(each) or is_any(each.name, recipes.UNVERSIONED_PARTS)]
+    return list(filter(is_unversioned_part, packages.values()))
+
+
+def is_unversioned_part(package: Package) -> bool:
+    """Return whether it is a part of a driver whose version is not the driver's."""
+    return is_transitional(package) or is_any(package.name, recipes.UNVERSIONED_PARTS)
 
 
 def standalone_parts(packages: dict[str, Package]) -> list[Package]:

@@ -6,7 +6,6 @@ later, resolve to the same version.
 
 from __future__ import annotations
 
-import fnmatch
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +13,7 @@ from functools import partial
 from ..host import state
 from ..host.plan import Plan
 from . import apt, managers
-from .packages import Package, upstream
+from .packages import Package, is_any, upstream
 
 # Above every repository's priority, and below 1000, from which apt would downgrade a package unasked.
 PRIORITY = 999
@@ -38,7 +37,7 @@ class Stack:
         return plan
 
     def matches(self, name: str) -> bool:
-        return any(fnmatch.fnmatch(name.lower(), pattern) for pattern in self.patterns)
+        return is_any(name.lower(), self.patterns)
 
     def members(self, packages: dict[str, Package], version: str | None) -> list[Package]:
         return [each for each in packages.values() if upstream(each.version) == version and self.matches(each.name)]

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import fnmatch
 import re
 from collections.abc import Collection, Mapping, Sequence
 
 from ..host import commands, layout, versions
 from ..host.errors import NodeError
 from . import packages, recipes
-from .packages import Package
+from .packages import Package, is_any
 
 FAMILIES = {"rhel", "fedora", "centos", "amzn", "suse", "sles"}
 LOCKS = ("/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock")
@@ -59,7 +58,7 @@ def order(version: str) -> tuple[tuple[int, ...], ...]:
 
 def is_part(name: str) -> bool:
     """Whether it has the name of a part of a driver, or of the toolkit."""
-    return any(fnmatch.fnmatch(name.lower(), pattern) for pattern in recipes.DRIVER_STACK)
+    return is_any(name.lower(), recipes.DRIVER_STACK)
 
 
 def instances() -> list[Package]:

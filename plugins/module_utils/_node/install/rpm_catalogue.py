@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import fnmatch
-
 from . import recipes, rpm
-from .packages import is_driver_version
+from .packages import is_any, is_driver_version
 from .rpm_tool import Apart, Offer, Tool
 
 TOGETHER = (
@@ -28,7 +26,7 @@ class Catalogue:
 
     def __call__(self, name: str) -> list[str]:
         """The versions on offer, newest first."""
-        together = any(fnmatch.fnmatchcase(name, pattern) for pattern in TOGETHER)
+        together = is_any(name, TOGETHER)
         found = self._search(TOGETHER if together else (name,))
         return sorted(
             {each.package.version for each in found if each.package.name == name}, key=rpm.order, reverse=True

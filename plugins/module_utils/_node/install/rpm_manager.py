@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fnmatch
 import os
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
@@ -13,7 +12,7 @@ from ..host import errors, state
 from ..host.errors import NodeError
 from ..host.plan import Plan
 from . import dkms_sources, dnf, dnf_streams, recipes, rpm, rpm_headers, rpm_holds, rpm_record
-from .packages import ADDED, Offers, Package, exactly, is_driver_version, name_of, note_added, upstream
+from .packages import ADDED, Offers, Package, exactly, is_any, is_driver_version, name_of, note_added, upstream
 from .rpm_catalogue import Catalogue
 from .rpm_record import UNFINISHED
 from .rpm_tool import Apart, Change, Job, Locks, Tool
@@ -74,7 +73,7 @@ class Manager:
             coming = self.tool.solve(job).coming
         except NodeError:
             return False
-        return not any(fnmatch.fnmatch(each.name, name) for each in coming for name in recipes.KERNEL_IMAGES)
+        return not any(is_any(each.name, recipes.KERNEL_IMAGES) for each in coming)
 
     def solve(self, job: Job, driver: str | None) -> tuple[Job, Change]:
         """Some parts of a driver depend on others in any version, so those are named too."""
@@ -217,4 +216,4 @@ def _clashes(one: Package, other: Package) -> bool:
 
 def _is_kernel(name: str) -> bool:
     """The node may be running one that came with its headers."""
-    return name.startswith("kernel") and not any(fnmatch.fnmatch(name, each) for each in recipes.KERNEL_BUILD_PARTS)
+    return name.startswith("kernel") and not is_any(name, recipes.KERNEL_BUILD_PARTS)

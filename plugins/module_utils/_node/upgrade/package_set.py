@@ -140,7 +140,7 @@ def _members(versions: Collection[str]) -> list[Package]:
 
 def _is_part(package: Package) -> bool:
     versioned = STACK.matches(package.name) and is_driver_version(package.version)
-    return versioned or driver_packages.is_transitional(package) or is_any(package.name, recipes.UNVERSIONED_PARTS)
+    return versioned or driver_packages.is_unversioned_part(package)
 
 
 def _templates(name: str, version: str) -> list[str]:
