@@ -146,7 +146,7 @@
       block:
         - name: Leave out a node whose runtime has yet to be restarted
           ansible.builtin.meta: end_host
-          when: _nvidia_runtime_result.restart_required
+          when: _nvidia_runtime_result.restart_required and not nvidia_runtime_restart | default(true) | bool
 
         - name: Set up the cluster
           ansible.builtin.include_role:

@@ -52,6 +52,8 @@ options:
       - Whether it is an error that the runtime is missing, cannot be configured, or needs a disruptive restart.
       - With V(false) such a runtime is left as it is with a warning, and such a restart is left pending. A change that
         has to be rolled back is an error either way.
+      - So is a runtime that cannot be configured although kubelet uses it, it is the node's only one, or an earlier run
+        set it up. In the first two cases, so is a restart of CRI-O that lacks consent.
     type: bool
     default: true
 """

@@ -31,12 +31,14 @@ options:
   runtimes:
     description:
       - The runtimes to prove. One that is missing or cannot be tried fails the task.
-      - Empty means all that are found. Docker, Podman or CRI-O is then skipped with a warning if it is stopped, is not
-        set up for GPUs, or starts no container at all.
+      - Empty means all that are found. The task then fails if the one that kubelet uses is not proved, if none is, or
+        if a Docker or CRI-O that this collection set up no longer works. Any other that cannot be tried is skipped
+        with a warning.
+      - V(none) checks the GPUs on the host only.
       - V(containerd) includes that of k0s or MicroK8s.
     type: list
     elements: str
-    choices: [containerd, crio, docker, k3s, podman, rke2]
+    choices: [containerd, crio, docker, k3s, podman, rke2, none]
     default: []
   timeout:
     description: Seconds that one container may take.
@@ -52,6 +54,10 @@ options:
     type: bool
     default: true
     version_added: 0.2.0
+  restart_pending:
+    description: Whether a runtime's restart was put off on purpose. One that lacks the handlers is then skipped.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -107,7 +113,7 @@ runtimes:
   sample:
     - {name: docker, through: [docker --device], status: proved, reason: null}
 problems:
-  description: Faults of the spec or of the running daemon. Any of them fails the task.
+  description: Faults of the spec or of the running daemon, and a proof that is lacking. Any of them fails the task.
   returned: when the checks ran
   type: list
   elements: str
@@ -121,10 +127,11 @@ from ..module_utils._node.verify import prove, ways
 
 ARGUMENTS = {
     "handlers": {"type": "list", "elements": "str", "default": ["nvidia-cdi", "nvidia"]},
-    "runtimes": {"type": "list", "elements": "str", "choices": list(ways.RUNTIMES), "default": []},
+    "runtimes": {"type": "list", "elements": "str", "choices": [*ways.RUNTIMES, ways.NONE], "default": []},
     "timeout": {"type": "float", "default": 120},
     "machine_image": {"type": "bool", "default": False},
     "require_vgpus": {"type": "bool", "default": True},
+    "restart_pending": {"type": "bool", "default": False},
 }
 
 
@@ -133,9 +140,8 @@ def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
         return {"changed": False, "skipped": True, "msg": "Not verified: check mode starts no container."}
     if machine_image.is_being_built(params["machine_image"]):
         return {"changed": False, "skipped": True, "msg": machine_image.NOT_VERIFIED}
-    return prove.run(
-        params["handlers"], params["bundle"], params["timeout"], params["runtimes"], params["require_vgpus"]
-    )
+    names = ("handlers", "bundle", "timeout", "runtimes", "require_vgpus", "restart_pending")
+    return prove.run(**{name: params[name] for name in names})
 
 
 def main() -> None:

@@ -45,7 +45,9 @@ options:
     type: bool
     default: false
   required:
-    description: Whether a refusal, or a node with neither K3s nor RKE2, is an error. If not, a refusal is a warning.
+    description:
+      - Whether a node with neither K3s nor RKE2 is an error.
+      - With V(false), a refusal is only a warning if O(state=absent), or if the service runs no containerd for pods.
     type: bool
     default: true
 """

@@ -37,6 +37,10 @@ reason:
   description: Why it would not. Empty otherwise.
   returned: success
   type: str
+needed:
+  description: Whether Podman is the node's only container runtime, so that no container gets a GPU without it.
+  returned: when Podman is installed and would not resolve the names
+  type: bool
 version:
   description: The version of Podman. Null if the node has none.
   returned: success
@@ -55,7 +59,7 @@ from ..module_utils import _module
 from ..module_utils._node.boot import agent
 from ..module_utils._node.cdi.schema import SPEC_DIRS
 from ..module_utils._node.cdi.settings import Settings
-from ..module_utils._node.runtimes import podman
+from ..module_utils._node.runtimes import needed, podman
 
 
 def work(params: dict[str, Any], _check: bool) -> dict[str, Any]:
@@ -69,7 +73,7 @@ def work(params: dict[str, Any], _check: bool) -> dict[str, Any]:
         "reason": found.problem,
         "version": found.version,
         "spec_dirs": found.spec_dirs,
-        "warnings": [found.problem] if found.problem else [],
+        **({"warnings": [found.problem], "needed": bool(needed.why_vital("podman"))} if found.problem else {}),
     }
 
 

@@ -104,6 +104,18 @@ def test_after_site_both_give_a_container_its_gpu_and_a_second_run_changes_nothi
     assert left.stdout == "busybox\n"
 
 
+def test_verification_fails_once_docker_has_lost_what_it_was_given(modules):
+    node, ours = modules.node, modules.node.read(CONFIG)
+    found = []
+    for text in (json.dumps({**json.loads(ours), "cdi-spec-dirs": ["/etc/cdi"]}), "{}", ours):
+        node.write(CONFIG, text)
+        node.run("systemctl reset-failed; systemctl restart docker")
+        found.append(modules.run("gpu_verify"))
+    assert [bool(each.get("failed")) for each in found] == [True, True, False]
+    assert "cdi-spec-dirs leave out" in found[0]["msg"]
+    assert "An earlier run set Docker up" in found[1]["msg"]
+
+
 def test_a_gpu_that_does_not_arrive_fails_and_an_engine_out_of_order_is_skipped(modules):
     node, conf = modules.node, "/etc/containers/containers.conf.d/test.conf"
     node.write(conf, '[containers]\ndevices = ["/dev/nvidia1"]\n')

@@ -138,10 +138,11 @@ def test_containerd_1_gets_cdi_from_a_copy_that_follows_the_services_settings(ol
 def test_site_proves_the_gpu_through_the_containerd_of_k3s():
     with Node.create(f"k3s-site-{os.getpid()}", "ubuntu2404", "t4") as node:
         rancher.install(node, "k3s", "server", "k3s.service")
-        unasked = plays.play(node).text
-        assert "K3s was left as it is" in unasked and "gpu_allow_disruption" in unasked
-        assert "on the host only" in unasked
-        assert plays.play(node, check=False, nvidia_runtime_manage=["k3s"]).code
+        unasked = plays.play(node, check=False)
+        assert unasked.code and "gpu_allow_disruption" in unasked.text and "kubelet runs its pods" in unasked.text
+        assert node.run("test -e /etc/gpu-node", check=False).returncode
+        assert "on the host only" in plays.play(node, nvidia_runtime_manage="none").text
+        assert "K3s cannot be verified" in plays.module(node, "gpu_verify")["msg"]
         run = plays.play(node, gpu_allow_disruption=True)
         assert "1 proved" in run.text
         assert "through containerd's handlers" in run.text

@@ -58,11 +58,12 @@ argument_specs:
         default: worker
       nvidia_runtime_manage:
         description: >-
-          The runtimes to set up; any other is left alone. It is an error if Docker, CRI-O or Podman is named here and
-          cannot be set up. Empty means every runtime that is found, with a warning for those three instead.
+          The runtimes to set up and verify; any other is left alone, and none leaves out all. It is an error if one
+          that is named cannot be set up. Empty means every runtime that is found. One that cannot be set up is then an
+          error if kubelet uses it, if it is the only one, or if an earlier run set it up, and otherwise a warning.
         type: list
         elements: str
-        choices: [containerd, crio, docker, k3s, podman, rke2]
+        choices: [containerd, crio, docker, k3s, podman, rke2, none]
         default: []
       nvidia_runtime_docker_default_runtime:
         description: Docker's runtime for containers that name none. Empty keeps the node's.

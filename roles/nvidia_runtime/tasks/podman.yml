@@ -6,7 +6,9 @@
 
 - name: Require that Podman finds it
   ansible.builtin.fail:
-    msg: "{{ _nvidia_runtime_of_podman.reason }}"
+    msg: >-
+      {{ _nvidia_runtime_of_podman.reason }}
+      To go on without Podman, name the other runtimes in nvidia_runtime_manage, or set that to none.
   when:
-    - "'podman' in nvidia_runtime_manage"
+    - "'podman' in nvidia_runtime_manage or _nvidia_runtime_of_podman.needed | default(false)"
     - not _nvidia_runtime_of_podman.cdi

@@ -7,23 +7,14 @@
     machine_image: "{{ gpu_machine_image }}"
     # A first run without a layout is how a user gets to see the types on offer.
     require_vgpus: "{{ not _gpu_provisioning | default(false) }}"
+    restart_pending: "{{ _nvidia_runtime_result.restart_required | default(false) and not nvidia_runtime_restart | default(true) | bool }}"
   register: _nvidia_verify_result
-  when:
-    - not _gpu_looking | default(false)
-    - not _nvidia_runtime_result.restart_required | default(false)
+  when: not _gpu_looking | default(false)
 
 - name: Say what was proved
   ansible.builtin.debug:
-    msg: "{{ _nvidia_verify_result.msg | default('Not verified: ' ~ _nvidia_verify_pending) }}"
+    msg: "{{ _nvidia_verify_result.msg }}"
   when: not _gpu_looking | default(false)
-  vars:
-    _nvidia_verify_restarts:
-      - [containerd, "{{ _nvidia_runtime_of_containerd.restart_required | default(false) }}"]
-      - [CRI-O, "{{ _nvidia_runtime_of_crio.restart_required | default(false) }}"]
-      - ["{{ _nvidia_runtime_of_k3s.distribution | default('K3s') }}", "{{ _nvidia_runtime_of_k3s.restart_required | default(false) }}"]
-    _nvidia_verify_pending: >-
-      {{ _nvidia_verify_restarts | selectattr(1) | map('first') | list | default(['containerd'], true)
-         | product(['has yet to be restarted.']) | flatten | join(' ') }}
 
 - name: Prove the cluster
   ansible.builtin.include_tasks: cluster.yml

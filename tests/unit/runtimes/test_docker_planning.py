@@ -131,6 +131,7 @@ def test_neither_the_diff_nor_an_error_of_dockerd_holds_a_secret():
 def test_rootless_and_snap_are_explained(monkeypatch, found, cause):
     monkeypatch.setattr(daemon.service, "find", lambda *_arguments: found and Service(found))
     monkeypatch.setattr(daemon.service, "on_host", lambda _name, root: ["dockerd (pid 7)"])
+    monkeypatch.setattr(manage.needed, "why", lambda _name: "")
     with pytest.raises(NodeError, match=cause):
         manage.run({"default_runtime": None, "bundle": b""}, check=True)
     result = manage.run({"default_runtime": None, "bundle": b"", "required": False}, check=True)

@@ -1,7 +1,6 @@
 """The snippets for other owners, on files alone. tests/runtimes/test_snippets.py has real containerd load them."""
 
 import base64
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -115,14 +114,3 @@ def test_no_folder_is_made_that_would_hide_a_hosts_variables(tmp_path):
     for name in names.values():
         assert f"from loading out/{name}. " in run.stdout
     assert sorted(path.name for path in (tmp_path / "out").iterdir()) == list(names.values())
-
-
-def test_verification_names_the_runtime_that_awaits_its_restart(tmp_path):
-    pending = {"restart_required": True, "distribution": "RKE2"}
-    role = {"name": "gpunode.provision.nvidia_verify"}
-    tasks = [
-        {"import_role": role, "vars": {f"_nvidia_runtime_of_{name}": pending}} for name in ("containerd", "crio", "k3s")
-    ]
-    run = play(tmp_path, tasks, {"_nvidia_runtime_result": pending})
-    said = re.findall(r"Not verified: (.*) has yet to be restarted\.", run.stdout)
-    assert said == ["containerd", "CRI-O", "RKE2"], run.stdout + run.stderr

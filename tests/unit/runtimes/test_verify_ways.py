@@ -27,18 +27,18 @@ def chooser(monkeypatch):
         monkeypatch.setattr(ways.crio_effective, "observe", lambda: None)
         monkeypatch.setattr(ways.engines, "docker", lambda *_arguments: None)
         monkeypatch.setattr(ways.engines, "podman_engine", lambda *_arguments: None)
+        monkeypatch.setattr(ways.needed, "of_kubelet", distribution.lower)
         return ways.Chooser(["nvidia"], list(wanted), Settings(), b"", None, 1)
 
     return make
 
 
 @pytest.mark.parametrize("distribution", ["K3s", "RKE2"])
-def test_a_stopped_distribution_fails_and_one_without_the_handlers_is_skipped(chooser, distribution):
+def test_a_distribution_that_is_stopped_or_lacks_the_handlers_fails(chooser, distribution):
     with pytest.raises(NodeError, match=f"{distribution} is installed but not running"):
         chooser(distribution, running=False).choose()
-    lacking = chooser(distribution, handlers={})
-    assert [way.path for way in lacking.choose()] == ["host"]
-    assert list(lacking.skipped) == [distribution.lower()]
+    with pytest.raises(NodeError, match=f"no handler nvidia.*kubelet runs its pods on {distribution}"):
+        chooser(distribution, handlers={}).choose()
 
 
 @pytest.mark.parametrize("distribution", ["k0s", "MicroK8s"])
@@ -48,11 +48,12 @@ def test_containerd_stands_for_a_distribution_without_a_name_of_its_own(chooser,
         chooser(distribution, ["containerd"], handlers={}).choose()
 
 
-def test_an_unreadable_config_yaml_is_a_warning_even_where_it_hides_the_data_folder(chooser, monkeypatch):
+def test_an_unreadable_config_yaml_is_a_warning_unless_it_hides_the_data_folder(chooser, monkeypatch):
     def lost():
         raise NodeError("no such config")
 
     found = chooser("K3s", problem="broken")
     assert ([way.path for way in found.choose()], found.warnings) == (["handler"], ["broken"])
     monkeypatch.setattr(ways.effective, "observe_for_pods", lost)
-    assert ([way.path for way in found.choose()], list(found.skipped)) == (["host"], ["k3s"])
+    with pytest.raises(NodeError, match=r"K3s cannot be verified\. no such config"):
+        found.choose()

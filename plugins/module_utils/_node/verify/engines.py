@@ -8,19 +8,21 @@ import shutil
 import tarfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from ..cdi import schema
 from ..cdi.devices import Device
 from ..cdi.settings import Settings
 from ..gpu import toolkit
 from ..gpu.roots import DriverRoot
-from ..host import commands
+from ..host import commands, systemd
 from ..host.errors import NodeError
 from ..runtimes import podman
 from ..runtimes.change import policy
 from ..runtimes.containerd.effective import Handler
-from ..runtimes.docker import daemon, gpus, settings
+from ..runtimes.docker import daemon, edits, gpus, settings
 from . import rootfs, runners
+from .obstacles import IdleError
 from .runners import WORK, Route
 
 LABEL = gpus.LABEL
@@ -115,21 +117,26 @@ def docker(spec: Settings, bundle: bytes, root: DriverRoot, timeout: float) -> F
     program = commands.which("docker")
     if found.is_snap:
         raise NodeError(daemon.SNAP)
+    unit = found.service.unit
+    if not found.service.pid and unit and systemd.active_state(unit) not in ("inactive", "deactivating"):
+        raise NodeError(f"It has failed to start: see `journalctl -u {unit}`.")
     if not (found.service.pid and program):
-        raise NodeError("It is not running." if program else "Its client, docker, is not installed.")
-    address = found.address(found.read()[1].data)
+        raise IdleError("It is not running. Start it." if program else "Its client, docker, is not installed.")
+    data = found.read()[1].data
+    address = found.address(data)
     info = daemon.info(address)
     live = settings.running(info)
     # An empty config folder keeps root's contexts and proxies out of it.
     client = [program, f"--config={WORK}/no-config", f"--host=unix://{address}"]
     engine = Docker(bundle, root, timeout, client, spec.kind)
-    if os.path.realpath(os.path.dirname(spec.target)) in map(os.path.realpath, live.spec_dirs):
+    version, obstacle = info.get("ServerVersion") or found.version(), ""
+    if _reads(live, spec):
         first, has_spec = _route("docker --device", spec), True
     elif live.runtimes.get(CDI_RUNTIME):
+        _require_cdi_as_set_up(found, data, version, spec)
         first, has_spec = _route(f"docker --runtime {CDI_RUNTIME}", spec, live.runtimes[CDI_RUNTIME]), False
     else:
         raise NodeError(f"It has neither our CDI devices nor the runtime {CDI_RUNTIME}. Run the nvidia_runtime role.")
-    version, obstacle = info.get("ServerVersion") or found.version(), ""
     # Where Docker will not say, the attempt tells.
     with contextlib.suppress(NodeError):
         pending = gpus.needs_restart(found.service, version, address)
@@ -137,6 +144,24 @@ def docker(spec: Settings, bundle: bytes, root: DriverRoot, timeout: float) -> F
     if obstacle:
         return Found(engine, [first], [obstacle])
     return Found(engine, [first, _gpus_route(spec, live, has_spec and not gpus.uses_legacy_hook(version, live))])
+
+
+def _reads(found: settings.Settings, spec: Settings) -> bool:
+    return os.path.realpath(os.path.dirname(spec.target)) in map(os.path.realpath, found.spec_dirs)
+
+
+def _require_cdi_as_set_up(found: daemon.Docker, data: dict[str, Any], version: str, spec: Settings) -> None:
+    """Raise NodeError unless --device is missing by choice, by Docker's age, or only until a restart."""
+    arguments, broken = found.service.arguments, f"so `docker run --device {spec.kind}=N` fails"
+    on_disk = settings.configured(data, arguments, version)
+    if on_disk.spec_dirs and not _reads(on_disk, spec):
+        raise NodeError(
+            f"Its cdi-spec-dirs leave out {os.path.dirname(spec.target)}, {broken}. "
+            f"Add that folder in {found.config_path}, or set gpu_cdi_spec_dirs, and run the site playbook."
+        )
+    claimed = [claim["path"] for claim in edits.Record.load(found.config_path).claims]
+    if not on_disk.spec_dirs and ["features", "cdi"] in claimed and settings.cdi_switch(data, arguments) is None:
+        raise NodeError(f"{found.config_path} has lost features.cdi, {broken}. Run the nvidia_runtime role.")
 
 
 def _gpus_route(spec: Settings, live: settings.Settings, has_cdi: bool) -> Route:

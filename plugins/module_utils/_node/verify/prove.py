@@ -17,11 +17,11 @@ from ..gpu import inventory, nvml, roots
 from ..host.errors import NodeError
 from ..host.lock import node_lock
 from ..partitions import workload
-from ..runtimes import installed, paths
+from ..runtimes import installed, needed, paths
 from . import handover, verdict
 from .runners import Route
 from .verdict import FAILED, Verdict
-from .ways import LABELS, Chooser, Way
+from .ways import Chooser, Way
 
 AT_ONCE = 4
 SKIPPED = "skipped"
@@ -37,7 +37,12 @@ Look = Callable[[], nvml.Snapshot]
 
 
 def run(
-    handlers: list[str], bundle: bytes, timeout: float, runtimes: list[str], require_vgpus: bool = True
+    handlers: list[str],
+    bundle: bytes,
+    timeout: float,
+    runtimes: list[str],
+    require_vgpus: bool = True,
+    restart_pending: bool = False,
 ) -> dict[str, Any]:
     if not handlers:
         raise NodeError("No handler is given, so there is nothing to verify through.")
@@ -53,11 +58,12 @@ def run(
         addresses = sorted({*inventory.expected(), *answering})
         if not addresses:
             raise NodeError("No NVIDIA GPU is on the PCI bus, so there is nothing to verify.")
-        chooser = Chooser(handlers, runtimes, settings, bundle, root, timeout)
+        chooser = Chooser(handlers, runtimes, settings, bundle, root, timeout, restart_pending)
         ways = chooser.choose()
         ways[0].problems += _spec_problems(settings) if recorded else []
         ways[0].problems += handover.drift()
         done = _probe_ways(chooser, ways, snapshot, look)
+        ways[0].problems += chooser.unproved([way for way, _verdicts in done])
     verdicts = [each for _way, found in done for each in found]
     gpus = [_gpu_result(address, answering.get(address), verdicts, snapshot.error) for address in addresses]
     return _report(done, chooser, gpus)
@@ -152,11 +158,8 @@ def _report(done: list[tuple[Way, Verdicts]], chooser: Chooser, gpus: list[dict[
     problems = [problem for each in (way, *more) for problem in each.problems]
     runtimes = [_runtime_result(each, verdicts) for each, verdicts in done if each.path != "host"]
     runtimes += [{"name": name, "through": [], "status": SKIPPED, "reason": why} for name, why in skipped.items()]
-    untried = {name: f" {why}" for name, why in skipped.items()}
-    if way.path == "host" and not chooser.wanted:
-        tried = {each["name"] for each in runtimes}
-        untried.update({each.name: "" for each in installed.find() if each.name not in tried})
-    not_tried = [f"Containers of {LABELS.get(name, name)} were not tried.{why}" for name, why in untried.items()]
+    pending = [f"Not verified: {needed.label(name)} has yet to be restarted." for name in chooser.awaiting_restart]
+    not_tried = [f"Containers of {needed.label(name)} were not tried. {why}" for name, why in skipped.items()]
     counts = Counter(gpu["status"] for gpu in gpus)
     tally = ", ".join(f"{counts[status]} {status}" for status in (verdict.PROVED, verdict.BUSY, FAILED))
     names = [route.name for route in way.routes]
@@ -167,7 +170,7 @@ def _report(done: list[tuple[Way, Verdicts]], chooser: Chooser, gpus: list[dict[
     return {
         "changed": False,
         "failed": bool(failures or problems),
-        "msg": "\n".join([summary, *problems, *failures[:3]]),
+        "msg": "\n".join([summary, *pending, *problems, *failures[:3]]),
         "path": way.path,
         "handlers": names if way.path == "handler" else [],
         "gpus": gpus,

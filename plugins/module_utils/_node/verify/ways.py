@@ -11,16 +11,22 @@ from ..cdi.settings import Settings
 from ..gpu import toolkit
 from ..gpu.roots import DriverRoot
 from ..host.errors import NodeError
-from ..runtimes import paths
+from ..runtimes import needed, owner, paths
 from ..runtimes.containerd import daemon, effective
 from ..runtimes.containerd.effective import Effective, Handler
 from ..runtimes.crio import effective as crio_effective
 from ..runtimes.k3s import service
 from . import crio, engines, runners
+from .obstacles import IdleError, NoHandlerError, PendingError
 from .runners import Route
 
 RUNTIMES = ("containerd", "crio", "docker", "k3s", "podman", "rke2")
-LABELS = {"crio": "CRI-O", "docker": "Docker", "podman": "Podman"}
+NONE = "none"
+RUN_THE_ROLE = "Run the nvidia_runtime role."
+BY_SNIPPET = (
+    "{} writes that config itself. Apply the snippet that the nvidia_runtime role prints, or saves in "
+    "nvidia_runtime_output_dir, and run again."
+)
 # Distributions that have no name of their own among RUNTIMES.
 NAMED_AS = {"k0s": "containerd", "microk8s": "containerd"}
 
@@ -40,11 +46,14 @@ class Way:
 class Chooser:
     handlers: list[str]
     wanted: list[str]
-    """The runtimes that must be proved. Empty means those that are found and can be tried."""
+    """The runtimes to prove. Empty means all that are found, of which one that the node can spare may be skipped."""
     settings: Settings
     bundle: bytes
     root: DriverRoot
     timeout: float
+    restart_pending: bool = False
+    """Whether the user has put off a restart that this run's changes need."""
+    awaiting_restart: list[str] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
     """Why each runtime that was found is not tried."""
     warnings: list[str] = field(default_factory=list)
@@ -57,14 +66,46 @@ class Chooser:
         ways += self._try("crio", self._crio)
         ways += self._try("docker", partial(self._engine, "docker", engines.docker))
         ways += self._try("podman", partial(self._engine, "podman", engines.podman_engine))
-        for name in sorted({*self.wanted} - {NAMED_AS.get(way.runtime, way.runtime) for way in ways}):
-            raise NodeError(f"{LABELS.get(name, name)} is to be verified, but the node does not have it.")
+        found = {NAMED_AS.get(name, name) for name in [*(way.runtime for way in ways), *self.skipped]}
+        for name in sorted({*self.wanted} - found - {NONE}):
+            raise NodeError(f"{needed.label(name)} is to be verified, but the node does not have it.")
         return ways
 
     def skip(self, name: str, error: NodeError) -> None:
+        """Note why a runtime is not tried. Raise NodeError if it has to be."""
+        cannot = f"{needed.label(name)} cannot be verified. {error}"
+        # No restart of ours gives k0s or MicroK8s a handler.
+        if self.restart_pending and isinstance(error, NoHandlerError) and name not in NAMED_AS:
+            self.awaiting_restart.append(name)
+            self.skipped[name] = "It has yet to be restarted."
+            return
         if NAMED_AS.get(name, name) in self.wanted:
-            raise NodeError(f"{LABELS.get(name, name)} cannot be verified. {error}") from None
+            raise NodeError(cannot) from None
+        if not self.wanted and (why := needed.why_vital(name) if isinstance(error, IdleError) else needed.why(name)):
+            raise NodeError(f"{cannot} {why} {needed.LEAVE_OUT}") from None
         self.skipped[name] = str(error)
+
+    def unproved(self, ways: list[Way]) -> list[str]:
+        """Return what is wrong with having started containers only in these ways."""
+        if self.wanted or self.awaiting_restart:
+            return []
+        pods = needed.of_kubelet()
+        if pods and not any(way.runtime == pods and way.path != "runtime" for way in ways):
+            why = "it has CRI turned off" if pods in (way.runtime for way in ways) else "it has not been started"
+            return [
+                f"kubelet runs its pods on {needed.label(pods)}, but {why}, so no pod gets a GPU. {needed.LEAVE_OUT}"
+            ]
+        # Only the host, and a containerd that serves nobody but Docker, can be proved without being among these.
+        if any(way.path not in ("host", "runtime") for way in ways):
+            return []
+        present = needed.on_node()
+        if not present or any(way.runtime in present for way in ways):
+            return []
+        reasons = " ".join(f"{needed.label(name)}: {self.skipped.get(name, 'It is not running.')}" for name in present)
+        return [
+            f"None of the node's container runtimes gave a container a GPU. {reasons} "
+            "If its jobs use no containers, set nvidia_runtime_manage to none."
+        ]
 
     def _asked(self, *names: str) -> bool:
         return not self.wanted or any(NAMED_AS.get(name, name) in self.wanted for name in names)
@@ -97,7 +138,14 @@ class Chooser:
                 _require_running(found)
             ways += self._try(name, partial(self._containerd, name, found))
             found = effective.observe() if self._asked("containerd") else None
-        return ways + ([self._containerd("containerd", found)] if found and self._asked("containerd") else [])
+        if found and self._asked("containerd"):
+            try:
+                ways.append(self._containerd("containerd", found))
+            except NoHandlerError as error:
+                if not self.restart_pending:
+                    raise
+                self.skip("containerd", error)
+        return ways
 
     def _containerd(self, runtime: str, containerd: Effective) -> Way:
         _require_running(containerd)
@@ -109,13 +157,13 @@ class Chooser:
         for name in self.handlers:
             handler, live = containerd.handlers.get(name), (containerd.live_handlers or {}).get(name)
             if handler is None:
-                raise NodeError(
-                    f"{containerd.config_path} gives containerd no handler {name}. Run the nvidia_runtime role."
-                )
+                cure = BY_SNIPPET.format(containerd.distribution) if runtime in NAMED_AS else RUN_THE_ROLE
+                raise NoHandlerError(f"{containerd.config_path} gives containerd no handler {name}. {cure}")
             if live is None or not paths.same(live.binary, handler.binary):
-                way.problems.append(
-                    f"The running containerd does not offer the handler {name} as configured: restart it."
-                )
+                stale = f"The running containerd does not offer the handler {name} as configured: restart it."
+                if self.restart_pending:
+                    raise NoHandlerError(stale)
+                way.problems.append(stale)
             way.routes.append(self._route(name, handler))
         return way
 
@@ -124,12 +172,15 @@ class Chooser:
         if found is None:
             return None
         if found.live_handlers is None:
-            raise NodeError("It does not answer." if found.running else "It is not running.")
+            raise NodeError("It does not answer.") if found.running else IdleError("It is not running. Start it.")
         way = Way("crio", "binary", crio.Binary(self.bundle, self.root, self.timeout), [])
         for name in self.handlers:
             if name not in found.live_handlers:
-                cure = "Restart it." if name in found.handlers else "Run the nvidia_runtime role."
-                raise NodeError(f"The running daemon has no handler {name}. {cure}")
+                lack = f"The running daemon has no handler {name}."
+                if name in found.handlers:
+                    raise PendingError(f"{lack} Restart it.")
+                cure = BY_SNIPPET.format("OpenShift") if owner.find() == "openshift" else RUN_THE_ROLE
+                raise NodeError(f"{lack} {cure}")
             way.routes.append(self._route(f"crio {name}", Handler("oci", found.live_handlers[name], {})))
         return way
 

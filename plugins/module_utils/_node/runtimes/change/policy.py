@@ -16,14 +16,21 @@ from .journal import Journal
 
 
 def or_warn(
-    make: Callable[[], tuple[Plan, Journal | None]], label: str, result: dict[str, Any], *, required: bool
+    make: Callable[[], tuple[Plan, Journal | None]],
+    label: str,
+    result: dict[str, Any],
+    why_needed: Callable[[], str],
+    *,
+    required: bool,
 ) -> tuple[Plan, Journal | None]:
-    """A runtime that was found rather than asked for is left alone where it would be refused."""
+    """A runtime that nobody asked for, and that the node can spare, is left alone where it would be refused."""
     try:
         return make()
     except NodeError as error:
         if required:
             raise
+        if why := why_needed():
+            raise NodeError(f"{error} {why}") from None
         return Plan(warnings=[f"{label} was left as it is. {error}"], result={**result, "reason": str(error)}), None
 
 

@@ -12,7 +12,7 @@ from ...gpu import toolkit
 from ...host import files, state
 from ...host.errors import NodeError
 from ...host.plan import Plan, text_diff
-from .. import owner, paths, service
+from .. import needed, owner, paths, service
 from ..change import flow, policy
 from ..change.journal import Change, decode, encode, missing_folders
 from ..containerd.record import DROP_IN_HEADER, is_operators
@@ -48,7 +48,10 @@ class Record:
 
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     request = Request.from_params(params)
-    make = partial(policy.or_warn, partial(_make, request, check), "CRI-O", RESULT, required=request.required)
+    why_needed = partial(needed.for_change, "crio", request)
+    make = partial(
+        policy.or_warn, partial(_make, request, check), "CRI-O", RESULT, why_needed, required=request.required
+    )
     return flow.run(Journal, make, RESULT, params["bundle"], check=check)
 
 
@@ -162,9 +165,8 @@ def _plan_restart(
         harm = []
         if journal.unit and not request.allow_disruption:
             harm = disruption.of_restart(journal.unit, journal.followers, goal, version)
-        policy.decide_restart(
-            plan, journal, "to read its handlers", harm, allowed=request.restart, required=request.required
-        )
+        required = request.required or (request.state == "present" and bool(needed.why_vital("crio")))
+        policy.decide_restart(plan, journal, "to read its handlers", harm, allowed=request.restart, required=required)
 
 
 def _low_level_changes(theirs: Settings, record: Record, present: bool) -> list[Change]:

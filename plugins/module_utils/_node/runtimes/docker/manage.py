@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...cdi.schema import SPEC_DIRS
+from ...cdi.settings import Settings as SpecSettings
 from ...gpu import toolkit
 from ...host import files, state, versions
 from ...host.errors import NodeError
 from ...host.plan import Plan, text_diff
-from .. import service
+from .. import needed, service
 from ..change import flow, policy
 from ..change.journal import Change, encode, missing_folders
 from ..containerd.request import Request
@@ -44,7 +44,10 @@ EXPOSURE = (
 
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     request = Request.from_params({**params, "default_handler": params["default_runtime"]})
-    make = partial(policy.or_warn, partial(_make, request, check), "Docker", RESULT, required=request.required)
+    why_needed = partial(needed.for_change, "docker", request)
+    make = partial(
+        policy.or_warn, partial(_make, request, check), "Docker", RESULT, why_needed, required=request.required
+    )
     return flow.run(Journal, make, RESULT, params["bundle"], check=check)
 
 
@@ -76,7 +79,7 @@ def _make(request: Request, check: bool) -> tuple[Plan, Journal | None]:
     after = Document.parse(new, docker.config_path)
     goal = settings.configured(after.data, docker.service.arguments, version)
     plan.result.update(runtimes=sorted({settings.STOCK, *goal.runtimes}), cdi=bool(goal.spec_dirs))
-    _review(plan, goal, request, kept)
+    _review(goal, request, kept)
     plan.warnings += _exposure(settings.configured(document.data, docker.service.arguments, version), goal)
 
     journal = Journal(unit=docker.service.unit or "", invocation=policy.invocation(docker.service))
@@ -111,17 +114,20 @@ def _present(
     return document.render(), record
 
 
-def _review(plan: Plan, goal: Settings, request: Request, kept: Record) -> None:
+def _review(goal: Settings, request: Request, kept: Record) -> None:
     if request.state == "absent":
         if goal.default_runtime in _claimed(kept) and goal.default_runtime not in goal.runtimes:
             raise NodeError(
                 f"Somebody made {goal.default_runtime} Docker's default runtime, and dockerd would not start without "
                 "it. Choose another default, and run again."
             )
-    elif goal.spec_dirs and not request.spec_dirs:
-        ours = SPEC_DIRS[-1]
+    elif goal.spec_dirs and request.enable_cdi and not request.spec_dirs:
+        ours = os.path.dirname(SpecSettings.of(state.load("cdi")).target)
         if os.path.realpath(ours) not in map(os.path.realpath, goal.spec_dirs):
-            plan.warnings.append(f"Docker's cdi-spec-dirs leave out {ours}. Add it, or set gpu_cdi_spec_dirs.")
+            raise NodeError(
+                f"Docker's cdi-spec-dirs leave out {ours}, so --device would find no GPU. Add that folder, or set "
+                "gpu_cdi_spec_dirs to the folders that everything should use."
+            )
 
 
 def _review_gpus(plan: Plan, docker: Docker, version: str, goal: Settings, address: str, toolkit_to_come: bool) -> bool:

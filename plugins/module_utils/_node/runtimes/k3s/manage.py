@@ -7,6 +7,7 @@ from typing import Any
 
 from ...host.errors import NodeError
 from ...host.plan import Plan
+from .. import needed
 from ..change import flow, policy
 from ..change.journal import Journal
 from ..containerd.request import Request
@@ -30,7 +31,8 @@ def _plan(request: Request, copy_cri_table: bool, check: bool) -> tuple[Plan, Jo
     found = service.find()
     if found:
         make = partial(planner.make, found, request, copy_cri_table=copy_cri_table, check=check)
-        return policy.or_warn(make, found.label, planner.RESULT, required=request.required)
+        why_needed = partial(needed.for_change, found.program, request)
+        return policy.or_warn(make, found.label, planner.RESULT, why_needed, required=request.required)
     if request.required and request.state == "present":
         raise NodeError(f"{_NONE} If it needs no handlers, set required=false.")
     return Plan(result={**planner.RESULT, "reason": _NONE}), None
