@@ -29,6 +29,10 @@ options:
     description: Whether an idle container may lose its device, or jobs the fabric manager. No process is ever stopped.
     type: bool
     default: false
+  allow_transient:
+    description: Whether to go on under Container-Optimized OS, whose next boot wipes the set-up.
+    type: bool
+    default: false
   after_drain:
     description: In check mode, plan as if nobody used the GPUs.
     type: bool

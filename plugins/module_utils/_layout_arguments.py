@@ -12,6 +12,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "take_over": {"type": "bool", "default": False},
     "allow_reboot": {"type": "bool", "default": False},
     "allow_disruption": {"type": "bool", "default": False},
+    "allow_transient": {"type": "bool", "default": False},
     "after_drain": {"type": "bool", "default": False},
     "after_switch": {"type": "bool", "default": False},
 }

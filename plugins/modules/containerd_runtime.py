@@ -15,6 +15,8 @@ description:
     handlers, the previous config is restored, even when the connection or the power is lost.
   - A config that this containerd does not honour, or that K3s or RKE2 regenerates, is refused and left untouched.
     M(gpunode.provision.k3s_runtime) is for those two.
+  - On EKS, where nodeadm writes the config anew at each boot, it also installs C(gpu-node) and has containerd's unit
+    add the handlers again before each start.
   - The diff shows only the settings that this module manages, so it never holds a registry password.
 author: The gpunode.provision maintainers (@gpunode)
 extends_documentation_fragment:

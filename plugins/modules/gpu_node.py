@@ -34,6 +34,10 @@ options:
     type: list
     elements: str
     default: []
+  allow_transient:
+    description: Whether to go on under Container-Optimized OS, whose next boot wipes the set-up.
+    type: bool
+    default: false
   allow_disruption:
     description: Whether systemd may be reloaded while containers hold GPUs through NVIDIA's legacy hook, and lose them.
     type: bool
@@ -83,6 +87,7 @@ ARGUMENTS = {
     "machine_image": {"type": "bool", "default": False},
     "boot_wait": {"type": "int", "default": 60},
     "forget_gpus": {"type": "list", "elements": "str", "default": []},
+    "allow_transient": {"type": "bool", "default": False},
     "allow_disruption": {"type": "bool", "default": False},
 }
 

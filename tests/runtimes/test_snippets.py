@@ -36,7 +36,7 @@ def node(request):
 def rig(node):
     node.node.run(
         "rm -rf /etc/{k0s,kubernetes,gpu-node} /etc/containerd/*; cd /etc/systemd/system;"
-        "rm -f nodeadm-config.service containerd.service.d/test.conf; systemctl daemon-reload"
+        "rm -f nodeadm-config.service containerd.service.d/{test,gpu-node-handlers}.conf; systemctl daemon-reload"
     )
     node.plugin = NEW if node.release == "2.1" else OLD
     node.version = 3 if node.release == "2.1" else 2

@@ -123,12 +123,15 @@ def test_nvidias_plugin_works_too_and_a_namespace_in_use_is_kept(cluster, pool, 
     assert cluster.get("configmap", "theirs", "--namespace=gpu-node")
 
 
-def test_site_over_ssh_needs_no_package_manager_and_says_that_it_will_not_last(pool):
+def test_site_over_ssh_needs_consent_to_a_set_up_that_will_not_last_and_no_package_manager(pool):
     node = pool.nodes[0]
     pools.reset_containerd(node)
     node.run(f"rm -r {cos.HOME}/gpu-node /var/run/cdi/* /etc/nvidia-container-runtime")
-    run = plays.play(node)
+    refused = plays.play(node, check=False)
+    assert refused.code and "gpu_allow_transient" in refused.text
+    assert node.run(f"test -e {cos.HOME}/gpu-node", check=False).returncode
+    run = plays.play(node, gpu_allow_transient=True)
     assert "2 proved, 0 busy, 0 failed" in run.text
     assert "Only the DaemonSet of the gke_cos playbook persists" in run.text
     pools.assert_gke_settings_are_intact(node)
-    assert plays.play(node).changed == 0
+    assert plays.play(node, gpu_allow_transient=True).changed == 0

@@ -2,6 +2,7 @@
 gpu_workload: auto
 gpu_allow_reboot: false
 gpu_allow_disruption: false
+gpu_allow_transient: false
 gpu_serial: 1
 gpu_machine_image: false
 gpu_machine_image_fabric: none

@@ -33,6 +33,12 @@ argument_specs:
         type: str
         choices: [none, nvswitch, nvlsm]
         default: none
+      gpu_allow_transient:
+        description: >-
+          Whether a node with Container-Optimized OS may be set up over SSH, although its next boot wipes that.
+          The playbook gke_cos makes a set-up that lasts.
+        type: bool
+        default: false
       gpu_serial:
         description: >-
           How many nodes the playbooks site, upgrade and uninstall disturb at a time after the first; a number or a percentage.

@@ -12,6 +12,7 @@
     boot_wait: "{{ nvidia_cdi_boot_wait }}"
     forget_gpus: "{{ nvidia_cdi_forget_gpus }}"
     machine_image: "{{ gpu_machine_image }}"
+    allow_transient: "{{ gpu_allow_transient }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
   vars:
     # With these strategies a device plugin names the GPUs of this spec.

@@ -8,6 +8,7 @@
     config_name: "{{ nvidia_mig_config_name or omit }}"
     take_over: "{{ nvidia_mig_take_over }}"
     allow_reboot: "{{ _gpu_may_reboot and not _gpu_rebooted | default(false) }}"
+    allow_transient: "{{ gpu_allow_transient }}"
     allow_disruption: "{{ gpu_allow_disruption | bool or _gpu_drained | default(false) }}"
     after_drain: "{{ _gpu_drains_later | default(false) }}"
     after_switch: "{{ _gpu_switching | default(false) or _nvidia_vgpu_result.changes | default([]) | length > 0 }}"

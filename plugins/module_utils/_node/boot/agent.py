@@ -36,10 +36,13 @@ class Request:
     forget_gpus: list[str]
     allow_disruption: bool
     is_image: bool
+    allow_transient: bool = False
 
     @classmethod
     def of(cls, values: dict[str, Any]) -> Request:
-        plain = {key: values[key] for key in ("bundle", "boot_wait", "forget_gpus", "allow_disruption")}
+        plain = {
+            key: values[key] for key in ("bundle", "boot_wait", "forget_gpus", "allow_disruption", "allow_transient")
+        }
         is_image = machine_image.is_being_built(values["machine_image"])
         return cls(Settings.of(values), values["spec_dirs"] is not None, is_image=is_image, **plain)
 
@@ -86,7 +89,14 @@ def _with_lasting_root(settings: Settings, before: Settings | None) -> Settings:
     return settings
 
 
+def refuse_transient(allowed: bool) -> None:
+    """Raise NodeError on a system whose next boot wipes the set-up, unless the user accepts that."""
+    if layout.IS_COS and not allowed:
+        raise NodeError(f"{layout.FORGETS} {layout.ALLOW_TRANSIENT}")
+
+
 def _refuse_the_impossible(request: Request) -> None:
+    refuse_transient(request.allow_transient)
     settings = request.settings
     if not settings.in_spec_dirs:
         raise NodeError(

@@ -30,3 +30,4 @@ FORGETS = (
     "Container-Optimized OS forgets /etc at each boot, and a replaced node starts empty, so this set-up lasts only "
     "until then. Only the DaemonSet of the gke_cos playbook persists."
 )
+ALLOW_TRANSIENT = "Use that playbook, or set gpu_allow_transient=true to accept the loss."

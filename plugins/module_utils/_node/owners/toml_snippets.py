@@ -43,8 +43,8 @@ def eks(needs: Needs) -> Snippet:
     config = _toml(needs.config.cri_path, table, **({"imports": needs.imports} if needs.imports else {}))
     data = {"apiVersion": "node.eks.aws/v1alpha1", "kind": "NodeConfig", "spec": {"containerd": {"config": config}}}
     instructions = (
-        "nodeadm writes containerd's config anew at each boot. Add this to the user data of the node group, as a "
-        "part with Content-Type application/node.eks.aws."
+        "This node keeps its handlers by itself. For new nodes whose image has the toolkit, add this to the user data "
+        "of the node group, as a part with Content-Type application/node.eks.aws."
     )
     return Snippet("gpu-node-nodeconfig.yaml", to_yaml(data), instructions)
 

@@ -1,0 +1,94 @@
+"""Keep the handlers on EKS, where nodeadm writes containerd's config anew at each boot.
+
+nodeadm does that in nodeadm-config.service, may do it again in nodeadm-run.service, and then restarts containerd. No
+unit can be ordered between those last two steps, so containerd's own unit adds the handlers before each start.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+
+from ...host import files, program, state, systemd
+from ...host.errors import NodeError
+from ...host.lock import node_lock
+from ...host.plan import Plan
+from ..change import transaction
+from . import daemon, planner
+from .journal import Journal
+from .request import Request
+
+RECORD = "containerd-nodeadm"
+COMMAND = "containerd-handlers"
+DROP_IN = f"{systemd.UNIT_FOLDER}/{daemon.UNIT}.d/gpu-node-handlers.conf"
+# containerd starts whatever becomes of the command, and within systemd's usual limit of 90 seconds.
+UNIT_TEXT = f"""# Written by gpunode.provision; edits are lost at the next play.
+[Service]
+ExecStartPre=-/usr/bin/timeout --kill-after=5 60 {program.PATH} {COMMAND}
+"""
+
+
+@dataclass(frozen=True)
+class Wish:
+    """The settings of a request. It holds no consent."""
+
+    handlers: dict[str, str] = field(default_factory=dict)
+    container_annotations: dict[str, list[str]] = field(default_factory=dict)
+    enable_cdi: bool = True
+    spec_dirs: list[str] | None = None
+    default_handler: str | None = None
+
+    def completed_by(self, request: Request) -> Wish:
+        return Wish(
+            {**self.handlers, **request.handlers},
+            {**self.container_annotations, **request.container_annotations},
+            request.enable_cdi,
+            request.spec_dirs or self.spec_dirs,
+            request.default_handler or self.default_handler,
+        )
+
+
+def load() -> Wish:
+    try:
+        return Wish(**state.load(RECORD))
+    except TypeError:
+        raise NodeError(f"{state.path(RECORD)} is not a record of this release. Remove it and run the play.") from None
+
+
+def plan(request: Request, bundle: bytes) -> Plan:
+    """systemd needs the drop-in only from the next boot on, so it is not reloaded."""
+    result = program.plan(bundle)
+    result.file(state.path(RECORD), state.render(asdict(load().completed_by(request))))
+    result.file(DROP_IN, UNIT_TEXT)
+    return result
+
+
+def plan_absent() -> Plan:
+    """A unit that systemd still has loaded does nothing without the record."""
+    result = Plan()
+    if os.path.lexists(DROP_IN):
+        result.add(f"remove {DROP_IN}", partial(files.remove_with_empty_folder, DROP_IN))
+    result.no_file(state.path(RECORD))
+    return result
+
+
+def register(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    parser = subparsers.add_parser(COMMAND, description="Internal: add the handlers to the config that nodeadm wrote.")
+    parser.set_defaults(run=lambda _arguments: _add_handlers())
+
+
+def _add_handlers() -> int:
+    wish = load()
+    make = partial(planner.make, replace(Request(**asdict(wish)), restart=False), check=False)
+    # Whoever restarts containerd may hold the node lock, so it is taken only if there is something to write.
+    if not wish.handlers or Journal.is_open() or make()[1] is None:
+        return 0
+    with node_lock():
+        found, change = make()
+        if change:
+            found.apply()
+            transaction.carry_out(change)
+    print("\n".join(step.summary for step in found.steps))
+    return 0
