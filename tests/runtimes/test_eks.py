@@ -42,7 +42,7 @@ def test_the_handlers_come_back_at_each_boot_until_they_are_undone(release):
         assert (
             rig.succeeds(check_mode=True, handlers=annotated)["changes"] == rig.succeeds(handlers=annotated)["changes"]
         )
-        assert not rig.succeeds()["changed"]
+        assert rig.succeeds()["changes"] == []
 
         generated = GENERATED.format(*PLUGINS[release], "nvidia", BINARIES["nvidia"])
         node.write("/opt/generated.toml", generated)
@@ -50,7 +50,7 @@ def test_the_handlers_come_back_at_each_boot_until_they_are_undone(release):
         node.run("systemctl start nodeadm-run")
         for setting in (BINARIES["nvidia-cdi"], "cdi.k8s.io/*"):
             assert setting in rig.daemon_log(), node.run("journalctl -b -o cat -u containerd | head -20").stdout
-        assert not rig.succeeds()["changed"]
+        assert rig.succeeds()["changes"] == []
 
         assert rig.succeeds(state="absent")["restarted"]
         node.run("systemctl restart containerd")
