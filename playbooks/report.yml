@@ -5,6 +5,7 @@
 
 - name: Report on the fleet
   hosts: "{{ 'localhost' if nvidia_report_records | default([]) else gpu_hosts | default('gpu_nodes') }}"
+  strategy: linear  # The report waits for every host.
   become: true
   gather_facts: false
   roles:

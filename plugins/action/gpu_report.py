@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from datetime import UTC, datetime
 from typing import Any
 
 from ansible.errors import AnsibleActionFail
@@ -17,6 +18,8 @@ FORMATS = list(formats.renderers(()))
 ARGUMENTS = {
     "nodes": {"type": "list", "elements": "dict", "default": []},
     "records": {"type": "list", "elements": "path", "default": []},
+    "hosts": {"type": "list", "elements": "str", "default": []},
+    "max_age": {"type": "float", "default": 24},
     "dest": {"type": "path"},
     "formats": {"type": "list", "elements": "str", "choices": FORMATS, "default": FORMATS},
     "fail_on": {"type": "str", "choices": list(FAILING), "default": "error"},
@@ -36,7 +39,13 @@ class ActionModule(ActionBase):
 
 
 def report(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    fleet = Fleet([*records.read(params["records"]), *records.nodes(params["nodes"], "An entry of `nodes`")])
+    if not params["max_age"] > 0:
+        raise NodeError(f"The greatest age of a record must be more than 0 hours, not {params['max_age']:g}.")
+    nodes = [
+        *records.read(params["records"]),
+        *records.nodes(params["nodes"], "An entry of `nodes`", datetime.now(UTC)),
+    ]
+    fleet = Fleet([*nodes, *records.absent(params["hosts"], nodes)], params["max_age"])
     if not fleet.nodes:
         raise NodeError("There is no node to report on.")
     failing = FAILING[params["fail_on"]]
@@ -45,7 +54,7 @@ def report(params: dict[str, Any], check: bool) -> dict[str, Any]:
         paths.append(os.path.abspath(os.path.join(params["dest"], name)))
         if not check:
             os.makedirs(params["dest"], exist_ok=True)
-            files.write(paths[-1], render(fleet).encode(), 0o644)
+            files.write(paths[-1], render(fleet).encode(), 0o666 & ~_umask())
     return {
         # A report is a result, like a log. Counting it would make each drift check find a change.
         "changed": False,
@@ -55,3 +64,10 @@ def report(params: dict[str, Any], check: bool) -> dict[str, Any]:
         "counts": fleet.counts,
         "files": paths,
     }
+
+
+def _umask() -> int:
+    """Return the umask, which can be read only by setting it."""
+    mask = os.umask(0o077)
+    os.umask(mask)
+    return mask

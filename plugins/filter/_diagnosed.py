@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from ..module_utils._node.doctor import finding, text
@@ -35,16 +36,18 @@ _value:
   type: dict
 """
 
-KEYS = ("healthy", "findings", "checked", "unchecked", "system", "gpu", "seconds")
+KEYS = ("healthy", "findings", "checked", "unchecked", "system", "gpu", "time", "seconds")
 
 
 def diagnosed(result: Mapping[str, Any], host: str, cluster: dict[str, Any]) -> dict[str, Any]:
+    # The controller's clock dates the entry, since the node's may be wrong.
+    dated = {"host": host, "time": datetime.now(UTC).isoformat()}
     if "findings" not in result:
         reason = finding.clean(f"{result.get('msg') or 'The doctor did not run.'} {result.get('module_stderr', '')}")
-        entry = {"host": host, fleet.UNREACHABLE: reason}
+        entry = {**dated, fleet.UNREACHABLE: reason}
         return {"entry": entry, "status": fleet.UNREACHABLE, "summary": reason, "lines": [reason]}
     diagnosis = finding.joined({key: result[key] for key in KEYS}, cluster)
-    examined = {"host": host, "diagnosis": diagnosis}
+    examined = {**dated, "diagnosis": diagnosis}
     status = fleet.Node.of(examined).status
     return {"entry": examined, "status": status, "summary": text.summary(diagnosis), "lines": text.lines(diagnosis)}
 

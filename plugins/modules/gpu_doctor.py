@@ -102,6 +102,11 @@ system:
   description: The node's C(hostname), C(os) and C(kernel).
   returned: success
   type: dict
+time:
+  description: When the examination began, by the node's clock.
+  returned: success
+  type: str
+  sample: "2026-01-31T09:00:00.123456+00:00"
 seconds:
   description: How long the examination of the node took.
   returned: success

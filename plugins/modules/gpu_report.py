@@ -11,7 +11,7 @@ version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
   - Turns the results of M(gpunode.provision.gpu_doctor) into a table, JSON, CSV, one HTML page and JUnit results.
-  - It runs on the controller and contacts no node. In check mode it writes no file.
+  - It runs on the controller and contacts no node. Its files follow the umask. In check mode it writes none.
 options:
   nodes:
     description:
@@ -24,10 +24,22 @@ options:
     description:
       - Files, or folders of C(.json) files, each of up to 256 MiB. A file is the output of C(gpu-node doctor --json),
         whose name is then the node's, or the C(report.json) of an earlier report.
-      - Of two entries for one host the later counts, and O(nodes) comes last.
+      - Of the entries for one host, here and in O(nodes), the one that was examined last counts. An entry that
+        has no C(time), or one in the future, is as old as its file.
     type: list
     elements: path
     default: []
+  hosts:
+    description: The hosts that the report must have. One that has no entry is listed as unreachable.
+    type: list
+    elements: str
+    default: []
+    version_added: 0.4.0
+  max_age:
+    description: The hours after which an entry is stale. Its node is then never healthy.
+    type: float
+    default: 24
+    version_added: 0.4.0
   dest:
     description: The folder for C(report.txt), C(.json), C(.csv), C(.html) and C(.xml). Without it nothing is written.
     type: path
@@ -39,7 +51,7 @@ options:
     default: [table, json, csv, html, junit]
   fail_on:
     description:
-      - What makes RV(passed) false. V(error) includes a node that is unreachable or not fully checked.
+      - What makes RV(passed) false. V(error) includes a node that is unreachable, stale or not fully checked.
       - In the JUnit results V(never) is like V(error).
     type: str
     choices: [error, warning, never]
@@ -69,7 +81,7 @@ counts:
   description: The number of nodes by status.
   returned: success
   type: dict
-  sample: {error: 1, unreachable: 0, unchecked: 0, warning: 2, healthy: 97}
+  sample: {error: 1, unreachable: 0, stale: 0, unchecked: 0, warning: 2, healthy: 97}
 files:
   description: The files of the report.
   returned: success

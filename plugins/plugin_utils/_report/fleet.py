@@ -5,14 +5,17 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any
 
 from ...module_utils._node.doctor.finding import ERROR, WARNING
 
-UNREACHABLE, UNCHECKED, HEALTHY = "unreachable", "unchecked", "healthy"
-WORST_FIRST = (ERROR, UNREACHABLE, UNCHECKED, WARNING, HEALTHY)
-FAILING = {ERROR: WORST_FIRST[:3], WARNING: WORST_FIRST[:4], "never": ()}
+UNREACHABLE, STALE, UNCHECKED, HEALTHY = "unreachable", "stale", "unchecked", "healthy"
+WORST_FIRST = (ERROR, UNREACHABLE, STALE, UNCHECKED, WARNING, HEALTHY)
+FAILING = {ERROR: WORST_FIRST[:4], WARNING: WORST_FIRST[:5], "never": ()}
+# This key marks an entry from a report that has no times. It may be any amount older than its `time`.
+UNDATED = "undated"
 VERSIONS = {
     "driver": "Driver",
     "cuda": "CUDA",
@@ -59,19 +62,22 @@ class Finding:
 @dataclass(frozen=True)
 class Node:
     entry: dict[str, Any]
-    """As it was given."""
+    """As it was given, with its `time`."""
     host: str
+    time: datetime
     unreachable: str = ""
     gpus: list[Gpu] = field(default_factory=list)
     versions: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
+    stale: str = ""
+    """The entry's age in words, if it is too old to say how the node is now."""
 
     @classmethod
     def of(cls, entry: dict[str, Any]) -> Node:
-        host = text(entry["host"])
+        host, time = text(entry["host"]), datetime.fromisoformat(entry["time"]).astimezone(UTC)
         if entry.get(UNREACHABLE):
-            return cls(entry, host, text(entry[UNREACHABLE]))
+            return cls(entry, host, time, text(entry[UNREACHABLE]))
         diagnosis = entry["diagnosis"]
         facts, system = diagnosis.get("gpu") or {}, diagnosis["system"]
         driver = facts.get("driver", {})
@@ -87,6 +93,7 @@ class Node:
         return cls(
             entry,
             host,
+            time,
             gpus=[Gpu.of(each) for each in facts.get("devices", [])],
             versions={name: text(value) for name, value in versions.items()},
             findings=[Finding.of(each) for each in diagnosis["findings"]],
@@ -97,7 +104,17 @@ class Node:
     def status(self) -> str:
         found = {each.severity for each in self.findings}
         found |= {UNREACHABLE if self.unreachable else UNCHECKED if self.unchecked else HEALTHY}
+        if self.stale:
+            found.add(STALE)
         return next(status for status in WORST_FIRST if status in found)
+
+    @property
+    def badness(self) -> int:
+        return -WORST_FIRST.index(self.status)
+
+    @property
+    def examined(self) -> str:
+        return self.time.isoformat(timespec="seconds")
 
     @property
     def models(self) -> str:
@@ -111,13 +128,17 @@ class Node:
     def headline(self) -> str:
         names = [each.id for each in self.findings if each.severity in (ERROR, WARNING)]
         names += [f"{len(self.unchecked)} not checked"] if self.unchecked else []
-        return self.unreachable or ", ".join(dict.fromkeys(names))
+        return ": ".join(filter(None, (self.stale, self.unreachable or ", ".join(dict.fromkeys(names)))))
 
 
 class Fleet:
-    def __init__(self, nodes: Iterable[Node]) -> None:
-        latest = {node.entry["host"]: node for node in nodes}
-        self.nodes = sorted(latest.values(), key=lambda node: (WORST_FIRST.index(node.status), _natural(node.host)))
+    def __init__(self, nodes: Iterable[Node], max_age: float) -> None:
+        """Keep the newest entry of each host. One that is more than `max_age` hours old is stale."""
+        by_host: dict[str, list[Node]] = {}
+        for node in nodes:
+            by_host.setdefault(str(node.entry["host"]), []).append(node)
+        current = (_aged(_newest(entries), max_age) for entries in by_host.values())
+        self.nodes = sorted(current, key=lambda node: (-node.badness, _natural(node.host)))
         found = Counter(node.status for node in self.nodes)
         self.counts = {status: found[status] for status in WORST_FIRST}
         # For each part, its versions with the commonest first. A tie goes to the later one.
@@ -134,6 +155,23 @@ class Fleet:
     @property
     def summary(self) -> str:
         return f"Nodes: {', '.join(f'{count} {status}' for status, count in self.counts.items() if count)}."
+
+
+def _newest(entries: list[Node]) -> Node:
+    """Return the entry that counts. Where the times leave the order in doubt, that is the worse one."""
+    newest, *older = sorted(entries, key=lambda node: (node.time, node.badness), reverse=True)
+    dated = next((node for node in older if not node.entry.get(UNDATED)), None)
+    if newest.entry.get(UNDATED) and dated and dated.badness >= newest.badness:
+        return dated
+    return newest
+
+
+def _aged(node: Node, max_age: float) -> Node:
+    hours = (datetime.now(UTC) - node.time).total_seconds() / 3600
+    if hours <= max_age:
+        return node
+    count, unit = (hours / 24, "days") if hours >= 48 else (hours, "hours") if hours >= 2 else (hours * 60, "minutes")
+    return replace(node, stale=f"{int(count)} {unit} old")
 
 
 def text(value: Any) -> str:

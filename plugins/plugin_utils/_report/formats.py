@@ -37,7 +37,10 @@ def table(fleet: Fleet) -> str:
 
 
 def as_json(fleet: Fleet) -> str:
-    nodes = [{**node.entry, "status": node.status, "versions": node.versions} for node in fleet.nodes]
+    nodes = [
+        {**node.entry, "status": node.status, "stale": bool(node.stale), "versions": node.versions}
+        for node in fleet.nodes
+    ]
     return (
         json.dumps({"format": records.FORMAT, "counts": fleet.counts, "versions": fleet.versions, "nodes": nodes})
         + "\n"
@@ -48,11 +51,13 @@ def as_csv(fleet: Fleet) -> str:
     """A row for each GPU, and one for a node with none."""
     stream = io.StringIO()
     writer = csv.writer(stream, quoting=csv.QUOTE_ALL)
-    writer.writerow(["node", "status", "pci_address", "gpu", "uuid", "memory_mib", "partitions", *VERSIONS, "findings"])
+    of_gpu = ("pci_address", "gpu", "uuid", "memory_mib", "partitions")
+    writer.writerow(["node", "status", *of_gpu, *VERSIONS, "findings", "examined"])
     for node in fleet.nodes:
         gpus = [(gpu.pci_address, gpu.name, gpu.uuid, gpu.memory_mib, counted(gpu.partitions)) for gpu in node.gpus]
         for gpu in gpus or [("",) * 5]:
-            cells = (node.host, node.status, *gpu, *(node.versions.get(part, "") for part in VERSIONS), node.headline)
+            versions = (node.versions.get(part, "") for part in VERSIONS)
+            cells = (node.host, node.status, *gpu, *versions, node.headline, node.examined)
             # A spreadsheet would take these for formulas.
             writer.writerow(f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell for cell in cells)
     return stream.getvalue()
@@ -84,6 +89,8 @@ def as_junit(fleet: Fleet, failing: Collection[str]) -> str:
 
 def _details(node: Node) -> str:
     lines = [node.unreachable] if node.unreachable else [f"Not checked: {each}" for each in node.unchecked]
+    if node.stale:
+        lines.insert(0, f"This result is {node.stale}: the node was examined at {node.examined}.")
     for each in (each for each in node.findings if each.severity != NOTE):
         lines += [f"{each.id}: {each.message}", *(f"  - {line}" for line in each.evidence), f"  Fix: {each.fix}"]
     return "\n".join(lines)

@@ -14,10 +14,9 @@
         timeout: "{{ nvidia_doctor_timeout }}"
 
     - name: Fetch the bundle
-      ansible.builtin.fetch:
+      gpunode.provision._fetch_private:
         src: "{{ _nvidia_doctor_scratch.path }}/bundle.tar.gz"
         dest: "{{ nvidia_doctor_bundle_dir | expanduser | realpath }}/{{ inventory_hostname | replace('/', '_') }}.tar.gz"
-        flat: true
   always:
     - name: Remove the folder
       ansible.builtin.file:

@@ -18,7 +18,7 @@ argument_specs:
         choices: [table, json, csv, html, junit]
         default: [table, json, csv, html, junit]
       nvidia_report_fail_on:
-        description: What fails the play. V(error) includes a node that is unreachable or not fully checked.
+        description: What fails the play. V(error) includes a node that is unreachable, stale or not fully checked.
         type: str
         choices: [error, warning, never]
         default: error
@@ -29,3 +29,7 @@ argument_specs:
         type: list
         elements: str
         default: []
+      nvidia_report_max_age:
+        description: The hours after which a record is stale. Its node is then never healthy.
+        type: float
+        default: 24

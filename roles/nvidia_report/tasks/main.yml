@@ -5,23 +5,36 @@
     tasks_from: examine
   when: nvidia_report_records is falsy
 
-- name: Report on the whole play
-  when: inventory_hostname == ansible_play_hosts[-1]
-  block:
-    - name: Write the report
-      gpunode.provision.gpu_report:
-        nodes: "{{ [] if nvidia_report_records else ansible_play_hosts | map('extract', hostvars, ['_nvidia_doctor_verdict', 'entry']) | list }}"
-        records: "{{ nvidia_report_records }}"
-        dest: "{{ nvidia_report_dir or omit }}"
-        formats: "{{ nvidia_report_formats }}"
-        fail_on: "{{ nvidia_report_fail_on }}"
-      register: _nvidia_report_result
+- name: Count this report
+  ansible.builtin.set_fact:
+    _nvidia_report_plays: "{{ _nvidia_report_plays | default([]) + [_nvidia_report_play] }}"
 
-    - name: Show the report
-      ansible.builtin.debug:
-        msg: "{{ _nvidia_report_result.table + ([] if ansible_check_mode else _nvidia_report_result.files) }}"
+# A group keeps the order in which hosts join it, so under any strategy exactly one of them finds itself the last.
+- name: Join the hosts that are done
+  ansible.builtin.group_by:
+    key: "{{ _nvidia_report_group }}"
+  changed_when: false
 
-    - name: Require a healthy fleet
-      ansible.builtin.fail:
-        msg: "{{ _nvidia_report_result.msg }}"
-      when: not _nvidia_report_result.passed
+- name: Write the report
+  gpunode.provision.gpu_report:
+    nodes: "{{ [] if nvidia_report_records else _nvidia_report_done | map('extract', hostvars, ['_nvidia_doctor_verdict', 'entry']) | list }}"
+    hosts: "{{ [] if nvidia_report_records else ansible_play_hosts_all }}"
+    records: "{{ nvidia_report_records }}"
+    max_age: "{{ nvidia_report_max_age }}"
+    dest: "{{ nvidia_report_dir or omit }}"
+    formats: "{{ nvidia_report_formats }}"
+    fail_on: "{{ nvidia_report_fail_on }}"
+  register: _nvidia_report_result
+  when:
+    - inventory_hostname == groups[_nvidia_report_group][-1]
+    - ansible_play_hosts is subset(_nvidia_report_done)
+
+- name: Show the report
+  ansible.builtin.debug:
+    msg: "{{ _nvidia_report_result.table + ([] if ansible_check_mode else _nvidia_report_result.files) }}"
+  when: _nvidia_report_result is not skipped
+
+- name: Require a healthy fleet
+  ansible.builtin.fail:
+    msg: "{{ _nvidia_report_result.msg }}"
+  when: _nvidia_report_result is not skipped and not _nvidia_report_result.passed

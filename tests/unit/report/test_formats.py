@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 from xml.etree import ElementTree
 
 import pytest
@@ -89,3 +90,14 @@ def test_a_bad_record_is_refused_by_name(report, tmp_path, content, cause):
 def test_no_node_is_a_failure(report, tmp_path):
     with pytest.raises(NodeError, match="no node"):
         report(records=[str(tmp_path)])
+
+
+@pytest.mark.parametrize(("umask", "mode"), [(0o077, 0o600), (0o027, 0o640), (0o002, 0o664)])
+def test_the_files_follow_the_umask_also_over_an_earlier_report(report, tmp_path, umask, mode):
+    report(nodes=THREE)
+    before = os.umask(umask)
+    try:
+        report(nodes=THREE)
+    finally:
+        assert os.umask(before) == umask
+    assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {mode}

@@ -6,6 +6,7 @@ import os
 import socket
 import time
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, timezone
 from typing import Any
 
 from .. import facts
@@ -76,7 +77,7 @@ def run(driver_root: str | None = None, timeout: float = TIMEOUT) -> dict[str, A
     if not 0 < timeout <= 3600:
         raise NodeError(f"The time limit must be more than 0 and at most 3600 seconds, not {timeout:g}.")
     started, done = time.monotonic(), {}
-    stopped = ""
+    stopped, began = "", datetime.now(timezone.utc).isoformat()
     try:
         # Any read can block for good, on a sick GPU or a dead file server.
         for name, outcome in isolate.stream("The node", lambda: _examine(Node(driver_root, timeout)), PARTS * timeout):
@@ -94,7 +95,8 @@ def run(driver_root: str | None = None, timeout: float = TIMEOUT) -> dict[str, A
         "os": layout.os_release().get("PRETTY_NAME"),
         "kernel": os.uname().release,
     }
-    return {**result, "system": system, "gpu": done.get("facts"), "seconds": round(time.monotonic() - started, 2)}
+    seconds = round(time.monotonic() - started, 2)
+    return {**result, "system": system, "gpu": done.get("facts"), "time": began, "seconds": seconds}
 
 
 def _examine(node: Node) -> Iterator[tuple[str, Any]]:
