@@ -8,6 +8,7 @@ import time
 
 import pytest
 import tomllib
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import toml_reader
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import document, syntax
 
@@ -155,9 +156,9 @@ def test_bad_files_are_refused_quickly_without_quoting_them(content, cause):
 
 
 def test_a_file_that_is_slow_to_read_is_refused(monkeypatch):
-    monkeypatch.setattr(syntax, "MAX_PARSE_SECONDS", 0.02)
+    monkeypatch.setattr(toml_reader, "MAX_STATEMENT_SECONDS", 0.02)
     with pytest.raises(NodeError, match="takes longer to read"):
-        syntax.parse("".join(f"a.b.key{number}.c = 1\n" for number in range(10_000)).encode(), "f")
+        syntax.parse(b"t = {%s}" % b", ".join(b"a.b.key%d.c = 1" % number for number in range(10_000)), "f")
 
 
 def test_the_same_text_is_parsed_once_and_each_caller_gets_its_own_data(monkeypatch):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from ..host import commands, files, layout, state, versions
+from ..host import commands, files, layout, state, toml_reader, versions
 from ..host.errors import NodeError
 
 CONFIG = "/etc/nvidia-container-runtime/config.toml"
@@ -38,14 +38,9 @@ def cdi_wrapper() -> str | None:
 
 
 def parse_config(config: bytes, path: str = CONFIG) -> dict[str, Any]:
-    import tomlkit
-
     if len(config) > MAX_CONFIG_BYTES:
         raise NodeError(f"{path} is larger than the limit of {MAX_CONFIG_BYTES // 1024} KiB.")
-    try:
-        return tomlkit.parse(config.decode("utf-8-sig")).unwrap()
-    except (tomlkit.exceptions.TOMLKitError, ValueError, RecursionError) as error:
-        raise NodeError(f"{path} cannot be read as the runtime's settings: {error}. Mend it.") from error
+    return toml_reader.parse(config, path)
 
 
 def switch(name: str) -> bool:

@@ -13,14 +13,14 @@ from .tables import Path
 
 # What version 3 still reads from the old CRI table.
 _SERVER_KEYS = re.compile(r"disable_tcp_service|stream_.*|enable_tls_streaming|x509_key_pair_streaming")
-_BANNER = re.compile(rb"^#.*?(?:(?:generated|rendered) by (k3s|rke2)|(k0s)_managed=true)", re.I | re.M)
-_OWNERS = {b"k3s": "K3s", b"rke2": "RKE2", b"k0s": "k0s"}
+_BANNER = re.compile(r"^#.*?(?:(?:generated|rendered) by (k3s|rke2)|(k0s)_managed=true)", re.I | re.M)
+_OWNERS = {"k3s": "K3s", "rke2": "RKE2", "k0s": "k0s"}
 
 
 def refuse_generated(path: str) -> None:
     owner = daemon.embedder_of(path)
     if not owner:
-        banner = _BANNER.search((files.read_bytes(path) or b"").removeprefix(syntax.BOM)[:1024])
+        banner = _BANNER.search((files.read_bytes(path) or b"")[:1024].decode("utf-8-sig", "replace"))
         siblings = files.listdir(os.path.dirname(path))
         if banner:
             owner = _OWNERS[(banner[1] or banner[2]).lower()]

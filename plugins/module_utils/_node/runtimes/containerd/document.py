@@ -11,9 +11,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from ...host import toml_reader
 from ...host.errors import NodeError
-from . import syntax, tables
-from .syntax import BOM, dotted, parse, render
+from . import tables
+from .syntax import dotted, parse, render
 from .tables import Path, Table
 
 
@@ -99,15 +100,6 @@ def _data(text: str) -> Table:
     return parse(text.encode(errors="surrogateescape"), "A line")
 
 
-def _only_path(text: str) -> Path:
-    path: Path = ()
-    data: Any = _data(text)
-    while isinstance(data, dict) and data:
-        key, data = next(iter(data.items()))
-        path += (key,)
-    return path
-
-
 def _edited_array(text: str, old: list[Any], new: list[Any]) -> str:
     """Keep the layout of an array that only loses items, or gains some at its end."""
     import tomlkit
@@ -126,20 +118,19 @@ def _edited_array(text: str, old: list[Any], new: list[Any]) -> str:
 
 class _Editor:
     def __init__(self, content: bytes) -> None:
-        text = syntax.decode(content)
-        self.bom = BOM if content.startswith(BOM) else b""
+        whole = content.decode(errors="surrogateescape")
+        text = whole.removeprefix("\ufeff")
+        self.lead = whole[: len(whole) - len(text)]
         self.newline = "\r\n" if 2 * text.count("\r\n") > text.count("\n") else "\n"
         self.statements: list[_Statement] = []
         section: Path = ()
-        for piece in syntax.split(text):
-            first = piece.strip()[:1]
-            if first == "[":
-                section = _only_path(piece)
-            key = () if first in ("", "#", "[") else _only_path(syntax.sides(piece)[0] + "0")
-            self.statements.append(_Statement(piece, section, key, first == "["))
+        for piece in toml_reader.split(text):
+            path, is_header = toml_reader.path_of(piece), piece.lstrip().startswith("[")
+            section = path if is_header else section
+            self.statements.append(_Statement(piece, section, () if is_header else path, is_header))
 
     def content(self) -> bytes:
-        return self.bom + "".join(item.text for item in self.statements).encode(errors="surrogateescape")
+        return (self.lead + "".join(item.text for item in self.statements)).encode(errors="surrogateescape")
 
     def set(self, path: Path, value: Any) -> None:
         holder = self._holder(path)
@@ -176,7 +167,7 @@ class _Editor:
         for item in self.statements:
             if not unwanted(item):
                 kept.append(item)
-            elif syntax.comments(item.text):
+            elif toml_reader.comments(item.text):
                 kept.append(_Statement(self._lost_comments(item, ""), item.section))
             elif item.is_header and kept and not kept[-1].text.strip():
                 kept.pop()
@@ -212,7 +203,7 @@ class _Editor:
         else:
             tables.put(data, path[len(item.section) :], value)
         new = tables.get(data, item.key)
-        before, middle, after = syntax.sides(item.text)
+        before, middle, after = toml_reader.sides(item.text)
         middle = _edited_array(middle, old, new) if isinstance(old, list) and isinstance(new, list) else render(new)
         lost = self._lost_comments(item, before + middle + after)
         item.text = before + middle + after
@@ -222,8 +213,8 @@ class _Editor:
 
     def _lost_comments(self, item: _Statement, replacement: str) -> str:
         """The comments that a replacement lacks, as lines of their own."""
-        lost = syntax.comments(item.text)
-        for comment in syntax.comments(replacement):
+        lost = toml_reader.comments(item.text)
+        for comment in toml_reader.comments(replacement):
             if comment in lost:
                 lost.remove(comment)
         return "".join(item.indent + comment + self.newline for comment in lost)

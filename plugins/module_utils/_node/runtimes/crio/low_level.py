@@ -6,7 +6,7 @@ import shutil
 
 from ...host import commands
 from ...host.errors import NodeError
-from ..containerd import syntax
+from ..containerd import document, syntax, tables
 
 TABLE = "nvidia-container-runtime"
 DEFAULT = ["runc", "crun"]
@@ -25,10 +25,7 @@ def finds_one(content: bytes, path: str) -> bool:
 
 
 def with_list(content: bytes, names: list[str]) -> bytes:
-    import tomlkit
-
-    document = tomlkit.parse(syntax.decode(content))
-    document.setdefault(TABLE, {})["runtimes"] = names
-    return (syntax.BOM if content.startswith(syntax.BOM) else b"") + document.as_string().encode(
-        errors="surrogateescape"
-    )
+    name = "The NVIDIA runtime's config"
+    wanted = syntax.parse(content, name)
+    tables.put(wanted, (TABLE, "runtimes"), names)
+    return document.rewrite(content, wanted, name)
