@@ -51,9 +51,7 @@ def test_an_edit_changes_one_member_and_keeps_every_other_byte(seed):
         ('{\n  "f": { "b": true },\n  "z": 1\n}\n', '{\n  "f": { "b": true, "cdi": true },\n  "z": 1\n}\n'),
     ],
 )
-@pytest.mark.parametrize(
-    ("mark", "codec"), [(b"", "utf-8"), (codecs.BOM_UTF8, "utf-8"), (codecs.BOM_UTF16_LE, "utf-16-le")]
-)
+@pytest.mark.parametrize(("mark", "codec"), [(b"", "utf-8"), (codecs.BOM_UTF8, "utf-8")])
 def test_new_members_follow_the_layout_and_encoding(before, after, mark, codec):
     edited = Document.parse(mark + before.encode(codec), "f").with_value(["f", "cdi"], True)
     assert edited.render() == mark + after.encode(codec)
@@ -66,6 +64,7 @@ def test_new_members_follow_the_layout_and_encoding(before, after, mark, codec):
         (b"{\n// secret\n}", "a comment at line 2"),
         (b'{"p": "secret", "p": 2}', "'p' twice"),
         (b'{"p": "secret\xe9"}', "not UTF-8"),
+        ('{"p": "secret"}'.encode("utf-16"), "not UTF-8 text .line 1.. Save it as UTF-8"),
         (b'{"p": NaN}', "a number"),
         (b'["secret"]', "one JSON object"),
         (b'{"p":' * 100_000, "deeper than the limit of 32"),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 from collections import Counter
@@ -15,7 +14,6 @@ from ...host.errors import NodeError
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 32
 
-_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be", b"": "utf-8"}
 _SPACE = " \t\r\n"
 _BETWEEN = re.compile(r"[ \t\r\n:,]*")
 _BRACKET = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"?|[][{}]', re.DOTALL)
@@ -31,29 +29,33 @@ class _Member(NamedTuple):
 @dataclass(frozen=True)
 class Document:
     text: str
-    mark: bytes = b""
-    """The byte order mark."""
 
     @classmethod
     def parse(cls, content: bytes | None, name: str) -> Document:
         """Errors give a place but no value, because the file may hold passwords."""
         content = content or b""
-        mark = next(filter(content.startswith, _MARKS))
         try:
-            text = content[len(mark) :].decode(_MARKS[mark])
+            text = content.decode()
         except UnicodeDecodeError as error:
-            raise NodeError(f"{name} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from None
-        if not text.strip(_SPACE):
-            return cls("{}\n", mark)
-        _check(text, name)
-        return cls(text, mark)
+            line = content.count(b"\n", 0, error.start) + 1
+            raise NodeError(f"{name} is not UTF-8 text (line {line}). Save it as UTF-8.") from None
+        document = cls(text)
+        if not document.unmarked.text.strip(_SPACE):
+            return cls(text.rstrip(_SPACE) + "{}\n")
+        _check(document.unmarked.text, name)
+        return document
+
+    @property
+    def unmarked(self) -> Document:
+        """Docker passes over a leading U+FEFF from release 23 on, and JSON does not."""
+        return Document(self.text.removeprefix("\ufeff"))
 
     @property
     def data(self) -> dict[str, Any]:
-        return dict(json.loads(self.text))
+        return dict(json.loads(self.unmarked.text))
 
     def render(self) -> bytes:
-        return self.mark + self.text.encode(_MARKS[self.mark])
+        return self.text.encode()
 
     def with_value(self, path: Sequence[str], value: Any) -> Document:
         """Objects on the way are made where they are missing or null."""
@@ -162,5 +164,5 @@ def _fault(error: json.JSONDecodeError) -> str:
     if here == "," or (before == "," and here in ("}", "]")):
         return "a comma too many"
     if here == "\0":
-        return "UTF-16 without a byte order mark"
+        return "a NUL byte, which no UTF-8 text has,"
     return "a no-break space" if here == "\u00a0" else "a syntax error"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -109,7 +108,7 @@ def _present(
     if not members:
         return old, kept
     if versions.key(version) < FIRST_WITH_BOM:
-        document = replace(document, mark=b"")
+        document = document.unmarked
     document, record = edits.apply(old, document, members, kept)
     return document.render(), record
 
