@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Collection
 
-from .._node.cdi import document
+from .._node.host import yaml_reader
 from .._node.host.errors import NodeError
 from .kubectl import ForbiddenError, Kubectl, Object
 from .objects import dig, labels_of, name_of
@@ -73,7 +73,7 @@ def _selected(manager: Object, files: dict[str, str], node: Object) -> str | Non
 
 def _parse(text: str | None) -> Object | None:
     try:
-        config = None if text is None else document.parse(text.encode()) or {}
+        config = None if text is None else yaml_reader.load(text) or {}
     except NodeError:
         return None
     return config if isinstance(config, dict) else None

@@ -12,12 +12,12 @@
     workload: "{{ gpu_workload }}"
     vgpu_layout: "{{ nvidia_vgpu_layout | default(omit) }}"
     vgpu_config: >-
-      {{ (lookup('ansible.builtin.file', lookup('gpunode.provision._located', _nvidia_consumers_vgpu_file)) | string or '#')
+      {{ lookup('gpunode.provision._text', lookup('gpunode.provision._located', _nvidia_consumers_vgpu_file), yaml=true) | string
          if _nvidia_consumers_vgpu_file else '' }}
     vgpu_config_name: "{{ nvidia_vgpu_config_name | default(omit) }}"
     mig_layout: "{{ nvidia_mig_layout | default(omit) }}"
     mig_config: >-
-      {{ (lookup('ansible.builtin.file', lookup('gpunode.provision._located', _nvidia_consumers_mig_file)) | string or '#')
+      {{ lookup('gpunode.provision._text', lookup('gpunode.provision._located', _nvidia_consumers_mig_file), yaml=true) | string
          if _nvidia_consumers_mig_file else '' }}
     mig_config_name: "{{ nvidia_mig_config_name | default(omit) }}"
     vfio_gpus: "{{ nvidia_vfio_gpus | default(omit) }}"

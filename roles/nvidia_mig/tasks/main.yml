@@ -3,7 +3,7 @@
   gpunode.provision.mig: &nvidia_mig_arguments
     layout: "{{ nvidia_mig_layout }}"
     config: >-
-      {{ (lookup('ansible.builtin.file', lookup('gpunode.provision._located', nvidia_mig_config_file)) | string or '#')
+      {{ lookup('gpunode.provision._text', lookup('gpunode.provision._located', nvidia_mig_config_file), yaml=true) | string
          if nvidia_mig_config_file else omit }}
     config_name: "{{ nvidia_mig_config_name or omit }}"
     take_over: "{{ nvidia_mig_take_over }}"

@@ -3,7 +3,7 @@
   gpunode.provision.vgpu: &nvidia_vgpu_arguments
     layout: "{{ nvidia_vgpu_layout }}"
     config: >-
-      {{ (lookup('ansible.builtin.file', lookup('gpunode.provision._located', nvidia_vgpu_config_file)) | string or '#')
+      {{ lookup('gpunode.provision._text', lookup('gpunode.provision._located', nvidia_vgpu_config_file), yaml=true) | string
          if nvidia_vgpu_config_file else omit }}
     config_name: "{{ nvidia_vgpu_config_name or omit }}"
     take_over: "{{ nvidia_vgpu_take_over }}"

@@ -123,7 +123,7 @@ def test_the_data_folder_comes_from_the_flag_then_from_the_config_files(tmp_path
 
 def test_a_broken_config_yaml_is_named_without_its_text(tmp_path):
     (tmp_path / "c").write_text("a: b\ntoken: hunter2: [")
-    with pytest.raises(NodeError, match=r"not a YAML mapping \(line 2\)") as raised:
+    with pytest.raises(NodeError, match="cannot be read: line 2") as raised:
         service._settings("k3s", ["k3s", "agent", "-c", f"{tmp_path}/c"], {})
     assert "hunter2" not in str(raised.value)
 
@@ -180,7 +180,7 @@ def test_an_old_release_that_finds_a_new_toolkit_needs_no_second_edit(plan, dete
 
 @pytest.mark.parametrize("line", ["data-dir:\t/a", "data-dir\t: /a", "data-dir: /a\t", 'data-dir: "/a"\t# why'])
 def test_a_tab_in_config_yaml_counts_as_a_space(tmp_path, line):
-    (tmp_path / "c").write_text(f"{line}\nnode-label:\t\n  -\ta=b\n")
+    (tmp_path / "c").write_text(f"{line}\nnode-label:\t\n  - a=b\t\n")
     assert service._settings("k3s", ["k3s", "agent", "-c", f"{tmp_path}/c"], {}) == {"data-dir": "/a"}
 
 

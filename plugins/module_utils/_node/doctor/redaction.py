@@ -7,8 +7,7 @@ import contextlib
 import re
 from typing import Any
 
-from ..cdi import document
-from ..host import secrets
+from ..host import secrets, yaml_reader
 from ..runtimes.containerd import syntax
 
 SECRET_KEY = re.compile(rf"{secrets.NAME}|header|^log-opts$", re.IGNORECASE)
@@ -17,12 +16,12 @@ SHORTEST = 6
 
 
 def parse(content: bytes, *, is_toml: bool) -> Any:
-    return syntax.parse(content, "It") if is_toml else document.parse(content.removeprefix(syntax.BOM))
+    return syntax.parse(content, "It") if is_toml else yaml_reader.load(content, strict=True, typed=True)
 
 
 def without_secrets(value: Any, known: set[str], *, secret: bool = False, depth: int = 0) -> Any:
     """Adds what it removes to `known`."""
-    if depth > document.MAX_DEPTH:
+    if depth > yaml_reader.MAX_DEPTH:
         return secrets.REMOVED
     if isinstance(value, dict):
         return {

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
-from ..cdi import document
+from ..host import yaml_reader
 from ..host.errors import NodeError
 from .request_values import check_keys, shown
 
 SECTIONS = {"mig-configs": "mig-parted", "vgpu-configs": "vgpu-device-manager"}
-MAX_DOCUMENTS = 100
 MAX_NAMES_SHOWN = 60
 # The key of a ConfigMap that the GPU Operator reads.
 KEY = "config.yaml"
@@ -33,7 +31,9 @@ def select(text: str, section: str, name: str | None) -> tuple[str, list[Any]]:
 
 
 def _configs(text: str, section: str) -> dict[str, Any]:
-    specs = [spec for outer in _documents(text) for spec in _unwrapped(outer, section) if isinstance(spec, dict)]
+    specs = [
+        spec for outer in yaml_reader.documents(text) for spec in _unwrapped(outer, section) if isinstance(spec, dict)
+    ]
     ours = [spec for spec in specs if section in spec]
     if not ours:
         others = [tool for key, tool in SECTIONS.items() if any(key in spec for spec in specs)]
@@ -48,21 +48,6 @@ def _configs(text: str, section: str) -> dict[str, Any]:
     if not isinstance(spec[section], dict) or not spec[section]:
         raise NodeError(f"{section} must map at least one name to a list of entries")
     return dict(spec[section])
-
-
-def _documents(text: str) -> list[Any]:
-    """YAML allows --- at the start of a line only between documents."""
-    if len(text) > document.MAX_BYTES:
-        raise NodeError(f"it is larger than the limit of {document.MAX_BYTES // 1024} KiB")
-    parts = re.split(r"(?m)^(?:%.*\n)*(?:---)(?=\s|$)", text.lstrip("\ufeff"), maxsplit=MAX_DOCUMENTS + 1)
-    if len(parts) > MAX_DOCUMENTS + 1:
-        raise NodeError(f"it has more than the limit of {MAX_DOCUMENTS} documents")
-    found, lines = [], 0
-    for part in parts:
-        # The empty lines keep the line numbers in errors true.
-        found.append(document.parse(("\n" * lines + part).encode(errors="replace")))
-        lines += part.count("\n")
-    return found
 
 
 def _unwrapped(outer: Any, section: str) -> list[Any]:
@@ -80,7 +65,7 @@ def _unwrapped(outer: Any, section: str) -> list[Any]:
     specs = []
     for key in [KEY] if section in texts.get(KEY, "") else texts:
         try:
-            specs += _documents(texts[key])
+            specs += yaml_reader.documents(texts[key])
         except NodeError as error:
             raise NodeError(f"{key} in its ConfigMap: {error}") from None
     return specs

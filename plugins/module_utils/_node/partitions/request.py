@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..cdi import document
 from ..gpu import pci
-from ..host import files
+from ..host import files, yaml_reader
 from ..host.errors import NodeError
 from . import config_files
 from . import request_values as values
@@ -156,7 +155,7 @@ def _entries(kind: Kind, layout: Any, config: str | None, config_name: str | Non
 
 def _layout_items(layout: Any) -> list[Any]:
     if isinstance(layout, str):
-        layout = document.parse(layout.encode(errors="replace"))
+        layout = yaml_reader.load(layout, strict=True)
     if layout is None or layout in ([], {}, ()):
         return []
     items = values.items(layout)

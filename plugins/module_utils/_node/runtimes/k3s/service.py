@@ -11,7 +11,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...host import commands, files, systemd
+from ...host import commands, files, systemd, yaml_reader
 from ...host.errors import NodeError
 from ..containerd import daemon
 from ..containerd.daemon import Daemon
@@ -22,6 +22,7 @@ ADDRESS = "/run/k3s/containerd/containerd.sock"
 MAX_CONFIG_BYTES = 256 * 1024
 # K3s looks here before its PATH.
 _FIRST_FOLDERS = ("/usr/local/nvidia/toolkit", "/opt/kwasm/bin")
+_OFF = ("", "false", "no", "n", "off", "f", "0")
 _COMMAND = re.compile(r"(?:^|[\s/])(k3s|rke2)\s(?:.*?\s)??(server|agent)(?:\s|$)")
 
 
@@ -114,7 +115,7 @@ def _data_dir(program: str, argv: list[str], settings: dict[str, Any], variables
 def _external(argv: list[str], settings: dict[str, Any]) -> str | None:
     for name in ("container-runtime-endpoint", "docker", "disable-agent"):
         flag = option(argv, name)
-        if (flag != "false") if flag is not None else settings.get(name) not in (None, "", False, "false"):
+        if (flag != "false") if flag is not None else str(settings.get(name) or "").lower() not in _OFF:
             return name
     return None
 
@@ -126,28 +127,22 @@ def _settings_or_problem(program: str, argv: list[str], variables: dict[str, str
         return {}, str(error)
 
 
-def _without_tabs(content: bytes) -> bytes:
-    """YAML takes a tab for a space except in an indent, but PyYAML does not. No setting that we use holds one."""
-    return re.sub(rb"[^\s][^\r\n]*", lambda text: text[0].replace(b"\t", b" "), content)
-
-
 def _settings(program: str, argv: list[str], variables: dict[str, str]) -> dict[str, Any]:
     """config.yaml and its drop-ins. They hold tokens, so an error quotes nothing."""
-    import yaml
-
     own = argv[next((at for at, word in enumerate(argv) if os.path.basename(word) == program), 0) :]
     root = option(own, "config", "c") or variables.get(f"{program.upper()}_CONFIG_FILE")
     root = root or f"/etc/rancher/{program}/config.yaml"
     drop_ins = [path for path in glob.glob(f"{glob.escape(root)}.d/*") if path.lower().endswith((".yaml", ".yml"))]
     settings: dict[str, Any] = {}
     for path in [root, *sorted(drop_ins)]:
+        content = files.read_bytes(path, MAX_CONFIG_BYTES) or b""
         try:
-            data = next(yaml.safe_load_all(_without_tabs(files.read_bytes(path, MAX_CONFIG_BYTES) or b"")), None) or {}
-            settings.update({key: value for key, value in data.items() if not isinstance(value, (list, dict))})
-        except (yaml.YAMLError, AttributeError, ValueError, RecursionError) as error:
-            mark = getattr(error, "problem_mark", None)
+            data = yaml_reader.load(content) or {}
+            if not isinstance(data, dict):
+                raise NodeError("it is not a mapping of settings")
+        except NodeError as error:
             raise NodeError(
-                f"{path} is not a YAML mapping{f' (line {mark.line + 1})' if mark else ''}, so {LABELS[program]} "
-                "would not come back from a restart. Mend it."
+                f"{path} cannot be read: {error}. {LABELS[program]} would not come back from a restart, so mend it."
             ) from None
+        settings.update({key: value for key, value in data.items() if not isinstance(value, (list, dict))})
     return settings
