@@ -5,12 +5,14 @@ from __future__ import annotations
 import importlib.metadata
 import importlib.util
 import io
+import json
 import sys
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import yaml
 from ansible.errors import AnsibleActionFail
 
 COLLECTION = Path(__file__).resolve().parents[2]
@@ -30,8 +32,17 @@ def build(libraries: tuple[str, ...] = tuple(LIBRARIES)) -> bytes:
     entries = {name: data for library in libraries for name, data in _library(library)}
     entries.update(sources(CORE, "gpu_node"))
     entries["__main__.py"] = MAIN
+    entries["RELEASE"] = release().encode()
     entries["licenses/gpunode.provision/COPYING"] = (COLLECTION / "COPYING").read_bytes()
     return pack(entries)
+
+
+def release() -> str:
+    """Return the collection's version. Once it is built, a manifest takes the place of galaxy.yml."""
+    manifest = COLLECTION / "MANIFEST.json"
+    if manifest.exists():
+        return str(json.loads(manifest.read_bytes())["collection_info"]["version"])
+    return str(yaml.safe_load((COLLECTION / "galaxy.yml").read_bytes())["version"])
 
 
 def pack(entries: dict[str, bytes]) -> bytes:

@@ -48,6 +48,7 @@ class Request:
 
 
 def plan(request: Request, *, check: bool) -> Plan:
+    program.preflight(request.bundle)
     _refuse_the_impossible(request)
     before = recorded_settings()
     settings = _with_lasting_root(request.settings, before)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from ..cdi import devices, install
+from ..cdi import devices, install, own_spec
 from ..cdi.settings import Settings
 from ..gpu import inventory, kernel, nested, nodes, nvml, roots
 from ..host import layout
@@ -40,7 +40,7 @@ def _plan_loaded(settings: Settings, make_nodes: bool, replaces: str | None) -> 
     result = nodes.plan(snapshot.gpus) if make_nodes else Plan()
     result.result["answering"] = [gpu.pci_address for gpu in snapshot.gpus]
     if _is_declared_empty(snapshot):
-        result.no_file(settings.target)
+        result.extend(own_spec.plan_vacate(settings.target))
         result.warnings.append("Every GPU is in MIG mode with no instances, as declared, so there is no CDI spec.")
         return result
     return result.then(f"update {settings.target}", partial(install.plan_present, settings, snapshot, replaces))

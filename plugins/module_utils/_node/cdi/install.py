@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import re
 from functools import partial
@@ -11,12 +10,11 @@ from ..gpu import nvml, roots
 from ..host import files
 from ..host.errors import NodeError
 from ..host.plan import Plan
-from . import document, registry
+from . import aside, document, own_spec, registry
 from .generate import generate
 from .settings import Settings
 
-SET_ASIDE = ".set-aside-by-gpu-node"
-ASIDE_NAME = re.compile(rf"(.+){re.escape(SET_ASIDE)}([0-9]*)")
+MAX_LINKS = 40
 KIND_LINE = re.compile(r"""^[\s{]*["']?kind["']?\s*:\s*["']?([^\s"',]+)""", re.MULTILINE | re.IGNORECASE)
 
 
@@ -31,35 +29,35 @@ def plan_present(settings: Settings, snapshot: nvml.Snapshot | None = None, repl
         raise NodeError(f"{error}\n{path} {outcome}.") from error
     names = [f"{settings.kind}={device['name']}" for device in generated.spec["devices"]]
     plan = Plan(warnings=generated.warnings, result={"path": path, "generator": generated.generator, "devices": names})
-    plan.file(path, document.render(generated.spec, path))
+    plan.extend(own_spec.plan_write(path, document.render(generated.spec, path)))
     for rival in _rivals(settings):
-        if rival == replaces:
-            plan.no_file(rival)
-            continue
-        free = (f"{rival}{SET_ASIDE}{number or ''}" for number in itertools.count())
-        aside = next(name for name in free if not os.path.lexists(name))
-        plan.add(f"set {rival} aside as {aside}", partial(files.rename, rival, aside))
+        if replaces and _place(rival) == _place(replaces):
+            plan.extend(own_spec.plan_vacate(replaces))
+        else:
+            plan.extend(aside.plan_move(rival))
     return plan
 
 
 def plan_absent(settings: Settings) -> Plan:
     _refuse_other_kind(settings)
     plan = Plan(result={"path": settings.target, "devices": []})
-    plan.no_file(settings.target)
+    plan.extend(own_spec.plan_remove(settings.target))
     plan.extend(plan_put_back(settings))
     return plan
 
 
 def plan_put_back(settings: Settings) -> Plan:
-    """Of a spec that was set aside several times, the newest."""
-    plan = Plan()
-    for folder in _folders(settings):
-        matches = filter(None, (ASIDE_NAME.fullmatch(name) for name in files.listdir(folder)))
-        newest = {match[1]: match[0] for match in sorted(matches, key=lambda match: int(match[2] or 0))}
-        for name, aside_name in newest.items():
-            original, aside = os.path.join(folder, name), os.path.join(folder, aside_name)
-            if not os.path.lexists(original) and _kind(aside) == settings.kind:
-                plan.add(f"put {original} back", partial(files.rename, aside, original))
+    """Of a spec that was set aside several times, the newest. Ours has gone by then."""
+    plan, ours = Plan(), _place(settings.target)
+    for folder in _folders(settings) or [os.path.dirname(settings.target)]:
+        for original, kept in aside.newest(folder).items():
+            if _place(original) == ours:
+                comes_back = not own_spec.is_anothers(settings.target)
+            else:
+                vacant = settings.in_spec_dirs and not os.path.lexists(original)
+                comes_back = vacant and _competes(kept, settings)
+            if comes_back:
+                plan.add(f"put {original} back", partial(files.rename, kept, original))
     return plan
 
 
@@ -69,14 +67,28 @@ def _folders(settings: Settings) -> list[str]:
     return list(unique.values()) if settings.in_spec_dirs else []
 
 
+def _place(path: str) -> str:
+    """Return the one name of a folder's entry: links to folders are resolved, and the entry itself is not."""
+    folder, name = os.path.split(path)
+    return os.path.join(os.path.realpath(folder), name)
+
+
 def _rivals(settings: Settings) -> list[str]:
-    ours = os.path.realpath(os.path.dirname(settings.target)), os.path.basename(settings.target)
-    return [
-        path
-        for folder in _folders(settings)
-        for path in registry.spec_files(folder)
-        if (os.path.realpath(folder), os.path.basename(path)) != ours and _kind(path) == settings.kind
-    ]
+    paths = (path for folder in _folders(settings) for path in registry.spec_files(folder))
+    return [path for path in paths if _place(path) != _place(settings.target) and _competes(path, settings)]
+
+
+def _competes(path: str, settings: Settings) -> bool:
+    """Whether a file is of our kind. So is a link to our path, or to such a file that is set aside."""
+    for _hop in range(MAX_LINKS):
+        if not os.path.islink(path):
+            break
+        path = _place(os.path.join(os.path.dirname(path), os.readlink(path)))
+        if path == _place(settings.target):
+            return True
+        if not os.path.lexists(path):
+            path = aside.newest(os.path.dirname(path)).get(path, path)
+    return _kind(path) == settings.kind
 
 
 def _kind(path: str) -> str | None:

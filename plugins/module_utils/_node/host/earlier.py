@@ -70,7 +70,7 @@ def _plan_restore_file(layer: str, path: str) -> Plan:
         result.warnings.append(f"{path} stays, since it was edited after the collection changed it.")
     elif now is not None and _before(entry) is None:
         remove = files.remove if entry.get("had_folder") else files.remove_with_empty_folder
-        result.add(f"remove {path}", partial(remove, path))
+        result.add(f"remove {path}", partial(remove, os.path.realpath(path)))
     elif now is not None and _before(entry) != now:
         result.add(f"restore {path}", partial(files.write, path, _before(entry) or b""))
     return result

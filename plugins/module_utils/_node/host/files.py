@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import stat
 from pathlib import Path
 
 from . import labels
+from .attributes import Attributes
 from .errors import NodeError
 
 MAX_BYTES = 4 * 1024 * 1024
+TEMPORARY, SPARE = "gpu-node-tmp", "gpu-node-link"
 
 
 def read_bytes(path: str, limit: int = MAX_BYTES) -> bytes | None:
@@ -63,44 +66,98 @@ def make_dirs(path: str) -> None:
             _sync_parent(str(folder))
 
 
-def write(path: str, data: bytes, mode: int | None = None) -> None:
-    """Replace a file atomically, through any symbolic link. It keeps its owner and label, and its mode by default.
+def write(
+    path: str, data: bytes, mode: int | None = None, *, through_link: bool = True, like: Attributes | None = None
+) -> None:
+    """Replace a file atomically. It keeps its owner and extended attributes, or takes those of `like`.
 
-    The caller holds the node lock, so the temporary name is fixed and a killed run leaves no pile of them.
+    Without a `mode` this is an edit, which also keeps the file's mode, its ACL and its hard links.
+    The caller holds the node lock, so the temporary names are fixed and a killed run leaves no pile of them.
     """
-    target = os.path.realpath(path)
-    temporary = temporary_name(target)
+    folder, name = os.path.split(path)
+    target = os.path.realpath(path) if through_link else os.path.join(os.path.realpath(folder), name)
+    temporary, spare = _hidden(target, TEMPORARY), _hidden(target, SPARE)
     try:
         make_dirs(os.path.dirname(target))
-        old = os.stat(target) if os.path.exists(target) else None
+        _rejoin(target)
+        exists = os.path.exists(target) and not os.path.islink(target)
+        old = like or (Attributes.of(target) if exists else None)
         Path(temporary).unlink(missing_ok=True)
         with os.fdopen(os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
             stream.write(data)
             stream.flush()
-            if old:
-                os.fchown(stream.fileno(), old.st_uid, old.st_gid)
-            os.fchmod(stream.fileno(), mode if mode is not None else stat.S_IMODE(old.st_mode) if old else 0o644)
-            labelled = labels.copy(target, stream.fileno())
+            labelled = bool(old and old.with_mode(mode).give_to(stream.fileno()))
+            if old is None:
+                os.fchmod(stream.fileno(), 0o644 if mode is None else mode)
             os.fsync(stream.fileno())
+        if mode is None and exists and os.stat(target).st_nlink > 1:
+            os.link(target, spare)
         os.replace(temporary, target)
         if not labelled:
             labels.restore(target)
         _sync_parent(target)
     except OSError as error:
         with contextlib.suppress(OSError):
-            os.unlink(temporary)
+            remove(temporary)
+            _rejoin(target)
         raise NodeError(f"Cannot write {path}: {error.strerror}. The file was left as it was.") from error
+    try:
+        _rejoin(target)
+    except OSError as error:
+        raise NodeError(f"{path} was written, but its other hard links could not follow: {error.strerror}.") from error
+
+
+def tidy(path: str) -> None:
+    """Clear up after a `write` that was killed."""
+    remove(temporary_name(path))
+    _rejoin(os.path.realpath(path))
 
 
 def temporary_name(path: str) -> str:
-    """What a `write` that was killed leaves behind."""
-    folder, name = os.path.split(os.path.realpath(path))
-    return os.path.join(folder, f".{name}.gpu-node-tmp")
+    return _hidden(os.path.realpath(path), TEMPORARY)
+
+
+def _hidden(path: str, suffix: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name}.{suffix}")
+
+
+def _rejoin(target: str) -> None:
+    """Copy a file's new content into the inode that its other names share, and give that its place back.
+
+    Meanwhile the replacement stands in for it, so whoever reads by this name always finds a whole file.
+    """
+    spare = _hidden(target, SPARE)
+    if not os.path.lexists(spare):
+        return
+    replaced = os.path.exists(target) and not os.path.samefile(spare, target)
+    # Other attributes mean that somebody has put a file of their own there since a kill.
+    if replaced and Attributes.of(spare) == Attributes.of(target):
+        with open(spare, "r+b") as stream:
+            stream.write(Path(target).read_bytes())
+            stream.truncate()
+            stream.flush()
+            os.fsync(stream.fileno())
+        rename(spare, target)
+    else:
+        remove(spare)
 
 
 def rename(source: str, target: str) -> None:
     os.rename(source, target)
     _sync_parent(target)
+
+
+def move(source: str, target: str) -> None:
+    """Move a file with all its attributes, also to another file system."""
+    make_dirs(os.path.dirname(target))
+    try:
+        rename(source, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        write(target, read_bytes(source) or b"", like=Attributes.of(source))
+        remove(source)
 
 
 def remove(path: str) -> None:

@@ -17,11 +17,11 @@ def enabled() -> bool:
     return os.path.exists(f"{SELINUX}/enforce")
 
 
-def copy(path: str, descriptor: int) -> bool:
+def give(descriptor: int, label: bytes | None) -> bool:
     """Give a file's replacement its label, which an administrator may have chosen. Returns whether it has it now."""
-    if enabled():
+    if label is not None:
         with contextlib.suppress(OSError):
-            os.setxattr(descriptor, ATTRIBUTE, os.getxattr(path, ATTRIBUTE))
+            os.setxattr(descriptor, ATTRIBUTE, label)
             return True
     return False
 

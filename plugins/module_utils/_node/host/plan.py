@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import files
+from . import files, ownership
 from .lock import node_lock
 
 
@@ -49,6 +49,7 @@ class Plan:
 
     def file(self, path: str, content: str | bytes, mode: int = 0o644) -> bool:
         """Plan to write a file of ours, if it differs. Text gets a diff, so it must hold no secret."""
+        ownership.refuse_anothers([path])
         data = content.encode() if isinstance(content, str) else content
         old = files.read_bytes(path)
         if old == data and stat.S_IMODE(os.stat(path).st_mode) == mode:
@@ -58,8 +59,8 @@ class Plan:
         return True
 
     def no_file(self, path: str) -> bool:
-        """Plan to remove a file, if it is there."""
-        present = os.path.lexists(path)
+        """Plan to remove a file, if it is there. Somebody else's file under one of our names stays."""
+        present = os.path.lexists(path) and not ownership.is_anothers(path)
         if present:
             self.add(f"remove {path}", lambda: files.remove(path))
         return present

@@ -11,7 +11,7 @@ import urllib.parse
 from collections.abc import Iterator
 from functools import partial
 
-from ..host import commands, files
+from ..host import commands, files, ownership
 from ..host.errors import NodeError
 from ..host.plan import Plan
 from . import apt
@@ -58,6 +58,7 @@ def add(repository: Repository) -> None:
 
 
 def _write(repository: Repository, source_path: str, key_path: str) -> None:
+    ownership.refuse_anothers([source_path, key_path])
     files.write(key_path, repository.download_key(_proxy(repository.key_url)), 0o644)
     source = f"Types: deb\nURIs: {repository.url}\nSuites: {SUITE}\nSigned-By: {key_path} {repository.fingerprint}\n"
     files.write(source_path, f"# Written by gpunode.provision.\n{source}".encode(), 0o644)

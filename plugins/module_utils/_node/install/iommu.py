@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from ..gpu import iommu, pci
-from ..host import commands, durability, files, layout, processes, state
+from ..host import commands, durability, files, layout, ownership, processes, state
 from ..host.errors import NodeError
 from ..host.plan import Plan, text_diff
 from . import guards
@@ -81,6 +81,7 @@ def _plan_boot_loader(result: Plan, finding: str, wanted: list[str]) -> None:
     words = " ".join(wanted)
     if commands.which("update-grub") and os.path.exists(GRUB_CFG):
         text = f'# Written by gpunode.provision.\nGRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX {words}"\n'
+        ownership.refuse_anothers([DROP_IN])
         old = files.read_bytes(DROP_IN)
         if old != text.encode() or not _will_boot_with(wanted, _grub_entry()):
             diff = text_diff(DROP_IN, (old or b"").decode(errors="replace"), text)

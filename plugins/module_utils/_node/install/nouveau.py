@@ -6,7 +6,7 @@ import os
 from functools import partial
 
 from ..gpu import kernel, pci
-from ..host import files
+from ..host import files, ownership
 from ..host.plan import Plan
 from . import initramfs
 
@@ -37,7 +37,7 @@ def plan() -> Plan:
 
 def plan_undo() -> Plan:
     result = Plan()
-    if os.path.exists(BLACKLIST):
+    if os.path.exists(BLACKLIST) and not ownership.is_anothers(BLACKLIST):
         result.add(f"remove {BLACKLIST}", partial(files.rename, BLACKLIST, LEAVING))
     if result.steps or os.path.exists(LEAVING):
         result.extend(initramfs.plan_rebuild())

@@ -6,7 +6,7 @@ import os
 from functools import partial
 
 from ..gpu import daemons, extra_modules, kernel, roots
-from ..host import commands, files, state, systemd
+from ..host import commands, files, ownership, state, systemd
 from ..host.errors import NodeError
 from ..host.plan import Plan
 from . import apt, compiler, guards, installer, leftovers, managers, present, unload
@@ -43,7 +43,7 @@ def plan_remove(allow_disruption: bool, *, spare_edits: bool = False) -> Plan:
     result.extend(extra_modules.plan_undo())
     result.extend(compiler.plan_undo())
     result.extend(daemons.plan_remove_own_unit())
-    if os.path.lexists(daemons.PERSISTENCE_DROP_IN):
+    if os.path.lexists(daemons.PERSISTENCE_DROP_IN) and not ownership.is_anothers(daemons.PERSISTENCE_DROP_IN):
         result.add(
             f"remove {daemons.PERSISTENCE_DROP_IN}",
             partial(files.remove_with_empty_folder, daemons.PERSISTENCE_DROP_IN),

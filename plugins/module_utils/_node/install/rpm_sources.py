@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from ..host import files, layout
+from ..host import files, layout, ownership
 from ..host.errors import NodeError
 from ..host.plan import Plan
 from . import openpgp, platforms, repo_files, rpm, rpm_record
@@ -92,6 +92,7 @@ class Sources:
         if self.listed_by_others(repository):
             return
         (fingerprint, key), path = checked_key(self.tool, repository), self._key_path(repository.name)
+        ownership.refuse_anothers([path, self._path(repository.name)])
         files.write(path, key.encode(), 0o644)
         # dnf checks an index with a key ring of its own.
         if self._checks(repository)["gpgcheck"]:

@@ -107,8 +107,7 @@ def _definition(path: str) -> dict[str, Any]:
 
 
 def _move(path: str, aside: str) -> None:
-    files.write(aside, files.read_bytes(path) or b"")
-    files.remove(path)
+    files.move(path, aside)
 
 
 def _put_back(aside: str, path: str) -> None:

@@ -10,7 +10,7 @@ from ..boot import agent, units
 from ..cdi import install
 from ..cdi.settings import Settings
 from ..gpu import inventory
-from ..host import files, program, state, systemd
+from ..host import files, ownership, program, state, systemd
 from ..host.plan import Plan
 from ..partitions import record, vfio
 from ..runtimes import hooked
@@ -38,7 +38,8 @@ def plan_units(layers: Collection[str], allow_disruption: bool) -> Plan:
     for_layouts = "partitions" not in layers and (record.load() or vfio.load())
     if for_spec or for_layouts or not {"cdi", "partitions"} & set(layers):
         return result
-    paths = [path for path in (units.UDEV_RULE, *units.contents(units.DEFAULT_WAIT)) if os.path.lexists(path)]
+    present = filter(os.path.lexists, (units.UDEV_RULE, *units.contents(units.DEFAULT_WAIT)))
+    paths = [path for path in present if not ownership.is_anothers(path)]
     if paths:
         hooked.refuse_reload("Removing the boot units", allow_disruption)
         result.add("stop and remove the boot units", partial(_remove_units, paths))

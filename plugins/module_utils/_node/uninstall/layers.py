@@ -8,7 +8,7 @@ from typing import Any
 
 from ..boot import units
 from ..gpu import nodes
-from ..host import files, layout, processes, state
+from ..host import files, layout, processes, program, state
 from ..host.errors import NodeError
 from ..host.plan import Plan, converge
 from ..install import guards, managers, unload
@@ -28,6 +28,7 @@ NEEDED_BY = {"cdi": ("runtimes",), "toolkit": ("runtimes", "cdi"), "driver": ("r
 def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
     if layout.IS_COS:
         raise NodeError("Container-Optimized OS forgets this set-up at its next boot. For a pool, set gke_cos_pool.")
+    program.refuse_newer(values["bundle"])
     journal.refuse_unfinished()
     layers, allowed, runtimes = values["layers"], values["allow_disruption"], _runtimes()
     # A check comes before the runtimes' modules, and a real run after them.

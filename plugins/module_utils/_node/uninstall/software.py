@@ -7,7 +7,7 @@ from collections.abc import Collection
 from functools import partial
 
 from ..gpu import daemons, extra_modules, toolkit
-from ..host import earlier, files, state, systemd
+from ..host import earlier, files, ownership, state, systemd
 from ..host.errors import NodeError
 from ..host.plan import Plan
 from ..install import (
@@ -112,7 +112,7 @@ def removes_driver() -> bool:
 def _plan_let_go(allow_disruption: bool) -> Plan:
     result = DRIVER.plan("", pin=False)
     result.extend(extra_modules.plan_undo())
-    if files.read_bytes(daemons.PERSISTENCE_DROP_IN) is not None:
+    if os.path.exists(daemons.PERSISTENCE_DROP_IN) and not ownership.is_anothers(daemons.PERSISTENCE_DROP_IN):
         hooked.refuse_reload("Removing our settings of nvidia-persistenced", allow_disruption)
         remove = partial(files.remove_with_empty_folder, daemons.PERSISTENCE_DROP_IN)
         result.add(f"remove {daemons.PERSISTENCE_DROP_IN}", remove)

@@ -25,6 +25,8 @@ LEAVING_SECONDS = 5
 def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
     network.use(values)
     request, phase = Request.of(values), values["phase"]
+    if phase in ("look", "prepare"):
+        program.preflight(values["bundle"])
     if phase == "prepare" and check:
         return _check(request)
     if phase == "look" or check:

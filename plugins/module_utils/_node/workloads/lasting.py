@@ -6,7 +6,7 @@ import contextlib
 from functools import partial
 
 from ..boot import agent, bring_up, units
-from ..cdi import registry, schema
+from ..cdi import own_spec, registry, schema
 from ..gpu import pci
 from ..host import systemd
 from ..host.errors import NodeError
@@ -20,7 +20,7 @@ UPDATE_SPEC = "bring the CDI spec up to date"
 def plan_spec() -> Plan:
     settings, result = agent.recorded_settings(), Plan()
     if settings and all(gpu.passed_through for gpu in pci.gpus()):
-        result.no_file(settings.target)
+        result.extend(own_spec.plan_vacate(settings.target))
     elif settings:
         made = bring_up.plan(settings)
         result.steps, result.warnings = made.steps, made.warnings

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from ..gpu import kernel, roots, vgpu_manager
-from ..host import processes, state
+from ..host import processes, program, state
 from ..host.errors import NodeError
 from ..host.plan import Plan, converge
 from ..install import present
@@ -23,6 +23,7 @@ def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
 
 
 def _plan(values: dict[str, Any]) -> Plan:
+    program.preflight(values["bundle"])
     journal.refuse_unfinished()
     previous = workload.current()
     other_driver = not vgpu_manager.installed() and bool(kernel.loaded() or roots.find().library(roots.NVML))

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..boot import agent, units
+from ..cdi import own_spec
 from ..gpu import inventory, nested, nodes, pci
 from ..host import state
 from ..host.errors import NodeError
@@ -41,7 +42,7 @@ def plan(previous: str, wanted: str, wrong_driver: bool, values: dict[str, Any])
 def _plan_old_software(wanted: str, wrong_driver: bool, allow_disruption: bool) -> Plan:
     settings, result = agent.recorded_settings(), Plan()
     if settings and wanted != CONTAINER:
-        result.no_file(settings.target)
+        result.extend(own_spec.plan_vacate(settings.target))
         result.no_file(state.path(units.RECORD))
     if wrong_driver:
         result.extend(removal.plan_remove(allow_disruption))

@@ -25,6 +25,7 @@ def run(
     `make` is read-only, and applying its plan only fills in its journal. `result` is what is reported where no plan can
     be made. Without a `bundle` for the node to run, or without systemd, this process carries out the change.
     """
+    kind.refuse_anothers_unit()
     plan = Plan(result=dict(result))
     recovery = f"restore the {kind.LABEL} config after a change that was never confirmed"
     if check and kind.is_open():

@@ -12,9 +12,10 @@ import shlex
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
-from ...host import files, program, state, systemd
+from ...host import files, ownership, program, state, systemd
+from ...host.attributes import Attributes
 from ...host.errors import NodeError
 
 _Journal = TypeVar("_Journal", bound="Journal")
@@ -56,6 +57,8 @@ class Journal:
     """The start of the unit that ran when the change was planned."""
     followers: list[str] = field(default_factory=list)
     """Services that stop along with the unit, and are started again."""
+    removed: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The attributes of each file that the change removes, for a rollback."""
 
     def prove_files(self) -> None:
         """Raise NodeError unless the runtime accepts the files as they were written."""
@@ -85,6 +88,10 @@ class Journal:
                 f"{state.path(cls.record_name())} is not a journal of this release. Reboot the node, which restores "
                 "the previous config, or use the release that wrote it."
             ) from None
+
+    @classmethod
+    def refuse_anothers_unit(cls) -> None:
+        ownership.refuse_anothers(cls._paths()[3:4])
 
     @classmethod
     def is_open(cls) -> bool:
@@ -120,6 +127,8 @@ class Journal:
             raise
 
     def record(self) -> None:
+        going = (change.path for change in self.changes if change.new is None and os.path.exists(change.path))
+        self.removed = {path: Attributes.of(path).encode() for path in going}
         files.write(state.path(self.record_name()), state.render(asdict(self)).encode(), 0o600)
 
     def write(self) -> None:
@@ -135,9 +144,9 @@ class Journal:
         for change in reversed(self.changes):
             # CRI-O reads every file in its folder, a half-written one too.
             with contextlib.suppress(OSError):
-                files.remove(files.temporary_name(change.path))
+                files.tidy(change.path)
             if files.read_bytes(change.path) in (decode(change.new), decode(change.old)):
-                _put(change, change.fallback)
+                _put(change, change.fallback, self.removed.get(change.path))
         self._prune()
 
     @classmethod
@@ -180,11 +189,13 @@ def missing_folders(paths: list[str]) -> list[str]:
     return [str(folder) for path in paths for folder in Path(path).parents if not folder.exists()]
 
 
-def _put(change: Change, encoded: str | None) -> None:
+def _put(change: Change, encoded: str | None, attributes: dict[str, Any] | None = None) -> None:
     content, current = decode(encoded), files.read_bytes(change.path)
     if content == current:
         return
     if content is None:
         files.remove(os.path.realpath(change.path))
+    elif current is None and attributes:
+        files.write(change.path, content, like=Attributes.decode(attributes))
     else:
         files.write(change.path, content, change.mode if current is None else None)

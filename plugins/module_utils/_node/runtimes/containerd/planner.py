@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import stat
 from functools import partial
 
-from ...host import files, state, versions
+from ...host import files, ownership, state, versions
+from ...host.attributes import Attributes
 from ...host.errors import NodeError
 from ...host.plan import Plan
 from .. import service
@@ -48,6 +48,7 @@ def make(request: Request, *, check: bool) -> tuple[Plan, Journal | None]:
     kept = record.load(node.config_path)
     if present:
         checks.refuse_generated(node.config_path)
+        ownership.refuse_anothers({config.drop_in_of(node.config_path)} - kept.written.keys())
     try:
         found = config.load(node.config_path, versions.key(version))
         if present and found.cri_disabled and not request.enable_cri and (reason := _why_no_cri_needed()):
@@ -180,4 +181,4 @@ def _as_daemon_read(found: Config, kept: Record, invocation: str) -> dict[str, s
 
 def _mode(*paths: str) -> int:
     """A new drop-in repeats settings of the root file, so it is as private as that."""
-    return next((stat.S_IMODE(os.stat(path).st_mode) for path in paths if os.path.exists(path)), 0o644)
+    return next((Attributes.of(path).mode_without_acl for path in paths if os.path.exists(path)), 0o644)

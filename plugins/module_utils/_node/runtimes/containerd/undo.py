@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...host import ownership
 from ..change.journal import decode, encode
 from . import document, legacy, record, syntax, tables
 from .config import BINARY, CRI_V1, CRI_V2, CRI_V3, RUNTIMES, Config
@@ -21,11 +22,13 @@ def remembering(kept: Record, found: Config, edits: dict[str, bytes | None], cla
 
 
 def everything(config: Config, kept: Record) -> Config:
-    """The config without us. The drop-in is known by its name, so it goes even if the record is lost."""
+    """The config without us. The drop-in is known by its header, so it goes even if the record is lost."""
     found = config
     for path in kept.written:
         config = config.with_content(path, _original(path, found.content(path), kept))
     if config.drop_in not in kept.written:
+        if ownership.is_anothers(config.drop_in):
+            return config
         config = config.with_content(config.drop_in, None)
     root = config.data(config.root.path)
     if config.drop_in_import in root.get("imports", []):

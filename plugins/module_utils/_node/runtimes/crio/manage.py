@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-import stat
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
 from ...gpu import toolkit
 from ...host import files, state
+from ...host.attributes import Attributes
 from ...host.errors import NodeError
 from ...host.plan import Plan, text_diff
 from .. import needed, owner, paths, service
@@ -217,4 +217,4 @@ def _view(content: bytes | None, path: str, ours: str) -> str:
 def _mode(theirs: Settings) -> int:
     """The drop-in repeats settings of the default handler, so it is as private as their file."""
     source = theirs.origins.get(theirs.default_handler, "")
-    return stat.S_IMODE(os.stat(source).st_mode) & 0o666 if os.path.isfile(source) else 0o644
+    return Attributes.of(source).mode_without_acl & 0o666 if os.path.isfile(source) else 0o644

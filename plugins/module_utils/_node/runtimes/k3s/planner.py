@@ -6,7 +6,7 @@ import contextlib
 import os
 from functools import partial
 
-from ...host import files, state, versions
+from ...host import files, ownership, state, versions
 from ...host.errors import NodeError
 from ...host.plan import Plan, text_diff
 from ..change import policy
@@ -50,7 +50,9 @@ def make(service: Service, asked: Request, *, copy_cri_table: bool, check: bool)
         return plan, None
     version, kept, present = node.version(), record.load(service.program), asked.state == "present"
     plan.result.update(version=version, config_path=node.config_path, configured=present)
-    edits = _without_ours(service.folder, kept)
+    if present:
+        ownership.refuse_anothers(forecast.our_files(service.folder)[1])
+    edits = without_ours(service.folder, kept)
     if not present and not _changed(edits) and kept == Record():
         return plan, None
     request = kept.completing(asked)
@@ -87,13 +89,14 @@ def _why_no_containerd(service: Service) -> str:
     return f"{service.label} has not started its containerd yet. It looks for NVIDIA's runtimes when it does."
 
 
-def _without_ours(folder: str, kept: Record) -> Edits:
+def without_ours(folder: str, kept: Record) -> Edits:
+    """Return each file that can hold something of ours, as it is without that. None stands for no file."""
     templates, drop_ins = forecast.our_files(folder)
     edits: Edits = {}
     for path in filter(os.path.exists, templates):
         theirs = template.without_ours(files.read_bytes(path) or b"")
         edits[path] = None if path in kept.created and theirs == template.BASE else theirs
-    return {**edits, **dict.fromkeys(drop_ins)}
+    return {**edits, **{path: None for path in drop_ins if not ownership.is_anothers(path)}}
 
 
 def _changed(edits: Edits) -> Edits:

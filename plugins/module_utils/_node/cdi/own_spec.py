@@ -1,0 +1,93 @@
+"""Write and remove the file at the spec's path, and tell ours from somebody else's.
+
+A regular file under /run counts as ours: each boot makes it anew, as NVIDIA's refresh unit does too. On a disk, a
+hidden file beside the spec has the checksums of what we wrote.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from functools import partial
+
+from ..host import files, state
+from ..host.errors import NodeError
+from ..host.plan import Plan, text_diff
+from . import aside, document
+from .settings import Settings
+
+MODE = 0o644
+VOLATILE = ("/run/", "/var/run/")
+
+
+def is_volatile(path: str) -> bool:
+    return f"{os.path.realpath(os.path.dirname(path))}/".startswith(VOLATILE)
+
+
+def is_anothers(path: str) -> bool:
+    if os.path.islink(path):
+        return True
+    content = None if is_volatile(path) else files.read_bytes(path)
+    if not content:
+        return False
+    sums = files.peek(_sums_path(path)).split()
+    return _sum(content) not in sums if sums else not _is_from_earlier_release(path, content)
+
+
+def plan_write(path: str, text: str) -> Plan:
+    result, content, theirs = Plan(), text.encode(), is_anothers(path)
+    if theirs or Plan().file(path, content, MODE):
+        old = files.read_bytes(path) or b""
+        if theirs and (os.path.islink(path) or old != content):
+            result.extend(aside.plan_keep(path))
+        diff = text_diff(path, old.decode(errors="replace"), text)
+        result.add(f"write {path}", partial(_write, path, content, b"" if theirs else old), diff)
+    return result
+
+
+def plan_remove(path: str) -> Plan:
+    """Somebody else's stays."""
+    result = Plan()
+    if not is_anothers(path):
+        result.no_file(path)
+    result.no_file(_sums_path(path))
+    return result
+
+
+def plan_vacate(path: str) -> Plan:
+    """For when there is to be no spec. Somebody else's is set aside."""
+    result = aside.plan_move(path) if is_anothers(path) else Plan()
+    result.extend(plan_remove(path))
+    return result
+
+
+def _write(path: str, content: bytes, ours_before: bytes) -> None:
+    if not is_volatile(path):
+        # With both, the spec is known as ours wherever a kill comes.
+        files.write(_sums_path(path), f"{_sum(ours_before)}\n{_sum(content)}\n".encode(), MODE)
+    files.write(path, content, MODE, through_link=False)
+
+
+def _sums_path(path: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name}.gpu-node-sums")
+
+
+def _sum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _is_from_earlier_release(path: str, content: bytes) -> bool:
+    """Before 0.4.0 no checksum was kept. Such a spec is at the recorded path itself, and laid out as we write it."""
+    import yaml
+
+    record = state.load("cdi")
+    if not record or Settings.of(record).target != path or os.path.realpath(path) != os.path.normpath(path):
+        return False
+    try:
+        document.parse(content)
+        spec = json.loads(content) if path.endswith(".json") else yaml.safe_load(content)
+        return document.render(spec, path).encode() == content
+    except (NodeError, ValueError, TypeError, yaml.YAMLError):
+        return False
