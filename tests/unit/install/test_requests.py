@@ -47,7 +47,9 @@ def test_strict_allocation_with_envvar_is_refused():
         requests.switches("envvar", True)
 
 
-@pytest.mark.parametrize(("config", "cause"), [(b"a = ", "not valid TOML: syntax error near line 1"), (b"#" * 70000, "limit of 64 KiB")])
+@pytest.mark.parametrize(
+    ("config", "cause"), [(b"a = ", "not valid TOML: syntax error near line 1"), (b"#" * 70000, "limit of 64 KiB")]
+)
 def test_a_bad_file_is_refused(config, cause):
     with pytest.raises(NodeError, match=cause):
         requests.edit(config, STRICT_MOUNTS)
