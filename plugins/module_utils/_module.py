@@ -10,8 +10,7 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
-from ansible.module_utils.basic import AnsibleModule
-
+from ._discreet import DiscreetModule
 from ._node.host.errors import NodeError, describe
 
 # The module _launcher leaves the zip here, already on the import path. Otherwise it comes as an argument.
@@ -23,7 +22,7 @@ def run(
     work: Callable[[dict[str, Any], bool], dict[str, Any]],
 ) -> None:
     """Call `work(params, check_mode)` and exit with its result. `params["bundle"]` is the gpu-node zip, as bytes."""
-    module = AnsibleModule(
+    module = DiscreetModule(
         argument_spec={**argument_spec, "bundle": {"type": "str", "no_log": True}}, supports_check_mode=True
     )
     if not DELIVERED and not module.params["bundle"]:
@@ -33,8 +32,11 @@ def run(
         result = work({**module.params, "bundle": bundle}, module.check_mode)
     except (NodeError, OSError) as error:
         module.fail_json(msg=describe(error))
+    except Exception as error:
+        module.fail_for_bug(error)
+        raise
     for warning in result.pop("warnings", []):
-        module.warn(warning)
+        module.warn(module.hide(warning))
     if not module._diff:
         result.pop("diff", None)
     if result.pop("failed", False):

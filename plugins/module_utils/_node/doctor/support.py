@@ -96,7 +96,7 @@ def write(path: str, timeout: float = examine.TIMEOUT) -> list[str]:
 def collect(timeout: float) -> dict[str, str]:
     diagnosis, problems = examine.run(timeout=timeout), []
     known: set[str] = set()
-    entries = {"doctor.txt": "\n".join(text.lines(diagnosis)) + "\n"}
+    entries: dict[str, str] = {}
     data: dict[str, Any] = {"doctor.json": diagnosis}
     for path in list(dict.fromkeys(_config_paths()))[:MAX_FILES]:
         try:
@@ -114,6 +114,8 @@ def collect(timeout: float) -> dict[str, str]:
         entries[f"{name}.txt"] = output[-MAX_TEXT:]
     entries["not-collected.txt"] = "".join(f"{problem}\n" for problem in problems)
     return {
+        # The secrets go before the lines are folded, which could part one from its name.
+        "doctor.txt": "\n".join(text.lines(redaction.scrubbed(diagnosis, known))) + "\n",
         **{name: secrets.scrub(content, known) for name, content in entries.items()},
         **{name: json.dumps(redaction.scrubbed(value, known), indent=2) + "\n" for name, value in data.items()},
     }

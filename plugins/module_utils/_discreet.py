@@ -1,0 +1,75 @@
+"""An AnsibleModule that never shows the login or query of a URL in its arguments. Private to this collection.
+
+`no_log` cannot do that: it would hide every harmless URL too, and it changes the data that a module returns.
+"""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ._node.host import secrets
+
+# These parts of a result are for people. The others are data, such as the Helm values that a role writes to a file.
+SHOWN = ("msg", "reason", "changes", "diff")
+
+
+class DiscreetModule(AnsibleModule):  # type: ignore[misc]
+    params: dict[str, Any]
+
+    def hide(self, value: Any) -> Any:
+        """Return the value without the secrets of the URLs in the arguments."""
+        known = self._url_secrets()
+        return _mapped(value, lambda text: secrets.without(text, known)) if known else value
+
+    def log(self, msg: str, log_args: dict[str, Any] | None = None) -> None:
+        """Write to the node's log. Ansible calls this with the arguments before the module starts."""
+        if log_args and self._url_secrets():
+            log_args = {key: secrets.REMOVED if _found(self.params.get(key)) else log_args[key] for key in log_args}
+            msg = "Invoked with " + " ".join(f"{key}={value}" for key, value in log_args.items())
+        super().log(self.hide(msg), log_args)
+
+    def exit_json(self, **result: Any) -> None:
+        super().exit_json(**self._finished(result))
+
+    def fail_json(self, msg: str, **result: Any) -> None:
+        super().fail_json(**self._finished({"msg": msg, **result}))
+
+    def fail_for_bug(self, error: Exception) -> None:
+        """Fail if the error's text could show a secret. Otherwise return, and leave the error to Ansible."""
+        if self._url_secrets():
+            trace = self.hide(traceback.format_exc())
+            self.fail_json(f"Module failed: {type(error).__name__}: {error}", exception=trace)
+
+    def _url_secrets(self) -> set[str]:
+        """Return those of the options without `no_log`. Ansible finds the others only while they are whole."""
+        return _found(
+            [value for key, value in self.params.items() if not self.argument_spec.get(key, {}).get("no_log")]
+        )
+
+    def _finished(self, result: dict[str, Any]) -> dict[str, Any]:
+        """Return the result as it may be shown, and prepare the arguments, which Ansible adds as `invocation`."""
+        shown = {key: self.hide(value) if key in SHOWN else value for key, value in result.items()}
+        if "diff" in shown:
+            # The node's files may have logins of their own.
+            shown["diff"] = _mapped(shown["diff"], lambda text: secrets.without(text, secrets.of_urls(text)))
+        self.params = _mapped(self.params, lambda text: secrets.REMOVED if secrets.of_urls(text) else text)
+        return shown
+
+
+def _found(value: Any) -> set[str]:
+    known: set[str] = set()
+    _mapped(value, lambda text: known.update(secrets.of_urls(text)))
+    return known
+
+
+def _mapped(value: Any, change: Callable[[str], Any]) -> Any:
+    """Return the value with each of its strings changed."""
+    if isinstance(value, Mapping):
+        return {key: _mapped(each, change) for key, each in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_mapped(each, change) for each in value]
+    return change(value) if isinstance(value, str) else value
