@@ -103,7 +103,11 @@ def _template_name(config: Config, table: Table, claims: Claims) -> str:
     """The handler to copy. Once one of ours is the default, its own model stays the model."""
     theirs = config.cri_table(*(source for source in config.cri_sources if source.path != config.drop_in))
     declared, default = tables.subtable(theirs, RUNTIMES), tables.get(table, DEFAULT_NAME)
-    if default in claims.keys and default in declared and claims.template not in declared:
+    if (
+        default in claims.keys
+        and default in declared
+        and (claims.template == default or claims.template not in declared)
+    ):
         # The file was written anew with that handler in place of the model, as nodeadm does.
         return str(default)
     runs_nvidia = policy.is_nvidia(str(tables.get(declared, (default, *BINARY))))
