@@ -66,6 +66,8 @@ plugin_routing:
       action_plugin: gpunode.provision.gpu_node
     gpu_cluster_workloads:
       action_plugin: gpunode.provision.gpu_node
+    gpu_kubevirt_info:
+      action_plugin: gpunode.provision.gpu_node
     gpu_openshift:
       action_plugin: gpunode.provision.gpu_node
     gpu_doctor:

@@ -33,14 +33,15 @@ options:
         choices: [auto, container, vm-vgpu, vm-passthrough]
         default: auto
       slurm_name:
-        description: Its name in Slurm. By default its short host name.
+        description: Its name in Slurm. Unset keeps what the folder was last given, and empty means its short host name.
         type: str
   device_plugin:
     description: >-
       Who offers mdevs and whole GPUs to KubeVirt, the GPU Operator's sandbox device plugin or KubeVirt itself.
+      V(auto) is KubeVirt in a cluster that is seen to have no GPU Operator, and otherwise the Operator.
+      Unset keeps what an output folder was last given, and is otherwise V(auto).
     type: str
-    choices: [operator, kubevirt]
-    default: operator
+    choices: [auto, operator, kubevirt]
 """
 
     FILES = r"""
@@ -50,7 +51,8 @@ options:
     type: path
     required: true
   resource_names:
-    description: KubeVirt resource names, by PCI device id or vGPU type, in place of those that are worked out.
+    description:
+      - KubeVirt resource names, by PCI device id or vGPU type, in place of those that are worked out.
+      - Where this is unset, M(gpunode.provision.gpu_consumers) keeps those that the folder was last given.
     type: dict
-    default: {}
 """

@@ -12,7 +12,7 @@ author: The gpunode.provision maintainers (@gpunode)
 description:
   - Sets C(nvidia.com/gpu.workload.config) on each host's node. A node for virtual machines loses the GPU labels that
     M(gpunode.provision.gpu_cluster) gave it.
-  - Warns if the cluster's KubeVirt would delete the hosts' mdevs.
+  - Refuses if the cluster's KubeVirt would delete the hosts' mdevs.
   - Runs on a host that has kubectl, once for all nodes.
 extends_documentation_fragment:
   - gpunode.provision._core

@@ -12,6 +12,7 @@ author: The gpunode.provision maintainers (@gpunode)
 description:
   - Writes libvirt hostdev XML and a Slurm C(gres.conf) for each host, and for all of them patches for KubeVirt and
     OpenShift Virtualization, GPU Operator values and node labels. Run it on the controller, once for all hosts.
+  - It refuses MIG or mixed models on a host whose Slurm does not confine a job to its devices.
   - Hosts that an earlier run wrote into the folder still count. Its own files that are out of date are removed.
 extends_documentation_fragment:
   - gpunode.provision._core

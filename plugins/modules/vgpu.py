@@ -31,6 +31,13 @@ options:
   config:
     description: The text of a vgpu-device-manager config file, in place of O(layout).
     type: str
+  kubevirt_spares:
+    description:
+      - The mdev types that the cluster's KubeVirt leaves alone, as M(gpunode.provision.gpu_kubevirt_info) returns them.
+        V(*) stands for all. Making any other is refused on a node with a kubelet.
+      - If this is unset, a type that is new to a GPU is refused on a node where KubeVirt runs.
+    type: list
+    elements: str
 """
 
 EXAMPLES = r"""
@@ -86,7 +93,7 @@ from ..module_utils._node.workloads import vgpu
 
 
 def main() -> None:
-    _module.run(_layout_arguments.ARGUMENTS, vgpu.run)
+    _module.run({**_layout_arguments.ARGUMENTS, "kubevirt_spares": {"type": "list", "elements": "str"}}, vgpu.run)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import json
 import uuid
 
 import pytest
-from harness import checks, partitions
+from harness import checks, partitions, plays
 from harness.partitions import DEVICES
 from lab import Node, hardware, vms
 from lab.packages import vgpu
@@ -178,10 +178,28 @@ def test_a_boot_that_fails_on_one_gpu_makes_the_others_and_tries_again(modules, 
     checks.eventually(lambda: partitions.vgpus(node) == before)
 
 
-def test_kubevirt_on_the_node_is_a_warning_when_mdevs_are_made(modules, node):
+def test_kubevirt_on_the_node_must_have_its_gate_before_mdevs_are_made(modules, node, tmp_path):
+    task = {"import_role": {"name": "gpunode.provision.nvidia_vgpu", "tasks_from": "layout"}}
+    (tmp_path / "play.yml").write_text(
+        json.dumps([{"hosts": "all", "become": True, "gather_facts": False, "tasks": [task]}])
+    )
+    (tmp_path / "kubectl").write_text(
+        '#!/bin/sh\necho \'{"items": [{"metadata": {"name": "kubevirt"}, "spec": {}}]}\'\n'
+    )
+    (tmp_path / "kubectl").chmod(0o755)
     node.run("cp /bin/sleep /srv/virt-handler && systemd-run --collect --unit=virt-handler /srv/virt-handler 600")
     try:
         assert "KubeVirt" not in modules.succeeds("vgpu", layout=layout({L40S: {"L40S-4Q": 1}}))["warned"]
-        assert "DisableMDEVConfiguration" in modules.succeeds("vgpu", layout=layout({T4: {"T4-2Q": 1}}))["warned"]
+        before, wanted = partitions.vgpus(node), layout({T4: {"T4-2Q": 1}})
+        assert "DisableMDEVConfiguration" in modules.fails("vgpu", layout=wanted)
+        role = {
+            "playbook": str(tmp_path / "play.yml"),
+            "nvidia_vgpu_layout": wanted,
+            "nvidia_vgpu_kubevirt_has_gate": True,
+        }
+        named = plays.play(node, check=False, gpu_kube_context="a", gpu_kubectl=str(tmp_path / "kubectl"), **role)
+        assert named.code and "KubeVirt deletes mdevs that it did not make" in named.text, named
+        assert partitions.vgpus(node) == before
+        assert plays.play(node, **role).changed == 1
     finally:
         node.run("systemctl stop virt-handler")

@@ -41,11 +41,11 @@ CONSUMERS: dict[str, Any] = {
             "slurm_name": {"type": "str"},
         },
     },
-    "device_plugin": {"type": "str", "choices": ["operator", "kubevirt"], "default": "operator"},
+    "device_plugin": {"type": "str", "choices": ["auto", "operator", "kubevirt"]},
 }
 CONSUMER_FILES: dict[str, Any] = {
     "output_dir": {"type": "path", "required": True},
-    "resource_names": {"type": "dict", "default": {}},
+    "resource_names": {"type": "dict"},
 }
 HELM: dict[str, Any] = {
     "install": {"type": "bool", "default": False},

@@ -8,7 +8,7 @@ import socket
 from collections.abc import Iterable
 from typing import Any
 
-from . import facts
+from . import facts, slurm
 from .gpu import nodes, nvml, procfs
 from .host import files
 
@@ -29,6 +29,7 @@ def describe(timeout: float = nvml.TIMEOUT) -> dict[str, Any]:
         "hostname": socket.gethostname().partition(".")[0],
         "workload": found["workload"],
         "devices": devices,
+        "slurm": slurm.describe(),
         "pci_names": pci_names(database, (gpu["pci_device_id"] for gpu in devices)),
     }
 

@@ -19,18 +19,21 @@ argument_specs:
         default: true
       nvidia_consumers_device_plugin:
         description: >-
-          Who offers mdevs and whole GPUs to KubeVirt, the GPU Operator's sandbox device plugin or KubeVirt itself.
+          Who offers mdevs and whole GPUs to KubeVirt, the GPU Operator's sandbox device plugin (operator) or KubeVirt itself (kubevirt).
+          auto is KubeVirt in a cluster that has no GPU Operator, and otherwise the Operator. Unset keeps what the
+          folder was last given, and is otherwise auto.
         type: str
-        choices: [operator, kubevirt]
-        default: operator
+        default: null
       nvidia_consumers_resource_names:
-        description: KubeVirt resource names, by PCI device id or vGPU type, in place of those that are worked out.
+        description: >-
+          KubeVirt resource names, by PCI device id or vGPU type, in place of those that are worked out. Unset keeps
+          what the folder was last given, and {} takes that back.
         type: dict
-        default: {}
+        default: null
       nvidia_consumers_slurm_node_name:
-        description: A host's name in Slurm. By default its short host name.
+        description: A host's name in Slurm. Unset keeps what the folder was last given, and empty means its short host name.
         type: str
-        default: ""
+        default: null
       nvidia_consumers_openshift_nodes:
         description: For the playbook openshift, the names of the nodes to label.
         type: list

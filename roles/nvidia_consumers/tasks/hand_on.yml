@@ -25,7 +25,7 @@
         context: "{{ gpu_kube_context or omit }}"
         kubectl: "{{ gpu_kubectl }}"
         nodes: "{{ _nvidia_consumers_nodes }}"
-        device_plugin: "{{ nvidia_consumers_device_plugin }}"
+        device_plugin: "{{ nvidia_consumers_device_plugin or omit }}"
         allow_disruption: "{{ gpu_allow_disruption }}"
       delegate_to: "{{ _gpu_kube_host }}"
       vars:
@@ -38,7 +38,7 @@
         output_dir: "{{ _nvidia_consumers_folder }}"
         nodes: "{{ _nvidia_consumers_nodes }}"
         cluster: "{{ _nvidia_consumers_cluster.cluster | default(omit) }}"
-        device_plugin: "{{ nvidia_consumers_device_plugin }}"
+        device_plugin: "{{ nvidia_consumers_device_plugin or omit }}"
         resource_names: "{{ nvidia_consumers_resource_names }}"
       delegate_to: localhost
       vars:

@@ -3,6 +3,7 @@ nvidia_vgpu_layout: []
 nvidia_vgpu_config_file: ""
 nvidia_vgpu_config_name: ""
 nvidia_vgpu_take_over: false
+nvidia_vgpu_kubevirt_has_gate: false
 nvidia_vgpu_manager_src: ""
 nvidia_vgpu_manager_remote_src: false
 nvidia_vgpu_manager_checksum: ""

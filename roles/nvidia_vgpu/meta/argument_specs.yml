@@ -24,6 +24,12 @@ argument_specs:
         description: Whether to replace mdevctl or mig-parted where it would undo the layout.
         type: bool
         default: false
+      nvidia_vgpu_kubevirt_has_gate:
+        description: >-
+          Whether the KubeVirt that runs on the node has the feature gate DisableMDEVConfiguration, without which it
+          deletes mdevs. It counts only where no cluster is named, or its KubeVirt may not be read.
+        type: bool
+        default: false
       nvidia_vgpu_manager_src:
         description: The vGPU manager's C(.run), C(.deb) or C(.rpm), as a file on the controller or a URL. Unset adopts the installed one.
         type: str

@@ -17,7 +17,7 @@ from harness.simulation import Simulation
 @pytest.fixture
 def write(tmp_path):
     def run(*nodes, check=False, **params):
-        defaults = {"output_dir": str(tmp_path), "cluster": None, "resource_names": {}, "device_plugin": "operator"}
+        defaults = {"output_dir": str(tmp_path), "cluster": None, "resource_names": None, "device_plugin": None}
         return render.run({**defaults, "nodes": list(nodes), **params}, check)
 
     return run
@@ -26,6 +26,10 @@ def write(tmp_path):
 @pytest.fixture
 def read(tmp_path):
     return lambda name: yaml.safe_load((tmp_path / "cluster" / name).read_text())
+
+
+def appended(steps, title):
+    return [step["value"] for step in steps if step["path"].endswith(f"/permittedHostDevices/{title}/-")]
 
 
 def rows(entries):
@@ -46,17 +50,17 @@ def test_libvirt_gets_each_device_unmanaged(write, fleet, tmp_path):
 
 def test_kubevirt_gets_the_names_of_nvidias_plugin_and_serves_vendor_vfio_itself(write, read, fleet):
     warnings = " ".join(write(*fleet.values())["warnings"])
-    configuration = read("kubevirt.patch.yaml")["spec"]["configuration"]
-    mediated, pci = map(rows, configuration["permittedHostDevices"].values())
+    steps = read("kubevirt.patch.yaml")
+    mediated, pci = (rows(appended(steps, title)) for title in ("mediatedDevices", "pciHostDevices"))
     assert mediated == [("GRID A100-4C", "nvidia.com/GRID_A100-4C", True)]
     assert pci == [("10DE:2236", "nvidia.com/GA102GL_A10", True), ("10DE:26B9", "nvidia.com/NVIDIA_L40S-24Q", False)]
-    assert "developerConfiguration" not in configuration
+    assert {(step["op"], step["path"][-2:]) for step in steps} == {("add", "/-")}
     assert rows(read("kubevirt-gate.patch.yaml")) == [
         ("add", "/spec/configuration/developerConfiguration/featureGates/-", "DisableMDEVConfiguration")
     ]
-    converged = read("hyperconverged.patch.yaml")["spec"]
-    assert converged["featureGates"] == {"disableMDevConfiguration": True}
-    assert converged["permittedHostDevices"]["pciHostDevices"][0]["pciDeviceSelector"] == "10DE:2236"
+    converged = read("hyperconverged.patch.yaml")
+    assert rows(converged)[0] == ("add", "/spec/featureGates/disableMDevConfiguration", True)
+    assert appended(converged, "pciHostDevices")[0]["pciDeviceSelector"] == "10DE:2236"
     for words in ("KubeVirt deletes mdevs", "vendor: the vGPUs use vendor VFIO", "never passes", "version 1.9"):
         assert words in warnings
 
@@ -138,7 +142,7 @@ def test_the_operator_keeps_only_what_does_not_fight_us(write, read, fleet, plug
     values = read("gpu-operator.values.yaml")
     assert [part for part in values if values[part]["enabled"]] == ["sandboxWorkloads", *on]
     assert {"driver", "toolkit", "migManager", "vgpuManager", "vgpuDeviceManager", "vfioManager"} <= set(values)
-    (entry,) = read("hyperconverged.patch.yaml")["spec"]["permittedHostDevices"]["mediatedDevices"]
+    (entry,) = appended(read("hyperconverged.patch.yaml"), "mediatedDevices")
     assert entry["externalResourceProvider"] == bool(on)
 
 
@@ -240,6 +244,64 @@ def test_a_device_node_that_slurmd_would_miss_is_warned_of(write, fleet):
         after = node.module("gpu_consumers_info")["node"]
     assert write({**fleet["plain"], "gpus": before})["warnings"] == []
     assert f"until the node has {path}." in write({**fleet["plain"], "gpus": after})["warnings"][0]
+
+
+def test_a_run_that_leaves_out_the_settings_changes_no_file_and_empty_ones_take_them_back(write, fleet, tmp_path):
+    nodes = [fleet["mdev"], fleet["whole"], fleet["plain"]]
+    before = write(*nodes)
+    named = write(
+        *nodes[:2], {**nodes[2], "slurm_name": "n1"}, device_plugin="kubevirt", resource_names={2236: "a.io/b"}
+    )
+    again = write(*nodes)
+    assert (again["changes"], again["resources"]["10DE:2236"]) == ([], "a.io/b")
+    emptied = write(*nodes[:2], {**nodes[2], "slurm_name": ""}, device_plugin="auto", resource_names={})
+    assert (emptied["resources"], len(emptied["changes"])) == (before["resources"], len(named["changes"]))
+    assert not (tmp_path / "settings.json").exists()
+
+
+@pytest.mark.parametrize(
+    "text", ["{", "[]", '{"format": 1, "device_plugin": 1, "resource_names": {}, "slurm_names": {}}']
+)
+def test_damaged_settings_are_named(write, fleet, tmp_path, text):
+    (tmp_path / "settings.json").write_text(text)
+    with pytest.raises(NodeError, match=r"settings\.json is not a record of format 1"):
+        write(fleet["plain"])
+
+
+@pytest.fixture(scope="module")
+def slurm_node():
+    with Simulation("mig-mixed", own_processes=True) as node:
+        node.write("/usr/local/bin/slurmd", "#!/bin/sh\n", "755")
+        yield node
+
+
+@pytest.mark.parametrize(
+    ("cgroup", "plugins", "lacks"),
+    [
+        ("#ConstrainDevices=yes\nConstrainCores=yes", "task/cgroup", "ConstrainDevices=yes in cgroup.conf, so"),
+        ("constraindevices=YES # for GPUs", "task/affinity", "task/cgroup in TaskPlugin in slurm.conf"),
+        ("ConstrainDevices=no\nInclude more.conf", "task/affinity,task/cgroup", None),
+    ],
+)
+def test_mig_is_refused_where_slurm_does_not_confine_jobs(write, fleet, tmp_path, slurm_node, cgroup, plugins, lacks):
+    for name, text in {"cgroup": cgroup, "slurm": f"TaskPlugin={plugins}", "more": "ConstrainDevices=yes"}.items():
+        slurm_node.write(f"/etc/slurm/{name}.conf", text)
+    host = {**fleet["plain"], "gpus": slurm_node.module("gpu_consumers_info")["node"]}
+    if lacks:
+        with pytest.raises(NodeError, match=f"plain: Slurm's config in /etc/slurm lacks {lacks}.* MIG device"):
+            write(host)
+        assert not list(tmp_path.iterdir())
+    else:
+        write(host)
+        assert (tmp_path / "hosts/plain/slurm-cgroup.conf").read_text().endswith("\nConstrainDevices=yes\n")
+
+
+def test_mixed_models_are_refused_there_too_and_one_model_is_not(write, fleet):
+    fleet["plain"]["gpus"]["slurm"] = {"folder": "/etc/slurm", "lacks": {"cgroup.conf": "ConstrainDevices=yes"}}
+    assert write(fleet["plain"])["changed"]
+    fleet["plain"]["gpus"]["devices"][0]["name"] = "Tesla T4"
+    with pytest.raises(NodeError, match="another model"):
+        write(fleet["plain"])
 
 
 def test_only_nvidias_part_of_pci_ids_counts():

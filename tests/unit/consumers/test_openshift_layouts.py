@@ -18,6 +18,11 @@ def render(**params):
     return openshift.render({**{key: spec.get("default") for key, spec in gpu_openshift.ARGUMENTS.items()}, **params})
 
 
+def appended(files, title):
+    steps = yaml.safe_load(files["hyperconverged.patch.yaml"])
+    return [step["value"] for step in steps if step["path"] == f"/spec/permittedHostDevices/{title}/-"]
+
+
 def spec(files, name):
     return yaml.safe_load(files[name])["spec"]
 
@@ -54,7 +59,7 @@ def test_the_part_that_makes_vgpus_is_on_and_reads_our_config():
 def test_a_type_is_spelt_as_each_reader_wants_it(written, name, selectors):
     files, _warnings = render(vgpu_layout={written: 1})
     assert request.vgpu_entries(None, files["vgpu-configmap.yaml"], None)[0].counts == {name: 1}
-    permitted = spec(files, "hyperconverged.patch.yaml")["permittedHostDevices"]["mediatedDevices"]
+    permitted = appended(files, "mediatedDevices")
     assert sorted(entry["mdevNameSelector"] for entry in permitted) == selectors
 
 
@@ -91,7 +96,7 @@ def test_passthrough_permits_the_models_that_are_named():
     assert "no model is known" in render(workload="vm-passthrough")[1][0]
     files, _warnings = render(workload="vm-passthrough", resource_names={"2236": "GA102GL_A10"})
     assert spec(files, "clusterpolicy.patch.yaml")["vfioManager"] == {"enabled": True}
-    (entry,) = spec(files, "hyperconverged.patch.yaml")["permittedHostDevices"]["pciHostDevices"]
+    (entry,) = appended(files, "pciHostDevices")
     assert list(entry.values()) == ["10DE:2236", "nvidia.com/GA102GL_A10", True]
 
 

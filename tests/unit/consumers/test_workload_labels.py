@@ -1,5 +1,6 @@
 """Labelling nodes with their workload, and noticing who would undo our work."""
 
+import contextlib
 import json
 from pathlib import Path
 
@@ -70,23 +71,42 @@ def test_a_node_that_leaves_containers_loses_only_our_gpu_labels(cluster, run):
 
 
 @pytest.mark.parametrize(
-    ("gates", "enabled", "warned"),
+    ("gates", "enabled", "refused"),
     [([], None, True), ([kubevirt.GATE], None, False), ([], False, False), ([kubevirt.GATE], True, True)],
 )
-def test_a_kubevirt_that_would_delete_mdevs_is_warned_of(cluster, run, gates, enabled, warned):
+def test_a_kubevirt_that_would_delete_mdevs_is_refused(cluster, run, gates, enabled, refused):
     settings = {"developerConfiguration": {"featureGates": gates}, "mediatedDevicesConfiguration": {"enabled": enabled}}
     cluster.specs[kubevirt.KUBEVIRT] = {"configuration": settings}
-    assert ["mdev would lose vGPUs" in each for each in run(device_plugin="kubevirt")["warnings"]] == [True] * warned
+    with pytest.raises(NodeError, match="mdev would lose vGPUs") if refused else contextlib.nullcontext():
+        assert run(device_plugin="kubevirt")["warnings"] == []
+    assert (labels.WORKLOAD not in cluster.labels("mdev")) == refused
+    assert workloads.kubevirt_info({}, False)["spared"] == ([] if refused else ["*"])
+
+
+def test_a_cluster_without_kubevirt_spares_every_type_and_one_that_may_not_be_read_tells_nothing(cluster):
+    assert workloads.kubevirt_info({}, False)["spared"] == ["*"]
+    cluster.specs[kubevirt.KUBEVIRT] = "Error from server (Forbidden)"
+    assert "spared" not in workloads.kubevirt_info({}, False)
+
+
+@pytest.mark.parametrize(("policy", "plugin"), [(None, "kubevirt"), ({"sandboxDevicePlugin": {}}, "operator")])
+def test_with_no_plugin_chosen_kubevirt_offers_the_devices_unless_there_is_an_operator(cluster, run, policy, plugin):
+    cluster.specs[kubevirt.KUBEVIRT] = {"configuration": {"mediatedDevicesConfiguration": {"enabled": False}}}
+    if policy:
+        cluster.specs[workloads.POLICIES] = policy
+    result = run(device_plugin=None)
+    assert (result["cluster"]["device_plugin"], bool(result["warnings"])) == (plugin, bool(policy))
 
 
 @pytest.mark.parametrize(
-    ("selector", "external", "warned"),
+    ("selector", "external", "refused"),
     [("GRID A100-4C", True, False), ("GRID A100-4C", False, True), ("T4", True, True)],
 )
-def test_kubevirt_spares_the_types_that_another_plugin_offers(cluster, run, selector, external, warned):
+def test_kubevirt_spares_the_types_that_another_plugin_offers(cluster, run, selector, external, refused):
     entry = {"mdevNameSelector": selector, "externalResourceProvider": external}
     cluster.specs[kubevirt.KUBEVIRT] = {"configuration": {"permittedHostDevices": {"mediatedDevices": [entry]}}}
-    assert ("would lose vGPUs" in " ".join(run()["warnings"])) == warned
+    with pytest.raises(NodeError, match="would lose vGPUs") if refused else contextlib.nullcontext():
+        assert run()["changed"]
 
 
 SANDBOX = {"sandboxWorkloads": {"enabled": True}, "sandboxDevicePlugin": {"enabled": True}}

@@ -18,7 +18,7 @@ MARK = f"Written by {OWNER}."
 def headed(body: str, *notes: str, command: str = "") -> str:
     """For formats whose comments begin with #."""
     lines = textwrap.wrap(" ".join([MARK, *notes]), 110, break_on_hyphens=False, break_long_words=False)
-    return "".join(f"# {line}\n" for line in [*lines, *([f"  {command}"] if command else [])]) + body
+    return "".join(f"# {line}\n" for line in [*lines, *(f"  {each}" for each in command.splitlines())]) + body
 
 
 def plan(root: str, wanted: Mapping[str, str], swept: Iterable[str]) -> Plan:
@@ -37,7 +37,7 @@ def plan(root: str, wanted: Mapping[str, str], swept: Iterable[str]) -> Plan:
     for folder, pattern in map(os.path.split, swept):
         for name in fnmatch.filter(files.listdir(os.path.join(root, folder)), pattern):
             path = os.path.join(root, folder, name)
-            if f"{folder}/{name}" not in wanted and _is_ours(path):
+            if os.path.join(folder, name) not in wanted and _is_ours(path):
                 result.no_file(path)
     return result
 

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..._node.host.yaml_text import to_yaml
+from ..._node.workloads.kubevirt import ANY_TYPE, GATE
 from ..kubectl import Object
 from ..objects import dig, name_of
 from .folder import headed
 from .offers import MDEV, VENDOR_VFIO, WHOLE, Offer
 
-GATE = "DisableMDEVConfiguration"
 FILES = ("kubevirt.patch.yaml", "kubevirt-gate.patch.yaml", "hyperconverged.patch.yaml")
 MDEV_KEY, EXTERNAL = "mdevNameSelector", "externalResourceProvider"
 KUBEVIRT = "kubevirts.kubevirt.io"
@@ -26,7 +26,10 @@ NO_VALIDATION = (
     "`No vGPU devices found`."
 )
 NEEDS_VERSION = "KubeVirt offers vendor VFIO functions itself, from version 1.9 on."
-REPLACES = "A list in this patch replaces the cluster's, so first add any other host devices that it permits."
+APPENDS = (
+    "This adds to the host devices that the cluster permits. Take out any that it has already, and apply it once. "
+    "Run all these commands. One that makes a missing list is rejected, harmlessly, where the list exists."
+)
 INCLUDES = "Its lists include what the cluster had when it was written."
 
 
@@ -92,54 +95,85 @@ def _check_names(mediated: Mapping[str, tuple[str, bool]], external: bool) -> li
     ]
 
 
-def deletes(kubevirt: Object, full_name: str) -> bool:
-    """Whether it removes mdevs of this type. From version 1.8 on a field does the gate's job, and outranks it."""
+def spared(kubevirt: Object | None) -> list[str]:
+    """Return the mdev types that it leaves alone. From version 1.8 on a field does the gate's job, and outranks it."""
     configuration = dig(kubevirt, "spec", "configuration", default={})
-    handles = dig(configuration, "mediatedDevicesConfiguration", "enabled", default=GATE not in _gates(kubevirt))
-    return bool(handles) and not any(
-        entry.get(EXTERNAL) and _folded(entry, MDEV_KEY) == full_name.replace(" ", "_")
-        for entry in dig(configuration, "permittedHostDevices", "mediatedDevices", default=[])
-    )
+    default = bool(kubevirt) and GATE not in _gates(kubevirt or {})
+    if not dig(configuration, "mediatedDevicesConfiguration", "enabled", default=default):
+        return [ANY_TYPE]
+    entries = dig(configuration, "permittedHostDevices", "mediatedDevices", default=[])
+    return [_folded(entry, MDEV_KEY) for entry in entries if entry.get(EXTERNAL)]
+
+
+def deletes(kubevirt: Object, full_name: str) -> bool:
+    return {ANY_TYPE, full_name.replace(" ", "_")}.isdisjoint(spared(kubevirt))
 
 
 def kubevirt_files(permitted: Permitted, live: Object | None) -> dict[str, str]:
-    """A merge patch replaces whole lists, so it has the gates only if the cluster's are known."""
+    """A merge patch replaces whole lists, so it is used only if the cluster's are known."""
     had = dig(live, "spec", "configuration", "permittedHostDevices", default={})
-    configuration: Object = {"permittedHostDevices": _lists(permitted, had, "pciVendorSelector")}
-    patch = f"kubectl patch {_target(KUBEVIRT, live, 'kubevirt', 'kubevirt')}"
-    found, notes = {}, [INCLUDES if live else REPLACES]
-    if permitted.mediated:
-        configuration["mediatedDevicesConfiguration"] = {"enabled": False}
-        notes.append("KubeVirt before 1.8 drops the field mediatedDevicesConfiguration.enabled, and needs the gate.")
-    if permitted.mediated and live:
-        configuration["developerConfiguration"] = {"featureGates": list(dict.fromkeys([*_gates(live), GATE]))}
-    elif permitted.mediated:
-        first = {"spec": {"configuration": {"developerConfiguration": {"featureGates": [GATE]}}}}
-        notes.append("kubevirt-gate.patch.yaml adds it.")
-        found["kubevirt-gate.patch.yaml"] = headed(
-            to_yaml([{"op": "add", "path": "/spec/configuration/developerConfiguration/featureGates/-", "value": GATE}])
-            + "# That is rejected where KubeVirt has no list of gates yet. Only then, run:\n"
-            + f"#   {patch} --type=merge --patch={shlex.quote(json.dumps(first))}\n",
-            DELETES,
-            "This adds it to the gates that are there. Apply it once:",
-            command=f"{patch} --type=json --patch-file=kubevirt-gate.patch.yaml",
-        )
-    found["kubevirt.patch.yaml"] = headed(
-        to_yaml({"spec": {"configuration": configuration}}),
-        *notes,
-        command=f"{patch} --type=merge --patch-file=kubevirt.patch.yaml",
-    )
-    return found
+    lists = _lists(permitted, had, "pciVendorSelector")
+    patch, name = f"kubectl patch {_target(KUBEVIRT, live, 'kubevirt', 'kubevirt')}", "kubevirt.patch.yaml"
+    switch: Object = {"mediatedDevicesConfiguration": {"enabled": False}} if permitted.mediated else {}
+    older = "KubeVirt before 1.8 drops the field mediatedDevicesConfiguration.enabled, and needs the gate."
+    if live:
+        if permitted.mediated:
+            switch["developerConfiguration"] = {"featureGates": list(dict.fromkeys([*_gates(live), GATE]))}
+        text = to_yaml({"spec": {"configuration": {"permittedHostDevices": lists, **switch}}})
+        return {name: headed(text, INCLUDES, command=f"{patch} --type=merge --patch-file={name}")}
+    parents = {"spec": {"configuration": {"permittedHostDevices": {}, **switch}}}
+    appended = {f"/spec/configuration/permittedHostDevices/{title}": entries for title, entries in lists.items()}
+    if not permitted.mediated:
+        return _appending(name, patch, parents, appended, [APPENDS])
+    gates = {"/spec/configuration/developerConfiguration/featureGates": [GATE]}
+    return {
+        **_appending(name, patch, parents, appended, [APPENDS, older, "kubevirt-gate.patch.yaml adds it."]),
+        **_appending(
+            "kubevirt-gate.patch.yaml",
+            patch,
+            {"spec": {"configuration": {"developerConfiguration": {}}}},
+            gates,
+            [DELETES, "This adds it to the gates that are there. The second command is rejected if there are any."],
+        ),
+    }
 
 
 def hyperconverged_file(permitted: Permitted, live: Object | None) -> dict[str, str]:
-    had = dig(live, "spec", "permittedHostDevices", default={})
-    spec: Object = {"featureGates": {"disableMDevConfiguration": True}} if permitted.mediated else {}
-    spec["permittedHostDevices"] = _lists(permitted, had, "pciDeviceSelector")
-    target = _target(HYPERCONVERGED, live, "kubevirt-hyperconverged", "openshift-cnv")
+    lists = _lists(permitted, dig(live, "spec", "permittedHostDevices", default={}), "pciDeviceSelector")
+    gate: Object = {"featureGates": {"disableMDevConfiguration": True}} if permitted.mediated else {}
+    patch = f"oc patch {_target(HYPERCONVERGED, live, 'kubevirt-hyperconverged', 'openshift-cnv')}"
     name = "hyperconverged.patch.yaml"
-    command = f"oc patch {target} --type=merge --patch-file={name}"
-    return {name: headed(to_yaml({"spec": spec}), INCLUDES if live else REPLACES, command=command)}
+    if live:
+        text = to_yaml({"spec": {**gate, "permittedHostDevices": lists}})
+        return {name: headed(text, INCLUDES, command=f"{patch} --type=merge --patch-file={name}")}
+    appended = {f"/spec/permittedHostDevices/{title}": entries for title, entries in lists.items()}
+    parents: Object = {"spec": {"permittedHostDevices": {}, **{key: {} for key in gate}}}
+    first = [{"op": "add", "path": "/spec/featureGates/disableMDevConfiguration", "value": True}] if gate else []
+    return _appending(name, patch, parents, appended, [APPENDS], first)
+
+
+def _appending(
+    name: str,
+    patch: str,
+    parents: Object,
+    lists: Mapping[str, list[Any]],
+    notes: list[str],
+    first: Sequence[Object] = (),
+) -> dict[str, str]:
+    """Return a JSON patch that appends to lists. It needs them to exist, so its head has commands that make them."""
+
+    def inline(kind: str, data: object) -> str:
+        return f"{patch} --type={kind} --patch={shlex.quote(json.dumps(data))}"
+
+    commands = [inline("merge", parents)]
+    # Kubernetes lets a test for null pass where the member is missing.
+    commands += [
+        inline("json", [{"op": "test", "path": path, "value": None}, {"op": "add", "path": path, "value": []}])
+        for path in lists
+    ]
+    commands.append(f"{patch} --type=json --patch-file={name}")
+    steps = [{"op": "add", "path": f"{path}/-", "value": entry} for path, entries in lists.items() for entry in entries]
+    return {name: headed(to_yaml([*first, *steps]), *notes, command="\n".join(commands))}
 
 
 def _gates(kubevirt: Object) -> list[str]:

@@ -69,7 +69,7 @@ def render(params: dict[str, Any]) -> tuple[dict[str, str], list[str]]:
     else:
         spec.update(sandboxWorkloads=ON, sandboxDevicePlugin=ON)
         found["iommu-machineconfig.yaml"] = machine_configs.iommu(params["pool"]).content
-        permitted = _permitted(vgpu, offers.parse_names(params["resource_names"]), workload)
+        permitted = _permitted(vgpu, offers.parse_names(params["resource_names"] or {}), workload)
         if permitted.mediated or permitted.pci:
             found.update(kubevirt.hyperconverged_file(permitted, None))
         warnings += permitted.warnings

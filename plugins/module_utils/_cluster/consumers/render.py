@@ -18,7 +18,7 @@ from ..._node.host.errors import NodeError
 from ..._node.host.yaml_text import to_yaml
 from .. import charts, labels
 from ..hosts import Host, listing
-from . import entries, folder, kubevirt, libvirt, offers, slurm
+from . import choices, entries, folder, kubevirt, libvirt, offers, slurm
 from .offers import MDEV, VENDOR_VFIO, WHOLE, Offer
 
 RECORD = "host.json"
@@ -35,9 +35,11 @@ class Record:
 
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     root, cluster = os.path.abspath(params["output_dir"]), params["cluster"] or {}
-    names = offers.parse_names(params["resource_names"])
-    wanted: dict[str, str] = {}
-    records, warnings, swept = {}, [], [f"cluster/{file}" for file in kubevirt.FILES]
+    _refuse_unsound_slurm(params["nodes"])
+    chosen = choices.load(root).updated(params)
+    names = chosen.resource_names
+    wanted = {} if chosen == choices.Choices() else {choices.FILE: chosen.render()}
+    records, warnings, swept = {}, [], [choices.FILE, *(f"cluster/{file}" for file in kubevirt.FILES)]
     for entry in params["nodes"]:
         host, gpus = Host.of(entry), entries.described(entry)["devices"]
         name = quote(host.name, safe="").replace("..", "%2E%2E")
@@ -57,7 +59,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
         own = {RECORD: json.dumps({"note": folder.MARK, "format": FORMAT, **asdict(record)}, indent=2) + "\n"}
         own.update({f"libvirt/{file}": text for file, text in libvirt.render(gpus).items()})
         if record.workload == labels.CONTAINER:
-            gres, silent = slurm.render(entry.get("slurm_name") or entry["gpus"]["hostname"], gpus)
+            gres, silent = slurm.render(chosen.slurm_names.get(host.name) or entry["gpus"]["hostname"], gpus)
             own.update(gres)
             if silent:
                 warnings.append(f"{host.name}: gres.conf lacks {listing(silent)}, which the driver does not describe.")
@@ -74,7 +76,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     records = dict(sorted(records.items()))
 
     every = sorted({offer for record in records.values() for offer in record.offers})
-    external = params["device_plugin"] == "operator"
+    external = (chosen.device_plugin or cluster.get("device_plugin", "operator")) == "operator"
     permitted = kubevirt.permit(every, names, external)
     shared = {**_values(records, external), **_labels(records)}
     virt, converged = cluster.get("kubevirt"), cluster.get("hyperconverged")
@@ -96,6 +98,18 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     if not check:
         plan.apply()
     return plan.report()
+
+
+def _refuse_unsound_slurm(nodes: list[dict[str, Any]]) -> None:
+    found: dict[str, list[str]] = {}
+    for entry in nodes:
+        if entries.workload_of(entry) == labels.CONTAINER and (
+            problem := slurm.why_unsound(entry["gpus"]["devices"], entry["gpus"].get("slurm"))
+        ):
+            found.setdefault(problem, []).append(entry["host"])
+    if found:
+        problems = " ".join(f"{listing(names)}: {problem}" for problem, names in found.items())
+        raise NodeError(f"{problems} No file was written. Add that, restart Slurm's daemons, and run again.")
 
 
 def _load(path: str) -> Record | None:

@@ -1,4 +1,4 @@
-"""A node's gres.conf, and its part of slurm.conf. Pure functions."""
+"""A node's gres.conf, and its parts of slurm.conf and cgroup.conf. Pure functions."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ..._node.host.errors import NodeError
 from .folder import headed
 from .offers import passed_through
 
-FILES = ("gres.conf", "slurm-gres.conf")
+FILES = ("gres.conf", "slurm-gres.conf", "slurm-cgroup.conf")
 
 
 def render(node: str, gpus: Sequence[dict[str, Any]]) -> tuple[dict[str, str], list[str]]:
@@ -32,13 +32,32 @@ def render(node: str, gpus: Sequence[dict[str, Any]]) -> tuple[dict[str, str], l
         "gres.conf": headed(
             "".join(lines),
             "Drain the node before its devices change.",
-            "Set ConstrainDevices=yes in cgroup.conf: without it a job cannot tell which MIG device is its own.",
+            "It needs the lines of slurm-cgroup.conf.",
         ),
         "slurm-gres.conf": headed(
-            f"GresTypes=gpu\nNodeName={node} Gres={gres}\n",
-            "For slurm.conf: add gpu to GresTypes, and Gres= to the line that the node has there.",
+            f"GresTypes=gpu\nTaskPlugin=task/cgroup\nNodeName={node} Gres={gres}\n",
+            "For slurm.conf: add gpu to GresTypes, task/cgroup to TaskPlugin, and Gres= to the line that the node has.",
+        ),
+        "slurm-cgroup.conf": headed(
+            "ConstrainDevices=yes\n",
+            "For cgroup.conf. Without it a job sees every GPU, and CUDA may number them otherwise than Slurm does.",
         ),
     }, silent
+
+
+def why_unsound(gpus: Sequence[dict[str, Any]], config: dict[str, Any] | None) -> str:
+    """Return why jobs would get the wrong devices under the node's Slurm config, or an empty string."""
+    if not (config and config["lacks"]):
+        return ""
+    known = [gpu for gpu in gpus if not passed_through(gpu) and _is_known(gpu)]
+    if any(gpu["mig"]["mode"] == "enabled" and gpu["mig"]["devices"] for gpu in known):
+        harm = "a job could not tell which MIG device is its own"
+    elif len({kind for gpu in known for kind, _paths in _devices(gpu)}) > 1:
+        harm = "a job could get another model of GPU than it asked for"
+    else:
+        return ""
+    lacks = " and ".join(f"{line} in {name}" for name, line in config["lacks"].items())
+    return f"Slurm's config in {config['folder']} lacks {lacks}, so {harm}."
 
 
 def absent_files(gpus: Sequence[dict[str, Any]]) -> list[str]:

@@ -1,4 +1,4 @@
-"""One run of the gpu_cluster_workloads module: say what each node is for, and notice who would undo our work."""
+"""The modules that say what each node of a cluster is for, and notice who would undo our work."""
 
 from __future__ import annotations
 
@@ -32,6 +32,14 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     return plan.report()
 
 
+def kubevirt_info(params: dict[str, Any], _check: bool) -> dict[str, Any]:
+    """One run of the gpu_kubevirt_info module."""
+    plan = Plan()
+    found = _readable(Kubectl.of(params), [kubevirt.KUBEVIRT], plan)
+    known = {"spared": kubevirt.spared(found[kubevirt.KUBEVIRT])} if found else {}
+    return {"changed": False, "warnings": plan.warnings, **known}
+
+
 def patch(node: Object, workload: str) -> Object:
     """A node for machines also loses those labels of ours that describe its GPUs to containers, or call a plugin."""
     had, present = marks.record(node), labels_of(node)
@@ -58,7 +66,7 @@ def _plan(kubectl: Kubectl, params: dict[str, Any]) -> Plan:
     nodes = {name_of(node): node for node in kubectl.list("nodes")}
     matched, outside = hosts.match([Host.of(entry) for entry in given.values()], list(nodes.values()))
     members = {name: given[host.name] for name, host in matched.items()}
-    plan = Plan(warnings=[*outside, *entries.warnings(list(members.values()), params["device_plugin"] == "operator")])
+    plan = Plan(warnings=list(outside))
     offered = {name: offers.of_host(entry["gpus"]) for name, entry in members.items()}
     wanted = {name: entries.workload_of(entry) for name, entry in members.items()}
     divided = [name for name, entry in members.items() if _has_mig(entry) and wanted[name] == labels.CONTAINER]
@@ -66,15 +74,19 @@ def _plan(kubectl: Kubectl, params: dict[str, Any]) -> Plan:
     asked = [kubevirt.KUBEVIRT, kubevirt.HYPERCONVERGED, POLICIES] if machines else [POLICIES] if divided else []
     found = _readable(kubectl, asked, plan)
     virt, converged, policy = map(found.get, (kubevirt.KUBEVIRT, kubevirt.HYPERCONVERGED, POLICIES))
+    # Without the GPU Operator, only KubeVirt can offer the devices.
+    likely = "kubevirt" if virt and POLICIES in found and not policy else "operator"
+    operator = (likely if params["device_plugin"] in (None, "auto") else params["device_plugin"]) == "operator"
+    plan.warnings += entries.warnings(list(members.values()), operator)
     losing = [
         name
         for name in members
         if virt and any(offer.kind == offers.MDEV and kubevirt.deletes(virt, offer.name) for offer in offered[name])
     ]
     if losing:
-        plan.warnings.append(
-            f"{kubevirt.DELETES} This cluster's lacks it, and {listing(losing)} would lose vGPUs. "
-            "Apply the patch that nvidia_consumers_output_dir writes."
+        raise NodeError(
+            f"{kubevirt.DELETES} This cluster's lacks it, and {listing(losing)} would lose vGPUs. Apply the patches "
+            "that nvidia_consumers_output_dir writes with nvidia_consumers_apply=false, and run again."
         )
     if policy:
         plan.warnings += _check_operator(policy, wanted, divided, nodes, params["allow_disruption"])
@@ -83,7 +95,7 @@ def _plan(kubectl: Kubectl, params: dict[str, Any]) -> Plan:
         and POLICIES in found
         and any(offer.kind != offers.VENDOR_VFIO for each in offered.values() for offer in each)
     ):
-        plan.warnings += _check_plugin(policy, params["device_plugin"] == "operator")
+        plan.warnings += _check_plugin(policy, operator)
     for name, workload in wanted.items():
         if change := patch(nodes[name], workload):
             if not plan.steps:
@@ -92,6 +104,7 @@ def _plan(kubectl: Kubectl, params: dict[str, Any]) -> Plan:
             plan.add(f"label the node {name} for {workload}", partial(patch_node, kubectl, name, change), diff)
     plan.result["cluster"] = {
         "node_names": {host.name: name for name, host in matched.items()},
+        "device_plugin": likely,
         "kubevirt": virt,
         "hyperconverged": converged,
     }

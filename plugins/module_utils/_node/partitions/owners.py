@@ -80,16 +80,6 @@ def with_defined_vgpus(card: Card, recorded: Layout) -> Layout:
     return replace(recorded, vgpus=tuple(vgpus))
 
 
-def kubevirt_warnings() -> list[str]:
-    """Its settings are in the cluster, where only the nvidia_consumers role can look."""
-    if all(process.name != "virt-handler" for process in processes.running()):
-        return []
-    return [
-        "KubeVirt runs on this node, and deletes mdevs that it did not make unless it has the feature gate "
-        "DisableMDEVConfiguration. nvidia_consumers_output_dir writes a patch that sets it."
-    ]
-
-
 def mdevctl_definitions(card: Card) -> list[str]:
     """Those that start by themselves. Functions that are not up yet have no known address, but share the GPU's bus."""
     bus = card.address.rpartition(":")[0] + ":"

@@ -9,9 +9,9 @@ from ..gpu import fabric_mode, iommu, vgpu_manager
 from ..host.errors import NodeError
 from ..host.plan import Plan
 from ..partitions import functions, owners, request, session, vgpu_layout
-from ..partitions.model import VENDOR_VFIO, Card, Layout
+from ..partitions.model import Card, Layout
 from ..partitions.request import Entry
-from . import divide, selection
+from . import divide, kubevirt, selection
 from .divide import Job, Options
 
 EVERY_GPU = Entry(None, (), {})
@@ -19,10 +19,11 @@ EVERY_GPU = Entry(None, (), {})
 
 def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
     entries = request.vgpu_entries(values["layout"], values["config"], values["config_name"])
-    return divide.run(partial(_job, entries, Options.of(values, check=check), check), check=check)
+    options = Options.of(values, check=check)
+    return divide.run(partial(_job, entries, options, values["kubevirt_spares"], check), check=check)
 
 
-def _job(entries: list[Entry], options: Options, check: bool) -> Job:
+def _job(entries: list[Entry], options: Options, spared: list[str] | None, check: bool) -> Job:
     declared = selection.of_host(entries, released=options.after_switch).entries if entries else {}
     unusable = fabric_mode.why_guests_fail() if any(entry.counts for entry in declared.values()) else None
     if unusable:
@@ -55,8 +56,8 @@ def _job(entries: list[Entry], options: Options, check: bool) -> Job:
                 f"{card} has vGPUs and no layout, so the next boot forgets them. "
                 "Declare their types in nvidia_vgpu_layout, and they are adopted as they are."
             )
-    if job.change and any(_gets_mdevs(card, job.change.targets[address]) for address, card in cards.items()):
-        job.plan.warnings += owners.kubevirt_warnings()
+        if job.change:
+            kubevirt.refuse_losses(card, job.change.targets[address], recorded.get(address, Layout()), spared)
     return job
 
 
@@ -64,12 +65,6 @@ def _later(condition: str) -> Job:
     result = Plan()
     result.add(f"enable the virtual functions and make the vGPUs, once {condition}", lambda: None)
     return Job(result)
-
-
-def _gets_mdevs(card: Card, target: Layout) -> bool:
-    """Before its functions are up, a GPU does not tell its interface."""
-    new = [vgpu for vgpu in target.vgpus or () if not any(each.satisfies(vgpu) for each in card.vgpus)]
-    return bool(new) and card.interface != VENDOR_VFIO
 
 
 def _why_not_ready() -> str | None:

@@ -1,0 +1,46 @@
+"""Refuse to make mdevs that KubeVirt's virt-handler would delete."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..host import processes
+from ..host.errors import NodeError
+from ..partitions.model import VENDOR_VFIO, Card, Layout
+from ..runtimes import kubelet
+
+GATE = "DisableMDEVConfiguration"
+ANY_TYPE = "*"
+SET_GATE = (
+    f"Add {GATE} to spec.configuration.developerConfiguration.featureGates of the KubeVirt object, or set "
+    "spec.featureGates.disableMDevConfiguration in the HyperConverged one"
+)
+
+
+def refuse_losses(card: Card, target: Layout, recorded: Layout, spared: Sequence[str] | None) -> None:
+    """`spared` names the types that the cluster's KubeVirt leaves alone, or is None if that is not known."""
+    # Before its functions are up, a GPU does not tell its interface.
+    if card.interface == VENDOR_VFIO:
+        return
+    new = {vgpu.type for vgpu in target.vgpus or () if not any(each.satisfies(vgpu) for each in card.vgpus)}
+    if spared is None:
+        # Each boot makes the recorded types anyway, and an upgrade has to bring them back.
+        lost = sorted(new - {vgpu.type for vgpu in recorded.vgpus or ()})
+        if lost and _has_virt_handler():
+            raise NodeError(
+                f"KubeVirt runs on this node, and would delete the {', '.join(lost)} vGPUs of {card} unless it is "
+                f"told to leave mdevs alone. No vGPU was changed. {SET_GATE}. Then name the cluster with "
+                "gpu_kubeconfig, so that this can be read, or set nvidia_vgpu_kubevirt_has_gate=true."
+            )
+        return
+    kept = {kind.name for kind in card.types if ANY_TYPE in spared or kind.full_name.replace(" ", "_") in spared}
+    if (lost := sorted(new - kept)) and (_has_virt_handler() or kubelet.is_present(kubelet.on_host())):
+        raise NodeError(
+            f"The cluster's KubeVirt deletes mdevs that it did not make, so it would delete the {', '.join(lost)} "
+            f"vGPUs of {card}. No vGPU was changed. {SET_GATE}, and run again. From KubeVirt 1.8 on, "
+            "mediatedDevicesConfiguration.enabled must not be true either."
+        )
+
+
+def _has_virt_handler() -> bool:
+    return any(process.name == "virt-handler" for process in processes.running())

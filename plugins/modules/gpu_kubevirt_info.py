@@ -1,0 +1,47 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: gpu_kubevirt_info
+short_description: Read which mdev types a cluster's KubeVirt leaves alone
+author: The gpunode.provision maintainers (@gpunode)
+description:
+  - KubeVirt deletes mdevs that it did not make, unless its settings say otherwise. This reads those settings.
+  - Runs on a host that has kubectl, and changes nothing.
+extends_documentation_fragment:
+  - gpunode.provision._core
+  - gpunode.provision._cluster
+"""
+
+EXAMPLES = r"""
+- name: Ask before making vGPUs
+  gpunode.provision.gpu_kubevirt_info:
+    context: prod
+  delegate_to: localhost
+  register: kubevirt
+"""
+
+RETURN = r"""
+spared:
+  description:
+    - The types' full names with underscores for spaces, to be passed on to M(gpunode.provision.vgpu).
+    - V(*) stands for all, as in a cluster without KubeVirt.
+  returned: unless the cluster's user may not list KubeVirt objects
+  type: list
+  elements: str
+"""
+
+from ..module_utils import _module
+from ..module_utils._cluster import arguments
+from ..module_utils._cluster.consumers import workloads
+
+
+def main() -> None:
+    _module.run(arguments.CONNECTION, workloads.kubevirt_info)
+
+
+if __name__ == "__main__":
+    main()
