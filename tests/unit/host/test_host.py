@@ -122,7 +122,7 @@ def test_the_wait_for_the_lock_is_bounded_and_names_the_holder(tmp_path, monkeyp
 
 
 @pytest.mark.parametrize(
-    ("text", "cause"), [("{", "not valid JSON"), (json.dumps({"format": 2}), "format 2"), ("[]", "None")]
+    ("text", "cause"), [("{", "not valid JSON"), (json.dumps({"format": 2}), "format 2"), ("[]", "not a JSON object")]
 )
 def test_a_record_that_cannot_be_read_is_refused(tmp_path, monkeypatch, text, cause):
     monkeypatch.setattr(state, "FOLDER", str(tmp_path))

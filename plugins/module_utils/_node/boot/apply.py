@@ -22,7 +22,15 @@ SEEN = "GPU_NODE_SEEN"
 
 
 def run(stage: str, wait: float) -> int:
-    if not any(map(state.load, RECORDS)):
+    try:
+        return _run(stage, wait)
+    except state.DamagedError as error:
+        print(error, flush=True)
+        return units.EXIT_NO_RETRY
+
+
+def _run(stage: str, wait: float) -> int:
+    if not any(map(_is_recorded, RECORDS)):
         # The units stay while a node is between two workloads.
         if "INVOCATION_ID" in os.environ:
             return 0
@@ -36,6 +44,10 @@ def run(stage: str, wait: float) -> int:
         _load_modules()
         return _status(outcome)
     return _refresh() if stage == "refresh" else _boot(wait)
+
+
+def _is_recorded(name: str) -> bool:
+    return os.path.exists(state.path(name))
 
 
 def _boot(wait: float, *, again: bool = False) -> int:
@@ -54,6 +66,8 @@ def _boot(wait: float, *, again: bool = False) -> int:
             status = _worst(bound, divided, _bring_up())
             daemons.revive_monitors()
             return status
+        except state.DamagedError:
+            raise
         except NodeError as error:
             # After a layout has failed, waiting for the driver would not give the spec its devices.
             if divided:
@@ -104,7 +118,7 @@ def _boot_failed() -> bool:
 def _needs_driver() -> bool:
     gpus = pci.gpus()
     all_passed_through = bool(vfio.load()) and all(gpu.passed_through for gpu in gpus)
-    return not all_passed_through and bool(state.load(units.RECORD) or state.load(record.NAME))
+    return not all_passed_through and any(map(_is_recorded, (units.RECORD, record.NAME)))
 
 
 def _watched() -> list[tuple[int, int] | None]:
@@ -131,7 +145,13 @@ def _load_modules() -> None:
 
 
 def _rebuild(part: Callable[[rebuild.Outcome], None], *, again: bool = False) -> rebuild.Outcome:
-    outcome = rebuild.run(part, again=again)
+    try:
+        outcome = rebuild.run(part, again=again)
+    except state.DamagedError as error:
+        # Without the bindings, the driver would take GPUs that belong to virtual machines.
+        if part is rebuild.bindings:
+            raise
+        outcome = rebuild.Outcome([str(error)], failed=True)
     for line in outcome.lines:
         print(line, flush=True)
     return outcome

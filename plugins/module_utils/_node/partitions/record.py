@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from ..host import state
-from ..host.errors import NodeError
 from ..host.plan import Plan
 from .model import Instance, Layout, Vgpu
 
@@ -14,12 +13,7 @@ PATH = state.path(NAME)
 
 
 def load() -> dict[str, Layout]:
-    try:
-        return {address: layout_of(values) for address, values in state.load(NAME).get("gpus", {}).items()}
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise NodeError(
-            f"{PATH} is not a record of layouts ({error!r}). Mend it, or remove it and run the play."
-        ) from error
+    return {address: layout_of(values) for address, values in state.load(NAME).get("gpus", {}).items()}
 
 
 def plan(layouts: dict[str, Layout]) -> Plan:

@@ -1,35 +1,43 @@
-"""Our own records, which each boot depends on."""
+"""Our own records, which each boot and the uninstall depend on."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...boot import agent
+from ...boot import agent, apply, units
 from ...gpu import inventory
 from ...host import state
 from ...host.errors import NodeError
-from ...partitions import record, vfio, workload
+from ...partitions import workload
 from ..finding import Finding
 from ..node import Node
 
+# These also judge the values.
+READERS = {units.RECORD: agent.recorded_settings, workload.RECORD: workload.current}
+
 
 def check(_node: Node) -> Iterator[Finding]:
-    for read in (
-        agent.recorded_settings,
-        record.load,
-        vfio.load,
-        workload.current,
-        lambda: state.load(inventory.RECORD),
-    ):
+    forbidden = None
+    for name in state.names():
         try:
-            read()
-        except (NodeError, TypeError, AttributeError) as error:
+            state.load(name)
+            READERS.get(name, dict)()
+        except NodeError as error:
             if isinstance(error.__cause__, PermissionError):
-                raise
-            yield Finding(
-                "record-damaged",
-                "packages",
-                f"A record in {state.FOLDER} cannot be read, so the next boot would not set the GPUs up.",
-                [str(error)],
-                "Restore the file, or remove it and run the site playbook with the node's variables.",
-            )
+                forbidden = error
+            else:
+                yield _finding(name, error)
+    if forbidden:
+        raise forbidden
+
+
+def _finding(name: str, error: NodeError) -> Finding:
+    at_boot = name in (*apply.RECORDS, inventory.RECORD)
+    harm = "the next boot would not set all of the GPUs up" if at_boot else "a play that needs it would be refused"
+    return Finding(
+        "record-damaged",
+        "packages",
+        f"{state.path(name)} cannot be read, so {harm}.",
+        [str(error)],
+        "Restore the file from a backup, or mend it. Nothing else holds what it held, so do not simply remove it.",
+    )
