@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,8 @@ from . import access, kernel, nested, pci
 from .roots import NVML, DriverRoot
 
 TIMEOUT = 30
+# Starting NVML can be slow. Once one GPU has answered, a sound one follows soon.
+STRAGGLER_SECONDS = 15
 MIB = 1024 * 1024
 
 
@@ -67,7 +69,7 @@ def snapshot(root: DriverRoot, timeout: float = TIMEOUT) -> Snapshot:
     found, errors = Snapshot(), []
     try:
         kernel.refuse_if_stuck()
-        for kind, value in isolate.stream("NVML", lambda: _ask(library), timeout):
+        for kind, value in isolate.stream("NVML", lambda: _ask(library, timeout), timeout):
             if kind == "driver":
                 found.driver_version, found.cuda_version = value
             elif kind == "gpu":
@@ -104,7 +106,12 @@ def start(library: str) -> None:
         raise NodeError(f"NVML did not start: {error}.") from error
 
 
-def _ask(library: str) -> Iterator[tuple[str, Any]]:
+def each_gpu(function: Callable[[Any], Any], gpus: Sequence[Any], timeout: float) -> Iterator[Any]:
+    """For use in a child process. A caller that allows more than the usual time allows it for each GPU."""
+    return isolate.each(function, gpus, "NVML", timeout if timeout > TIMEOUT else STRAGGLER_SECONDS)
+
+
+def _ask(library: str, timeout: float) -> Iterator[tuple[str, Any]]:
     import pynvml
 
     start(library)
@@ -114,7 +121,7 @@ def _ask(library: str) -> Iterator[tuple[str, Any]]:
         count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError as error:
         raise NodeError(f"NVML did not start: {error}.") from error
-    yield from isolate.each(_ask_gpu, range(count))
+    yield from each_gpu(_ask_gpu, range(count), timeout)
     with contextlib.suppress(pynvml.NVMLError):
         pynvml.nvmlShutdown()
 

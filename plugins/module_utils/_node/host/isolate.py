@@ -38,8 +38,8 @@ def stream(what: str, produce: Callable[[], Iterator[Any]], timeout: float) -> I
             *lines, pending = (pending + chunk).split(b"\n")
             for line in lines:
                 kind, value = json.loads(line)
-                if kind == "error":
-                    raise NodeError(value)
+                if kind in ("error", "hung"):
+                    raise (HungError if kind == "hung" else NodeError)(value)
                 if kind == "end":
                     return
                 yield value
@@ -54,8 +54,13 @@ def call(what: str, function: Callable[[], Any], timeout: float) -> Any:
     return value
 
 
-def each(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
-    """For use in the child: results as they come, so that one item that hangs holds back no other."""
+def each(
+    function: Callable[[Any], Any], items: Sequence[Any], what: str = "", gap: float | None = None
+) -> Iterator[Any]:
+    """For use in the child: results as they come, so that one item that hangs holds back no other.
+
+    Once one has come, `what` counts as hung if `gap` seconds pass without another.
+    """
     results: queue.Queue[Any] = queue.Queue()
 
     def work(item: Any) -> None:
@@ -66,8 +71,11 @@ def each(function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
 
     for item in items:
         threading.Thread(target=work, args=(item,), daemon=True).start()
-    for _item in items:
-        result = results.get()
+    for number in range(len(items)):
+        try:
+            result = results.get(timeout=gap if number else None)
+        except queue.Empty:
+            raise HungError(f"{what} did not answer within {gap:g} s.") from None
         if isinstance(result, Exception):
             raise result
         yield result
@@ -93,7 +101,8 @@ def _child(writer: int, produce: Callable[[], Iterator[Any]]) -> None:
                     pipe.write(json.dumps(["value", value]) + "\n")
                 pipe.write('["end", null]\n')
             except Exception as error:
-                pipe.write(json.dumps(["error", str(error) or type(error).__name__]) + "\n")
+                kind = "hung" if isinstance(error, HungError) else "error"
+                pipe.write(json.dumps([kind, str(error) or type(error).__name__]) + "\n")
     finally:
         os._exit(0)
 

@@ -57,7 +57,7 @@ def ask(
 
     def produce() -> Iterator[Any]:
         with _started(library):
-            yield from isolate.each(one, addresses)
+            yield from nvml.each_gpu(one, addresses, timeout)
 
     answers: dict[str, Any] = {}
     errors: dict[str, str] = {}
