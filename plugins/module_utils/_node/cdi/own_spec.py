@@ -6,9 +6,11 @@ hidden file beside the spec has the checksums of what we wrote.
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import os
+from collections.abc import Iterator
 from functools import partial
 
 from ..host import files, state
@@ -60,6 +62,22 @@ def plan_vacate(path: str) -> Plan:
     result = aside.plan_move(path) if is_anothers(path) else Plan()
     result.extend(plan_remove(path))
     return result
+
+
+@contextlib.contextmanager
+def sparing(path: str) -> Iterator[None]:
+    """Around a program that may replace this file: somebody else's is put back afterwards."""
+    theirs = is_anothers(path)
+    if theirs:
+        aside.plan_keep(path).apply()
+    try:
+        yield
+    finally:
+        if theirs:
+            kept = aside.newest(os.path.dirname(path))[path]
+            files.rename(kept, path)
+            # Renaming a file to another of its own names does nothing.
+            files.remove(kept)
 
 
 def _write(path: str, content: bytes, ours_before: bytes) -> None:

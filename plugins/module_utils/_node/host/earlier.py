@@ -24,24 +24,50 @@ def switch_unit(layer: str, unit: str, *verb: str) -> None:
 
 
 @contextlib.contextmanager
-def changing(layer: str, path: str) -> Iterator[None]:
-    """Around our change to a file. Once somebody else has edited it too, its earlier content is given up."""
+def changing(layer: str, path: str, coming: bytes | None = None) -> Iterator[None]:
+    """Around our change to a file. Once somebody else has edited it too, its earlier content is given up.
+
+    With `coming`, the new content, the file is known as ours even if a kill comes before the end.
+    """
     content, known = files.read_bytes(path), _of(layer, "files").get(path)
     before = None if content is None else base64.b64encode(content).decode()
     entry = known or {"before": before, "ours": _sum(content), "had_folder": os.path.isdir(os.path.dirname(path))}
-    if "ours" not in entry or (entry["ours"] != _sum(content) and _before(entry) != content):
+    if not _is_unedited(entry, content):
         entry = {"edited": True}
+    elif coming is not None:
+        entry = {**entry, "ours": _sum(content), "coming": _sum(coming)}
     _update(layer, "files", path, entry)
     try:
         yield
     finally:
         if "edited" not in entry:
-            _update(layer, "files", path, {**entry, "ours": _sum(files.read_bytes(path))})
+            note(layer, path)
+
+
+def write(layer: str, path: str, content: bytes) -> None:
+    with changing(layer, path, content):
+        files.write(path, content)
+
+
+def note(layer: str, path: str) -> None:
+    """Record that the file is as our change left it."""
+    entry = {key: value for key, value in _of(layer, "files")[path].items() if key != "coming"}
+    _update(layer, "files", path, {**entry, "ours": _sum(files.read_bytes(path))})
+
+
+def before_unnoted_change(layer: str, path: str) -> bytes | None:
+    """Return a file's earlier content if it has changed, though no change of ours was noted. Otherwise None."""
+    entry = _of(layer, "files").get(path, {})
+    unnoted = "ours" in entry and entry["ours"] == _sum(_before(entry)) and not can_restore(layer, path)
+    return (_before(entry) or b"") if unnoted else None
 
 
 def can_restore(layer: str, path: str) -> bool:
-    entry, now = _of(layer, "files").get(path, {}), files.read_bytes(path)
-    return "ours" in entry and (entry["ours"] == _sum(now) or _before(entry) == now)
+    return _is_unedited(_of(layer, "files").get(path, {}), files.read_bytes(path))
+
+
+def _is_unedited(entry: dict[str, Any], now: bytes | None) -> bool:
+    return "ours" in entry and (_sum(now) in (entry["ours"], entry.get("coming")) or _before(entry) == now)
 
 
 def plan_restore(layer: str) -> Plan:

@@ -56,6 +56,15 @@ def listdir(path: str) -> list[str]:
         return []
 
 
+def require_writable(*folders: str) -> None:
+    for folder in folders:
+        if os.path.isdir(folder) and os.statvfs(folder).f_flag & os.ST_RDONLY:
+            raise NodeError(
+                f"{folder} is on a read-only file system, so the work would stop halfway. Nothing was changed. "
+                "Mount it for writing, and run again."
+            )
+
+
 def make_dirs(path: str) -> None:
     """Create a folder and its parents, readable by all whatever the umask."""
     for folder in reversed([Path(path), *Path(path).parents]):

@@ -38,6 +38,19 @@ def node_lock(wait: float = WAIT_SECONDS) -> Iterator[None]:
         os.close(descriptor)
 
 
+def last_taken() -> int | None:
+    """Return a value that differs each time the lock is taken, or None while another process holds it."""
+    try:
+        with open(PATH, "rb") as stream:
+            if not _held:
+                fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            return os.fstat(stream.fileno()).st_mtime_ns
+    except BlockingIOError:
+        return None
+    except OSError:
+        return 0
+
+
 def _acquire(descriptor: int, wait: float) -> None:
     deadline = time.monotonic() + wait
     while True:

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import files, ownership
-from .lock import node_lock
+from .errors import NodeError
+from .lock import last_taken, node_lock
 
 
 @dataclass(frozen=True)
@@ -93,10 +94,19 @@ def text_diff(path: str, before: str, after: str) -> dict[str, str]:
 
 
 def converge(make_plan: Callable[[], Plan], *, check: bool) -> Plan:
-    """Observe, plan and apply under the node lock. A check takes no lock, so it leaves nothing on the node."""
+    """Observe, plan and apply under the node lock. A check takes no lock, so it leaves nothing on the node.
+
+    A check that is refused while another run changes the node may have seen half of that, so it waits and looks again.
+    """
     if check:
-        return make_plan()
+        before = last_taken()
+        try:
+            return make_plan()
+        except NodeError:
+            if before is not None and before == last_taken():
+                raise
     with node_lock():
         plan = make_plan()
-        plan.apply()
+        if not check:
+            plan.apply()
     return plan

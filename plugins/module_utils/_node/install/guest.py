@@ -114,8 +114,7 @@ def _write(path: str, content: bytes | None) -> None:
     if content is None:
         files.remove(path)
     elif path == CONFIG:
-        with earlier.changing(earlier.DRIVER, path):
-            files.write(path, content)
+        earlier.write(earlier.DRIVER, path, content)
     else:
         files.write(path, content, TOKEN_MODE)
 

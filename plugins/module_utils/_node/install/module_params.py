@@ -177,8 +177,7 @@ def _directives(text: str) -> list[str]:
 
 
 def _write_named(wanted: Wanted) -> None:
-    with earlier.changing(RECORD, wanted.path):
-        files.write(wanted.path, (wanted.content or "").encode())
+    earlier.write(RECORD, wanted.path, (wanted.content or "").encode())
 
 
 def _defaults_path() -> str:

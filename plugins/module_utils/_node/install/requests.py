@@ -128,5 +128,4 @@ def plan_undo() -> Plan:
 
 
 def _write(config: bytes) -> None:
-    with earlier.changing(earlier.TOOLKIT, toolkit.CONFIG):
-        files.write(toolkit.CONFIG, config)
+    earlier.write(earlier.TOOLKIT, toolkit.CONFIG, config)

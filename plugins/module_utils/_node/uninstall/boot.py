@@ -14,6 +14,7 @@ from ..host import files, ownership, program, state, systemd
 from ..host.plan import Plan
 from ..partitions import record, vfio
 from ..runtimes import hooked
+from ..workloads import lasting
 
 # The watchers first, or they would start the others again.
 UNITS = (units.WATCH, units.WATCH_TRANSIENT, units.REFRESH, units.BOOT, units.MODULES)
@@ -32,6 +33,11 @@ def plan_spec() -> Plan:
     return result
 
 
+def plan_stock_spec() -> Plan:
+    """NVIDIA's refresh unit would write over a spec that has come back to its path."""
+    return Plan() if os.path.lexists(Settings().target) else lasting.plan_stock_spec()
+
+
 def plan_units(layers: Collection[str], allow_disruption: bool) -> Plan:
     result = Plan()
     for_spec = "cdi" not in layers and state.load(units.RECORD)
@@ -40,10 +46,12 @@ def plan_units(layers: Collection[str], allow_disruption: bool) -> Plan:
         return result
     present = filter(os.path.lexists, (units.UDEV_RULE, *units.contents(units.DEFAULT_WAIT)))
     paths = [path for path in present if not ownership.is_anothers(path)]
+    removal = program.plan_absent()
+    files.require_writable(*map(os.path.dirname, [*paths, program.PATH] if removal.steps else paths))
     if paths:
         hooked.refuse_reload("Removing the boot units", allow_disruption)
         result.add("stop and remove the boot units", partial(_remove_units, paths))
-    result.extend(program.plan_absent())
+    result.extend(removal)
     result.no_file(state.path(inventory.RECORD))
     return result
 

@@ -13,13 +13,11 @@ from ..host.errors import NodeError
 from ..host.plan import Plan, converge
 from ..install import guards, managers, unload
 from ..partitions import pause, record, users, vfio
-from ..runtimes import installed
 from ..runtimes.containerd import preload
 from ..upgrade import journal
-from ..workloads import lasting
 from . import boot, partitions, software
+from .runtimes import changed as changed_runtimes
 
-RUNTIMES = ("containerd", "crio", "docker", "k3s", "rke2")
 # From the top. The cluster and the runtimes have modules of their own.
 LAYERS = ("kubernetes", "runtimes", "cdi", "partitions", "toolkit", "driver")
 NEEDED_BY = {"cdi": ("runtimes",), "toolkit": ("runtimes", "cdi"), "driver": ("runtimes", "cdi", "partitions")}
@@ -30,33 +28,26 @@ def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
         raise NodeError("Container-Optimized OS forgets this set-up at its next boot. For a pool, set gke_cos_pool.")
     program.refuse_newer(values["bundle"])
     journal.refuse_unfinished()
-    layers, allowed, runtimes = values["layers"], values["allow_disruption"], _runtimes()
+    layers, allowed, runtimes = values["layers"], values["allow_disruption"], changed_runtimes()
     # A check comes before the runtimes' modules, and a real run after them.
     _refuse_gaps(layers, [] if check and "runtimes" in layers else runtimes)
     restarts = bool(runtimes and "runtimes" in layers)
+    undone = ["containerd", *runtimes] if check and "runtimes" in layers else []
     if check and values["after_cluster"]:
-        result = _look_past_pods(layers, allowed, restarts)
+        result = _look_past_pods(layers, allowed, restarts, undone)
     else:
-        result = converge(partial(_plan, layers, allowed, restarts), check=check)
+        result = converge(partial(_plan, layers, allowed, restarts, undone), check=check)
     if not check:
         files.remove_if_empty(state.FOLDER)
     return {**result.report(), "runtimes": runtimes, "control_plane": processes.is_control_plane()}
 
 
-def _runtimes() -> list[str]:
-    """Those with changes of ours. One that has since been removed needs nothing."""
-    names = files.listdir(state.FOLDER)
-    changed = [
-        runtime for runtime in RUNTIMES if any(name.startswith((f"{runtime}.", f"{runtime}-")) for name in names)
-    ]
-    present = installed.names()
-    return [runtime for runtime in changed if runtime in present]
-
-
-def _look_past_pods(layers: Collection[str], allow_disruption: bool, restarts_runtimes: bool) -> Plan:
+def _look_past_pods(
+    layers: Collection[str], allow_disruption: bool, restarts_runtimes: bool, undone: list[str]
+) -> Plan:
     """The cluster's part refuses for pods that have GPUs, and sends the device plugin away."""
     try:
-        result = _plan(layers, True, restarts_runtimes)
+        result = _plan(layers, True, restarts_runtimes, undone)
     except unload.HeldError:
         holders = _holders()
         if not holders or not all(process.in_pod for process in holders):
@@ -80,7 +71,7 @@ def _refuse_gaps(layers: Collection[str], runtimes: list[str]) -> None:
             )
 
 
-def _plan(layers: Collection[str], allow_disruption: bool, restarts_runtimes: bool) -> Plan:
+def _plan(layers: Collection[str], allow_disruption: bool, restarts_runtimes: bool, undone: list[str]) -> Plan:
     """Every layer is planned now, so that any refusal comes before the first change."""
     result = pause.plan_resume()
     result.extend(preload.plan_undo() if "runtimes" in layers else Plan())
@@ -90,7 +81,7 @@ def _plan(layers: Collection[str], allow_disruption: bool, restarts_runtimes: bo
         result.extend(partitions.plan(allow_disruption, keeps_spec="cdi" not in layers, every_gpu=every_gpu))
     result.extend(boot.plan_units(layers, allow_disruption))
     if "toolkit" in layers:
-        result.extend(software.plan_toolkit(allow_disruption))
+        result.extend(software.plan_toolkit(allow_disruption, undone))
     if "driver" in layers:
         result.extend(software.plan_driver(allow_disruption))
         result.then("start the monitors that were paused for that", pause.plan_resume)
@@ -100,9 +91,11 @@ def _plan(layers: Collection[str], allow_disruption: bool, restarts_runtimes: bo
         result.then("withdraw what the package manager was given", managers.native().plan_tidy)
     result.extend(software.plan_forget_packages(layers))
     if "cdi" in layers and state.load(units.RECORD):
-        result.add("let NVIDIA's refresh unit make its spec again, if it is there", lasting.plan_stock_spec)
-    if (result.steps or restarts_runtimes) and not allow_disruption:
-        _refuse_busy(pods_too=True)
+        result.add("let NVIDIA's refresh unit make its spec again, if it is there", boot.plan_stock_spec)
+    if result.steps or restarts_runtimes:
+        files.require_writable("/etc", state.FOLDER)
+        if not allow_disruption:
+            _refuse_busy(pods_too=True)
     return result
 
 

@@ -22,18 +22,22 @@ from ..install import (
     present,
     removal,
     requests,
-    wrapper,
+    toolkit_files,
 )
 from ..install.driver_packages import STACK as DRIVER
 from ..install.packages import ADDED
 from ..install.toolkit import STACK as TOOLKIT
 from ..runtimes import hooked
+from . import references
+
+PACKAGE_FOLDERS = ("/usr", "/usr/bin", "/usr/lib", "/var/lib")
 
 
-def plan_toolkit(allow_disruption: bool) -> Plan:
-    result, record = Plan(), state.load(TOOLKIT.name)
-    if wrapper.MARK in files.peek(toolkit.CDI_WRAPPER):
-        result.no_file(toolkit.CDI_WRAPPER)
+def plan_toolkit(allow_disruption: bool, undone: Collection[str]) -> Plan:
+    """`undone` are the runtimes that will have lost our changes by then."""
+    result, record = toolkit_files.plan_settle(), state.load(TOOLKIT.name)
+    going = [toolkit.CDI_WRAPPER] if result.no_file(toolkit.CDI_WRAPPER) else []
+    files.require_writable(*map(os.path.dirname, going))
     if files.read_bytes(toolkit.WRAPPER_CONFIG) is not None:
         result.add(f"remove {toolkit.WRAPPER_CONFIG}", _remove_wrapper_config)
     result.extend(requests.plan_undo())
@@ -42,7 +46,10 @@ def plan_toolkit(allow_disruption: bool) -> Plan:
     manager = managers.native()
     packages = manager.installed() if ours else {}
     installed = [name for name in ours if name in packages]
+    package_files = managers.switcher().installed_files(installed) if installed else []
+    references.refuse_named([*going, *package_files], undone)
     if installed:
+        files.require_writable(*PACKAGE_FOLDERS)
         others = manager.dependents(installed)
         if others:
             raise NodeError(
@@ -50,7 +57,10 @@ def plan_toolkit(allow_disruption: bool) -> Plan:
                 "Remove those yourself, or take toolkit out of nvidia_uninstall_layers."
             )
         guards.before_changing_packages("Removing the container toolkit", allow_disruption)
-        result.add(f"remove {', '.join(installed)}", partial(manager.remove, installed))
+        result.add(f"remove {', '.join(installed)}", partial(_remove_packages, installed))
+        result.add(
+            "remove the spec of the toolkit's refresh unit", partial(toolkit_files.plan_remove_spec, package_files)
+        )
     elif toolkit.ctk() and result.steps:
         result.warnings.append("The container toolkit stays, since the collection did not install it.")
     result.then("delete the settings of the toolkit's packages", partial(leftovers.plan_purge, ours))
@@ -62,6 +72,11 @@ def plan_toolkit(allow_disruption: bool) -> Plan:
     return result
 
 
+def _remove_packages(names: list[str]) -> None:
+    with toolkit_files.removing():
+        managers.native().remove(names)
+
+
 def _remove_wrapper_config() -> None:
     files.remove_with_empty_folder(toolkit.WRAPPER_CONFIG)
     files.remove_if_empty(toolkit.WRAPPER_HOME)
@@ -70,6 +85,9 @@ def _remove_wrapper_config() -> None:
 def plan_driver(allow_disruption: bool) -> Plan:
     result, goes = guest.plan_remove_token(), removes_driver()
     staying = None if goes else present.find()
+    files.require_writable(*(PACKAGE_FOLDERS if goes else ()))
+    # The initramfs is rebuilt.
+    files.require_writable(*(["/boot"] if goes or os.path.exists(nouveau.BLACKLIST) else []))
     result.extend(removal.plan_remove(allow_disruption, spare_edits=True) if goes else _plan_let_go(allow_disruption))
     # After the driver, whose removal stops and disables DCGM, and so needs its units.
     result.extend(driver_options.plan_undo(allow_disruption))

@@ -1,0 +1,50 @@
+"""Which runtimes have changes of ours, by their records or by the headers in their files."""
+
+from __future__ import annotations
+
+from ..host import commands, files, state
+from ..runtimes import installed
+from ..runtimes.containerd import config, daemon
+from ..runtimes.containerd.record import DROP_IN_HEADER
+from ..runtimes.crio import daemon as crio_daemon
+from ..runtimes.k3s import planner as k3s_planner
+from ..runtimes.k3s import service as k3s_service
+from ..runtimes.k3s.record import Record as K3sRecord
+
+NAMES = ("containerd", "crio", "docker", "k3s", "rke2")
+
+
+def changed() -> list[str]:
+    """One that has since been removed needs nothing."""
+    records, present = files.listdir(state.FOLDER), installed.names()
+    recorded = {name for name in NAMES if any(each.startswith((f"{name}.", f"{name}-")) for each in records)}
+    return [name for name in NAMES if name in present and (name in recorded or _has_our_header(name))]
+
+
+def containerd() -> daemon.Daemon | None:
+    """Return the node's own, also one that nothing starts."""
+    return daemon.find() or daemon.find(daemon.DEFAULT_CONFIG)
+
+
+def rancher_folders() -> dict[str, str]:
+    """Return the folder of containerd's config, for each of K3s and RKE2 that is installed."""
+    programs = filter(commands.which, k3s_service.LABELS)
+    usual = {program: f"/var/lib/rancher/{program}/agent/etc/containerd" for program in programs}
+    service = k3s_service.find()
+    return {**usual, service.program: service.folder} if service else usual
+
+
+def _has_our_header(name: str) -> bool:
+    if name in k3s_service.LABELS:
+        folder = rancher_folders().get(name)
+        edits = k3s_planner.without_ours(folder, K3sRecord()) if folder else {}
+        return any(content != files.read_bytes(path) for path, content in edits.items())
+    if name == "containerd" and (own := containerd()):
+        return _is_our_drop_in(config.drop_in_of(own.config_path))
+    if name == "crio" and (crio := crio_daemon.find()):
+        return _is_our_drop_in(crio.drop_in)
+    return False
+
+
+def _is_our_drop_in(path: str) -> bool:
+    return files.peek(path).startswith(DROP_IN_HEADER.decode().rstrip())
