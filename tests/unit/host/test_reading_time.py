@@ -6,8 +6,10 @@ import time
 
 import pytest
 import tomllib
+from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi import install
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import toolkit
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.install import gridd, zypper, zypper_locks
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import config_files
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import document, syntax
 
@@ -71,6 +73,14 @@ def toml(text):
     syntax.parse(text.encode(), "f")
 
 
+def gridd_conf(text):
+    gridd.get(text.encode(), "a")
+
+
+def zypper_proxy(text):
+    zypper.proxy_in(text, "https://repo.test")
+
+
 # Each of these takes a small part of a second, and minutes where the time grows with the square of the size.
 @pytest.mark.parametrize(
     ("read", "text"),
@@ -78,6 +88,11 @@ def toml(text):
         (mig, "%\n" * 40_000),
         (mig, "a: b" + "\t" * 100_000),
         (mig, "a: b" + "\n " * 100_000 + "\t"),
+        (install.KIND_LINE.findall, "\n" * 100_000),
+        (gridd_conf, "a=x" + " " * 100_000 + "y"),
+        (zypper_proxy, "\n" * 100_000 + "#"),
+        (zypper_proxy, "a=x" + " " * 100_000 + "y"),
+        (zypper_locks._name, "a: x" + " " * 100_000 + "y"),
         (toml, 'a = "' + '\\"' * 100_000),
         (toml, "a = " + '\\"""' * 50_000),
     ],

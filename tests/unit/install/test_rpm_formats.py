@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import files
 from ansible_collections.gpunode.provision.plugins.module_utils._node.install import (
     dnf,
     dnf_locks,
@@ -90,13 +91,14 @@ def test_specs_and_the_order_of_versions():
     assert sorted(set(ordered), key=rpm.order) == ordered
 
 
-def test_only_enabled_repositories_count_however_they_are_written():
+def test_only_enabled_repositories_count_however_they_are_written(tmp_path):
     text = (
         "\ufeff[a]\r\nBaseURL = 'https://one.test/rhel$releasever/${basearch}/'\r\n"
         "[b]\nbaseurl=http://two.test/x?token=1,\n  file:///three\n# baseurl=http://comment.test\n"
         "[c]\nbaseurl=http://off.test\nenabled = False\n"
     )
-    found = repo_files.places(text, {"releasever": "9", "basearch": "aarch64"})
+    (tmp_path / "a.repo").write_bytes(text.encode())
+    found = repo_files.places(files.peek(f"{tmp_path}/a.repo"), {"releasever": "9", "basearch": "aarch64"})
     assert found == {"one.test/rhel9/aarch64", "two.test/x", "three"}
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 
@@ -55,8 +56,10 @@ def _run(settings: Settings, root: DriverRoot, dev_root: str) -> Spec:
         reasons = re.findall(r'level=(?:error|fatal) msg="(.*)"', result.err)
         raise NodeError(f"nvidia-ctk could not generate a spec: {reasons[-1] if reasons else result.reason}.")
     try:
-        return schema.validate(document.parse(result.out.encode()))
-    except NodeError as error:
+        # Each boot comes here, and the reader of YAML is slow.
+        is_json = result.out.startswith("{")
+        return schema.validate(json.loads(result.out) if is_json else document.parse(result.out.encode()))
+    except (NodeError, ValueError) as error:
         raise NodeError(f"nvidia-ctk printed a spec that cannot be loaded: {error}.") from error
 
 

@@ -15,7 +15,7 @@ from .generate import generate
 from .settings import Settings
 
 MAX_LINKS = 40
-KIND_LINE = re.compile(r"""^[\s{]*["']?kind["']?\s*:\s*["']?([^\s"',]+)""", re.MULTILINE | re.IGNORECASE)
+KIND_LINE = re.compile(r"""^[ \t{]*["']?kind["']?\s*:\s*["']?([^\s"',]+)""", re.MULTILINE | re.IGNORECASE)
 
 
 def plan_present(settings: Settings, snapshot: nvml.Snapshot | None = None, replaces: str | None = None) -> Plan:

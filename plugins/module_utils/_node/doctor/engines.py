@@ -136,7 +136,7 @@ def _of_rancher(rancher: k3s_service.Service) -> daemon.Daemon | None:
 
 
 def _implied_version(path: str) -> str:
-    return "2.0" if re.search(r"(?m)^\s*version\s*=\s*[3-9]", files.peek(path)) else "1.7"
+    return "2.0" if re.search(r"(?m)^[ \t]*version[ \t]*=[ \t]*[3-9]", files.peek(path)) else "1.7"
 
 
 def others(runtimes: list[installed.Runtime]) -> list[Engine]:

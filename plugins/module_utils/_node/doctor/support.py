@@ -109,7 +109,7 @@ def collect(timeout: float) -> dict[str, str]:
             continue
         entries[f"files{path}.keys"] = redaction.keys_only(content or b"", known)
     for path in [path for pattern in TEXTS for path in sorted(glob.glob(pattern))][:MAX_FILES]:
-        entries[f"files{path}"] = re.sub(r"(?m)^\s*#.*\n?", "", files.peek(path)[-MAX_TEXT:]) + "\n"
+        entries[f"files{path}"] = re.sub(r"(?m)^[ \t]*#.*\n?", "", files.peek(path)[-MAX_TEXT:]) + "\n"
     for name, output in _outputs(bool(diagnosis["gpu"] and not diagnosis["gpu"]["nvml"]["error"]), problems):
         entries[f"{name}.txt"] = output[-MAX_TEXT:]
     entries["not-collected.txt"] = "".join(f"{problem}\n" for problem in problems)

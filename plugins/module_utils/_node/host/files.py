@@ -35,7 +35,7 @@ def read_bytes(path: str, limit: int = MAX_BYTES) -> bytes | None:
 def peek(path: str) -> str:
     """Stripped text, or "" if the file cannot be read. For /proc and /sys, whose entries come and go."""
     try:
-        return (read_bytes(path) or b"").decode(errors="replace").strip()
+        return (read_bytes(path) or b"").decode("utf-8-sig", "replace").strip()
     except NodeError:
         return ""
 

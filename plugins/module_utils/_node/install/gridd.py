@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import io
 import re
 from collections.abc import Mapping
 from typing import Any, Optional
@@ -18,7 +18,7 @@ SPELLINGS = {
     name.lower(): name
     for name in (FEATURE_TYPE, TOKEN_PATH, "EnableUI", "LicenseInterval", "LingerInterval", "ProxyServerAddress")
 }
-LINE = re.compile(r"[ \t]*(\w+)[ \t]*=[ \t]*(.*?)\s*")
+LINE = re.compile(r"\ufeff?[ \t]*(\w+)[ \t]*=(.*)", re.DOTALL)
 
 
 def parse(given: Mapping[Any, Any], feature_type: object) -> Settings:
@@ -40,7 +40,9 @@ def parse(given: Mapping[Any, Any], feature_type: object) -> Settings:
 
 def get(content: bytes, name: str) -> str | None:
     matches = (LINE.fullmatch(line) for line in _lines(content))
-    return next((match[2] for match in reversed(list(matches)) if match and match[1].lower() == name.lower()), None)
+    return next(
+        (match[2].strip() for match in reversed(list(matches)) if match and match[1].lower() == name.lower()), None
+    )
 
 
 def edit(content: bytes, wanted: Settings) -> bytes:
@@ -50,17 +52,16 @@ def edit(content: bytes, wanted: Settings) -> bytes:
     for line in _lines(content):
         match = LINE.fullmatch(line)
         name = names.get(match[1].lower()) if match else None
-        if match is None or name is None or match.groups() == (name, wanted[name]):
+        if match is None or name is None or (match[1], match[2].strip()) == (name, wanted[name]):
             lines.append(line)
         elif wanted[name] is not None:
-            lines.append(f"{name}={wanted[name]}{line[len(line.rstrip(newline)) :]}")
+            lines.append(f"{line[: match.start(1)].strip()}{name}={wanted[name]}{line[len(line.rstrip(newline)) :]}")
         seen.add(name)
     added = [f"{name}={value}{newline}" for name, value in wanted.items() if name not in seen and value is not None]
     if added and lines and not lines[-1].endswith("\n"):
         lines.append(newline)
-    mark = codecs.BOM_UTF8 if content.startswith(codecs.BOM_UTF8) else b""
-    return mark + "".join(lines + added).encode(errors="surrogateescape")
+    return "".join(lines + added).encode(errors="surrogateescape")
 
 
 def _lines(content: bytes) -> list[str]:
-    return [line.decode(errors="surrogateescape") for line in content.removeprefix(codecs.BOM_UTF8).splitlines(True)]
+    return io.StringIO(content.decode(errors="surrogateescape"), newline="").readlines()

@@ -13,7 +13,7 @@ def sections(text: str) -> dict[str, dict[str, str]]:
     found: dict[str, dict[str, str]] = {}
     values: dict[str, str] = {}
     key = ""
-    for line in text.lstrip("\ufeff").splitlines():
+    for line in text.splitlines():
         if title := re.match(r"\s*\[(.+?)\]", line):
             values, key = found.setdefault(title[1], {}), ""
         elif setting := re.match(r"\s*([\w.-]+)\s*=(.*)", line):

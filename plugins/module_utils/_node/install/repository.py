@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import http.client
 import re
 import urllib.parse
@@ -52,4 +51,4 @@ class Repository:
             raise NodeError(f"Cannot read the repository key {url}: {network.reason(error)}.") from None
         if len(key) > MAX_KEY_BYTES or b"-----BEGIN PGP PUBLIC KEY BLOCK-----" not in key:
             raise NodeError(f"{url} is not an ASCII-armoured public key of at most {MAX_KEY_BYTES // 1024} KiB.")
-        return key.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+        return key.decode("utf-8-sig", "replace").replace("\r\n", "\n").encode()

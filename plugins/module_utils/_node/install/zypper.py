@@ -138,7 +138,8 @@ def proxy(url: str) -> str:
 
 
 def proxy_in(config: str, url: str) -> str:
-    values = dict(re.findall(r"""^\s*(\w+)=["']?(.*?)["']?\s*$""", config, re.MULTILINE))
+    pairs = re.findall(r"^[ \t]*(\w+)=(.*)", config, re.MULTILINE)
+    values = {name: value.rstrip().strip("\"'") for name, value in pairs}
     parts = urllib.parse.urlsplit(url)
     if values.get("PROXY_ENABLED", "").lower() != "yes":
         return ""

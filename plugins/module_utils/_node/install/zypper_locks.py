@@ -25,8 +25,8 @@ def _stanzas(text: str) -> list[str]:
 
 def _name(stanza: str) -> str | None:
     """A lock for a version or a repository leaves others free."""
-    pairs = re.findall(r"^\s*(\w+)\s*:\s*(.*?)\s*$", stanza, re.MULTILINE)
-    values = dict(pairs)
+    pairs = re.findall(r"^[ \t]*(\w+)[ \t]*:(.*)", stanza, re.MULTILINE)
+    values = {key: value.strip() for key, value in pairs}
     name = values.get("solvable_name", "")
     plain = len(values) == len(pairs) and not {"version", "repo", "install_status"} & set(values)
     return name if plain and values.get("type", "package") == "package" and re.fullmatch(r"[\w+.-]+", name) else None

@@ -31,7 +31,7 @@ class Entry:
 
 def entries(path: str, text: str) -> Iterator[Entry]:
     """The enabled entries of a one-line or deb822 source file."""
-    text = text.removeprefix("\ufeff").replace("\r", "").replace("$(ARCH)", "amd64")
+    text = text.replace("\r", "").replace("$(ARCH)", "amd64")
     if not path.endswith(".sources"):
         for options, url, suite in re.findall(
             r"(?m)^[ \t]*deb(?:-src)?[ \t]+(?:\[([^\]\n]*)\][ \t]*)?(\S+)[ \t]+(\S+)", text
