@@ -32,6 +32,8 @@ plugin_routing:
       action_plugin: gpunode.provision.gpu_node
     podman_cdi_info:
       action_plugin: gpunode.provision.gpu_node
+    runtime_settings:
+      action_plugin: gpunode.provision.gpu_node
     runtime_snippet:
       action_plugin: gpunode.provision.gpu_node
     gpu_cluster:

@@ -12,13 +12,11 @@ options:
       - By default it is in the last of O(spec_dirs) and named after the kind, as C(/var/run/cdi/nvidia.yaml) is.
     type: path
   generator:
-    description:
-      - V(nvidia-ctk) runs that tool, checks its output, and strips recorded device numbers.
-      - V(native) needs no toolkit and writes no hooks.
-      - V(auto) is V(nvidia-ctk) where it is installed and every GPU answers, and V(native) otherwise.
+    description: V(nvidia-ctk) runs that tool, checks its output, and strips recorded device numbers. V(native) needs no
+      toolkit and writes no hooks. V(auto), the default, is V(nvidia-ctk) where it is installed and every GPU answers,
+      and V(native) otherwise.
     type: str
     choices: [auto, nvidia-ctk, native]
-    default: auto
   driver_root:
     description:
       - Where the driver's files are.
@@ -31,16 +29,16 @@ options:
     description: The path of C(nvidia-cdi-hook), for specs from C(nvidia-ctk). By default that tool's own choice.
     type: path
   name_strategies:
-    description: How devices are named; V(index) gives C(0) and C(0:1), V(type-index) gives C(gpu0) and C(mig0:1).
+    description: How devices are named; V(index) gives C(0) and C(0:1), V(type-index) gives C(gpu0) and C(mig0:1). By
+      default V(index) and V(uuid).
     type: list
     elements: str
     choices: [index, type-index, uuid]
-    default: [index, uuid]
   cdi_version:
-    description: The spec's format. Every runtime with CDI reads 0.5.0. From 0.7.0, C(additionalGids) are kept.
+    description: The spec's format. Every runtime with CDI reads 0.5.0, the default. From 0.7.0, C(additionalGids) are
+      kept.
     type: str
     choices: [0.5.0, 0.6.0, 0.7.0, 0.8.0, 1.0.0, 1.1.0]
-    default: 0.5.0
   spec_dirs:
     description:
       - The folders that runtimes read, lowest priority first. By default C(/etc/cdi) and C(/var/run/cdi).

@@ -33,15 +33,17 @@ options:
         type: list
         elements: str
   enable_cdi:
-    description: Whether containerd injects CDI devices itself. containerd 1.6 cannot, so nothing is set there.
+    description: Whether containerd injects CDI devices itself. containerd 1.6 cannot, so nothing is set there. Unset
+      keeps the earlier value, at first V(true).
     type: bool
-    default: true
   spec_dirs:
-    description: The folders in which containerd looks for CDI specs. Unset leaves them as they are.
+    description: The folders in which containerd looks for CDI specs. Unset leaves them as they are, and an empty list
+      takes back what this module set.
     type: list
     elements: str
   default_handler:
-    description: The handler of pods that name none. Unset leaves it as it is.
+    description: The handler of pods that name none. Unset leaves it as it is, and empty text takes back what this
+      module set.
     type: str
   take_over:
     description:

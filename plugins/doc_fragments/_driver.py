@@ -20,51 +20,52 @@ options:
     description: The exact version, such as V(580.178.04). By default the newest of the branch.
     type: str
   source:
-    description:
-      - Where the driver comes from. V(distribution) takes signed, precompiled modules where they are on offer.
-        V(installed) installs no driver.
-      - V(auto) is V(runfile) if a file is given, else where the installed driver came from, else V(nvidia).
+    description: Where the driver comes from. V(distribution) takes signed, precompiled modules where they are on offer.
+      V(installed) installs no driver. V(auto) is V(runfile) if a file is given, else where the installed driver came
+      from, else V(nvidia). Unset keeps the earlier value, at first V(auto).
     type: str
     choices: [auto, nvidia, distribution, runfile, installed]
-    default: auto
     version_added: 0.2.0
   packages:
-    description: Packages to install in place of the usual ones. The first decides the version.
-      C({branch}) in a name stands for the branch, and C({kernel}) for the kernel's release.
+    description: Packages to install in place of the usual ones. The first decides the version. C({branch}) in a name
+      stands for the branch, and C({kernel}) for the kernel's release. Unset keeps the earlier value, and an empty list
+      means the usual ones.
     type: list
     elements: str
-    default: []
   add_repository:
-    description: Whether to add the repositories that the packages need, where they are not listed yet.
+    description: Whether to add the repositories that the packages need, where they are not listed yet. Unset keeps the
+      earlier value, at first true.
     type: bool
-    default: true
   repo_url:
-    description: NVIDIA's repository or a mirror of it, without distribution and architecture.
+    description: NVIDIA's repository or a mirror of it, without distribution and architecture. Unset keeps the earlier
+      value. At first, or if it is empty, https://developer.download.nvidia.com/compute/cuda/repos.
     type: str
-    default: https://developer.download.nvidia.com/compute/cuda/repos
   repo_key:
-    description: That repository's key, as a URL or an absolute path on the node. By default the one in the repository.
+    description: The repository's key, as a URL or an absolute path on the node. Unset keeps the earlier value. At
+      first, or if it is empty, the one in the repository.
     type: str
     version_added: 0.2.0
   repo_key_fingerprint:
-    description: The key that must have signed the repository. By default NVIDIA's for this distribution.
+    description: The key that must have signed the repository. Unset keeps the earlier value. At first, or if it is
+      empty, NVIDIA's.
     type: str
   epel_package:
-    description: The name, URL or path of the package that adds EPEL, where DKMS is not on offer without it.
+    description: The name, URL or path of the package that adds EPEL, where DKMS is not on offer without it. Unset keeps
+      the earlier value, and empty means the usual one.
     type: str
     version_added: 0.2.0
   pin:
-    description: Whether to hold every package of the driver at its version. V(false) releases the holds it made.
+    description: Whether to hold the packages at their version. With false, the holds that the collection made are
+      released. Unset keeps the earlier value, at first true.
     type: bool
-    default: true
   nvidia_role_variables:
     description: Internal. The variables of NVIDIA's own driver role that the play has, by name.
     type: dict
     default: {}
     version_added: 0.2.0
   companion_packages:
-    description: Packages in place of the usual ones beside the driver. C({branch}) in a name stands for the branch,
-      and C({cuda}) for CUDA's major version.
+    description: Packages in place of the usual ones beside the driver. C({branch}) in a name stands for the branch, and
+      C({cuda}) for CUDA's major version. Unset keeps the earlier value, and an empty dictionary means the usual ones.
     type: dict
     suboptions:
       fabric_manager:
@@ -91,7 +92,8 @@ options:
     type: raw
     version_added: 0.2.0
   module_file:
-    description: The file in C(/etc/modprobe.d) for O(module_params). By default C(gpu-node-nvidia.conf).
+    description: The file in /etc/modprobe.d for the module parameters. Unset keeps the earlier one. At first, or if it
+      is empty, gpu-node-nvidia.conf.
     type: str
     version_added: 0.2.0
 """
@@ -99,9 +101,9 @@ options:
     EXTRAS = r"""
 options:
   secure_boot_check:
-    description: Whether to refuse to build a module while the kernel does not trust the key that DKMS signs with.
+    description: Whether to refuse to build a module while the kernel does not trust the key that DKMS signs with. Unset
+      keeps the earlier value, at first true.
     type: bool
-    default: true
     version_added: 0.2.0
   mok_password:
     description: With this, such a key is made if need be and queued for enrolment, and the module then fails. Someone

@@ -30,7 +30,7 @@ options:
     type: bool
     default: false
   allow_transient:
-    description: Whether to go on under Container-Optimized OS, whose next boot wipes the set-up.
+    description: Whether to go on where a boot wipes the set-up, as under Container-Optimized OS or without systemd.
     type: bool
     default: false
   after_drain:

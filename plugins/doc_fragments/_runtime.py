@@ -25,7 +25,8 @@ options:
         type: str
         required: true
   spec_dirs:
-    description: The folders in which the daemon looks for CDI specs. Unset leaves them as they are.
+    description: The folders in which the daemon looks for CDI specs. Unset leaves them as they are, and an empty list
+      takes back what this module set.
     type: list
     elements: str
   restart:

@@ -8,16 +8,11 @@ from ._node.cdi import settings
 
 ARGUMENTS: dict[str, Any] = {
     "path": {"type": "path"},
-    "generator": {"type": "str", "default": "auto", "choices": list(settings.GENERATORS)},
+    "generator": {"type": "str", "choices": list(settings.GENERATORS)},
     "driver_root": {"type": "path"},
     "dev_root": {"type": "path"},
     "hook_path": {"type": "path"},
-    "name_strategies": {
-        "type": "list",
-        "elements": "str",
-        "default": ["index", "uuid"],
-        "choices": list(settings.NAME_STRATEGIES),
-    },
-    "cdi_version": {"type": "str", "default": "0.5.0", "choices": list(settings.WRITABLE_VERSIONS)},
+    "name_strategies": {"type": "list", "elements": "str", "choices": list(settings.NAME_STRATEGIES)},
+    "cdi_version": {"type": "str", "choices": list(settings.WRITABLE_VERSIONS)},
     "spec_dirs": {"type": "list", "elements": "path"},
 }

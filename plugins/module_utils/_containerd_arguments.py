@@ -17,7 +17,7 @@ HANDLERS: dict[str, Any] = {
             "container_annotations": {"type": "list", "elements": "str"},
         },
     },
-    "enable_cdi": {"type": "bool", "default": True},
+    "enable_cdi": {"type": "bool"},
     "spec_dirs": {"type": "list", "elements": "str"},
     "default_handler": {"type": "str"},
     "take_over": {"type": "bool", "default": False},

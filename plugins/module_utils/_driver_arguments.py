@@ -12,14 +12,14 @@ ARGUMENTS: dict[str, Any] = {
     "flavour": {"type": "str", "default": "auto", "choices": ["auto", "open", "proprietary"]},
     "branch": {"type": "str"},
     "version": {"type": "str"},
-    "source": {"type": "str", "default": "auto", "choices": ["auto", *ORIGINS]},
-    "packages": {"type": "list", "elements": "str", "default": []},
-    "add_repository": {"type": "bool", "default": True},
-    "repo_url": {"type": "str", "default": "https://developer.download.nvidia.com/compute/cuda/repos"},
+    "source": {"type": "str", "choices": ["auto", *ORIGINS]},
+    "packages": {"type": "list", "elements": "str"},
+    "add_repository": {"type": "bool"},
+    "repo_url": {"type": "str"},
     "repo_key": {"type": "str", "no_log": False},
     "repo_key_fingerprint": {"type": "str", "no_log": False},
     "epel_package": {"type": "str"},
-    "pin": {"type": "bool", "default": True},
+    "pin": {"type": "bool"},
     "nvidia_role_variables": {"type": "dict", "default": {}},
     "companion_packages": {
         "type": "dict",
@@ -29,7 +29,7 @@ ARGUMENTS: dict[str, Any] = {
     "module_file": {"type": "str"},
 }
 EXTRAS: dict[str, Any] = {
-    "secure_boot_check": {"type": "bool", "default": True},
+    "secure_boot_check": {"type": "bool"},
     "mok_password": {"type": "str", "no_log": True},
     "selinux_devices": {"type": "bool"},
     "peermem": {"type": "bool"},

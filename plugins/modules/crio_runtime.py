@@ -21,7 +21,8 @@ extends_documentation_fragment:
   - gpunode.provision._runtime
 options:
   default_handler:
-    description: The handler of pods that name none. Unset leaves it as it is.
+    description: The handler of pods that name none. Unset leaves it as it is, and empty text takes back what this
+      module set.
     type: str
 """
 

@@ -22,11 +22,12 @@ extends_documentation_fragment:
   - gpunode.provision._runtime
 options:
   enable_cdi:
-    description: Whether to make C(--device nvidia.com/gpu=0) work, from Docker 25. V(false) leaves that as it is.
+    description: Whether to make C(--device nvidia.com/gpu=0) work, from Docker 25. V(false) leaves that as it is. Unset
+      keeps the earlier value, at first V(true).
     type: bool
-    default: true
   default_runtime:
-    description: The runtime of containers that name none. Unset leaves it as it is.
+    description: The runtime of containers that name none. Unset leaves it as it is, and empty text takes back what this
+      module set.
     type: str
 """
 
@@ -94,7 +95,7 @@ from ..module_utils._node.runtimes.docker import manage
 
 ARGUMENTS = {
     **_runtime_arguments.SHARED,
-    "enable_cdi": {"type": "bool", "default": True},
+    "enable_cdi": {"type": "bool"},
     "default_runtime": {"type": "str"},
 }
 

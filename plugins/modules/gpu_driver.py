@@ -24,9 +24,9 @@ extends_documentation_fragment:
   - gpunode.provision._software
 options:
   persistence_mode:
-    description: Whether to run C(nvidia-persistenced). V(false) leaves that daemon as it is.
+    description: Whether to run C(nvidia-persistenced). V(false) leaves that daemon as it is. Unset keeps the earlier
+      value, at first V(true).
     type: bool
-    default: true
   kernel:
     description:
       - The kernel that gets the module, which is V(running), V(next) for the one that boots next, or a release.
@@ -35,7 +35,8 @@ options:
     default: running
     version_added: 0.2.0
   driver_root:
-    description: Where a driver that something else installs is. It is left alone. By default it is looked for.
+    description: Where a driver that something else installs is. It is left alone. Unset takes the root that
+      M(gpunode.provision.gpu_node) recorded. Without one, or if it is empty, it is looked for.
     type: path
     version_added: 0.2.0
   machine_image:
@@ -111,7 +112,7 @@ ARGUMENTS = {
     **_driver_arguments.EXTRAS,
     **_software_arguments.ARGUMENTS,
     "kernel": {"type": "str", "default": "running"},
-    "persistence_mode": {"type": "bool", "default": True},
+    "persistence_mode": {"type": "bool"},
     "driver_root": {"type": "path"},
     "machine_image": {"type": "bool", "default": False},
     "machine_image_fabric": {"type": "str", "choices": list(machine_image.FABRICS), "default": "none"},
@@ -124,7 +125,7 @@ def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
     journal.refuse_unfinished()
     network.use(params)
     request = driver.Request.of(params, check)
-    return converge(lambda: driver.plan(request), check=check).report()
+    return converge(lambda: driver.plan_lasting(request), check=check).report()
 
 
 def main() -> None:

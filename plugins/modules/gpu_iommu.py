@@ -19,11 +19,10 @@ extends_documentation_fragment:
   - gpunode.provision._core.diff
 options:
   kernel_args:
-    description: Arguments to add together with C(intel_iommu=on). One that the kernel has with another value is
-      left out.
+    description: Arguments to add together with C(intel_iommu=on). One that the kernel has with another value is left
+      out. Unset keeps the earlier value, at first C(iommu=pt).
     type: list
     elements: str
-    default: [iommu=pt]
   allow_reboot:
     description: Whether work that ends in a reboot may begin.
     type: bool
@@ -63,7 +62,7 @@ from ..module_utils._node.host.plan import converge
 from ..module_utils._node.install import iommu
 
 ARGUMENTS = {
-    "kernel_args": {"type": "list", "elements": "str", "default": ["iommu=pt"]},
+    "kernel_args": {"type": "list", "elements": "str"},
     "allow_reboot": {"type": "bool", "default": False},
     "allow_disruption": {"type": "bool", "default": False},
 }

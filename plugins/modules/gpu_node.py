@@ -15,11 +15,17 @@ description:
   - Installs C(/usr/local/bin/gpu-node), its settings in C(/etc/gpu-node/) and the systemd units that do the same with
     no controller. NVIDIA's own C(nvidia-cdi-refresh) unit is set aside with a drop-in.
   - Records the GPUs' PCI addresses, so that verification notices one that leaves the bus.
+  - A setting of the spec that is left out keeps its earlier value. An empty value, or the default itself, resets it.
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
   - gpunode.provision._cdi
 options:
+  name_by_uuid:
+    description: Whether V(uuid) is added to the name strategies, as a device plugin that names GPUs by UUID needs.
+    type: bool
+    default: false
+    version_added: 0.4.0
   machine_image:
     description: Whether a machine that has no GPU gets only what makes the spec at a later boot.
     type: bool
@@ -27,8 +33,8 @@ options:
     version_added: 0.2.0
   boot_wait:
     description: Seconds for which a boot waits for a late driver before runtimes start. It keeps trying afterwards.
+      Unset keeps the earlier value, at first 60.
     type: int
-    default: 60
   forget_gpus:
     description: PCI addresses of GPUs that were removed for good.
     type: list
@@ -84,8 +90,9 @@ from ..module_utils._node.host.plan import converge
 
 ARGUMENTS = {
     **_cdi_arguments.ARGUMENTS,
+    "name_by_uuid": {"type": "bool", "default": False},
     "machine_image": {"type": "bool", "default": False},
-    "boot_wait": {"type": "int", "default": 60},
+    "boot_wait": {"type": "int"},
     "forget_gpus": {"type": "list", "elements": "str", "default": []},
     "allow_transient": {"type": "bool", "default": False},
     "allow_disruption": {"type": "bool", "default": False},

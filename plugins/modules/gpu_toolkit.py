@@ -24,29 +24,31 @@ options:
     description: The exact version. By default an installed toolkit is kept, and a node without one gets 1.20.2.
     type: str
   add_repository:
-    description: Whether to add NVIDIA's repository when packages are needed and it is not listed yet.
+    description: Whether to add the repositories that the packages need, where they are not listed yet. Unset keeps the
+      earlier value, at first true.
     type: bool
-    default: true
   repo_url:
-    description: NVIDIA's repository or a mirror of it; the folder that holds C(gpgkey) and C(stable/).
+    description: NVIDIA's repository or a mirror of it; the folder that holds gpgkey and stable/. Unset keeps the
+      earlier value. At first, or if it is empty, https://nvidia.github.io/libnvidia-container.
     type: str
-    default: https://nvidia.github.io/libnvidia-container
   repo_key:
-    description: That repository's key, as a URL or an absolute path on the node. By default the one in the repository.
+    description: The repository's key, as a URL or an absolute path on the node. Unset keeps the earlier value. At
+      first, or if it is empty, the one in the repository.
     type: str
     version_added: 0.2.0
   repo_key_fingerprint:
-    description: The key that must have signed the repository. By default NVIDIA's.
+    description: The key that must have signed the repository. Unset keeps the earlier value. At first, or if it is
+      empty, NVIDIA's.
     type: str
   pin:
-    description: Whether to hold the packages at their version. V(false) releases the holds it made.
+    description: Whether to hold the packages at their version. With false, the holds that the collection made are
+      released. Unset keeps the earlier value, at first true.
     type: bool
-    default: true
   spec_dirs:
-    description: The folders in which the CDI-mode runtime looks for specs.
+    description: The folders in which the CDI-mode runtime looks for specs. Unset keeps the earlier value. At first, or
+      if the list is empty, C(/etc/cdi) and C(/var/run/cdi).
     type: list
     elements: path
-    default: [/etc/cdi, /var/run/cdi]
   allow_disruption:
     description: Whether systemd may be reloaded while containers hold GPUs through NVIDIA's legacy hook, and lose them.
     type: bool
@@ -64,7 +66,8 @@ options:
     type: bool
     version_added: 0.2.0
   driver_root:
-    description: Where the driver is, if not in C(/). By default it is looked for.
+    description: Where the driver is, if not in C(/). Unset takes the root that M(gpunode.provision.gpu_node) recorded.
+      Without one, or if it is empty, it is looked for.
     type: path
     version_added: 0.2.0
   image_mirrors:
@@ -99,19 +102,18 @@ changes:
 from typing import Any
 
 from ..module_utils import _module, _network_arguments
-from ..module_utils._node.cdi import schema
 from ..module_utils._node.host import network
 from ..module_utils._node.host.plan import converge
 from ..module_utils._node.install import requests, toolkit
 
 ARGUMENTS = {
     "version": {"type": "str"},
-    "add_repository": {"type": "bool", "default": True},
-    "repo_url": {"type": "str", "default": "https://nvidia.github.io/libnvidia-container"},
+    "add_repository": {"type": "bool"},
+    "repo_url": {"type": "str"},
     "repo_key": {"type": "str", "no_log": False},
     "repo_key_fingerprint": {"type": "str", "no_log": False},
-    "pin": {"type": "bool", "default": True},
-    "spec_dirs": {"type": "list", "elements": "path", "default": list(schema.SPEC_DIRS)},
+    "pin": {"type": "bool"},
+    "spec_dirs": {"type": "list", "elements": "path"},
     "allow_disruption": {"type": "bool", "default": False},
     "device_list_strategy": {"type": "str", "choices": list(requests.STRATEGIES), "default": "auto"},
     "strict_allocation": {"type": "bool"},
@@ -122,8 +124,8 @@ ARGUMENTS = {
 
 def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
     network.use(params)
-    request = toolkit.Request(**{name: params[name] for name in ARGUMENTS})
-    return converge(lambda: toolkit.plan(request), check=check).report()
+    given = {name: params[name] for name in ARGUMENTS}
+    return converge(lambda: toolkit.plan_lasting(given), check=check).report()
 
 
 def main() -> None:

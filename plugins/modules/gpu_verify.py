@@ -31,6 +31,7 @@ options:
   runtimes:
     description:
       - The runtimes to prove. One that is missing or cannot be tried fails the task.
+      - By default those that the nvidia_runtime role was last told to manage.
       - Empty means all that are found. The task then fails if the one that kubelet uses is not proved, if none is, or
         if a Docker or CRI-O that this collection set up no longer works. Any other that cannot be tried is skipped
         with a warning.
@@ -39,7 +40,6 @@ options:
     type: list
     elements: str
     choices: [containerd, crio, docker, k3s, podman, rke2, none]
-    default: []
   timeout:
     description: Seconds that one container may take.
     type: float
@@ -123,11 +123,12 @@ from typing import Any
 
 from ..module_utils import _module
 from ..module_utils._node.install import machine_image
+from ..module_utils._node.runtimes import settings
 from ..module_utils._node.verify import prove, ways
 
 ARGUMENTS = {
     "handlers": {"type": "list", "elements": "str", "default": ["nvidia-cdi", "nvidia"]},
-    "runtimes": {"type": "list", "elements": "str", "choices": [*ways.RUNTIMES, ways.NONE], "default": []},
+    "runtimes": {"type": "list", "elements": "str", "choices": [*ways.RUNTIMES, ways.NONE]},
     "timeout": {"type": "float", "default": 120},
     "machine_image": {"type": "bool", "default": False},
     "require_vgpus": {"type": "bool", "default": True},
@@ -140,6 +141,7 @@ def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
         return {"changed": False, "skipped": True, "msg": "Not verified: check mode starts no container."}
     if machine_image.is_being_built(params["machine_image"]):
         return {"changed": False, "skipped": True, "msg": machine_image.NOT_VERIFIED}
+    params = {**params, "runtimes": settings.managed(params["runtimes"])}
     names = ("handlers", "bundle", "timeout", "runtimes", "require_vgpus", "restart_pending")
     return prove.run(**{name: params[name] for name in names})
 

@@ -38,8 +38,8 @@ options:
         to change a handler that the service writes.
       - Later changes to the service's own CRI settings, such as registry passwords, then take effect only after
         another run.
+      - Unset keeps a copy that is there, and makes none otherwise.
     type: bool
-    default: false
   allow_disruption:
     description: Whether to restart a server, or a service whose restart stops containers.
     type: bool
@@ -127,7 +127,7 @@ def main() -> None:
             **_containerd_arguments.HANDLERS,
             "restart": {"type": "bool", "default": True},
             "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-            "copy_cri_table": {"type": "bool", "default": False},
+            "copy_cri_table": {"type": "bool"},
             "allow_disruption": {"type": "bool", "default": False},
             "required": {"type": "bool", "default": True},
         },

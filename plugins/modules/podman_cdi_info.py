@@ -15,10 +15,10 @@ extends_documentation_fragment:
   - gpunode.provision._core
 options:
   spec_dirs:
-    description: The CDI spec folders. The spec is taken to be in the last one, unless the node records another path.
+    description: The CDI spec folders. The spec is taken to be in the last one, unless the node records another path. By
+      default those on record, else C(/etc/cdi) and C(/var/run/cdi).
     type: list
     elements: str
-    default: [/etc/cdi, /var/run/cdi]
 """
 
 EXAMPLES = r"""
@@ -56,15 +56,12 @@ import os
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._node.boot import agent
-from ..module_utils._node.cdi.schema import SPEC_DIRS
-from ..module_utils._node.cdi.settings import Settings
+from ..module_utils._node.cdi import kept
 from ..module_utils._node.runtimes import needed, podman
 
 
 def work(params: dict[str, Any], _check: bool) -> dict[str, Any]:
-    recorded = agent.recorded_settings() or Settings()
-    found = podman.observe(os.path.dirname(Settings(recorded.path, spec_dirs=params["spec_dirs"]).target))
+    found = podman.observe(os.path.dirname(kept.completed(params).target))
     if found is None:
         return {"changed": False, "cdi": False, "reason": "Podman is not installed.", "version": None, "spec_dirs": []}
     return {
@@ -78,7 +75,7 @@ def work(params: dict[str, Any], _check: bool) -> dict[str, Any]:
 
 
 def main() -> None:
-    _module.run({"spec_dirs": {"type": "list", "elements": "str", "default": list(SPEC_DIRS)}}, work)
+    _module.run({"spec_dirs": {"type": "list", "elements": "str"}}, work)
 
 
 if __name__ == "__main__":

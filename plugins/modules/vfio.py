@@ -22,6 +22,20 @@ options:
     description: PCI addresses, indexes in PCI address order, or V(all). By default, the GPUs on record.
     type: list
     elements: raw
+  default_all:
+    description: Whether every GPU is taken if O(gpus) is unset and none is on record.
+    type: bool
+    default: false
+    version_added: 0.4.0
+  leave_nvswitches:
+    description:
+      - Whether NVSwitches stay with the host. CUDA in a VM then needs an activated fabric partition, or a driver that
+        is loaded with C(NVreg_NvLinkDisable=1).
+      - With V(false) they are bound to VFIO with the GPUs, which takes every GPU. Any other choice of GPUs is refused,
+        unless the fabric manager runs with C(FABRIC_MODE=1).
+      - Unset keeps the earlier value, at first V(false).
+    type: bool
+    version_added: 0.4.0
   state:
     description: V(absent) gives them back to the host's drivers.
     type: str
@@ -35,6 +49,11 @@ options:
     description: Whether each boot binds them again. V(false) also takes them off the record.
     type: bool
     default: true
+  allow_transient:
+    description: Whether to go on where a boot wipes the set-up, as under Container-Optimized OS or without systemd.
+    type: bool
+    default: false
+    version_added: 0.4.0
   allow_disruption:
     description: Whether an idle container may lose its GPU, the host its console, or jobs the fabric manager.
     type: bool
@@ -67,9 +86,12 @@ from ..module_utils._node.workloads import passthrough
 
 ARGUMENTS = {
     "gpus": {"type": "list", "elements": "raw"},
+    "default_all": {"type": "bool", "default": False},
+    "leave_nvswitches": {"type": "bool"},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "exclusive": {"type": "bool", "default": False},
     "persist": {"type": "bool", "default": True},
+    "allow_transient": {"type": "bool", "default": False},
     "allow_disruption": {"type": "bool", "default": False},
 }
 

@@ -72,6 +72,10 @@ def test_they_stop_while_the_driver_is_replaced_and_stay_enabled(modules):
 def test_nvsm_runs_on_when_every_gpu_is_passed_through(modules):
     modules.succeeds("gpu_workload", workload="vm-passthrough")
     modules.succeeds("vfio", gpus=["all"])
-    assert len(partitions.on_vfio(modules.node)) == 2
+    assert len(partitions.on_vfio(modules.node)) == 2 + 6
     assert_running(modules.node, "nvsm", "nvsm-core")
+    assert "NVSwitches" not in modules.succeeds("gpu_verify")["warned"]
+    modules.node.reboot()
+    assert len(partitions.on_vfio(modules.node)) == 2 + 6
+    modules.succeeds("vfio", leave_nvswitches=True)
     assert "The NVSwitches stay with this host" in modules.succeeds("gpu_verify")["warned"]

@@ -129,8 +129,8 @@ def test_containerd_1_gets_cdi_from_a_copy_that_follows_the_services_settings(ol
         assert setting in old.daemon_log()
     old.node.write("/etc/rancher/k3s/config.yaml", "pause-image: example/pause:9\n")
     old.node.run("systemctl restart k3s-agent")
-    assert old.succeeds(copy_cri_table=True)["restarted"]
-    assert "example/pause:9" in old.daemon_log()
+    assert old.succeeds()["restarted"]
+    assert "example/pause:9" in old.daemon_log() and "EnableCDI:true" in old.daemon_log()
     settles(old, state="absent")
     assert old.files() == ""
 

@@ -6,8 +6,8 @@ gpu_allow_transient: false
 gpu_serial: 1
 gpu_machine_image: false
 gpu_machine_image_fabric: none
-gpu_iommu_kernel_args: [iommu=pt]
-gpu_cdi_spec_dirs: []
+gpu_iommu_kernel_args: null
+gpu_cdi_spec_dirs: null
 gpu_device_list_strategy: auto
 gpu_strict_allocation: null
 gpu_kubeconfig: ""

@@ -36,7 +36,7 @@ argument_specs:
       gpu_allow_transient:
         description: >-
           Whether a node with Container-Optimized OS may be set up over SSH, although its next boot wipes that.
-          The playbook gke_cos makes a set-up that lasts.
+          The playbook gke_cos makes a set-up that lasts. It also allows layouts and bindings on a node without systemd.
         type: bool
         default: false
       gpu_serial:
@@ -45,17 +45,20 @@ argument_specs:
         type: str
         default: 1
       gpu_iommu_kernel_args:
-        description: Kernel arguments that are added together with C(intel_iommu=on), on a node that needs that one.
+        description: >-
+          Kernel arguments that are added together with C(intel_iommu=on), on a node that needs that one. Unset keeps
+          the earlier value, at first C(iommu=pt).
         type: list
         elements: str
-        default: [iommu=pt]
+        default: null
       gpu_cdi_spec_dirs:
         description: >-
-          The folders in which runtimes look for CDI specs, lowest priority first. Empty means /etc/cdi and
-          /var/run/cdi, and leaves containerd's own setting alone.
+          The folders in which runtimes look for CDI specs, lowest priority first. Unset keeps the earlier value. At
+          first, or if the list is empty, the spec goes by /etc/cdi and /var/run/cdi, and each runtime has its own
+          setting.
         type: list
         elements: str
-        default: []
+        default: null
       gpu_device_list_strategy:
         description: >-
           How a device plugin passes GPUs to pods. The handler's annotations, the runtime's settings, the spec's device

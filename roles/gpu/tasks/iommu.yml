@@ -2,7 +2,7 @@
 # Private. Leaves _gpu_iommu_result on each host.
 - name: Turn on the IOMMU
   gpunode.provision.gpu_iommu: &gpu_iommu_arguments
-    kernel_args: "{{ gpu_iommu_kernel_args | default(omit) }}"
+    kernel_args: "{{ omit if gpu_iommu_kernel_args | default(none) is none else gpu_iommu_kernel_args }}"
     allow_reboot: "{{ _gpu_may_reboot and not _gpu_unbatched | default(false) }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
   register: _gpu_iommu_result

@@ -8,42 +8,54 @@ argument_specs:
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_cdi_spec_path:
-        description: The spec file. Empty means nvidia.yaml in the last spec folder, /var/run/cdi.
+        description: >-
+          The spec file. Unset keeps the earlier value. At first, or if it is empty, nvidia.yaml in the last spec
+          folder, /var/run/cdi.
         type: str
-        default: ""
+        default: null
       nvidia_cdi_generator:
-        description: auto uses nvidia-ctk where it is installed and every GPU answers. native needs no toolkit.
+        description: >-
+          One of auto, nvidia-ctk and native. auto uses nvidia-ctk where it is installed and every GPU answers. native
+          needs no toolkit. Unset keeps the earlier value, at first auto.
         type: str
-        choices: [auto, nvidia-ctk, native]
-        default: auto
+        default: null
       nvidia_cdi_driver_root:
-        description: Where the driver's files are. Empty means where they are found.
+        description: >-
+          Where the driver's files are. Unset keeps the earlier value. At first, or if it is empty, where they are
+          found.
         type: str
-        default: ""
+        default: null
       nvidia_cdi_dev_root:
-        description: The folder that holds dev/. Empty means the driver root if it has device nodes, else /.
+        description: >-
+          The folder that holds dev/. Unset keeps the earlier value. At first, or if it is empty, the driver root if it
+          has device nodes, else /.
         type: str
-        default: ""
+        default: null
       nvidia_cdi_hook_path:
-        description: The path of nvidia-cdi-hook. Empty means nvidia-ctk's own choice.
+        description: >-
+          The path of nvidia-cdi-hook. Unset keeps the earlier value. At first, or if it is empty, nvidia-ctk's own
+          choice.
         type: str
-        default: ""
+        default: null
       nvidia_cdi_name_strategies:
-        description: How devices are named.
+        description: >-
+          How devices are named, from index, type-index and uuid. Unset keeps the earlier value. At first, or if the
+          list is empty, index and uuid.
         type: list
         elements: str
-        choices: [index, type-index, uuid]
-        default: [index, uuid]
+        default: null
       nvidia_cdi_version:
-        description: The spec's format. Every runtime with CDI reads 0.5.0.
+        description: >-
+          The spec's format, from 0.5.0 to 1.1.0. Unset keeps the earlier value. At first, or if it is empty, 0.5.0,
+          which every runtime with CDI reads.
         type: str
-        choices: [0.5.0, 0.6.0, 0.7.0, 0.8.0, 1.0.0, 1.1.0]
-        default: 0.5.0
+        default: null
       nvidia_cdi_boot_wait:
         description: >-
-          Seconds for which a boot waits for a late driver before runtimes start. It keeps trying afterwards.
+          Seconds for which a boot waits for a late driver before runtimes start. It keeps trying afterwards. Unset
+          keeps the earlier value, at first 60.
         type: int
-        default: 60
+        default: null
       nvidia_cdi_forget_gpus:
         description: PCI addresses of GPUs that were removed for good, so that verification stops expecting them.
         type: list

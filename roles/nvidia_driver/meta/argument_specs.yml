@@ -24,43 +24,53 @@ argument_specs:
         default: ""
       nvidia_driver_packages:
         description: >-
-          Packages to install in place of the usual ones. The first decides the version. In a name, {branch} stands
-          for the branch and {kernel} for the kernel's release.
+          Packages to install in place of the usual ones. The first decides the version. In a name, {branch} stands for
+          the branch and {kernel} for the kernel's release. Unset keeps the earlier value, and an empty list means the
+          usual ones.
         type: list
         elements: str
-        default: []
+        default: null
       nvidia_driver_add_repos:
-        description: Whether to add NVIDIA's repository when packages are needed and it is not listed yet.
+        description: >-
+          Whether to add the repositories that the packages need, where they are not listed yet. Unset keeps the earlier
+          value, at first true.
         type: bool
-        default: true
+        default: null
       nvidia_driver_repo_url:
-        description: NVIDIA's repository or a mirror of it, without distribution and architecture.
+        description: >-
+          NVIDIA's repository or a mirror of it, without distribution and architecture. Unset keeps the earlier value.
+          At first, or if it is empty, https://developer.download.nvidia.com/compute/cuda/repos.
         type: str
-        default: https://developer.download.nvidia.com/compute/cuda/repos
+        default: null
       nvidia_driver_repo_key_fingerprint:
-        description: The key that must have signed the repository. Empty means NVIDIA's.
+        description: >-
+          The key that must have signed the repository. Unset keeps the earlier value. At first, or if it is empty,
+          NVIDIA's.
         type: str
-        default: ""
+        default: null
       nvidia_driver_pin:
-        description: Whether to hold the packages at their version.
+        description: >-
+          Whether to hold the packages at their version. With false, the holds that the collection made are released.
+          Unset keeps the earlier value, at first true.
         type: bool
-        default: true
+        default: null
       nvidia_driver_persistence_mode_on:
-        description: Whether to run nvidia-persistenced. false leaves that daemon as it is.
+        description: >-
+          Whether to run nvidia-persistenced. false leaves that daemon as it is. Unset keeps the earlier value, at first
+          true.
         type: bool
-        default: true
+        default: null
       nvidia_driver_reboot_timeout:
         description: Seconds to wait for a node that reboots.
         type: int
         default: 1800
       nvidia_driver_source:
         description: >-
-          Where the driver comes from. distribution takes signed, precompiled modules where they are on offer, and
-          installed installs no driver. auto is runfile if one is named, else where the installed driver came from,
-          else nvidia.
+          Where the driver comes from; auto, nvidia, distribution, runfile or installed. distribution takes signed,
+          precompiled modules where they are on offer, and installed installs no driver. auto is runfile if one is
+          named, else where the installed driver came from, else nvidia. Unset keeps the earlier value, at first auto.
         type: str
-        choices: [auto, nvidia, distribution, runfile, installed]
-        default: auto
+        default: null
       nvidia_driver_kernel:
         description: >-
           The kernel that gets the module; running, next or a release. For another than the running one, nothing is
@@ -68,13 +78,17 @@ argument_specs:
         type: str
         default: running
       nvidia_driver_repo_key:
-        description: The repository's key, as a URL or an absolute path on the node. Empty means the one in the repository.
+        description: >-
+          The repository's key, as a URL or an absolute path on the node. Unset keeps the earlier value. At first, or if
+          it is empty, the one in the repository.
         type: str
-        default: ""
+        default: null
       nvidia_driver_epel_package:
-        description: The name, URL or path of the package that adds EPEL, where DKMS is not on offer without it.
+        description: >-
+          The name, URL or path of the package that adds EPEL, where DKMS is not on offer without it. Unset keeps the
+          earlier value, and empty means the usual one.
         type: str
-        default: ""
+        default: null
       nvidia_driver_runfile_src:
         description: NVIDIA's runfile, as a URL or a path on the controller.
         type: str
@@ -93,9 +107,11 @@ argument_specs:
         type: bool
         default: false
       nvidia_driver_companion_packages:
-        description: Lists of packages in place of the usual ones, under fabric_manager, nvlsm, dcgm or dcgm_exporter.
+        description: >-
+          Lists of packages in place of the usual ones, under fabric_manager, nvlsm, dcgm or dcgm_exporter. Unset keeps
+          the earlier value, and an empty dictionary means the usual ones.
         type: dict
-        default: {}
+        default: null
       nvidia_driver_module_params:
         description: >-
           Parameters for the kernel modules, as a dictionary, as NAME=VALUE words or as the text of a modprobe.d file.
@@ -103,13 +119,17 @@ argument_specs:
         type: raw
         default: ""
       nvidia_driver_module_file:
-        description: The file in /etc/modprobe.d for those parameters. Empty means gpu-node-nvidia.conf.
+        description: >-
+          The file in /etc/modprobe.d for the module parameters. Unset keeps the earlier one. At first, or if it is
+          empty, gpu-node-nvidia.conf.
         type: str
-        default: ""
+        default: null
       nvidia_driver_secure_boot_check:
-        description: Whether to refuse to build a module while the kernel does not trust the key that DKMS signs with.
+        description: >-
+          Whether to refuse to build a module while the kernel does not trust the key that DKMS signs with. Unset keeps
+          the earlier value, at first true.
         type: bool
-        default: true
+        default: null
       nvidia_driver_mok_password:
         description: With this, that key is queued for enrolment. Someone confirms it with this password at the console.
         type: str

@@ -9,21 +9,27 @@ argument_specs:
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_runtime_containerd_config_path:
-        description: containerd's root config. Empty means the one that the daemon uses.
+        description: >-
+          containerd's root config. Unset keeps the earlier value. At first, or if it is empty, the one that the daemon
+          uses.
         type: str
-        default: ""
+        default: null
       nvidia_runtime_containerd_executable:
-        description: containerd's program. Empty means the one that runs.
+        description: >-
+          containerd's program. Unset keeps the earlier value. At first, or if it is empty, the one that runs.
         type: str
-        default: ""
+        default: null
       nvidia_runtime_enable_cdi:
-        description: Whether containerd and Docker themselves inject CDI devices.
+        description: >-
+          Whether containerd and Docker themselves inject CDI devices. Unset keeps the earlier value, at first true.
         type: bool
-        default: true
+        default: null
       nvidia_runtime_default_handler:
-        description: The handler for pods with no runtime class. Empty keeps the node's.
+        description: >-
+          The handler for pods with no runtime class. Unset keeps the node's, and empty takes back the one that this
+          role set.
         type: str
-        default: ""
+        default: null
       nvidia_runtime_restart:
         description: Whether to restart a runtime when it needs that.
         type: bool
@@ -43,9 +49,10 @@ argument_specs:
       nvidia_runtime_k3s_copy_cri_table:
         description: >-
           Whether K3s or RKE2 with containerd 1 may get a copy of its whole CRI table, which turning CDI on needs there.
-          Its own later CRI settings then take effect only after another run.
+          Its own later CRI settings then take effect only after another run. Unset keeps the earlier value, at first
+          false.
         type: bool
-        default: false
+        default: null
       nvidia_runtime_output_dir:
         description: >-
           A folder on the controller for what Kubespray, OpenShift, EKS, k0s or MicroK8s needs, with a subfolder for
@@ -58,14 +65,16 @@ argument_specs:
         default: worker
       nvidia_runtime_manage:
         description: >-
-          The runtimes to set up and verify; any other is left alone, and none leaves out all. It is an error if one
-          that is named cannot be set up. Empty means every runtime that is found. One that cannot be set up is then an
+          The runtimes to set up and verify, from containerd, crio, docker, k3s, podman and rke2. Any other is left
+          alone, and none leaves out all. It is an error if one that is named cannot be set up. Unset keeps the earlier
+          value. At first, or if the list is empty, every runtime that is found. One that cannot be set up is then an
           error if kubelet uses it, if it is the only one, or if an earlier run set it up, and otherwise a warning.
         type: list
         elements: str
-        choices: [containerd, crio, docker, k3s, podman, rke2, none]
-        default: []
+        default: null
       nvidia_runtime_docker_default_runtime:
-        description: Docker's runtime for containers that name none. Empty keeps the node's.
+        description: >-
+          Docker's runtime for containers that name none. Unset keeps the node's, and empty takes back the one that this
+          role set.
         type: str
-        default: ""
+        default: null

@@ -1,13 +1,13 @@
 ---
 - name: Give Docker the NVIDIA runtimes
   gpunode.provision.docker_runtime:
-    enable_cdi: "{{ nvidia_runtime_enable_cdi }}"
-    spec_dirs: "{{ gpu_cdi_spec_dirs or omit }}"
-    default_runtime: "{{ nvidia_runtime_docker_default_runtime or omit }}"
+    enable_cdi: "{{ _nvidia_runtime_settings.enable_cdi | default(omit) }}"
+    spec_dirs: "{{ _nvidia_runtime_settings.spec_dirs | default(omit) }}"
+    default_runtime: "{{ omit if nvidia_runtime_docker_default_runtime is none else nvidia_runtime_docker_default_runtime }}"
     restart: "{{ nvidia_runtime_restart }}"
     take_over: "{{ nvidia_runtime_take_over }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
-    required: "{{ 'docker' in nvidia_runtime_manage }}"
+    required: "{{ 'docker' in _nvidia_runtime_settings.manage }}"
   register: _nvidia_runtime_docker
   changed_when: _nvidia_runtime_docker is changed and not _gpu_looking | default(false)
 

@@ -1,12 +1,22 @@
 ---
+- name: Read the settings of earlier runs
+  ansible.builtin.import_tasks: settings.yml
+  check_mode: true
+  vars:
+    _gpu_looking: true
+
+- name: Note the settings
+  ansible.builtin.set_fact:
+    _nvidia_runtime_settings: "{{ _nvidia_runtime_of_settings.settings }}"
+
 - name: Give containerd the NVIDIA handlers
   gpunode.provision.containerd_runtime:
-    config_path: "{{ nvidia_runtime_containerd_config_path or omit }}"
-    executable: "{{ nvidia_runtime_containerd_executable or omit }}"
+    config_path: "{{ _nvidia_runtime_settings.config_path | default('') }}"
+    executable: "{{ _nvidia_runtime_settings.executable | default('') }}"
     handlers: "{{ _nvidia_runtime_handlers }}"
-    enable_cdi: "{{ nvidia_runtime_enable_cdi }}"
-    spec_dirs: "{{ gpu_cdi_spec_dirs or omit }}"
-    default_handler: "{{ nvidia_runtime_default_handler or omit }}"
+    enable_cdi: "{{ _nvidia_runtime_settings.enable_cdi | default(omit) }}"
+    spec_dirs: "{{ _nvidia_runtime_settings.spec_dirs | default(omit) }}"
+    default_handler: "{{ omit if nvidia_runtime_default_handler is none else nvidia_runtime_default_handler }}"
     restart: "{{ nvidia_runtime_restart }}"
     enable_cri: "{{ nvidia_runtime_enable_cri }}"
     convert_version_1: "{{ nvidia_runtime_convert_version_1 }}"
@@ -14,7 +24,7 @@
     allow_disruption: "{{ gpu_allow_disruption }}"
     required: false
   register: _nvidia_runtime_of_containerd
-  when: nvidia_runtime_manage | length == 0 or 'containerd' in nvidia_runtime_manage
+  when: _nvidia_runtime_settings.manage | length == 0 or 'containerd' in _nvidia_runtime_settings.manage
   changed_when: _nvidia_runtime_of_containerd is changed and not _gpu_looking | default(false)
 
 - name: Say what an NVIDIA default handler allows
@@ -23,7 +33,7 @@
       With {{ nvidia_runtime_default_handler }} as the default handler, any pod can take any GPU by setting
       NVIDIA_VISIBLE_DEVICES, as CUDA images do. gpu_strict_allocation=true stops that.
   when:
-    - nvidia_runtime_default_handler is match('nvidia')
+    - nvidia_runtime_default_handler | default('', true) is match('nvidia')
     - not gpu_strict_allocation | default(false, true) | bool
     - not _gpu_looking | default(false)
 
@@ -35,6 +45,11 @@
   loop: >-
     {{ _nvidia_runtime_chosen
        | select('in', _nvidia_runtime_files) | map('extract', _nvidia_runtime_files) | unique }}
+
+# Last, so that settings which cannot work are never recorded.
+- name: Record the settings
+  ansible.builtin.import_tasks: settings.yml
+  when: _nvidia_runtime_of_settings.changes is truthy
 
 - name: Sum up all runtimes
   ansible.builtin.set_fact:

@@ -2,12 +2,12 @@
 - name: Work out what the owner of the runtime's config needs
   gpunode.provision.runtime_snippet:
     owner: "{{ _nvidia_runtime_owner | default('auto') }}"
-    config_path: "{{ nvidia_runtime_containerd_config_path or omit }}"
-    executable: "{{ nvidia_runtime_containerd_executable or omit }}"
+    config_path: "{{ _nvidia_runtime_settings.config_path | default('') }}"
+    executable: "{{ _nvidia_runtime_settings.executable | default('') }}"
     handlers: "{{ _nvidia_runtime_handlers }}"
-    enable_cdi: "{{ nvidia_runtime_enable_cdi }}"
-    spec_dirs: "{{ gpu_cdi_spec_dirs or omit }}"
-    default_handler: "{{ nvidia_runtime_default_handler or omit }}"
+    enable_cdi: "{{ _nvidia_runtime_settings.enable_cdi | default(omit) }}"
+    spec_dirs: "{{ _nvidia_runtime_settings.spec_dirs | default(omit) }}"
+    default_handler: "{{ omit if nvidia_runtime_default_handler is none else nvidia_runtime_default_handler }}"
     take_over: "{{ nvidia_runtime_take_over }}"
     machine_config_pool: "{{ nvidia_runtime_machine_config_pool }}"
   register: _nvidia_runtime_of_owner

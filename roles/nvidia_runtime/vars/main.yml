@@ -19,5 +19,5 @@ _nvidia_runtime_files:
 
 # A program that owns containerd's config counts wherever containerd does.
 _nvidia_runtime_chosen: >-
-  {{ nvidia_runtime_manage | gpunode.provision._listed + _nvidia_runtime_of_containerd.runtimes | default([])
-     | reject('in', ['crio', 'docker', 'k3s', 'podman', 'rke2'] if nvidia_runtime_manage else []) | list }}
+  {{ _nvidia_runtime_settings.manage + _nvidia_runtime_of_containerd.runtimes | default([])
+     | reject('in', ['crio', 'docker', 'k3s', 'podman', 'rke2'] if _nvidia_runtime_settings.manage else []) | list }}

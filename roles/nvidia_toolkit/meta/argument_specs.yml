@@ -12,22 +12,32 @@ argument_specs:
         type: str
         default: ""
       nvidia_toolkit_add_repos:
-        description: Whether to add NVIDIA's repository when packages are needed and it is not listed yet.
+        description: >-
+          Whether to add the repositories that the packages need, where they are not listed yet. Unset keeps the earlier
+          value, at first true.
         type: bool
-        default: true
+        default: null
       nvidia_toolkit_repo_url:
-        description: NVIDIA's repository or a mirror of it; the folder that holds gpgkey and stable/.
+        description: >-
+          NVIDIA's repository or a mirror of it; the folder that holds gpgkey and stable/. Unset keeps the earlier
+          value. At first, or if it is empty, https://nvidia.github.io/libnvidia-container.
         type: str
-        default: https://nvidia.github.io/libnvidia-container
+        default: null
       nvidia_toolkit_repo_key_fingerprint:
-        description: The key that must have signed the repository. Empty means NVIDIA's.
+        description: >-
+          The key that must have signed the repository. Unset keeps the earlier value. At first, or if it is empty,
+          NVIDIA's.
         type: str
-        default: ""
+        default: null
       nvidia_toolkit_pin:
-        description: Whether to hold the packages at their version.
+        description: >-
+          Whether to hold the packages at their version. With false, the holds that the collection made are released.
+          Unset keeps the earlier value, at first true.
         type: bool
-        default: true
+        default: null
       nvidia_toolkit_repo_key:
-        description: The repository's key, as a URL or an absolute path on the node. Empty means the one in the repository.
+        description: >-
+          The repository's key, as a URL or an absolute path on the node. Unset keeps the earlier value. At first, or if
+          it is empty, the one in the repository.
         type: str
-        default: ""
+        default: null

@@ -3,8 +3,10 @@
 - name: Undo the changes to containerd
   gpunode.provision.containerd_runtime:
     state: absent
-    config_path: "{{ nvidia_runtime_containerd_config_path | default('') or omit }}"
-    executable: "{{ nvidia_runtime_containerd_executable | default('') or omit }}"
+    config_path: >-
+      {{ omit if nvidia_runtime_containerd_config_path | default(none) is none else nvidia_runtime_containerd_config_path }}
+    executable: >-
+      {{ omit if nvidia_runtime_containerd_executable | default(none) is none else nvidia_runtime_containerd_executable }}
     allow_disruption: "{{ gpu_allow_disruption }}"
   register: _nvidia_uninstall_runtime
   changed_when: _nvidia_uninstall_runtime is changed and not _gpu_looking | default(false)

@@ -2,7 +2,7 @@
 - name: Prove that a container gets each GPU
   gpunode.provision.gpu_verify:
     handlers: "{{ nvidia_verify_handlers }}"
-    runtimes: "{{ nvidia_runtime_manage | default([]) }}"
+    runtimes: "{{ omit if nvidia_runtime_manage | default(none) is none else nvidia_runtime_manage | gpunode.provision._listed }}"
     timeout: "{{ nvidia_verify_timeout }}"
     machine_image: "{{ gpu_machine_image }}"
     # A first run without a layout is how a user gets to see the types on offer.

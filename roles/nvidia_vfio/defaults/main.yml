@@ -1,2 +1,3 @@
 ---
 nvidia_vfio_gpus: null
+nvidia_vfio_leave_nvswitches: null

@@ -9,6 +9,13 @@ argument_specs:
       nvidia_vfio_gpus:
         description: >-
           PCI addresses, indexes in PCI address order, or C(all). A GPU that this role bound and that is no longer
-          listed goes back to the host. Unset means all GPUs where gpu_workload is vm-passthrough, and else those on record.
+          listed goes back to the host. Unset keeps those on record. With none on record and gpu_workload as
+          vm-passthrough, it means all.
         type: raw
+        default: null
+      nvidia_vfio_leave_nvswitches:
+        description: >-
+          Whether NVSwitches stay with the host, for VMs whose driver is loaded with NVreg_NvLinkDisable=1. With false
+          they go with the GPUs, which takes every GPU. Unset keeps the earlier value, at first false.
+        type: bool
         default: null

@@ -7,8 +7,11 @@
 
 - name: Bind the GPUs to VFIO, now and at every boot
   gpunode.provision.vfio:
-    gpus: "{{ nvidia_vfio_gpus if nvidia_vfio_gpus is not none else ['all'] if gpu_workload == 'vm-passthrough' else omit }}"
+    gpus: "{{ omit if nvidia_vfio_gpus is none else nvidia_vfio_gpus }}"
+    default_all: "{{ gpu_workload == 'vm-passthrough' }}"
+    leave_nvswitches: "{{ omit if nvidia_vfio_leave_nvswitches is none else nvidia_vfio_leave_nvswitches }}"
     exclusive: true
+    allow_transient: "{{ gpu_allow_transient }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
   register: _nvidia_vfio_result
   changed_when: _nvidia_vfio_result is changed and not _gpu_looking | default(false)

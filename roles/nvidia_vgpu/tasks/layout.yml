@@ -28,6 +28,7 @@
     take_over: "{{ nvidia_vgpu_take_over }}"
     kubevirt_spares: "{{ _nvidia_vgpu_spared | default(['*'] if nvidia_vgpu_kubevirt_has_gate | bool else omit) }}"
     allow_reboot: "{{ _gpu_may_reboot and not _gpu_rebooted | default(false) }}"
+    allow_transient: "{{ gpu_allow_transient }}"
     allow_disruption: "{{ gpu_allow_disruption | bool or _gpu_drained | default(false) }}"
     after_drain: "{{ _gpu_drains_later | default(false) }}"
     after_switch: "{{ _gpu_switching | default(false) or _gpu_iommu_result.reboot_required | default(false) }}"

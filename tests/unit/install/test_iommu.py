@@ -140,3 +140,13 @@ def test_only_the_arguments_that_grubby_added_are_taken_back(machine):
     iommu.plan_undo().apply()
     assert (machine.folder / "args").read_text() == "--remove-args=intel_iommu=on\n"
     assert not iommu.plan_undo().steps
+
+
+def test_a_run_before_the_reboot_keeps_the_arguments_that_it_leaves_out(tmp_path, monkeypatch):
+    machine = Machine(tmp_path, monkeypatch)
+    machine.install("update-grub", UPDATE_GRUB)
+    machine.converge(["pci=realloc"])
+    machine.converge(None)
+    assert (tmp_path / "grub.cfg").read_text().split()[-2:] == ["intel_iommu=on", "pci=realloc"]
+    machine.converge([])
+    assert "pci=realloc" not in (tmp_path / "grub.cfg").read_text()

@@ -7,7 +7,7 @@ import yaml
 from ansible_collections.gpunode.provision.plugins.filter._misspelt import misspelt
 from ansible_collections.gpunode.provision.plugins.module_utils._driver_arguments import ARGUMENTS
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import platforms
+from ansible_collections.gpunode.provision.plugins.module_utils._node.install import platforms, settings
 from ansible_collections.gpunode.provision.plugins.module_utils._node.install.driver_request import Wanted
 from ansible_collections.gpunode.provision.plugins.module_utils._node.install.selection import Wish
 from harness import ROOT
@@ -63,7 +63,8 @@ def wanted(monkeypatch):
     def of(platform, variables, **ours):
         monkeypatch.setattr(platforms, "this_node", lambda: platform)
         defaults = {name: spec.get("default") for name, spec in ARGUMENTS.items()}
-        return Wanted.of({**defaults, "src": None, "upload": False, "nvidia_role_variables": variables, **ours})
+        given = {**defaults, "src": None, "upload": False, "nvidia_role_variables": variables, **ours}
+        return Wanted.of(settings.of_driver(given))
 
     return of
 

@@ -4,6 +4,7 @@ import os
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import files, labels, state
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.install import selinux
 from ansible_collections.gpunode.provision.plugins.module_utils._node.install.selinux import NARROW, WIDE
 
@@ -50,8 +51,9 @@ def test_a_boolean_that_was_on_stays_on(policy):
     assert not selinux.plan(True).steps and not selinux.plan_undo().steps
 
 
-def test_a_policy_without_them_warns_and_a_node_without_selinux_does_not(policy):
-    assert "container-selinux" in selinux.plan(True).warnings[0]
+def test_a_policy_without_them_is_refused_and_a_node_without_selinux_is_not(policy):
+    with pytest.raises(NodeError, match="container-selinux"):
+        selinux.plan(True)
     (policy / "enforce").unlink()
     plan = selinux.plan(True)
     assert not plan.steps and not plan.warnings

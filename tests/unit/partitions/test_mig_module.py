@@ -19,13 +19,13 @@ def configure(node, **settings):
 
 
 def mig(node, layout, **arguments):
-    result = node.module("mig", layout=layout, **arguments)
+    result = node.module("mig", layout=layout, allow_transient=True, **arguments)
     assert not result["failed"], result["msg"]
     return result
 
 
 def refusal(node, layout, **arguments):
-    result = node.module("mig", layout=layout, **arguments)
+    result = node.module("mig", layout=layout, allow_transient=True, **arguments)
     assert result["failed"], result
     return result["msg"]
 

@@ -20,7 +20,7 @@ def devices(node):
 
 
 def mig(node, layout, **arguments):
-    result = node.module("mig", layout=layout, **arguments)
+    result = node.module("mig", layout=layout, allow_transient=True, **arguments)
     assert not result["failed"], result["msg"]
     return result
 

@@ -273,7 +273,7 @@ def test_the_proof_names_what_moved_but_no_value_or_registry_address():
         ({"handlers": [{"name": "a", "binary": "b"}]}, "absolute path"),
         ({"handlers": [{"name": "a", "binary": "/b\n[x]"}]}, "absolute path"),
         ({"handlers": [{"name": "a", "binary": "/b"}] * 2}, "twice"),
-        ({"spec_dirs": []}, "is empty"),
+        ({"spec_dirs": [""]}, "absolute path"),
         ({"handlers": [{"name": "a", "binary": "/b", "container_annotations": ["a/[b"]}]}, "matches no annotation"),
         ({"config_path": "config.toml"}, "absolute path"),
     ],

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
+from ..cdi import kept
 from ..cdi.settings import Settings
 from ..gpu import inventory, roots, toolkit
 from ..host import layout, program, state, systemd
@@ -23,8 +24,7 @@ PACKAGED_HOOKS = ("/usr/bin/nvidia-cdi-hook", "/usr/bin/nvidia-ctk", toolkit.COS
 
 
 def recorded_settings() -> Settings | None:
-    record = state.load(units.RECORD)
-    return Settings.of(record) if record else None
+    return kept.recorded()
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,16 @@ class Request:
 
     @classmethod
     def of(cls, values: dict[str, Any]) -> Request:
-        plain = {
-            key: values[key] for key in ("bundle", "boot_wait", "forget_gpus", "allow_disruption", "allow_transient")
-        }
+        """What `values` leave out comes from earlier runs."""
+        plain = {key: values[key] for key in ("bundle", "forget_gpus", "allow_disruption", "allow_transient")}
+        plain["boot_wait"] = units.installed_wait() if values["boot_wait"] is None else values["boot_wait"]
         is_image = machine_image.is_being_built(values["machine_image"])
-        return cls(Settings.of(values), values["spec_dirs"] is not None, is_image=is_image, **plain)
+        settings = kept.completed(values)
+        if values["name_by_uuid"] and "uuid" not in settings.name_strategies:
+            settings = replace(settings, name_strategies=[*settings.name_strategies, "uuid"])
+        # The runtimes follow chosen folders, also when that choice is taken back.
+        dirs_given = bool(values["spec_dirs"] or kept.chosen_spec_dirs()) or settings.spec_dirs != Settings().spec_dirs
+        return cls(settings, dirs_given, is_image=is_image, **plain)
 
 
 def plan(request: Request, *, check: bool) -> Plan:

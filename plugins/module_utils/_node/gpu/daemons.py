@@ -42,6 +42,10 @@ def has_fabric_manager() -> bool:
     return _show([FABRIC_MANAGER])[FABRIC_MANAGER]["LoadState"] != "not-found"
 
 
+def is_masked(unit: str) -> bool:
+    return _show([unit])[unit]["LoadState"] == "masked"
+
+
 def plan(persistence: bool, also: Sequence[str] = (), *, now: bool = True) -> Plan:
     """Have them run at each boot, and usually `now`. One that runs is never restarted."""
     result = Plan()

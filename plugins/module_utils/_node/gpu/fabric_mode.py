@@ -9,7 +9,7 @@ from . import switches
 
 PROCESS = "nv-fabricmanage"
 CONFIG = "/usr/share/nvidia/nvswitch/fabricmanager.cfg"
-BARE_METAL, VGPU = "0", "2"
+BARE_METAL, SHARED, VGPU = "0", "1", "2"
 SET_UP = (
     f"Install the fabric manager that goes with the vGPU manager, set FABRIC_MODE={VGPU} in its config, restart and "
     "enable it, and have the hypervisor activate each VM's fabric partition."
@@ -19,8 +19,8 @@ NOT_TRIED = (
     "its fabric partition. That happens as the VM starts, and was not checked."
 )
 PASSED_THROUGH = (
-    "The NVSwitches stay with this host, so CUDA in a VM may fail with error 802. Give the VM every GPU and switch, "
-    "activate its fabric partition, or load its driver with NVreg_NvLinkDisable=1. None of that was checked."
+    "The NVSwitches stay with this host, so CUDA in a VM fails with error 802 unless its fabric partition is activated "
+    "or its driver is loaded with NVreg_NvLinkDisable=1. That happens as the VM starts, and was not checked."
 )
 
 
@@ -33,9 +33,19 @@ def running_config() -> str | None:
     return None
 
 
+def _mode(config: str) -> str:
+    return str([BARE_METAL, *re.findall(r"(?m)^[ \t]*FABRIC_MODE[ \t]*=[ \t]*(\S+)", files.peek(config))][-1])
+
+
 def why_wrong_mode(config: str) -> str | None:
-    modes = re.findall(r"(?m)^[ \t]*FABRIC_MODE[ \t]*=[ \t]*(\S+)", files.peek(config)) or [BARE_METAL]
-    return None if modes[-1] == VGPU else f"{config} has FABRIC_MODE={modes[-1]}"
+    mode = _mode(config)
+    return None if mode == VGPU else f"{config} has FABRIC_MODE={mode}"
+
+
+def shares_switches() -> bool:
+    """Return whether a fabric manager runs here in the mode that serves GPUs which are passed through."""
+    config = running_config()
+    return config is not None and _mode(config) == SHARED
 
 
 def why_guests_fail() -> str | None:

@@ -28,8 +28,14 @@ def _source_path(name: str) -> str:
     return f"{SOURCES}/gpu-node-{name}.sources"
 
 
-def _key_path(name: str) -> str:
+def key_path(name: str) -> str:
     return f"/etc/apt/keyrings/gpu-node-{name}.asc"
+
+
+def entry(name: str) -> tuple[str | None, str | None]:
+    text = files.peek(_source_path(name))
+    url, signer = re.search(r"(?m)^URIs: (\S+)", text), re.search(r"(?m)^Signed-By: .*\b([0-9A-F]{40})$", text)
+    return url[1] if url else None, signer[1] if signer else None
 
 
 def listed_by_others(repository: Repository) -> bool:
@@ -54,13 +60,13 @@ def preview(repository: Repository) -> Iterator[Offers]:
 
 def add(repository: Repository) -> None:
     if not listed_by_others(repository):
-        _write(repository, _source_path(repository.name), _key_path(repository.name))
+        _write(repository, _source_path(repository.name), key_path(repository.name))
 
 
-def _write(repository: Repository, source_path: str, key_path: str) -> None:
-    ownership.refuse_anothers([source_path, key_path])
-    files.write(key_path, repository.download_key(_proxy(repository.key_url)), 0o644)
-    source = f"Types: deb\nURIs: {repository.url}\nSuites: {SUITE}\nSigned-By: {key_path} {repository.fingerprint}\n"
+def _write(repository: Repository, source_path: str, key_file: str) -> None:
+    ownership.refuse_anothers([source_path, key_file])
+    files.write(key_file, repository.download_key(_proxy(repository.key_url)), 0o644)
+    source = f"Types: deb\nURIs: {repository.url}\nSuites: {SUITE}\nSigned-By: {key_file} {repository.fingerprint}\n"
     files.write(source_path, f"# Written by gpunode.provision.\n{source}".encode(), 0o644)
 
 
@@ -89,7 +95,7 @@ def plan_yield(name: str) -> Plan:
 def plan_remove(name: str) -> Plan:
     plan = Plan()
     plan.no_file(_source_path(name))
-    plan.no_file(_key_path(name))
+    plan.no_file(key_path(name))
     return plan
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from ..gpu import daemons, extra_modules, monitors, pci, switches
+from ..gpu import daemons, extra_modules, fabric_mode, monitors, pci, switches
 from ..host import commands, state, systemd
 from ..host.errors import NodeError
 from ..host.plan import Plan
@@ -47,6 +47,11 @@ class Request:
 
 def look_ahead(request: Request, version: str | None) -> None:
     """Refuse before any change. Without a version the driver has yet to be chosen, and a fabric manager with it."""
+    if request.has_switches and daemons.is_masked(daemons.FABRIC_MANAGER) and not fabric_mode.running_config():
+        raise NodeError(
+            f"This node has NVSwitches and {daemons.FABRIC_MANAGER} is masked, so CUDA would fail with error 802. "
+            "Unmask it, and run again."
+        )
     if version and _needs_fabric_manager(request, version):
         guards.before_installing("the fabric manager", request.allow_disruption)
         pause.refuse_harm(f"Installing fabric manager {version}", request.allow_disruption)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from ..cdi import kept
 from ..gpu import daemons, extra_modules, inventory, kernel, nested, nodes, pci, roots
 from ..host import layout, processes, state, systemd
 from ..host.errors import NodeError
@@ -21,6 +22,7 @@ from . import (
     guards,
     machine_image,
     managers,
+    next_kernel,
     nouveau,
     present,
     recipes,
@@ -28,6 +30,7 @@ from . import (
     runfile,
     secure_boot,
     selection,
+    settings,
     software,
     vgpu_guard,
 )
@@ -53,12 +56,16 @@ class Request:
     is_image: bool
     mig: bool
     """Whether the play goes on to set up MIG."""
+    lasting: dict[str, Any] = field(repr=False)
+    """The settings that later runs take over."""
 
     @classmethod
     def of(cls, values: dict[str, Any], check: bool) -> Request:
+        values = settings.of_driver(values)
         file = software.Request.of(present.DATA_CENTER, values, check)
-        plain = {key: values[key] for key in ("persistence_mode", "allow_reboot", "allow_disruption", "driver_root")}
-        plain["mig"] = values["mig"]
+        plain = {key: values[key] for key in ("persistence_mode", "allow_reboot", "allow_disruption", "mig")}
+        plain["driver_root"] = kept.driver_root(values["driver_root"])
+        plain["lasting"] = {name: values[name] for name in settings.DRIVER.defaults}
         wanted, release = Wanted.of(values), kernel_release(values["kernel"])
         is_image = machine_image.is_being_built(values["machine_image"])
         options = Options.of(values, wanted, values["machine_image_fabric"] if is_image else None)
@@ -66,6 +73,15 @@ class Request:
 
     def source(self, release: str | None = None) -> driver_packages.Source:
         return replace(self.wanted.packages_from(release), has_switches=self.options.beside.has_switches)
+
+
+def plan_lasting(request: Request) -> Plan:
+    """Plan the driver and then the record of its settings, so that those which cannot work are never recorded."""
+    result = plan(request)
+    awaits_file = result.result["upload_to"] and not request.file.check
+    if not awaits_file and not present.other_owner(request.driver_root or ""):
+        result.extend(settings.plan_record(settings.DRIVER, request.lasting))
+    return result
 
 
 def plan(request: Request) -> Plan:
@@ -77,7 +93,7 @@ def plan(request: Request) -> Plan:
         raise NodeError(kernel.NOT_ON_COS)
     if nested.is_nested():
         inventory.require_lent(request.driver_root)
-    owner = present.other_owner(request.driver_root)
+    owner = present.other_owner(request.driver_root or "")
     if owner:
         result.warnings.append(f"The driver in {owner[0]} belongs to {owner[1]}, and is left alone.")
         return result
@@ -90,15 +106,15 @@ def plan(request: Request) -> Plan:
     vgpu_guard.require_guest_driver(gpus, found, request.wanted.packages)
     branch = selection.branch_of(found.version) if found and found.version else request.wanted.wish.branch
     defaults = coherent_memory.plan(gpus, branch, request.options.parameters, request.mig)
-    settings = driver_options.plan_settings(request.options, defaults)
+    first = driver_options.plan_settings(request.options, defaults)
     if found and found.kind == present.MANAGER:
         _plan_in_place_of(found, result, request, gpus)
     else:
         _plan_own(result, request, gpus, loaded, root.library_version)
     if result.result["upload_to"] and not request.file.check:
         return result
-    result.result.update(settings.result)
-    return Plan([*settings.steps, *result.steps], [*settings.warnings, *result.warnings], result.result)
+    result.result.update(first.result)
+    return Plan([*first.steps, *result.steps], [*first.warnings, *result.warnings], result.result)
 
 
 def _plan_own(
@@ -121,7 +137,7 @@ def _plan_own(
             _refuse_change(wanted.wish, loaded.version, loaded.flavour)
         result.extend(Plan() if loaded or kernel.on_disk() else secure_boot.plan(request.options.signing))
         result.extend(software.plan(replace(request.file, runfile_options=partial(runfile.options, gpus, wanted.wish))))
-    elif loaded and loaded.version == libraries and present.is_configured(libraries):
+    elif loaded and loaded.version == libraries and _is_whole(loaded.version):
         _refuse_change(request.wanted.wish, loaded.version, loaded.flavour)
         if any(gpu.driver != "nvidia" for gpu in gpus):
             selection.choose(gpus, Wish(loaded.flavour, selection.branch_of(loaded.version)))
@@ -137,6 +153,10 @@ def _plan_own(
     if daemons.reloads_systemd(request.persistence_mode):
         hooked.refuse_reload("Setting up nvidia-persistenced", request.allow_disruption)
     return result.then("load and pin the driver, and start its daemons", partial(_plan_running, request))
+
+
+def _is_whole(version: str) -> bool:
+    return present.is_configured(version) and next_kernel.module_is_on_disk(version)
 
 
 def _plan_in_place_of(manager: present.Driver, result: Plan, request: Request, gpus: list[pci.Device]) -> Plan:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..gpu import kernel, monitors
 from ..host.plan import Plan
-from . import companions, module_params, secure_boot, selinux
+from . import companions, module_params, secure_boot, selinux, settings
 from .driver_request import Wanted, kernel_release
 
 PENDING = (
@@ -57,6 +57,6 @@ def _plan_pending() -> Plan:
 def plan_undo(allow_disruption: bool) -> Plan:
     result = Plan()
     dcgm = partial(companions.plan_remove_dcgm, allow_disruption)
-    for part in (dcgm, module_params.plan_undo, selinux.plan_undo, secure_boot.plan_undo):
+    for part in (dcgm, module_params.plan_undo, selinux.plan_undo, secure_boot.plan_undo, settings.DRIVER.plan_forget):
         result.extend(part())
     return result

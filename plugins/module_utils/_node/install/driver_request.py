@@ -10,7 +10,7 @@ from typing import Any
 from ..gpu import pci
 from ..host import state
 from ..host.errors import NodeError
-from . import next_kernel, nvidia_role, nvlink, platforms, recipes, selection
+from . import next_kernel, nvlink, platforms, recipes, selection
 from .driver_packages import STACK, Source
 from .recipes import Recipe
 from .repository import URL, Repository
@@ -32,7 +32,7 @@ class Wanted:
 
     @classmethod
     def of(cls, values: dict[str, Any]) -> Wanted:
-        values = {**values, **nvidia_role.translate(values, platforms.this_node())}
+        """`values` have been through `settings.of_driver`."""
         companions = [name for names in (values["companion_packages"] or {}).values() for name in names or ()]
         for name in (*values["packages"], *(name.replace("{cuda}", "13") for name in companions)):
             if not re.fullmatch(r"[A-Za-z0-9][\w+.-]*[A-Za-z0-9]", recipes.expand(name, 580, "1"), re.ASCII):

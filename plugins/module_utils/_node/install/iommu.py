@@ -19,11 +19,13 @@ GRUBBY_RECORD = "grubby"
 GRUB_CFG = "/boot/grub/grub.cfg"
 # Read last, because the drop-ins of cloud images overwrite the variable.
 DROP_IN = "/etc/default/grub.d/zz-gpu-node-iommu.cfg"
+USUAL_EXTRA = ("iommu=pt",)
 ARGUMENT = re.compile(r"\w[\w.-]*(=[\w.,:/+@=-]+)?", re.ASCII)
 
 
-def plan(extra: Sequence[str], allow_reboot: bool, allow_disruption: bool) -> Plan:
-    extra = _parse(extra)
+def plan(extra: Sequence[str] | None, allow_reboot: bool, allow_disruption: bool) -> Plan:
+    """With `extra` as None, the arguments of an earlier run stay."""
+    extra = _parse(state.load(RECORD).get("arguments", USUAL_EXTRA) if extra is None else extra)
     result = Plan(result={"reboot_required": False, "control_plane": processes.is_control_plane()})
     gpus = pci.gpus() or guards.host_gpus()
     finding = iommu.finding(gpus)

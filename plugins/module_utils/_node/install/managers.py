@@ -89,6 +89,12 @@ class Manager(Protocol):
 class Sources(Protocol):
     def listed_by_others(self, repository: Repository) -> bool: ...
 
+    def entry(self, name: str) -> tuple[str | None, str | None]:
+        """Return the URL in our entry of this name and the fingerprint of its key, where they are known."""
+
+    def key_path(self, name: str) -> str:
+        """Return the path of our copy of that key."""
+
     def preview(self, repository: Repository) -> AbstractContextManager[Offers]:
         """What the repository offers, with its key checked, and with no change to the node."""
 

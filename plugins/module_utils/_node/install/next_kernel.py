@@ -51,6 +51,14 @@ def grub_default(config: str, environment: str) -> str:
     return image[1] if image else ""
 
 
+def module_is_on_disk(version: str) -> bool:
+    """Return whether a loaded driver can be loaded again: by this kernel, or by one that is about to replace it."""
+    if _has_module(os.uname().release, version):
+        return True
+    coming = release()
+    return coming != os.uname().release and _has_module(coming, version)
+
+
 def require_module(reason: str, *, build: bool) -> None:
     """Without `build`, a module that DKMS has all it needs for passes."""
     version = roots.DriverRoot().library_version

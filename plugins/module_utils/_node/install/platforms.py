@@ -68,6 +68,10 @@ class Platform:
     def driver_key(self) -> tuple[str, str | None]:
         return SYSTEMS[self.family, self.release]
 
+    def toolkit_folder(self, rpm: bool) -> str:
+        """There is one repository for every system with apt, and one for every system with dnf or zypper."""
+        return f"stable/rpm/{self.machine}" if rpm else f"stable/deb/{MACHINES[self.machine][1]}"
+
     def recipes(self, origin: str) -> tuple[Recipe, ...]:
         systems = (self.name + self.release, self.name, self.family + self.release, self.family)
         return next((RECIPES[system, origin] for system in systems if (system, origin) in RECIPES), ())

@@ -6,6 +6,7 @@ import fnmatch
 import os
 from dataclasses import dataclass
 
+from ..cdi import kept
 from ..gpu import kernel, nested, pci, roots, vgpu_manager, vgpu_profiles
 from ..host import layout, state
 from . import managers, rpm
@@ -84,7 +85,8 @@ def is_configured(version: str | None) -> bool:
 
 
 def other_owner(driver_root: str | None = None) -> tuple[str, str] | None:
-    """The root and the owner of a driver that is not the node's own."""
+    """The root and the owner of a driver that is not the node's own. None takes the root on record."""
+    driver_root = kept.driver_root(driver_root)
     root = roots.find(driver_root)
     if nested.is_nested():
         return root.path, nested.OWNER

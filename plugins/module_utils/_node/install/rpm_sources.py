@@ -71,6 +71,12 @@ def _forget_key(entry: str, erase: bool) -> None:
 class Sources:
     tool: Tool
 
+    def entry(self, name: str) -> tuple[str | None, str | None]:
+        url = repo_files.sections(files.peek(self._path(name))).get(f"gpu-node-{name}", {}).get("baseurl")
+        with contextlib.suppress(ValueError):
+            return url, next(iter(openpgp.keys(files.peek(self.key_path(name)))), None)
+        return url, None
+
     def listed_by_others(self, repository: Repository) -> bool:
         return repo_files.place(repository.url) in self._places(repository.name, ours=False)
 
@@ -91,7 +97,7 @@ class Sources:
     def add(self, repository: Repository) -> None:
         if self.listed_by_others(repository):
             return
-        (fingerprint, key), path = checked_key(self.tool, repository), self._key_path(repository.name)
+        (fingerprint, key), path = checked_key(self.tool, repository), self.key_path(repository.name)
         ownership.refuse_anothers([path, self._path(repository.name)])
         files.write(path, key.encode(), 0o644)
         # dnf checks an index with a key ring of its own.
@@ -107,13 +113,13 @@ class Sources:
         """Somebody who has listed the repository since may rely on its key."""
         result = plan_forget_keys(name, erase=not self._places(name, ours=True) & self._places(name, ours=False))
         result.no_file(self._path(name))
-        result.no_file(self._key_path(name))
+        result.no_file(self.key_path(name))
         return result
 
     def _path(self, name: str) -> str:
         return f"{self.tool.REPOSITORIES}/gpu-node-{name}.repo"
 
-    def _key_path(self, name: str) -> str:
+    def key_path(self, name: str) -> str:
         return f"{self.tool.KEYS}/gpu-node-{name}.asc"
 
     def _checks(self, repository: Repository) -> dict[str, bool]:

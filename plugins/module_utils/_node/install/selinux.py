@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from ..host import commands, files, labels, state
+from ..host.errors import NodeError
 from ..host.plan import Plan
 
 RECORD = "selinux"
@@ -21,8 +22,10 @@ def plan(wanted: bool | None) -> Plan:
         return result
     name = next(filter(_value, (NARROW, WIDE)), None)
     if name is None:
-        result.warnings.append(f"The SELinux policy has no boolean {WIDE}. Install container-selinux, and run again.")
-        return result
+        raise NodeError(
+            f"The SELinux policy has no boolean {WIDE}, so confined containers cannot be given the GPUs' nodes. "
+            "Install container-selinux, or unset nvidia_driver_selinux_devices."
+        )
     if name == WIDE:
         result.warnings.append(f"The SELinux policy has no {NARROW}, and {WIDE} covers every device of a container.")
     result.file(state.path(RECORD), state.render({"booleans": sorted({*_ours(), name})}))

@@ -15,7 +15,7 @@ from ..gpu import kernel, roots
 from ..host import files, layout, processes, state, systemd
 from ..host.errors import NodeError
 from ..host.plan import Plan
-from . import delivery, dkms, guards, installer, nouveau, payload, present, recipes, removal, unload
+from . import delivery, dkms, guards, installer, next_kernel, nouveau, payload, present, recipes, removal, unload
 from .delivery import Delivery
 from .payload import Payload
 from .present import Driver, Kind
@@ -111,8 +111,11 @@ def _is_whole(found: Driver) -> bool:
 
 
 def _has_module(version: str | None) -> bool:
-    modules = (read() for read in (kernel.loaded, kernel.on_disk))
-    return any(module and module.version == version for module in modules)
+    """A module that is only in memory does not count, since the next boot would be without it."""
+    loaded, on_disk = kernel.loaded(), kernel.on_disk()
+    if on_disk and on_disk.version == version:
+        return True
+    return bool(loaded and loaded.version == version and next_kernel.module_is_on_disk(loaded.version))
 
 
 def _plan_adopt(result: Plan, request: Request, version: str) -> None:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
+from ..cdi import kept
 from ..gpu import toolkit
 from ..host import durability, earlier, images, layout, versions
 from ..host.errors import NodeError
@@ -15,6 +17,7 @@ from .packages import Offers, upstream
 from .pinning import Stack
 from .recipes import TOOLKIT_PACKAGES
 from .repository import Repository
+from .settings import TOOLKIT, of_toolkit, plan_record
 
 STACK = Stack("toolkit", TOOLKIT_PACKAGES)
 DEFAULT_VERSION = "1.20.2"
@@ -35,6 +38,17 @@ class Request:
     driver_root: str | None = None
     repo_key: str | None = None
     image_mirrors: dict[str, str] = field(default_factory=dict)
+
+
+def plan_lasting(given: dict[str, Any]) -> Plan:
+    """Plan for the module's arguments. Those that are None come from earlier runs, and the others are recorded."""
+    values = of_toolkit(given)
+    values.update(
+        spec_dirs=kept.wrapper_spec_dirs(given["spec_dirs"]), driver_root=kept.driver_root(given["driver_root"])
+    )
+    result = plan(Request(**values))
+    result.extend(plan_record(TOOLKIT, values))
+    return result
 
 
 def plan(request: Request) -> Plan:
@@ -97,7 +111,6 @@ def _repository(request: Request) -> Repository | None:
 
 
 def _folder() -> str:
-    """There is one repository for every system with apt, and one for every system with dnf or zypper."""
     found = platforms.this_node()
     if found.machine not in platforms.MACHINES or not managers.exists():
         raise NodeError(
@@ -105,7 +118,7 @@ def _folder() -> str:
             f"installed with apt, dnf or zypper on {' and '.join(platforms.MACHINES)}. Install it by other means and "
             "run again, and it will be adopted."
         )
-    return f"stable/rpm/{found.machine}" if rpm.is_native() else f"stable/deb/{platforms.MACHINES[found.machine][1]}"
+    return found.toolkit_folder(rpm.is_native())
 
 
 def _resolve(version: str, available: Offers) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from ..host import versions
 from ..host.errors import NodeError
 from ..runtimes import owner
-from ..runtimes.containerd import checks, config, daemon, effective, record, settings
+from ..runtimes.containerd import checks, config, daemon, effective, kept, record, settings
 from ..runtimes.containerd.daemon import Daemon
 from ..runtimes.containerd.request import Request
 from . import kubespray, needs, openshift, toml_snippets
@@ -44,7 +44,8 @@ def _for_containerd(name: str, request: Request) -> dict[str, Any]:
     found = config.load(node.config_path, versions.key(node.version()))
     checks.refuse_unreadable(found)
     checks.refuse_ignored_settings(found)
-    needed = needs.of(found, request, record.load(node.config_path).claims)
+    earlier = record.load(node.config_path)
+    needed = needs.of(found, kept.for_snippet(found, request, earlier), earlier.claims)
     snippet = _RENDERERS[name](needed)
     live = effective.of(node, ask_daemon=True)
     configured = _is_live(needed, live)

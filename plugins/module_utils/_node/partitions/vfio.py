@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import fnmatch
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 
 from ..gpu import iommu, kernel, pci, procfs
@@ -17,10 +17,11 @@ from .groups import Member
 
 RECORD = "vfio"
 DRIVER = "vfio-pci"
+SWITCH_DRIVER = "nvidia-nvswitch"
 PROBE = "/sys/bus/pci/drivers_probe"
 
 Record = dict[str, dict[str, str]]
-"""For each GPU, the ids of the devices of its group by address."""
+"""For each GPU, the ids of the devices of its group by address, and of the NVSwitches that went with it."""
 
 
 def load() -> Record:
@@ -30,8 +31,19 @@ def load() -> Record:
     return gpus
 
 
+def recorded_switches(record: Record) -> list[Member]:
+    """Return the NVSwitches that were handed over with these GPUs."""
+    recorded = {device for group in record.values() for device in group.items()}
+    switches = (Member.read(switch.address) for switch in pci.nvswitches())
+    return [switch for switch in switches if (switch.address, switch.ids) in recorded]
+
+
 def plan_record(gpus: Record) -> Plan:
     result = Plan()
+    if any(gpu.address not in gpus for gpu in pci.gpus()):
+        # The switches go back to the host with the first GPU.
+        back = {switch.address for switch in recorded_switches(gpus)}
+        gpus = {gpu: {name: ids for name, ids in group.items() if name not in back} for gpu, group in gpus.items()}
     if gpus:
         result.file(state.path(RECORD), state.render({"gpus": gpus}))
     else:
@@ -51,7 +63,7 @@ def recorded_members(address: str, record: Record) -> list[Member]:
     for member in group:
         if not groups.is_part_of(member, record) and record[address].get(member.address) != member.ids:
             raise NodeError(f"The IOMMU group of GPU {address} now also holds {member}. Run the play again.")
-    return group
+    return list(dict.fromkeys([*group, *recorded_switches({address: record[address]})]))
 
 
 def refuse_harm(members: Iterable[Member], allow_disruption: bool) -> None:
@@ -89,11 +101,16 @@ def plan_bind(members: Iterable[Member]) -> Plan:
     return result
 
 
-def plan_release(addresses: Iterable[str]) -> Plan:
-    """Give these GPUs, and the rest of their groups, back to the host's drivers."""
-    result, present = Plan(), users.Users()
+def plan_release(addresses: Collection[str]) -> Plan:
+    """Give these GPUs, the rest of their groups and their NVSwitches back to the host's drivers."""
     on_bus = {gpu.address for gpu in pci.gpus()}
+    switches = recorded_switches({gpu: group for gpu, group in load().items() if gpu in addresses})
     members = (member for address in addresses if address in on_bus for member in groups.members(address))
+    return plan_unbind([*switches, *members])
+
+
+def plan_unbind(members: Iterable[Member]) -> Plan:
+    result, present = Plan(), users.Users()
     for member in dict.fromkeys(members):
         folder = f"{pci.DEVICES}/{member.address}"
         holders = present.of_vfio(folder)
@@ -108,7 +125,8 @@ def plan_release(addresses: Iterable[str]) -> Plan:
 
 def _bind_all(members: Sequence[Member]) -> None:
     """All, or none."""
-    with pause.paused() if any(member.driver == "nvidia" for member in members) else contextlib.nullcontext():
+    from_driver = any(member.driver in ("nvidia", SWITCH_DRIVER) for member in members)
+    with pause.paused() if from_driver else contextlib.nullcontext():
         tried = []
         try:
             for member in members:

@@ -13,6 +13,7 @@ from ..host.errors import NodeError
 from ..host.plan import Plan, converge
 from ..install import guards, managers, unload
 from ..partitions import pause, record, users, vfio
+from ..runtimes import settings
 from ..runtimes.containerd import preload
 from ..upgrade import journal
 from . import boot, partitions, software
@@ -75,6 +76,7 @@ def _plan(layers: Collection[str], allow_disruption: bool, restarts_runtimes: bo
     """Every layer is planned now, so that any refusal comes before the first change."""
     result = pause.plan_resume()
     result.extend(preload.plan_undo() if "runtimes" in layers else Plan())
+    result.extend(settings.RUNTIMES.plan_forget() if "runtimes" in layers else Plan())
     result.extend(boot.plan_spec() if "cdi" in layers else Plan())
     if "partitions" in layers:
         every_gpu = "driver" in layers and software.removes_driver()

@@ -22,6 +22,7 @@ from ..install import (
     present,
     removal,
     requests,
+    settings,
     toolkit_files,
 )
 from ..install.driver_packages import STACK as DRIVER
@@ -66,6 +67,7 @@ def plan_toolkit(allow_disruption: bool, undone: Collection[str]) -> Plan:
     result.then("delete the settings of the toolkit's packages", partial(leftovers.plan_purge, ours))
     result.then("put the toolkit's config back", partial(earlier.plan_restore, earlier.TOOLKIT))
     result.extend(managers.sources().plan_remove("toolkit"))
+    result.extend(settings.TOOLKIT.plan_forget())
     if record:
         result.add("remove the packages that came along", leftovers.plan_unneeded if ours else Plan)
         result.add(f"remove {state.path(TOOLKIT.name)}", partial(files.remove, state.path(TOOLKIT.name)))

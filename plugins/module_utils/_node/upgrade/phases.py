@@ -11,6 +11,7 @@ from ..host import files, network, processes, program, state
 from ..host.errors import NodeError
 from ..host.lock import node_lock
 from ..host.plan import Plan
+from ..install import settings
 from ..partitions import undersized, workload
 from ..workloads import lasting
 from . import goal, holders, journal, pending, services, switch
@@ -192,7 +193,9 @@ def _revert(request: Request, begun: Journal) -> None:
     begun.save(failure=begun.failure or (request.failure or "No reason was given.")[:FAILURE_CHARACTERS])
 
 
-def _commit(_request: Request, begun: Journal) -> Plan:
+def _commit(request: Request, begun: Journal) -> Plan:
+    if request.lasting and not begun.failure:
+        settings.plan_record(settings.DRIVER, request.lasting).apply()
     begun.save(stage=CLOSING)
     journal.drop_cache()
     return Plan(warnings=holders.start(begun.machines))

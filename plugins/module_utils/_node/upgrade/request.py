@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..host.errors import NodeError
-from ..install import module_params, present
+from ..install import module_params, present, settings
 from ..install.delivery import Delivery
 from ..install.driver_request import Wanted
 from . import journal
@@ -31,14 +31,18 @@ class Request:
     timeout: int
     allow_reboot: bool
     allow_disruption: bool
+    lasting: dict[str, Any] = field(default_factory=dict, repr=False)
+    """The driver's settings that later runs take over."""
 
     @classmethod
     def of(cls, values: dict[str, Any]) -> Request:
         if values["timeout"] < 1:
             raise NodeError("nvidia_upgrade_drain_timeout must be a number of seconds, from 1 on.")
         given = {each["name"]: each for each in values["files"]}
+        values = settings.of_driver({**values, "src": None, "upload": present.DATA_CENTER.record in given})
         made: dict[str, Any] = {
-            "wanted": Wanted.of({**values, "src": None, "upload": present.DATA_CENTER.record in given}),
+            "wanted": Wanted.of(values),
+            "lasting": {name: values[name] for name in settings.DRIVER.defaults},
             "module_params": module_params.Wanted.of(values["module_params"], values["module_file"]),
             "files": given,
         }

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from ..boot import agent
 from ..host.errors import NodeError
 from ..host.plan import Plan, converge
 from ..install import guards
@@ -31,7 +30,7 @@ class Options:
 
     @classmethod
     def of(cls, values: dict[str, Any], *, check: bool) -> Options:
-        agent.refuse_transient(values["allow_transient"] or not values["persist"])
+        lasting.refuse_transient(values)
         plain = {key: values[key] for key in cls.__annotations__}
         plain.update({key: check and values[key] for key in ("after_drain", "after_switch")})
         return cls(**{**plain, "allow_disruption": plain["allow_disruption"] or plain["after_drain"]})

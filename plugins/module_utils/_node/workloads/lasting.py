@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from functools import partial
+from typing import Any
 
 from ..boot import agent, bring_up, units
 from ..cdi import own_spec, registry, schema
@@ -51,6 +52,17 @@ def mend_spec() -> None:
     """After a layout was restored: instances that were made again have new ids."""
     with contextlib.suppress(NodeError):
         plan_spec().apply()
+
+
+def refuse_transient(values: dict[str, Any]) -> None:
+    """Raise NodeError if no boot could repeat what is to persist, unless the user accepts that."""
+    allowed = values["allow_transient"] or not values["persist"]
+    agent.refuse_transient(allowed)
+    if not allowed and not systemd.booted():
+        raise NodeError(
+            "systemd is not running on this node, so the next boot would forget this set-up. Nothing was changed. "
+            "To accept that, run again with gpu_allow_transient=true."
+        )
 
 
 def finish(result: Plan, *, changes_gpus: bool, bundle: bytes | None, allow_disruption: bool) -> Plan:

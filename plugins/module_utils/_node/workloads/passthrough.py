@@ -11,10 +11,12 @@ from ..host.errors import NodeError
 from ..host.plan import Plan, converge
 from ..partitions import groups, pause, request_values, vfio
 from ..partitions.request import Entry
-from . import lasting, selection, undivide
+from . import lasting, nvswitches, selection, undivide
 
 
 def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
+    if values["state"] == "present" and values["gpus"] != []:
+        lasting.refuse_transient(values)
     result = converge(partial(_plan, values), check=check).report()
     return {**result, "gpus": [_described(address) for address in result["gpus"]]}
 
@@ -31,9 +33,9 @@ def named(gpus: Any) -> selection.Selection:
 
 def _plan(values: dict[str, Any]) -> Plan:
     before, allow = vfio.load(), values["allow_disruption"]
-    if values["gpus"] is None and not before:
+    if values["gpus"] is None and not before and not values["default_all"]:
         raise NodeError("No GPU is named, and none is on record. List PCI addresses in nvidia_vfio_gpus, or `all`.")
-    chosen = named(list(before) if values["gpus"] is None else values["gpus"])
+    chosen = named((list(before) or ["all"]) if values["gpus"] is None else values["gpus"])
     listed = [*chosen.gpus, *chosen.missing]
     if values["state"] == "absent":
         binding, releasing = {}, listed
@@ -46,14 +48,22 @@ def _plan(values: dict[str, Any]) -> Plan:
     missing = iommu.why_missing(list(binding.values()))
     if missing:
         raise NodeError(missing)
-    handed = {gpu: groups.to_hand_over(gpu, [*staying, *binding]) for gpu in binding}
-    members = [member for group in handed.values() for member in group]
-    vfio.refuse_harm(members, allow)
+    passed = [*staying, *binding]
+    vfio.refuse_harm([member for gpu in binding for member in groups.members(gpu)[:1]], allow)
+    switches = nvswitches.to_hand_over(before, passed, values["leave_nvswitches"], persist=values["persist"])
+    fabric = [member for switch in switches for member in groups.to_hand_over(switch, [*passed, *switches])]
+    handed = {gpu: [*groups.to_hand_over(gpu, [*passed, *switches]), *fabric] for gpu in binding}
+    members = list(dict.fromkeys(member for group in handed.values() for member in group))
+    vfio.refuse_harm([member for member in members if member.address not in binding], allow)
 
     result = pause.plan_resume()
     result.warnings, result.result = chosen.warnings, {"gpus": sorted({*staying, *binding})}
     work = vfio.plan_release(releasing)
+    if not releasing:
+        work.extend(vfio.plan_unbind(each for each in vfio.recorded_switches(before) if each.address not in switches))
     work.extend(undivide.plan(list(binding), allow, partial(vfio.plan_bind, members)))
+    back = {switch.address for switch in vfio.recorded_switches(before)} - set(switches)
+    staying = {gpu: {name: ids for name, ids in group.items() if name not in back} for gpu, group in staying.items()}
     after = {**staying, **{gpu: {member.address: member.ids for member in group} for gpu, group in handed.items()}}
     result.extend(work)
     # Last, so that a binding which failed is never recorded.

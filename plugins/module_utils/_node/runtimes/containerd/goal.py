@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ...host.errors import NodeError
 from . import checks, dump, handlers, passed, prepare, proof, settings, undo
 from .config import RUNTIMES, Config
+from .kept import completed, taken_back
 from .record import Claims, Record
 from .request import Request
 from .tables import Table, subtable
@@ -28,8 +29,9 @@ class Goal:
 
 
 def present(found: Config, executable: str, request: Request, kept: Record, *, check: bool) -> Goal:
+    request = completed(found, request, kept)
     prepared = prepare.prepare(found, request)
-    edit = handlers.add(prepared.config, request, kept.claims)
+    edit = handlers.add(taken_back(prepared.config, found, request, kept), request, kept.claims)
     edits = edit.config.changes_from(found)
     keys = proof.asked_keys(request)
     if prepared.on_purpose:
@@ -47,7 +49,8 @@ def present(found: Config, executable: str, request: Request, kept: Record, *, c
     warnings += passed.warnings(settings.from_dump(after).handlers, list(request.handlers), edit.claims.template)
     if request.spec_dirs and found.release < (1, 7):
         warnings.append("containerd 1.6 reads no CDI specs itself, so `spec_dirs` has no effect on it.")
-    return Goal(edits, after, list(request.handlers), keys, edit.method, edit.claims, warnings)
+    claims = replace(edit.claims, enable_cdi=request.enable_cdi)
+    return Goal(edits, after, list(request.handlers), keys, edit.method, claims, warnings)
 
 
 def absent(found: Config, executable: str, request: Request, kept: Record) -> Goal:

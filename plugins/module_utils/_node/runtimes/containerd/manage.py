@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ...host.plan import Plan, converge
-from .. import owner
+from .. import owner, settings
 from ..change import flow
 from . import daemon, nodeadm, planner
 from .journal import Journal
@@ -16,7 +16,7 @@ from .request import Request
 
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     """Do not call this under the node lock: the unit that carries out the change has to take it."""
-    request = Request.from_params(params)
+    request = Request.from_params(settings.with_containerd(params))
     make_lasting = _for_next_boot(request, params["bundle"])
     # Its refusals come before the first change.
     has_work = bool(make_lasting().steps)

@@ -36,7 +36,7 @@ class Wish:
 
     handlers: dict[str, str] = field(default_factory=dict)
     container_annotations: dict[str, list[str]] = field(default_factory=dict)
-    enable_cdi: bool = True
+    enable_cdi: bool | None = None
     spec_dirs: list[str] | None = None
     default_handler: str | None = None
 
@@ -44,9 +44,9 @@ class Wish:
         return Wish(
             {**self.handlers, **request.handlers},
             {**self.container_annotations, **request.container_annotations},
-            request.enable_cdi,
-            request.spec_dirs or self.spec_dirs,
-            request.default_handler or self.default_handler,
+            self.enable_cdi if request.enable_cdi is None else request.enable_cdi,
+            None if "spec_dirs" in request.take_back else request.spec_dirs or self.spec_dirs,
+            None if "default_handler" in request.take_back else request.default_handler or self.default_handler,
         )
 
 

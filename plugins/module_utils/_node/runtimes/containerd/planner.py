@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from functools import partial
 
 from ...host import files, ownership, state, versions
@@ -159,6 +160,10 @@ def _plan_files(plan: Plan, journal: Journal, found: Config, wanted: Goal, kept:
         updated.running = {} if journal.restart or not journal.invocation else {**pending, **running}
         updated.invocation = journal.invocation if updated.running else ""
         journal.changes.append(Change(record_path, old_record, encode(updated.render()), old_record, 0o600))
+    elif wanted.claims and kept.written and wanted.claims.enable_cdi != kept.claims.enable_cdi:
+        noted = replace(kept, claims=replace(kept.claims, enable_cdi=wanted.claims.enable_cdi))
+        change = Change(record_path, old_record, encode(noted.render()), old_record, 0o600)
+        plan.add("record whether CDI is wanted", partial(journal.changes.append, change))
     if journal.restart:
         for path in running.keys() - wanted.edits.keys():
             journal.changes.append(Change(path, kept.written[path], kept.written[path], running[path]))

@@ -20,7 +20,9 @@ SETTING_PATHS: dict[str, Path] = {
 
 
 def asked_keys(request: Request) -> list[str]:
-    return [key for key in SETTING_PATHS if getattr(request, key) is not None]
+    """The CDI switch always has a value in the end, whether it is given or kept."""
+    decided = ("enable_cdi", *request.take_back)
+    return [key for key in SETTING_PATHS if key in decided or getattr(request, key) is not None]
 
 
 def nothing_else_moved(before: Table, after: Table, handlers: Iterable[str], keys: Iterable[str]) -> None:

@@ -27,6 +27,8 @@ class Claims:
     """The container annotations that were last asked for."""
     annotated: dict[str, list[str]] = field(default_factory=dict)
     """Those and the inherited ones. Any others in a handler's list are the user's."""
+    enable_cdi: bool | None = None
+    """What was last asked for, also of a containerd that has no CDI."""
 
 
 @dataclass

@@ -29,7 +29,8 @@ class Request:
     """Names and binaries."""
     container_annotations: dict[str, list[str]] = field(default_factory=dict)
     """By handler. One that is missing here is unmanaged."""
-    enable_cdi: bool = True
+    enable_cdi: bool | None = True
+    """None keeps what an earlier run chose."""
     spec_dirs: list[str] | None = None
     default_handler: str | None = None
     restart: bool = True
@@ -39,11 +40,15 @@ class Request:
     take_over: bool = False
     allow_disruption: bool = False
     required: bool = True
+    take_back: frozenset[str] = frozenset()
+    """Those of `default_handler` and `spec_dirs` that are to be as they were before we set them."""
 
     @classmethod
     def from_params(cls, params: dict[str, Any]) -> Request:
-        """Null and "" mean unset, so a role can pass its variables straight through."""
+        """Null means unset. An empty default handler or list of folders takes back what an earlier run set."""
         given = {item.name: params[item.name] for item in fields(cls) if params.get(item.name) not in (None, "")}
+        given["take_back"] = frozenset(key for key in ("default_handler", "spec_dirs") if params.get(key) in ("", []))
+        given.update(enable_cdi=params.get("enable_cdi"), spec_dirs=params.get("spec_dirs") or None)
         if "handlers" in given:
             given["handlers"] = {
                 item["name"]: item["binary"] or DEFAULT_HANDLERS.get(item["name"]) for item in params["handlers"]
@@ -78,8 +83,6 @@ class Request:
                         f"{glob!r} in the container_annotations of handler {name} matches no annotation's name. "
                         "Give a name or a glob, such as cdi.k8s.io/*."
                     )
-        if self.spec_dirs == []:
-            raise NodeError("`spec_dirs` is empty, so no CDI device could be found. Name a folder, or leave it unset.")
         for folder in self.spec_dirs or []:
             _require_absolute("Each of `spec_dirs`", folder)
         if self.config_path:

@@ -42,10 +42,11 @@ def conflicts(theirs: Settings, handlers: dict[str, str]) -> list[str]:
 def render(theirs: Settings, ours: Settings, request: Request) -> bytes | None:
     """`ours` is the drop-in as it stands: what the request leaves unset stays. None if there is nothing to write."""
     handlers = {**ours.binaries, **request.handlers}
-    default = request.default_handler or ours.default_handler
+    default = None if "default_handler" in request.take_back else request.default_handler or ours.default_handler
     if default and default not in {*handlers, *theirs.handlers}:
         raise NodeError(f"CRI-O has no handler {default} to make the default: {sorted({*handlers, *theirs.handlers})}.")
-    folders = request.spec_dirs or (ours.spec_dirs if "cdi_spec_dirs" in ours.origins else None)
+    keeps_folders = "cdi_spec_dirs" in ours.origins and "spec_dirs" not in request.take_back
+    folders = request.spec_dirs or (ours.spec_dirs if keeps_folders else None)
     runtime: dict[str, Any] = {}
     if default and default != theirs.default_handler:
         runtime["default_runtime"] = default

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from ...cdi.schema import SPEC_DIRS
 from ...host import state, versions
 from ...host.errors import NodeError
 from .. import paths
@@ -37,6 +38,8 @@ class Record:
     """After an edit without a restart: the file that the daemon started with."""
     invocation: str = ""
     """The start of the unit to which `started_with` applies."""
+    enable_cdi: bool | None = None
+    """What was last asked for, also of a Docker that has no CDI."""
 
     @staticmethod
     def name(config_path: str) -> str:
@@ -58,6 +61,23 @@ class Record:
         return next(
             (each for each in self.claims if (*each["path"],) == path and each["value"] == _at(data, path)), None
         )
+
+
+def completed(data: dict[str, Any], arguments: list[str], version: str, request: Request, kept: Record) -> Request:
+    """Return the request with the CDI switch decided, and with the earlier values of what it takes back.
+
+    Those are stated, not removed, since a reload takes a new default runtime and does not forget an old one.
+    """
+    if request.enable_cdi is None:
+        needs_switch = settings.FIRST_WITH_CDI <= versions.key(version) < settings.CDI_BY_DEFAULT
+        turned_on = any(claim["path"][0] == "features" for claim in kept.claims)
+        left_off = bool(kept.claims) and needs_switch and not turned_on and settings.cdi_switch(data, arguments) is None
+        request = replace(request, enable_cdi=not left_off if kept.enable_cdi is None else kept.enable_cdi)
+    if "default_handler" in request.take_back and (claim := kept.claim(data, ("default-runtime",))):
+        request = replace(request, default_handler=claim.get("before") or settings.STOCK)
+    if "spec_dirs" in request.take_back and (claim := kept.claim(data, ("cdi-spec-dirs",))):
+        request = replace(request, spec_dirs=claim.get("before") or list(SPEC_DIRS))
+    return request
 
 
 def wanted(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -70,6 +71,7 @@ def _make(request: Request, check: bool) -> tuple[Plan, Journal | None]:
             raise
         return plan, None
     if present:
+        request = edits.completed(document.data, docker.service.arguments, version, request, kept)
         new, record = _present(plan, docker, version, (old, document), request, kept)
     else:
         new, record = edits.undo(old, document, kept), None
@@ -106,11 +108,11 @@ def _present(
     members, warnings = edits.wanted(document.data, docker.service.arguments, version, request, kept)
     plan.warnings += warnings
     if not members:
-        return old, kept
+        return old, replace(kept, enable_cdi=request.enable_cdi)
     if versions.key(version) < FIRST_WITH_BOM:
         document = document.unmarked
     document, record = edits.apply(old, document, members, kept)
-    return document.render(), record
+    return document.render(), replace(record, enable_cdi=request.enable_cdi)
 
 
 def _review(goal: Settings, request: Request, kept: Record) -> None:
@@ -234,6 +236,9 @@ def _plan_files(
         if not journal.restart:
             record.started_with, record.invocation = started_with, journal.invocation
         journal.changes.append(Change.of(record_path, old_record, record.render(), 0o600))
+    elif record and kept.claims and record.enable_cdi != kept.enable_cdi:
+        change = Change.of(record_path, old_record, record.render(), 0o600)
+        plan.add("record whether CDI is wanted", partial(journal.changes.append, change))
     if new != old or (journal.restart and deferred):
         journal.changes.append(Change(path, encode(old), encode(new), started_with if journal.restart else encode(old)))
     if new != old:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field, replace
 
+from ...host import files
 from ...host.errors import NodeError
-from ..containerd import checks, document, handlers, tables
-from ..containerd.config import BINARY, RUNTIMES, Config, describe_all
+from ..containerd import checks, document, handlers, syntax, tables
+from ..containerd.config import BINARY, CRI_V2, CRI_V3, MAX_FILE_BYTES, RUNTIMES, Config, describe_all
 from ..containerd.record import Claims
 from ..containerd.request import Request
 from ..containerd.tables import Table
@@ -34,8 +35,14 @@ class Goal:
     warnings: list[str] = field(default_factory=list)
 
 
-def make(ahead: Forecast, request: Request, *, copy_cri_table: bool) -> Goal:
-    found = ahead.config
+def make(ahead: Forecast, request: Request, *, copy_cri_table: bool | None) -> Goal:
+    """Where `copy_cri_table` or the CDI switch is None, our drop-in tells what an earlier run chose."""
+    found, ours = ahead.config, _our_table(ahead)
+    if copy_cri_table is None:
+        # On containerd 1 a drop-in is always a copy.
+        copy_cri_table = ours is not None
+    if request.enable_cdi is None:
+        request = replace(request, enable_cdi=ours is None or bool(ours.get("enable_cdi", not _is_1_7(found))))
     checks.refuse_unreadable(found)
     checks.refuse_ignored_settings(found)
     request = _with_their_spelling(found, request)
@@ -46,6 +53,23 @@ def make(ahead: Forecast, request: Request, *, copy_cri_table: bool) -> Goal:
     if found.merges or copy_cri_table:
         return _by_drop_in(ahead, goal, wanted)
     return _by_template(ahead, goal, wanted)
+
+
+def _our_table(ahead: Forecast) -> Table | None:
+    """Return the CRI table of our drop-in, or None if there is no drop-in."""
+    content = files.read_bytes(ahead.drop_in, MAX_FILE_BYTES)
+    if content is None:
+        return None
+    try:
+        plugins = tables.subtable(syntax.parse(content, ahead.drop_in), ("plugins",))
+    except NodeError:
+        return {"enable_cdi": True}  # It is written anew.
+    return tables.subtable(plugins, (CRI_V3,)) or tables.subtable(plugins, (CRI_V2,))
+
+
+def _is_1_7(found: Config) -> bool:
+    """Only this release has CDI, and has it off unless it is turned on."""
+    return found.release[:2] == (1, 7)
 
 
 def _with_their_spelling(found: Config, request: Request) -> Request:

@@ -26,7 +26,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     return flow.run(kind, make, planner.RESULT, params["bundle"], check=check)
 
 
-def _plan(request: Request, copy_cri_table: bool, check: bool) -> tuple[Plan, Journal | None]:
+def _plan(request: Request, copy_cri_table: bool | None, check: bool) -> tuple[Plan, Journal | None]:
     """The service is looked at again, since a recovery or another run may have restarted it."""
     found = service.find()
     if found:

@@ -24,12 +24,13 @@ class Record:
 
     def completing(self, request: Request) -> Request:
         """Our files are written anew at each run, so what is now unset comes from here."""
+        back = request.take_back
         return replace(
             request,
             handlers={**self.handlers, **request.handlers},
             container_annotations={**self.container_annotations, **request.container_annotations},
-            spec_dirs=request.spec_dirs or self.spec_dirs,
-            default_handler=request.default_handler or self.default_handler,
+            spec_dirs=None if "spec_dirs" in back else request.spec_dirs or self.spec_dirs,
+            default_handler=None if "default_handler" in back else request.default_handler or self.default_handler,
         )
 
     def render(self) -> bytes:

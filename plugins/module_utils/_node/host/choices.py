@@ -1,0 +1,67 @@
+"""Settings that last from one run to the next, where the node's own files cannot tell them.
+
+A run that leaves one out gets the value on record. Consent, passwords and tokens never belong here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from . import state
+from .errors import NodeError
+from .plan import Plan
+
+Values = dict[str, Any]
+EMPTY: tuple[object, ...] = ("", [], {})
+
+
+@dataclass(frozen=True)
+class Choices:
+    record: str
+    defaults: Mapping[str, Any]
+
+    def load(self) -> Values | None:
+        """Return the settings on record, or None if there is no record."""
+        record = state.load(self.record)
+        if not record:
+            return None
+        kept = record.get("settings")
+        if not isinstance(kept, dict) or not all(self._fits(name, value) for name, value in kept.items()):
+            raise NodeError(
+                f"{state.path(self.record)} is not a record of settings. Mend it, or remove it and run the play with "
+                "those settings."
+            )
+        return kept
+
+    def complete(self, given: Mapping[str, Any], observe: Callable[[], Values] = dict) -> Values:
+        """Return every setting. None takes the earlier value, and an empty value takes the default.
+
+        `observe` reads the earlier values from a node that has no record.
+        """
+        kept = self.load()
+        earlier = observe() if kept is None else kept
+        values = {name: earlier.get(name) if given.get(name) is None else given[name] for name in self.defaults}
+        return {name: self.defaults[name] if value in (None, *EMPTY) else value for name, value in values.items()}
+
+    def chosen(self, values: Mapping[str, Any]) -> Values:
+        """Return those that differ from their defaults. Only they are recorded, so a release can change a default."""
+        return {name: values[name] for name, default in self.defaults.items() if values[name] != default}
+
+    def plan(self, values: Mapping[str, Any]) -> Plan:
+        """The path of a private mirror may be a secret, so the record is root's alone and has no diff."""
+        result = Plan()
+        result.file(state.path(self.record), state.render({"settings": self.chosen(values)}).encode(), 0o600)
+        return result
+
+    def plan_forget(self) -> Plan:
+        result = Plan()
+        result.no_file(state.path(self.record))
+        return result
+
+    def _fits(self, name: str, value: object) -> bool:
+        default = self.defaults.get(name)
+        if name in self.defaults and not isinstance(value, str if default is None else type(default)):
+            return False
+        return not isinstance(value, list) or all(isinstance(each, str) for each in value)

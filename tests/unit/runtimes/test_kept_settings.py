@@ -1,0 +1,145 @@
+"""What a runtime keeps when a request leaves a setting out, and what an empty value takes back."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+import tomllib
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import (
+    config,
+    handlers,
+    kept,
+    nodeadm,
+    record,
+    undo,
+)
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import config as crio_config
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import drop_in
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import edits
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker.document import Document
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import forecast, goal
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s.record import Record as K3sRecord
+
+V1_7, V2_1 = (1, 7, 24), (2, 1, 4)
+CRI = {V1_7: 'plugins."io.containerd.grpc.v1.cri"', V2_1: 'plugins."io.containerd.cri.v1.runtime"'}
+CHOSEN = {"default_handler": "nvidia", "spec_dirs": ["/opt/cdi"]}
+EMPTY = {"default_handler": "", "spec_dirs": []}
+
+
+def asked(**params):
+    return Request.from_params(params)
+
+
+def stock(release, settings=""):
+    runc = 'containerd.runtimes.runc.runtime_type = "io.containerd.runc.v2"\n'
+    return f"version = {2 if release == V1_7 else 3}\n[{CRI[release]}]\n{settings}{runc}"
+
+
+def save(changes):
+    for path, content in changes.items():
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        Path(path).write_bytes(content)
+
+
+class Containerd:
+    def __init__(self, folder, release, settings=""):
+        self.root, self.release, self.record = folder / "config.toml", release, record.Record()
+        self.root.write_text(stock(release, settings))
+
+    def load(self):
+        return config.load(str(self.root), self.release)
+
+    def run(self, **params):
+        """The record is left without the CDI switch, as earlier releases wrote it."""
+        found = self.load()
+        request = kept.completed(found, asked(**params), self.record)
+        edit = handlers.add(kept.taken_back(found, found, request, self.record), request, self.record.claims)
+        self.record = undo.remembering(self.record, found, edit.config.changes_from(found), edit.claims)
+        save(edit.config.changes_from(found))
+        table = handlers.in_force(self.load())
+        return table["containerd"]["default_runtime_name"], table.get("cdi_spec_dirs"), table["enable_cdi"]
+
+
+@pytest.mark.parametrize("release", [V1_7, V2_1])
+def test_containerd_keeps_its_settings_and_gets_its_owners_back(tmp_path, release):
+    node = Containerd(tmp_path, release, 'cdi_spec_dirs = ["/theirs"]\n')
+    assert node.run(**EMPTY, enable_cdi=False) == ("runc", ["/theirs"], False)
+    assert node.run(**CHOSEN) == node.run() == ("nvidia", ["/opt/cdi"], False)
+    assert node.run(**EMPTY, enable_cdi=True) == node.run() == ("runc", ["/theirs"], True)
+
+
+def test_cdi_that_somebody_else_turned_off_is_turned_on_again(tmp_path):
+    node = Containerd(tmp_path, V1_7)
+    node.run()
+    node.root.write_text(node.root.read_text().replace("enable_cdi = true", "enable_cdi = false"))
+    assert node.run()[2] is True
+
+
+def test_a_snippet_keeps_the_settings_in_force(tmp_path):
+    node = Containerd(tmp_path, V2_1)
+    node.run(**CHOSEN, enable_cdi=False)
+    request = kept.for_snippet(node.load(), asked(), node.record)
+    assert (request.default_handler, request.spec_dirs, request.enable_cdi) == ("nvidia", ["/opt/cdi"], False)
+    request = kept.for_snippet(node.load(), asked(**EMPTY), node.record)
+    assert (request.default_handler, request.spec_dirs) == (None, None)
+
+
+def test_the_next_boot_on_eks_keeps_them_too():
+    wish = nodeadm.Wish().completed_by(asked(**CHOSEN, enable_cdi=False)).completed_by(asked())
+    assert (wish.default_handler, wish.spec_dirs, wish.enable_cdi) == ("nvidia", ["/opt/cdi"], False)
+    wish = wish.completed_by(asked(**EMPTY))
+    assert (wish.default_handler, wish.spec_dirs) == (None, None)
+
+
+def k3s(folder, release, copy=None, **params):
+    """Return the drop-in's CRI table after a run, or None if there is no drop-in."""
+    (folder / "config.toml").write_text(stock(release))
+    request = asked(**params)
+    ahead = forecast.make(str(folder), release, ["/usr/local/bin", "/usr/bin"], request.handlers)
+    content = goal.make(ahead, request, copy_cri_table=copy).drop_in
+    save({ahead.drop_in: content} if content else {})
+    return content and next(iter(tomllib.loads(content.decode())["plugins"].values()))
+
+
+def test_k3s_keeps_its_copy_of_the_cri_table_until_told_otherwise(tmp_path):
+    assert k3s(tmp_path, V1_7) is None
+    assert k3s(tmp_path, V1_7, copy=True)["enable_cdi"] is True
+    assert k3s(tmp_path, V1_7)["enable_cdi"] is True
+    assert k3s(tmp_path, V1_7, copy=False) is None
+
+
+def test_k3s_keeps_cdi_off(tmp_path):
+    assert k3s(tmp_path, V2_1, enable_cdi=False) == k3s(tmp_path, V2_1) == {"enable_cdi": False}
+    assert k3s(tmp_path, V2_1, enable_cdi=True) is None
+
+
+def test_k3s_forgets_what_is_taken_back():
+    earlier = K3sRecord(**CHOSEN)
+    assert earlier.completing(asked()).default_handler == "nvidia"
+    request = earlier.completing(asked(**EMPTY))
+    assert (request.default_handler, request.spec_dirs) == (None, None)
+
+
+def test_crio_forgets_what_is_taken_back():
+    theirs, ours = crio_config.merge({}, "1.33.0"), crio_config.Settings()
+    chosen = drop_in.render(theirs, crio_config.Settings(), asked(**CHOSEN))
+    ours.update(chosen, "ours")
+    assert drop_in.render(theirs, ours, asked()) == chosen
+    assert drop_in.render(theirs, ours, asked(**EMPTY)) == drop_in.render(theirs, crio_config.Settings(), asked())
+
+
+def test_docker_keeps_cdi_off_and_gets_its_owners_default_back():
+    def run(content, earlier, **params):
+        document = Document.parse(content, "daemon.json")
+        request = edits.completed(document.data, [], "26.1.5", asked(**params), earlier)
+        members = edits.wanted(document.data, [], "26.1.5", request, earlier)[0]
+        document, earlier = edits.apply(content, document, members, earlier)
+        return document.render(), earlier
+
+    theirs = b'{"default-runtime": "crun", "runtimes": {"crun": {"path": "/usr/bin/crun"}}}'
+    chosen = run(theirs, edits.Record(), default_handler="nvidia", enable_cdi=False)
+    assert run(*chosen)[0] == chosen[0] and b"features" not in chosen[0]
+    data = json.loads(run(*chosen, default_handler="", enable_cdi=True)[0])
+    assert (data["default-runtime"], data["features"]) == ("crun", {"cdi": True})
