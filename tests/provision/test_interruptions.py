@@ -173,3 +173,14 @@ def test_two_plays_at_once(node):
     assert log.count("containerd successfully booted") == 2, "one boot and one restart"
     assert node.read("/var/log/dpkg.log").count(b" configure nvidia-container-toolkit:") == 1
     assert pid and workload() == pid
+
+
+def test_an_uninstall_follows_a_power_cut_in_the_toolkits_install(node):
+    node.run(WATCHER)
+    node.write("/tmp/watcher/DEBIAN/control", "Package: watcher\nVersion: 1\nArchitecture: all\nDescription: x\n")
+    node.run("dpkg-deb -b /tmp/watcher && dpkg -i /tmp/watcher.deb")
+    kill_at_hold(node)
+    config = "/etc/nvidia-container-runtime/config.toml"
+    node.run(f"test -e {config} && touch /run/go")
+    assert "edited" not in plays.play(node, playbook="gpunode.provision.uninstall").text
+    node.run(f"test ! -e {config} -a ! -e {checks.SPEC}")

@@ -13,6 +13,22 @@ CONTAINERD_CONFIG = "/etc/containerd/config.toml"
 DOCKER_CONFIG = "/etc/docker/daemon.json"
 OTHER_SPEC = {"cdiVersion": "0.5.0", "kind": "nvidia.com/gpu", "devices": [{"name": "0", "containerEdits": {}}]}
 ALL = ["runtimes", "cdi", "partitions", "toolkit", "driver"]
+THEIR_SPEC = "# Hand-tuned.\ncdiVersion: 0.5.0\nkind: nvidia.com/gpu\ndevices: [{name: '0', containerEdits: {}}]\n"
+# user::rw-, user:nobody:r--, group::---, mask::r--, other::---
+ACL = "0200000001000600ffffffff02000400feff000004000000ffffffff10000400ffffffff20000000ffffffff"
+PROTECT = f"""
+import os
+for path in ("{CONTAINERD_CONFIG}", "{DOCKER_CONFIG}"):
+    os.chown(path, 0, 4321)
+    os.setxattr(path, "user.managed_by", b"ops")
+    os.setxattr(path, "system.posix_acl_access", bytes.fromhex("{ACL}"))
+"""
+SHOW = f"""
+import os
+for path in ("{CONTAINERD_CONFIG}", "{DOCKER_CONFIG}"):
+    status = os.stat(path)
+    print(status.st_gid, status.st_mode, status.st_nlink, sorted((n, os.getxattr(path, n)) for n in os.listxattr(path)))
+"""
 
 
 def uninstall(node, *options, **variables):
@@ -123,3 +139,37 @@ def test_an_uninstall_that_was_cut_off_in_dpkg_is_finished(bare):
         assert running.result().code
     uninstall(node)
     assert configs(node) ^ before == set()
+
+
+def attributes(node):
+    return node.run(f"python3 -c '{SHOW}'").stdout
+
+
+def test_links_acls_and_handlers_survive(bare):
+    node = bare("debian12-engines", "t4")
+    node.write("/etc/cdi/nvidia.yaml", THEIR_SPEC)
+    node.write(DOCKER_CONFIG, '{"log-level": "warn"}\n')
+    node.run(f"mkdir -p /run/cdi && ln -s /etc/cdi/nvidia.yaml {checks.SPEC} && ln {DOCKER_CONFIG} /etc/daemon.json")
+    node.run(f"python3 -c '{PROTECT}'")
+    protected, before = attributes(node), checks.configs(node)
+
+    node.write("/usr/local/bin/gpu-node", "#!/bin/sh\necho mine\n", 0o755)
+    untouched = checks.fingerprint(node)
+    assert "gpu-node exists and is somebody else's" in plays.play(node, check=False).text
+    assert checks.fingerprint(node) == untouched
+    node.run("rm /usr/local/bin/gpu-node")
+
+    plays.play(node)
+    assert attributes(node) == protected and b"nvidia" in node.read("/etc/daemon.json")
+    specs = node.run("ls -li /etc/cdi /run/cdi").stdout
+    node.run("gpu-node apply && gpu-node apply")
+    assert node.run("ls -li /etc/cdi /run/cdi").stdout == specs
+
+    node.run("mkdir /srv/lost && mv /etc/gpu-node/containerd.json /etc/gpu-node/docker.json /srv/lost")
+    refusal = refused(node)
+    assert f"{CONTAINERD_CONFIG} names" in refusal and f"{DOCKER_CONFIG} names" in refusal
+    node.run("mv /srv/lost/* /etc/gpu-node")
+
+    uninstall(node)
+    assert attributes(node) == protected and checks.configs(node) ^ before == set()
+    assert node.run(f"test -L {checks.SPEC} && cat {checks.SPEC}").stdout == THEIR_SPEC

@@ -11,6 +11,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import program
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.install import iommu, module_params, nouveau
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import nodeadm
 from ansible_collections.gpunode.provision.plugins.plugin_utils import _bundle
 from harness import ROOT
 from harness.simulation import Simulation, bundle
@@ -22,6 +23,7 @@ PATHS = [
     f"{units.FOLDER}/{units.WATCH_TRANSIENT}",
     units.STOCK_DROP_IN,
     units.UDEV_RULE,
+    nodeadm.DROP_IN,
     daemons.PERSISTENCE_DROP_IN,
     extra_modules.LIST,
     nouveau.BLACKLIST,

@@ -22,12 +22,21 @@ K3S = "/var/lib/rancher/k3s/agent/etc/containerd"
 MICROK8S = "/var/snap/microk8s/current/args/containerd-template.toml"
 CRI = 'plugins."io.containerd.grpc.v1.cri".containerd'
 OUR_HEADER = "# Written by gpunode.provision, which keeps these handlers in step with the default one.\n"
+WITH_CONTAINERD_UNIT = """#!/bin/sh
+[ "$1" = show ] || exit 0
+for word; do case $word in
+containerd.service) echo UnitFileState=enabled
+    echo 'ExecStart={ path=/usr/local/bin/containerd ; argv[]=containerd ; }';;
+*.service) printf 'LoadState=not-found\\nActiveState=inactive\\n\\n';;
+esac; done
+"""
 BASE = "nvidia-container-toolkit-base"
 CONFIGS = "/etc/containerd /etc/docker /etc/crio /etc/k0s /etc/containers /var/lib/rancher /var/snap"
 
 
 def handler(name, binary, default="runc"):
-    return f'version = 2\n[{CRI}]\ndefault_runtime_name = "{default}"\n[{CRI}.runtimes.{name}.options]\nBinaryName = "{binary}"\n'
+    table = f'[{CRI}.runtimes.{name}.options]\nBinaryName = "{binary}"\n'
+    return f'version = 2\n[{CRI}]\ndefault_runtime_name = "{default}"\n{table}'
 
 
 def with_toolkit(node):
@@ -100,8 +109,22 @@ def test_what_bears_our_header_is_undone_though_its_record_is_lost(node):
     node.write("/etc/containerd/conf.d/zz-gpu-node.toml", OUR_HEADER + handler("nvidia", RUNTIME))
     node.write(CRIO_DROP_IN, f'{OUR_HEADER}[crio.runtime.runtimes.nvidia]\nruntime_path = "{RUNTIME}"\n')
     node.write(f"{K3S}/config.toml.d/zz-gpu-node.toml", OUR_HEADER + handler("nvidia", RUNTIME))
-    assert look(node)["runtimes"] == ["containerd", "crio", "k3s"]
-    assert "what needs it: runtimes" in look(node, ["toolkit"])["msg"]
+    node.write("/usr/bin/systemctl", WITH_CONTAINERD_UNIT, "755")
+    node.run("mkdir -p /run/systemd/system")
+    try:
+        seen = look(node)
+        assert seen.get("runtimes") == ["containerd", "crio", "k3s"], seen
+        assert "what needs it: runtimes" in look(node, ["toolkit"])["msg"]
+    finally:
+        node.write("/usr/bin/systemctl", "#!/bin/sh\n", "755")
+        node.run("rm -r /run/systemd")
+
+
+def test_a_spec_that_was_set_aside_comes_back_though_the_record_is_lost(node):
+    node.write("/etc/cdi/site.yaml", "kind: nvidia.com/gpu\n")
+    node.module("cdi_spec")
+    node.module("gpu_uninstall", layers=["cdi"])
+    node.run(f"test ! -e {SPEC} && rm /etc/cdi/site.yaml")
 
 
 def test_a_read_only_usr_is_refused_before_the_spec_goes(node):

@@ -17,6 +17,7 @@ _WITH_HEADER = (
     *(f"/usr/lib/systemd/system/gpu-node{end}" for end in (".service", "-modules.service", "-refresh.service")),
     *(f"/usr/lib/systemd/system/gpu-node-{name}.path" for name in ("refresh", "transient")),
     *(f"/etc/systemd/system/nvidia-{name}.service.d/gpu-node.conf" for name in ("cdi-refresh", "persistenced")),
+    "/etc/systemd/system/containerd.service.d/gpu-node-handlers.conf",
     "/etc/udev/rules.d/71-gpu-node.rules",
     "/etc/modules-load.d/gpu-node.conf",
     "/etc/modprobe.d/gpu-node-nouveau.conf",

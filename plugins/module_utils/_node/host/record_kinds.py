@@ -73,6 +73,7 @@ _CHANGE = Kind(
         **dict.fromkeys(("folders", "followers", "names", "keys", "handlers", "check_command"), TEXTS),
         **dict.fromkeys(("restart", "reloads"), bool),
         "expected": (dict, None),
+        "removed": {str: _needed(uid=int, gid=int, mode=int, extended={str: CONTENT[0]})},
         "values": dict,
     },
     "see that the runtime starts with its config as it is now, since no rollback is possible, and then remove the file",

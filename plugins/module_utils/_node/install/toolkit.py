@@ -9,10 +9,10 @@ from typing import Any
 
 from ..cdi import kept
 from ..gpu import toolkit
-from ..host import durability, earlier, images, layout, versions
+from ..host import durability, images, layout, versions
 from ..host.errors import NodeError
 from ..host.plan import Plan
-from . import guards, managers, offers, platforms, requests, rpm, unpacked, wrapper
+from . import guards, managers, offers, platforms, requests, rpm, toolkit_files, unpacked, wrapper
 from .packages import Offers, upstream
 from .pinning import Stack
 from .recipes import TOOLKIT_PACKAGES
@@ -70,6 +70,7 @@ def _plan_programs(request: Request, wanted: str | None, found: str | None) -> P
 
 def _plan_packages(request: Request, wanted: str | None, found: str | None) -> Plan:
     result = managers.sources().plan_yield("toolkit")
+    result.extend(toolkit_files.plan_settle())
     packages = [package for name, package in managers.native().installed().items() if name in TOOLKIT_PACKAGES]
     packaged = next((upstream(package.version) for package in packages), None)
     whole = found and wrapper.runtime() and all(package.configured for package in packages)
@@ -136,8 +137,7 @@ def _install(source: Repository | None, version: str) -> None:
     offers.update_with(source)
     exact = _resolve(version, managers.native().available)
     STACK.record_install(toolkit.ctk() is not None, version=version, packages=list(TOOLKIT_PACKAGES))
-    # The packages write this file, and leave it behind.
-    with earlier.changing(earlier.TOOLKIT, toolkit.CONFIG):
+    with toolkit_files.installing():
         managers.native().install([f"{name}={exact}" for name in TOOLKIT_PACKAGES], replace=True)
         durability.flush_system()
 

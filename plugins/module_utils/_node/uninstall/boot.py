@@ -26,9 +26,9 @@ def plan_spec() -> Plan:
     result = Plan()
     if settings:
         result.steps = install.plan_absent(settings).steps
-    elif not os.path.lexists(Settings().target):
-        # A switch to virtual machines has taken the spec and its record, and left the others aside.
-        result = install.plan_put_back(Settings())
+    elif install.plan_put_back(Settings()).steps:
+        # The record is lost, or a switch to virtual machines has taken it and left the other specs aside.
+        result.steps = install.plan_absent(Settings()).steps
     result.no_file(state.path(units.RECORD))
     return result
 

@@ -33,7 +33,7 @@ def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
     # A check comes before the runtimes' modules, and a real run after them.
     _refuse_gaps(layers, [] if check and "runtimes" in layers else runtimes)
     restarts = bool(runtimes and "runtimes" in layers)
-    undone = ["containerd", *runtimes] if check and "runtimes" in layers else []
+    undone = runtimes if check and "runtimes" in layers else []
     if check and values["after_cluster"]:
         result = _look_past_pods(layers, allowed, restarts, undone)
     else:

@@ -83,7 +83,7 @@ def _without_microk8s_own(place: str, text: str) -> tuple[str, str]:
 
 
 def _containerd(undone: Collection[str]) -> Texts:
-    own = runtimes.containerd()
+    own = daemon.find() or daemon.find(daemon.DEFAULT_CONFIG)
     if own:
         yield from _containerd_files(own, undo_ours="containerd" in undone)
     # Otherwise containerd_runtime restarts a daemon that still has our handlers.

@@ -21,11 +21,6 @@ def changed() -> list[str]:
     return [name for name in NAMES if name in present and (name in recorded or _has_our_header(name))]
 
 
-def containerd() -> daemon.Daemon | None:
-    """Return the node's own, also one that nothing starts."""
-    return daemon.find() or daemon.find(daemon.DEFAULT_CONFIG)
-
-
 def rancher_folders() -> dict[str, str]:
     """Return the folder of containerd's config, for each of K3s and RKE2 that is installed."""
     programs = filter(commands.which, k3s_service.LABELS)
@@ -39,7 +34,7 @@ def _has_our_header(name: str) -> bool:
         folder = rancher_folders().get(name)
         edits = k3s_planner.without_ours(folder, K3sRecord()) if folder else {}
         return any(content != files.read_bytes(path) for path, content in edits.items())
-    if name == "containerd" and (own := containerd()):
+    if name == "containerd" and (own := daemon.find()):
         return _is_our_drop_in(config.drop_in_of(own.config_path))
     if name == "crio" and (crio := crio_daemon.find()):
         return _is_our_drop_in(crio.drop_in)

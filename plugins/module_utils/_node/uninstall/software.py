@@ -59,9 +59,7 @@ def plan_toolkit(allow_disruption: bool, undone: Collection[str]) -> Plan:
             )
         guards.before_changing_packages("Removing the container toolkit", allow_disruption)
         result.add(f"remove {', '.join(installed)}", partial(_remove_packages, installed))
-        result.add(
-            "remove the spec of the toolkit's refresh unit", partial(toolkit_files.plan_remove_spec, package_files)
-        )
+        result.add("remove the spec that the toolkit made", partial(toolkit_files.plan_remove_spec, package_files))
     elif toolkit.ctk() and result.steps:
         result.warnings.append("The container toolkit stays, since the collection did not install it.")
     result.then("delete the settings of the toolkit's packages", partial(leftovers.plan_purge, ours))

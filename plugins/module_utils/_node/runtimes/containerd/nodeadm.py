@@ -11,7 +11,7 @@ import os
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
-from ...host import files, program, state, systemd
+from ...host import files, ownership, program, state, systemd
 from ...host.errors import NodeError
 from ...host.lock import node_lock
 from ...host.plan import Plan
@@ -68,7 +68,7 @@ def plan(request: Request, bundle: bytes) -> Plan:
 def plan_absent() -> Plan:
     """A unit that systemd still has loaded does nothing without the record."""
     result = Plan()
-    if os.path.lexists(DROP_IN):
+    if os.path.lexists(DROP_IN) and not ownership.is_anothers(DROP_IN):
         result.add(f"remove {DROP_IN}", partial(files.remove_with_empty_folder, DROP_IN))
     result.no_file(state.path(RECORD))
     return result
