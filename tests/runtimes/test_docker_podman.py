@@ -236,8 +236,8 @@ def test_docker_20_gets_its_runtimes_by_a_reload_and_gpus_by_a_restart_with_cons
             "checked on the host; and through podman --device."
             in plays.play(node, nvidia_runtime_manage=["podman"]).text
         )
-        assert node.read(CONFIG).decode() == THEIRS
-        plays.play(node)
+        assert plays.play(node).changed == 0 and node.read(CONFIG).decode() == THEIRS
+        plays.play(node, nvidia_runtime_manage=[])
         result = modules.succeeds("gpu_verify")
         assert result["path"] == "runtime"
         assert through(result)["docker"] == (["docker --runtime nvidia-cdi"], "proved")

@@ -142,8 +142,9 @@ def test_site_proves_the_gpu_through_the_containerd_of_k3s():
         assert unasked.code and "gpu_allow_disruption" in unasked.text and "kubelet runs its pods" in unasked.text
         assert node.run("test -e /etc/gpu-node", check=False).returncode
         assert "on the host only" in plays.play(node, nvidia_runtime_manage="none").text
-        assert "K3s cannot be verified" in plays.module(node, "gpu_verify")["msg"]
-        run = plays.play(node, gpu_allow_disruption=True)
+        assert "on the host only" in plays.module(node, "gpu_verify")["msg"]
+        assert "K3s cannot be verified" in plays.module(node, "gpu_verify", runtimes=[])["msg"]
+        run = plays.play(node, gpu_allow_disruption=True, nvidia_runtime_manage=[])
         assert "1 proved" in run.text
         assert "through containerd's handlers" in run.text
         assert node.gpus[0]["uuid"] in node.cuda_contexts()

@@ -24,8 +24,7 @@ def completed(given: dict[str, Any]) -> Settings:
     """Return the settings of the node's spec. None takes the value on record, and an empty value the default."""
     before = recorded()
     earlier = asdict(before) if before else {"spec_dirs": _of_wrapper()}
-    if before and before.driver_root == roots.OPERATOR_ROOT and not roots.find(before.driver_root).library(roots.NVML):
-        # The Operator may have made way for a driver on the host.
+    if before and before.driver_root and _is_abandoned(before.driver_root):
         earlier["driver_root"] = None
     values = {**earlier, **{name: value for name, value in given.items() if value is not None}}
     return Settings.of({name: value for name, value in values.items() if value != []})
@@ -36,9 +35,7 @@ def driver_root(given: str | None) -> str | None:
     if given is not None:
         return given or None
     root = state.load(RECORD).get("driver_root")
-    if not isinstance(root, str) or root == roots.find().path:
-        return None
-    return root if root != roots.OPERATOR_ROOT or roots.find(root).library(roots.NVML) else None
+    return None if not root or root == roots.find().path or _is_abandoned(root) else str(root)
 
 
 def wrapper_spec_dirs(given: list[str] | None) -> list[str]:
@@ -55,6 +52,13 @@ def chosen_spec_dirs() -> list[str] | None:
     """Return the folders on record, unless they are the usual ones."""
     spec = recorded()
     return spec.spec_dirs if spec and spec.spec_dirs != list(schema.SPEC_DIRS) else None
+
+
+def _is_abandoned(root: str) -> bool:
+    """Return whether the driver has moved away. The callers know that the Operator's root is empty now and then."""
+    if roots.find(root).library(roots.NVML):
+        return False
+    return root == roots.OPERATOR_ROOT or bool(roots.find().library(roots.NVML))
 
 
 def _of_wrapper() -> list[str] | None:

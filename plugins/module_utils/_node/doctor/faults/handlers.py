@@ -106,7 +106,7 @@ def _ways(node: Node, found: Containerd, engine: Engine) -> Iterator[Finding]:
             "containerd ignores CDI devices, so a pod that is given its GPU that way starts without one.",
             [f"containerd {found.version} has " + ("enable_cdi = false" if can else "no CDI support"), *plugin_specs],
             "" if can else "Upgrade containerd to 1.7 or later, or use the nvidia-cdi handler.",
-            _site(**found.consent) if can else None,
+            _site(nvidia_runtime_enable_cdi=True, **found.consent) if can else None,
             ERROR if has_dra or not ours else WARNING,
             CAUSES,
         )
