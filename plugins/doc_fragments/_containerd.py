@@ -40,7 +40,7 @@ options:
     description: The folders in which containerd looks for CDI specs. Unset leaves them as they are, and an empty list
       takes back what this module set.
     type: list
-    elements: str
+    elements: path
   default_handler:
     description: The handler of pods that name none. Unset leaves it as it is, and empty text takes back what this
       module set.

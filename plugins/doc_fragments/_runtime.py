@@ -28,7 +28,7 @@ options:
     description: The folders in which the daemon looks for CDI specs. Unset leaves them as they are, and an empty list
       takes back what this module set.
     type: list
-    elements: str
+    elements: path
   restart:
     description:
       - Whether to restart a running daemon when needed. A stopped one always stays stopped.

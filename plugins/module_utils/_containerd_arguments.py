@@ -18,7 +18,7 @@ HANDLERS: dict[str, Any] = {
         },
     },
     "enable_cdi": {"type": "bool"},
-    "spec_dirs": {"type": "list", "elements": "str"},
+    "spec_dirs": {"type": "list", "elements": "path"},
     "default_handler": {"type": "str"},
     "take_over": {"type": "bool", "default": False},
 }

@@ -13,7 +13,7 @@ SHARED: dict[str, Any] = {
         "default": [{"name": name, "binary": binary} for name, binary in DEFAULT_HANDLERS.items()],
         "options": {"name": {"type": "str", "required": True}, "binary": {"type": "str", "required": True}},
     },
-    "spec_dirs": {"type": "list", "elements": "str"},
+    "spec_dirs": {"type": "list", "elements": "path"},
     "restart": {"type": "bool", "default": True},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "take_over": {"type": "bool", "default": False},

@@ -18,7 +18,7 @@ options:
     description: The CDI spec folders. The spec is taken to be in the last one, unless the node records another path. By
       default those on record, else C(/etc/cdi) and C(/var/run/cdi).
     type: list
-    elements: str
+    elements: path
 """
 
 EXAMPLES = r"""
@@ -75,7 +75,7 @@ def work(params: dict[str, Any], _check: bool) -> dict[str, Any]:
 
 
 def main() -> None:
-    _module.run({"spec_dirs": {"type": "list", "elements": "str"}}, work)
+    _module.run({"spec_dirs": {"type": "list", "elements": "path"}}, work)
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ options:
   spec_dirs:
     description: The CDI spec folders. By default those that M(gpunode.provision.gpu_node) was given.
     type: list
-    elements: str
+    elements: path
 """
 
 EXAMPLES = r"""
@@ -71,7 +71,7 @@ ARGUMENTS = {
     "config_path": {"type": "path"},
     "executable": {"type": "path"},
     "enable_cdi": {"type": "bool"},
-    "spec_dirs": {"type": "list", "elements": "str"},
+    "spec_dirs": {"type": "list", "elements": "path"},
 }
 
 
