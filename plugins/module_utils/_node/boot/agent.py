@@ -11,7 +11,7 @@ from ..cdi import kept
 from ..cdi.settings import Settings
 from ..gpu import inventory, roots, toolkit
 from ..host import layout, program, state, systemd
-from ..host.errors import NodeError
+from ..host.errors import HungError, NodeError
 from ..host.plan import Plan
 from ..install import machine_image
 from ..partitions import pause
@@ -57,11 +57,11 @@ def plan(request: Request, *, check: bool) -> Plan:
     _refuse_the_impossible(request)
     before = recorded_settings()
     settings = _with_lasting_root(request.settings, before)
-    make_spec = partial(bring_up.plan, settings, before.target if before else None)
+    make_spec = partial(bring_up.plan, settings, before.target if before else None, refuse_hung=True)
     try:
         result = Plan() if request.is_image else make_spec()
     except NodeError as error:
-        if not check:
+        if not check or isinstance(error, HungError):
             raise
         # A check has not run the roles before this one, which may be what mends this.
         result = Plan(warnings=[f"As the node is now, no spec can be made: {error}"])

@@ -8,7 +8,7 @@ from ..cdi import devices, install, own_spec
 from ..cdi.settings import Settings
 from ..gpu import inventory, kernel, nested, nodes, nvml, roots
 from ..host import layout
-from ..host.errors import NodeError
+from ..host.errors import HungError, NodeError
 from ..host.plan import Plan
 from ..partitions import record
 from ..partitions.model import Layout
@@ -24,19 +24,30 @@ def loads_modules(settings: Settings) -> bool:
     return owns_driver(settings) and not nested.is_nested()
 
 
-def plan(settings: Settings, replaces: str | None = None) -> Plan:
-    """The result's `answering` lists the GPUs that NVML reached."""
+def plan(settings: Settings, replaces: str | None = None, *, refuse_hung: bool = False) -> Plan:
+    """The result's `answering` lists the GPUs that NVML reached.
+
+    A boot offers those that answer. A play sets `refuse_hung`, since each of its later steps would wait again.
+    """
     ours = owns_driver(settings)
     if layout.IS_COS and kernel.loaded() is None:
         raise NodeError(kernel.NOT_ON_COS)
     if nested.is_nested():
         inventory.require_lent(settings.driver_root)
     result = kernel.plan_load() if loads_modules(settings) and not layout.IS_COS else Plan()
-    return result.then(f"make the device nodes and {settings.target}", partial(_plan_loaded, settings, ours, replaces))
+    loaded = partial(_plan_loaded, settings, ours, replaces, refuse_hung)
+    return result.then(f"make the device nodes and {settings.target}", loaded)
 
 
-def _plan_loaded(settings: Settings, make_nodes: bool, replaces: str | None) -> Plan:
+def _plan_loaded(settings: Settings, make_nodes: bool, replaces: str | None, refuse_hung: bool) -> Plan:
     snapshot = nvml.snapshot(roots.find(settings.driver_root))
+    if snapshot.hung and refuse_hung:
+        silent = set(inventory.expected()) - {gpu.pci_address for gpu in snapshot.gpus}
+        raise HungError(
+            f"{snapshot.error} No answer came from {', '.join(sorted(silent)) or 'the driver'}, so the node cannot "
+            "pass verification, and its spec was left as it was. Reset the GPU or reboot the node. Until then, "
+            "`gpu-node apply` offers the GPUs that answer."
+        )
     result = nodes.plan(snapshot.gpus) if make_nodes else Plan()
     result.result["answering"] = [gpu.pci_address for gpu in snapshot.gpus]
     if _is_declared_empty(snapshot):
