@@ -95,6 +95,13 @@ def test_a_member_of_another_type_is_named(name):
                 state.load(name)
 
 
+@pytest.mark.parametrize("settings", [None, {"manage": None}, {"manage": [5]}])
+def test_the_doctor_names_damaged_settings(settings):
+    put("runtime-settings", {"settings": settings})
+    (finding,) = records.check(None)
+    assert f"{state.path('runtime-settings')} is damaged: settings" in str(finding.plain())
+
+
 def test_any_damage_is_read_or_named():
     chance, outcomes = random.Random(14), set()
     for _round in range(1500):

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import state
-from .errors import NodeError
 from .plan import Plan
 
 Values = dict[str, Any]
@@ -27,12 +26,10 @@ class Choices:
         record = state.load(self.record)
         if not record:
             return None
-        kept = record.get("settings")
-        if not isinstance(kept, dict) or not all(self._fits(name, value) for name, value in kept.items()):
-            raise NodeError(
-                f"{state.path(self.record)} is not a record of settings. Mend it, or remove it and run the play with "
-                "those settings."
-            )
+        kept: Values = record.get("settings", {})
+        for name, value in kept.items():
+            if not self._fits(name, value):
+                raise state.damaged(self.record, f"settings.{name} has the wrong type")
         return kept
 
     def complete(self, given: Mapping[str, Any], observe: Callable[[], Values] = dict) -> Values:

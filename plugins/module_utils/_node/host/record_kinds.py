@@ -54,7 +54,11 @@ _DRIVER_SET = Depending(
     _DRIVER | _needed(paths=TEXTS, packages={str: str}, outgoing=TEXTS, named=TEXTS, held=TEXTS, record=_SOFTWARE),
 )
 _LAYER = {
-    "files": {str: Depending("ours", {**_needed(before=CONTENT, ours=str), "had_folder": bool}, {"edited": bool})},
+    "files": {
+        str: Depending(
+            "ours", {**_needed(before=CONTENT, ours=str), "coming": str, "had_folder": bool}, {"edited": bool}
+        )
+    },
     "units": {str: bool},
 }
 _RANCHER = {
@@ -92,6 +96,9 @@ _KINDS = {
     "partitions": _declares("the MIG and vGPU layouts", _needed(gpus=_LAYOUTS)),
     "vfio": _declares("passthrough", _needed(gpus={str: {str: str}})),
     "workload": _declares("the workload", _needed(workload=str)),
+    "driver-settings": _declares("the driver", _needed(settings=dict)),
+    "toolkit-settings": _declares("the toolkit", _needed(settings=dict)),
+    "runtime-settings": _declares("the runtimes", _needed(settings=dict)),
     "driver": _undoes("the driver's install and holds", _SOFTWARE),
     "toolkit": _undoes("the toolkit's install and holds", _SOFTWARE),
     "vgpu-manager": _undoes("the vGPU manager's install", _SOFTWARE),
@@ -123,6 +130,7 @@ _KINDS = {
                 "keys": {str: [TEXTS]},
                 "binaries": {str: str},
                 "taken": TEXTS,
+                "enable_cdi": (bool, None),
                 **dict.fromkeys(("template", "target"), str),
                 **{name: {str: TEXTS} for name in ("annotations", "annotated")},
             },
@@ -135,6 +143,7 @@ _KINDS = {
         "our runtimes and settings in daemon.json",
         {
             "claims": [_needed(path=TEXTS, value=object)],
+            "enable_cdi": (bool, None),
             **dict.fromkeys(("created", "folders"), TEXTS),
             **dict.fromkeys(("original", "written", "started_with"), CONTENT),
             "invocation": str,

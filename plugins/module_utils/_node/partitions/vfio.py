@@ -25,10 +25,7 @@ Record = dict[str, dict[str, str]]
 
 
 def load() -> Record:
-    gpus = state.load(RECORD).get("gpus", {})
-    if not isinstance(gpus, dict) or not all(isinstance(group, dict) for group in gpus.values()):
-        raise NodeError(f"{state.path(RECORD)} is not a record of bindings. Mend it, or remove it and run the play.")
-    return gpus
+    return dict(state.load(RECORD).get("gpus", {}))
 
 
 def recorded_switches(record: Record) -> list[Member]:

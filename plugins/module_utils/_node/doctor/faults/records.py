@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ...boot import agent, apply, units
 from ...gpu import inventory
 from ...host import state
 from ...host.errors import NodeError
+from ...install.settings import DRIVER, TOOLKIT
 from ...partitions import workload
+from ...runtimes.settings import RUNTIMES
 from ..finding import Finding
 from ..node import Node
 
 # These also judge the values.
-READERS = {units.RECORD: agent.recorded_settings, workload.RECORD: workload.current}
+READERS: dict[str, Callable[[], object]] = {
+    units.RECORD: agent.recorded_settings,
+    workload.RECORD: workload.current,
+    **{each.record: each.load for each in (DRIVER, TOOLKIT, RUNTIMES)},
+}
 
 
 def check(_node: Node) -> Iterator[Finding]:
