@@ -1,9 +1,9 @@
 """Every reader of other people's YAML agrees with Go. The expected results were recorded from go-yaml 2.4.0."""
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi import document
+from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi import document, schema
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import config_files
+from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import config_files, request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import service
 from harness import plays
 
@@ -45,6 +45,10 @@ REFUSED = [
     (b"x: 1\n# hunter2 ge\xe4ndert\n", "line 2: it is not UTF-8"),
     (b"x: 1\ny: hunter2\x1b\n", r"line 2: it holds the control character U\+001B"),
     ("x: hunter2\n".encode("utf-16-le"), "line 1: it is not UTF-8"),
+    (b"```yaml\nx: hunter2\n```\n", "line 1: a Markdown fence"),
+    ("x:\u00a0hunter2\ny: 1\n".encode(), "line 1: a no-break space"),
+    ("x: 1\ny:\u00a0hunter2\nz: 1\n".encode(), "line 2: a no-break space"),
+    (b'// hunter2\n{\n  "x": 1\n}\n', "line 1: a comment begins with #"),
     (b"%YAML 1.2\n---\nx: hunter2\n", "line 1: the only directives"),
 ]
 MIG = "version: v1\nmig-configs:\n  one:\n    - devices: all\t# each\n      mig-enabled:\ttrue\t\n"
@@ -86,6 +90,19 @@ def test_a_k3s_switch_takes_the_words_of_yaml(tmp_path, word, expected):
 
 def test_a_mig_file_may_have_tabs():
     assert config_files.select(MIG, "mig-configs", None) == ("one", [{"devices": "all", "mig-enabled": "true"}])
+
+
+def test_a_mig_file_that_ends_before_its_devices_does_not_ask_for_none():
+    with pytest.raises(NodeError, match="mig-devices is empty"):
+        request.mig_entries(None, MIG + "      mig-devices:\n", None)
+    assert request.mig_entries(None, MIG + "      mig-devices: {}\n", None)[0].counts == {}
+
+
+@pytest.mark.parametrize("major", ["195", "195.0", "+195", "1_95", "0xC3"])
+def test_a_whole_number_in_a_spec_may_be_spelt_in_any_way(major):
+    edits = f"{{deviceNodes: [{{path: /dev/a, major: {major}}}]}}"
+    text = f"{{cdiVersion: 0.5.0, kind: a.b/c, devices: [{{name: d, containerEdits: {edits}}}]}}"
+    assert schema.entries(schema.validate(document.parse(text.encode())), "deviceNodes")[0]["major"] == 195
 
 
 def openshift(folder, kind, content):

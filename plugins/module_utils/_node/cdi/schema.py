@@ -19,6 +19,7 @@ SPEC_DIRS = ("/etc/cdi", "/var/run/cdi")
 VERSIONS = ("0.3.0", "0.4.0", "0.5.0", "0.6.0", "0.7.0", "0.8.0", "1.0.0", "1.1.0")
 KIND = re.compile(r"[a-z]([\w.-]*[a-z0-9])?/[a-z]([\w.-]*[a-z0-9])?", re.ASCII | re.IGNORECASE)
 DEVICE_NAME = re.compile(r"[a-z0-9]([\w.:-]*[a-z0-9])?", re.ASCII | re.IGNORECASE)
+WHOLE_NUMBER = re.compile(r"\+?(0o?[0-7]{1,11}|0x[0-9a-fA-F]{1,8}|0|[1-9][0-9]{0,18})(?:\.0*)?")
 HOOK_NAMES = ("prestart", "createRuntime", "createContainer", "startContainer", "poststart", "poststop")
 
 EDITS = {
@@ -106,8 +107,8 @@ def _typed(value: Any, shape: Any, where: str) -> Any:
         return {name: _typed(item, shape[name], name) for name, item in given}
     if shape is str and isinstance(value, (str, int, float)):
         return str(value)
-    if shape is int and re.fullmatch(r"0o?[0-7]{1,11}|0x[0-9a-fA-F]{1,8}|0|[1-9][0-9]{0,18}", str(value)):
-        return int(re.sub(r"^0(?=[0-7])", "0o", str(value)), 0)
+    if shape is int and (whole := WHOLE_NUMBER.fullmatch(str(value).replace("_", ""))):
+        return int(re.sub(r"^0(?=[0-7])", "0o", whole[1]), 0)
     if shape is dict and isinstance(value, dict):
         return value
     raise NodeError(f"{where} holds a value of the wrong type")

@@ -36,6 +36,11 @@ _CAUSES = {
     "while scanning a block scalar": "a value that begins with | or > needs quotes, or its text on the next line",
     "while parsing a flow": "a comma or a closing bracket is missing, or misplaced",
 }
+_PASTED = {
+    "\ufeff?```": "a Markdown fence is no part of YAML",
+    "\ufeff? *//": "a comment begins with #, not //",
+    " *(?:-|(?:- )?[^\\s:#]+:)?\u00a0": "a no-break space stands for a space",
+}
 # PyYAML notices these only later in the file.
 _NOTICED_LATE = ("while scanning a simple key", "while scanning a quoted scalar")
 
@@ -82,7 +87,8 @@ def _explained(content: bytes | str) -> Iterator[None]:
         raise NodeError(_unreadable(content, error)) from None
     except yaml.MarkedYAMLError as error:
         mark = error.context_mark if error.context in _NOTICED_LATE else error.problem_mark
-        raise NodeError(f"line {mark.line + 1 if mark else 1}: {_cause(error)}") from None
+        line = mark.line + 1 if mark else 1
+        raise NodeError(_pasted(content, line) or f"line {line}: {_cause(error)}") from None
     except ValueError:
         raise NodeError("its %YAML directive has a number that cannot be read") from None
 
@@ -99,6 +105,16 @@ def _unreadable(content: bytes | str, error: Any) -> str:
     if character == "\0" or "\ud800" <= character <= "\udfff":
         return f"line {line}: it is not UTF-8 text. Save it as UTF-8"
     return f"line {line}: it holds the control character U+{error.character:04X}"
+
+
+def _pasted(content: bytes | str, line: int) -> str | None:
+    """Name what came along from a web page or another format. PyYAML stumbles over it up to two lines later."""
+    lines = (text(content) if isinstance(content, bytes) else content).splitlines()
+    for number in range(max(line - 2, 1), min(line, len(lines)) + 1):
+        for pattern, cause in _PASTED.items():
+            if re.match(pattern, lines[number - 1]):
+                return f"line {number}: {cause}"
+    return None
 
 
 def _cause(error: Any) -> str:

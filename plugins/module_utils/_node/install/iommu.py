@@ -104,7 +104,7 @@ def _will_boot_with(wanted: list[str], arguments: list[str]) -> bool:
 
 def _grub_entry() -> list[str]:
     """The arguments of the first entry, which is this system's newest kernel."""
-    line = re.search(r"^\s*linux(?:efi|16)?\s+\S+(.*)", files.peek(GRUB_CFG), re.MULTILINE)
+    line = re.search(r"^[ \t]*linux(?:efi|16)?\s+\S+(.*)", files.peek(GRUB_CFG), re.MULTILINE)
     return iommu.split(line[1]) if line else []
 
 

@@ -38,7 +38,7 @@ def _grubby_default() -> str:
 def grub_default(config: str, environment: str) -> str:
     """The image of the entry that GRUB will start, in a config as grub-mkconfig writes it; empty if it is unclear."""
     saved = dict(re.findall(r"^(\w+)=(.*?)\r?$", environment, re.MULTILINE))
-    settings = re.findall(r'^\s*set default="?(.*?)"?\s*$', config, re.MULTILINE)
+    settings = [each.rstrip().strip('"') for each in re.findall(r"^[ \t]*set default=(.*)", config, re.MULTILINE)]
     usual = next((each for each in settings if "next_entry" not in each), "0")
     choice = saved.get("next_entry") or (saved.get("saved_entry") if "saved_entry" in usual else usual) or "0"
     text = config
@@ -47,7 +47,7 @@ def grub_default(config: str, environment: str) -> str:
         names = [(str(number), *re.findall(r"'(.*?)'", each.partition("\n")[0])) for number, each in enumerate(entries)]
         # GRUB falls back to its first entry.
         text = next((each for each, known in zip(entries, names) if part in known), None) or config
-    image = re.search(r"^\s*linux(?:efi|16)?\s+(\S+)", text, re.MULTILINE)
+    image = re.search(r"^[ \t]*linux(?:efi|16)?\s+(\S+)", text, re.MULTILINE)
     return image[1] if image else ""
 
 

@@ -191,6 +191,8 @@ def _from_file(kind: Kind, item: dict[Any, Any]) -> Entry:
     for key in required:
         if key not in item:
             raise NodeError(f"it has no {key}")
+    if enabled and item[kind.file_counts] is None:
+        raise NodeError(f"{kind.file_counts} is empty, as in a file that was cut off. To ask for none, write {{}}")
     entry = _entry(values.gpus(item["devices"]), item.get("device-filter"), item, kind.file_counts, enabled)
     if not all(name.isdigit() for name in entry.gpus or ()):
         raise NodeError("devices must be all or a list of indexes")
