@@ -18,6 +18,10 @@ options:
     description: What M(gpunode.provision.gpu_upgrade) saw, by host.
     type: dict
     required: true
+  keeping:
+    description: Whether the nodes keep their versions unless they are asked for others.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -28,20 +32,28 @@ EXAMPLES = r"""
 
 RETURN = r"""
 _value:
-  description: For each system, the newest version that all of its nodes are offered.
+  description:
+    - For each system, the newest version that is offered to all of its nodes that have one to choose.
+    - The version of an unfinished upgrade goes before a newer one.
   type: dict
 """
 
 
-def agreed(seen: dict[str, dict[str, Any]]) -> dict[str, str]:
+def agreed(seen: dict[str, dict[str, Any]], keeping: bool = False) -> dict[str, str]:
     systems: dict[str, dict[str, list[str]]] = {}
     for host, result in seen.items():
-        systems.setdefault(result["system"], {})[host] = list(result["offered"])
-    return {system: _newest_common(system, offers) for system, offers in systems.items()}
+        if not (result["resumes"] or (keeping and result["keeps"])):
+            systems.setdefault(result["system"], {})[host] = list(result["offered"])
+    begun = {
+        each["system"]: [each["keeps"]]
+        for each in seen.values()
+        if each["resumes"] and each["keeps"] != each["version"]
+    }
+    return {system: _common(system, offers, begun.get(system, [])) for system, offers in systems.items()}
 
 
-def _newest_common(system: str, offers: dict[str, list[str]]) -> str:
-    for version in next(iter(offers.values())):
+def _common(system: str, offers: dict[str, list[str]], preferred: list[str]) -> str:
+    for version in (*preferred, *next(iter(offers.values()))):
         if all(version in each for each in offers.values()):
             return version
     examples = {", ".join(versions): host for host, versions in offers.items()}

@@ -25,12 +25,14 @@ options:
       - V(stop) stops the driver's daemons, and fails with the names of the holders that are left.
       - V(switch) changes the driver, or after V(revert) changes it back.
       - V(start) loads it, and brings back daemons, MIG instances, vGPUs and the CDI spec.
-      - V(commit) gives up the way back and starts the virtual machines that were stopped. V(end) removes the record.
+      - V(await) waits for a boot to end, if the node has rebooted.
+      - V(commit) accepts the change and starts the virtual machines that were stopped.
+      - V(end) removes the record and the downloads. Until then V(prepare) can reopen the upgrade with another goal.
     type: str
-    choices: [look, prepare, stop, switch, start, revert, commit, end]
+    choices: [look, prepare, stop, switch, start, await, revert, commit, end]
     default: look
   target:
-    description: The version that V(prepare) gets. By default the installed one.
+    description: The version that V(prepare) gets. By default the installed one, or that of an unfinished upgrade.
     type: str
   turn:
     description: What V(prepare) returned. A later phase is refused once another run has taken the node over.
@@ -87,6 +89,11 @@ options:
     description: Whether the caller drains the node in a way of its own.
     type: bool
     default: false
+  own_verification:
+    description:
+      - Whether the caller has checks of its own to pass before V(commit).
+      - An upgrade that began with them is not resumed while this is left out.
+    type: bool
   require_rollback:
     description: Whether to refuse when the installed driver cannot be kept for a rollback.
     type: bool
@@ -131,6 +138,22 @@ accepts:
   returned: for O(phase=look)
   type: list
   elements: str
+keeps:
+  description: The version with which the node meets the options with no further change, or an empty string.
+  returned: for O(phase=look)
+  type: str
+resumes:
+  description: Whether the node goes on to RV(keeps), where an earlier run sent it.
+  returned: for O(phase=look)
+  type: bool
+reconfigures:
+  description: Whether the node has module parameters or a recorded layout to apply, or was cut off while it did.
+  returned: for O(phase=look)
+  type: bool
+shows_layout:
+  description: Whether the GPUs can be asked how they are divided.
+  returned: for O(phase=look)
+  type: bool
 system:
   description: What the nodes that should get one version have in common.
   returned: for O(phase=look)
@@ -185,6 +208,15 @@ installed:
   description: The version of the driver's libraries now.
   returned: success
   type: str
+boot_id:
+  description: The kernel's ID of the present boot.
+  returned: success
+  type: str
+unstarted:
+  description: Why each virtual machine that was stopped for the upgrade did not start again.
+  returned: for O(phase=commit)
+  type: list
+  elements: str
 pods:
   description: The UIDs of the pods that have a GPU.
   returned: success
@@ -216,6 +248,7 @@ ARGUMENTS: dict[str, Any] = {
     **{name: {"type": "str"} for name in ("target", "turn", "failure")},
     "phase": {"type": "str", "choices": ["look", "prepare", *phases.STEPS], "default": "look"},
     "files": {"type": "list", "elements": "dict", "default": [], "options": FILE},
+    "own_verification": {"type": "bool"},
     "require_rollback": {"type": "bool", "default": True},
     "timeout": {"type": "int", "default": 600},
 }

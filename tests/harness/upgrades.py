@@ -31,10 +31,10 @@ def hook(folder, name, command):
     return {f"nvidia_upgrade_{name}_tasks": str(path)}
 
 
-def logging_hooks(folder):
+def logging_hooks(folder, names=("drain", "patch", "return")):
     """Each notes its name, the loaded module and whether persistenced runs."""
     seen = "$(cat /sys/module/nvidia/version) $(systemctl is-active nvidia-persistenced)"
-    hooks = [hook(folder, name, f"echo {name} {seen} >> {LOG}") for name in ("drain", "patch", "return")]
+    hooks = [hook(folder, name, f"echo {name} {seen} >> {LOG}") for name in names]
     return {key: value for each in hooks for key, value in each.items()}
 
 

@@ -52,12 +52,6 @@ def test_patch_tasks_that_move_the_driver_and_then_fail_are_undone_and_keep_thei
     assert_serves(node, OLD)
 
 
-def test_a_node_that_was_not_yet_returned_is_returned_first_and_proves_no_other_version(node, tmp_path):
-    failure(node, **hook(tmp_path, "return", "false"))
-    assert "had to end first" in failure(node, nvidia_driver_branch="595")
-    assert_serves(node, NEW)
-
-
 def test_a_holder_is_named_and_never_killed(node, tmp_path):
     node.run(HOLD)
     assert "of trainer.service" in failure(node)

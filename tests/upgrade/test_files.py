@@ -32,6 +32,10 @@ def test_a_runfile_from_the_controller_needs_the_old_one_and_can_go_back_to_it(b
     assert "back in service" in failure(node, **both)
     upgrades.assert_serves(node, OLD)
     node.configure(bad_drivers=None)
+    assert "The return tasks failed" in failure(node, **both, **upgrades.hook(tmp_path, "return", "false"))
+    swapped = {name.replace("driver_runfile", "upgrade_rollback"): value for name, value in new.items()}
+    upgrade(node, **on_node(node, "nvidia_driver_runfile", files[OLD]), **swapped)
+    upgrades.assert_serves(node, OLD)
     upgrade(node, **both)
     upgrades.assert_serves(node, NEW)
     assert plays.play(node, **new).changed == 0
@@ -56,3 +60,8 @@ def test_the_vgpu_manager_keeps_its_vgpus_and_stops_a_machine_only_with_consent(
     node.run("systemctl is-active vm-one")
     upgrades.assert_finished(node)
     assert upgrade(node, **files, **layout).changed == 0
+    assert "nvidia_driver_package_version asks for" in failure(node, nvidia_driver_package_version=OLD)
+
+    node.write("/usr/bin/virsh", VIRSH.format(uuid="").replace("start)", "start) echo no room >&2; exit 1"), 0o755)
+    assert "one did not start: no room" in failure(node, nvidia_upgrade_force=True, nvidia_upgrade_stop_vms=True)
+    upgrades.assert_finished(node)

@@ -15,6 +15,13 @@ argument_specs:
         description: A task file that runs on the drained node, before the driver changes. It may run more than once.
         type: str
         default: ""
+      nvidia_upgrade_verify_tasks:
+        description:
+          - A task file that tests the changed node while it is still drained. If it fails, the node is rolled back.
+          - It may run more than once, and does not run after a rollback.
+          - A run that resumes an upgrade which began with it must set it too, or set it to an empty string.
+        type: str
+        default: null
       nvidia_upgrade_return_tasks:
         description: A task file that puts the node back into service, also after a rollback. It may run more than once.
         type: str

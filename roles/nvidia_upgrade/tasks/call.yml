@@ -28,6 +28,7 @@
     repartitions: "{{ _nvidia_upgrade_repartitions }}"
     has_cluster: "{{ _gpu_has_cluster }}"
     own_drain: "{{ nvidia_upgrade_drain_tasks is truthy }}"
+    own_verification: "{{ omit if nvidia_upgrade_verify_tasks is none else nvidia_upgrade_verify_tasks is truthy }}"
     require_rollback: "{{ nvidia_upgrade_require_rollback }}"
     stop_vms: "{{ nvidia_upgrade_stop_vms }}"
     timeout: "{{ nvidia_upgrade_drain_timeout }}"

@@ -6,6 +6,8 @@
     _nvidia_upgrade_files: []
     _nvidia_upgrade_repartitions: false
     _nvidia_upgrade_deferred: ""
+    # This stands for a host that drops out before it has been looked at.
+    _nvidia_upgrade_reconfigures: "{{ _nvidia_upgrade_names_settings }}"
 
 - name: Read the drivers that come as files
   ansible.builtin.set_fact:
@@ -28,7 +30,6 @@
   ansible.builtin.set_fact:
     _nvidia_upgrade_seen: "{{ _nvidia_upgrade_result }}"
 
-# NVML does not answer on a node that is halfway.
 - name: Look at how the GPUs are divided
   ansible.builtin.include_tasks:
     file: divide.yml
@@ -39,29 +40,34 @@
     _gpu_drains_later: true
   when:
     - _nvidia_upgrade_wants_layout
-    - not _nvidia_upgrade_seen.skewed and _nvidia_upgrade_seen.stage in [none, 'prepared']
+    - _nvidia_upgrade_seen.shows_layout
 
+- name: Note whether there are module parameters or a layout to apply
+  ansible.builtin.set_fact:
+    _nvidia_upgrade_repartitions: "{{ _nvidia_upgrade_divided }}"
+    _nvidia_upgrade_reconfigures: "{{ _nvidia_upgrade_seen.reconfigures or _nvidia_upgrade_divided or _nvidia_upgrade_unread }}"
+  vars:
+    _nvidia_upgrade_unread: "{{ _nvidia_upgrade_wants_layout and _nvidia_upgrade_seen.skewed and _nvidia_upgrade_seen.stage is none }}"
+
+# One such host decides for all, or the run that finishes a rollout would give a new driver to the nodes that are done.
 - name: Choose one version for each system  # noqa: run-once[task]
   ansible.builtin.set_fact:
-    _nvidia_upgrade_versions: >-
-      {{ dict(ansible_play_batch | zip(ansible_play_batch | map('extract', hostvars, '_nvidia_upgrade_seen'))) | gpunode.provision._agreed }}
+    _nvidia_upgrade_reconfiguring: "{{ _nvidia_upgrade_such_hosts[:1] }}"
+    _nvidia_upgrade_versions: "{{ _nvidia_upgrade_fleet | gpunode.provision._agreed(_nvidia_upgrade_such_hosts is truthy) }}"
+  vars:
+    _nvidia_upgrade_fleet: "{{ dict(ansible_play_batch | zip(ansible_play_batch | map('extract', hostvars, '_nvidia_upgrade_seen'))) }}"
+    _nvidia_upgrade_flags: "{{ ansible_play_hosts_all | map('extract', hostvars, '_nvidia_upgrade_reconfigures') | map('default', false) | list }}"
+    _nvidia_upgrade_such_hosts: "{{ ansible_play_hosts_all | zip(_nvidia_upgrade_flags) | selectattr(1) | map('first') | list }}"
   run_once: true
 
 - name: Sum up what is pending
   ansible.builtin.set_fact:
-    _nvidia_upgrade_target: "{{ _nvidia_upgrade_chosen | string }}"
-    _nvidia_upgrade_repartitions: "{{ _nvidia_upgrade_divided }}"
-    _nvidia_upgrade_reasons: >-
-      {{ ['driver ' ~ _nvidia_upgrade_seen.version ~ ' changes to ' ~ _nvidia_upgrade_chosen]
-         * (_nvidia_upgrade_chosen != _nvidia_upgrade_seen.version)
-         + ['the GPUs are divided anew'] * _nvidia_upgrade_divided + _nvidia_upgrade_seen.reasons }}
-  vars:
-    _nvidia_upgrade_agreed: "{{ _nvidia_upgrade_versions[_nvidia_upgrade_seen.system] }}"
-    _nvidia_upgrade_chosen: "{{ _nvidia_upgrade_agreed if _nvidia_upgrade_agreed in _nvidia_upgrade_seen.accepts else _nvidia_upgrade_seen.version }}"
+    _nvidia_upgrade_target: "{{ _nvidia_upgrade_pending.target | string }}"
+    _nvidia_upgrade_reasons: "{{ _nvidia_upgrade_pending.reasons }}"
 
 - name: Say what is pending
   ansible.builtin.debug:
-    msg: "{{ 'Pending: ' ~ _nvidia_upgrade_reasons | join('; ') ~ '.' if _nvidia_upgrade_reasons else 'Nothing is pending.' }}"
+    msg: "{{ _nvidia_upgrade_pending.message }}"
 
 - name: Refuse what is sure to fail
   when: _nvidia_upgrade_reasons is truthy

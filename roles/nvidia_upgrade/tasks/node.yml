@@ -19,6 +19,7 @@
     _nvidia_upgrade_begun: "{{ _nvidia_upgrade_result }}"
     _nvidia_upgrade_failure: "{{ _nvidia_upgrade_result.failure or '' }}"
     _nvidia_upgrade_stage: "{{ _nvidia_upgrade_result.stage or '' }}"
+    _nvidia_upgrade_unstarted: []
 
 - name: Go forwards
   when: _nvidia_upgrade_begun.stage not in [none, 'closing'] and _nvidia_upgrade_begun.failure is falsy
@@ -29,6 +30,10 @@
     - name: Change the node
       ansible.builtin.include_tasks: change.yml
       when: _nvidia_upgrade_deferred is falsy
+
+    - name: Put the change to the user's test
+      ansible.builtin.include_tasks: verify.yml
+      when: nvidia_upgrade_verify_tasks is truthy and _nvidia_upgrade_deferred is falsy
   rescue:
     - name: Turn back
       ansible.builtin.import_tasks: call.yml
@@ -53,10 +58,12 @@
     msg: >-
       The upgrade failed, and the node is back in service with
       {{ 'what it had: ' * (_nvidia_upgrade_result.installed == _nvidia_upgrade_seen.version) }}driver
-      {{ _nvidia_upgrade_result.installed or 'none' }}. {{ _nvidia_upgrade_failure }}
+      {{ _nvidia_upgrade_result.installed or 'none' }}. {{ ([_nvidia_upgrade_failure] + _nvidia_upgrade_unstarted) | join(' ') }}
   when: _nvidia_upgrade_failure is truthy
 
-- name: Defer a node that only had to be returned from an upgrade to another version
-  ansible.builtin.set_fact:
-    _nvidia_upgrade_deferred: An earlier upgrade of this node, to {{ _nvidia_upgrade_result.installed }}, had to end first.
-  when: _nvidia_upgrade_stage == 'closing' and _nvidia_upgrade_target not in ['', _nvidia_upgrade_result.installed]
+- name: Say that virtual machines did not start
+  ansible.builtin.fail:
+    msg: >-
+      {{ _nvidia_upgrade_unstarted | join(' ') }} The node is back in service with driver
+      {{ _nvidia_upgrade_result.installed or 'none' }}. Start each with `virsh start` once the cause is mended.
+  when: _nvidia_upgrade_unstarted is truthy

@@ -1,14 +1,26 @@
 ---
 # Private. The node's record goes last, so that a run which is cut off here is finished by the next.
-# A node that was deferred has nothing to start, so for it this only checks that the turn is still ours.
-- name: Give up the way back
+- name: Accept what the node has now
   ansible.builtin.import_tasks: call.yml
   vars:
-    _nvidia_upgrade_phase: "{{ 'start' if _nvidia_upgrade_deferred and not _nvidia_upgrade_failure else 'commit' }}"
+    _nvidia_upgrade_phase: commit
 
-- name: Run the return tasks
-  ansible.builtin.include_tasks: "{{ lookup('gpunode.provision._located', nvidia_upgrade_return_tasks) }}"
+- name: Note the virtual machines that did not start
+  ansible.builtin.set_fact:
+    _nvidia_upgrade_unstarted: "{{ _nvidia_upgrade_result.unstarted | default([]) }}"
+
+- name: Return the node in the user's own way
   when: nvidia_upgrade_return_tasks is truthy
+  block:
+    - name: Run the return tasks
+      ansible.builtin.include_tasks: "{{ lookup('gpunode.provision._located', nvidia_upgrade_return_tasks) }}"
+  rescue:
+    - name: Say that the return tasks failed
+      ansible.builtin.fail:
+        msg: >-
+          The return tasks failed, so the node stays out of service with driver {{ _nvidia_upgrade_result.installed or 'none' }}.
+          Run again to repeat them, or ask for another driver, which keeps the drain until that one is verified.
+          {{ _nvidia_upgrade_error }} {{ 'The upgrade had failed before: ' ~ _nvidia_upgrade_failure if _nvidia_upgrade_failure else '' }}
 
 - name: Return the node to each scheduler
   ansible.builtin.include_tasks: "{{ _nvidia_upgrade_scheduler }}.yml"

@@ -17,12 +17,17 @@ _nvidia_upgrade_sources:
     src: "{{ nvidia_upgrade_rollback_src }}"
     checksum: "{{ nvidia_upgrade_rollback_checksum }}"
     remote: "{{ nvidia_upgrade_rollback_remote_src }}"
-_nvidia_upgrade_hooks: ["{{ nvidia_upgrade_drain_tasks }}", "{{ nvidia_upgrade_patch_tasks }}", "{{ nvidia_upgrade_return_tasks }}"]
+_nvidia_upgrade_hooks: >-
+  {{ [nvidia_upgrade_drain_tasks, nvidia_upgrade_patch_tasks, nvidia_upgrade_verify_tasks, nvidia_upgrade_return_tasks] }}
+_nvidia_upgrade_names_settings: >-
+  {{ nvidia_driver_module_params | default(none) not in [none, ''] or _gpu_wants_mig or _nvidia_upgrade_names_vgpus }}
+_nvidia_upgrade_names_vgpus: "{{ [nvidia_vgpu_layout | default(''), nvidia_vgpu_config_file | default('')] is any }}"
 _nvidia_upgrade_wants_layout: >-
   {{ _nvidia_upgrade_seen.workload != 'vm-passthrough' and (_gpu_wants_mig or _nvidia_upgrade_wants_vgpus) }}
-_nvidia_upgrade_wants_vgpus: >-
-  {{ _nvidia_upgrade_seen.workload == 'vm-vgpu' and [nvidia_vgpu_layout | default(''), nvidia_vgpu_config_file | default('')] is any }}
+_nvidia_upgrade_wants_vgpus: "{{ _nvidia_upgrade_seen.workload == 'vm-vgpu' and _nvidia_upgrade_names_vgpus }}"
 _nvidia_upgrade_divided: "{{ _nvidia_mig_result.repartitioned | default(false) or _nvidia_vgpu_result.repartitioned | default(false) }}"
+_nvidia_upgrade_pending: >-
+  {{ _nvidia_upgrade_seen | gpunode.provision._pending(_nvidia_upgrade_versions, _nvidia_upgrade_reconfiguring, _nvidia_upgrade_repartitions) }}
 _nvidia_upgrade_error: >-
   {{ ansible_failed_task.name | default('A task') }}:
   {{ 'it failed under no_log.' if ansible_failed_task.no_log | default(false) else ansible_failed_result.msg | default('it failed.') }}

@@ -3,24 +3,8 @@
 from types import SimpleNamespace
 
 import pytest
-from ansible.errors import AnsibleFilterError
-from ansible_collections.gpunode.provision.plugins.filter._agreed import agreed
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade import holders, journal, pending, phases
-
-
-def seen(system, *offered):
-    return {"system": system, "offered": list(offered)}
-
-
-def test_each_system_gets_the_newest_version_that_all_its_nodes_are_offered():
-    fleet = {"a": seen("x", "580.3", "580.2", "580.1"), "b": seen("x", "580.2", "580.1"), "c": seen("y", "580.3")}
-    assert agreed(fleet) == {"x": "580.2", "y": "580.3"}
-
-
-def test_nodes_with_no_version_in_common_are_named():
-    with pytest.raises(AnsibleFilterError, match=r"a can have 580\.3; b can have 580\.2"):
-        agreed({"a": seen("x", "580.3"), "b": seen("x", "580.2")})
+from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade import holders, journal, pending, prepare
 
 
 @pytest.fixture
@@ -68,12 +52,14 @@ def test_a_drained_node_keeps_its_downloads_or_is_sent_back_into_service(monkeyp
 
     monkeypatch.setattr(journal.state, "FOLDER", str(tmp_path))
     monkeypatch.setattr(journal, "CACHE", str(tmp_path / "cache"))
-    driver = SimpleNamespace(wish=SimpleNamespace(flavour="open"), fetch=fetch)
+    asked = SimpleNamespace(target="580.2")
+    driver = SimpleNamespace(request=asked, wish=SimpleNamespace(flavour="open"), fetch=fetch)
     empty = {"paths": [], "packages": {}, "outgoing": [], "named": [], "held": [], "record": {}}
     begun = journal.Journal("580.1", "open", turn=1, new={"version": "580.2", "flavour": "open", **empty})
-    phases._prepare_again(begun, driver, "580.2")
+    prepare._prepare_again(begun, driver)
     assert begun.new and not begun.failure
-    phases._prepare_again(begun, driver, "580.3")
+    asked.target = "580.3"
+    prepare._prepare_again(begun, driver)
     assert "The mirror is down" in begun.failure
     with pytest.raises(NodeError, match="Another run"):
         journal.held("1")

@@ -26,6 +26,9 @@ class FileSet:
     package: str | None
     options: list[str]
 
+    def is_kept(self) -> bool:
+        return os.path.exists(self.path)
+
     def is_installed(self) -> bool:
         module = kernel.on_disk()
         if state.load(self.kind).get("unfinished") or roots.DriverRoot().library_version != self.version:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any, Union
 
 from ..gpu import kernel, pci, roots
@@ -13,7 +15,7 @@ from ..install import driver_packages, guards, next_kernel, offers, platforms, p
 from ..install.selection import Choice, Wish, branch_of
 from . import file_set, package_set
 from .file_set import FileSet
-from .journal import Journal
+from .journal import CLOSING, Journal, file_path
 from .package_set import PackageSet
 from .request import ROLLBACK, Request
 
@@ -35,6 +37,7 @@ class Driver:
     version: str
     flavour: str | None
     packaged: bool
+    begun: Journal | None = None
 
     @classmethod
     def find(cls, request: Request, begun: Journal | None) -> Driver | None:
@@ -42,15 +45,45 @@ class Driver:
         if all(gpu.passed_through for gpu in pci.gpus()):
             return None
         found, module = present.find(), kernel.on_disk() or kernel.loaded()
-        version = begun.version if begun else roots.DriverRoot().library_version
+        halfway = None if begun is None or begun.is_as_it_was else begun
+        version = halfway.version if halfway else roots.DriverRoot().library_version
         if version is None:
             raise NodeError("The node has no complete driver to upgrade. Run the site playbook, which installs one.")
-        flavour = begun.flavour if begun else module.flavour if module else None
-        new = load(begun.new) if begun else None
+        flavour = halfway.flavour if halfway else module.flavour if module else None
+        new = load(halfway.new) if halfway else None
         if isinstance(new, FileSet):
-            return cls(request, present.kind_of(new.kind), version, flavour, False)
+            return cls(request, present.kind_of(new.kind), version, flavour, False, begun)
         kind = found.kind if found else present.DATA_CENTER
-        return cls(request, kind, version, flavour, bool(new or present.packages(version)))
+        packaged = bool(new or present.packages(version) or (halfway and found and present.packages(found.version)))
+        return cls(request, kind, version, flavour, packaged, begun)
+
+    @property
+    def is_halfway(self) -> bool:
+        return self.begun is not None and not self.begun.is_as_it_was
+
+    @property
+    def heading(self) -> tuple[str, str | None]:
+        """The version and flavour with which the node ends unless it is asked for others."""
+        if self.begun is None or not self.is_halfway:
+            return self.version, self.flavour
+        new = load(self.begun.new)
+        if new:
+            return new.version, new.flavour
+        # The patch tasks may have changed the driver.
+        patched = roots.DriverRoot().library_version if self.begun.stage == CLOSING else None
+        return patched or self.version, self.flavour
+
+    @property
+    def keeps(self) -> str | None:
+        """The version that meets the settings with no further change, if there is one."""
+        if self.way == FILE:
+            return None
+        return next((each for each in (self.heading[0], self.version) if not self.wish.unmet_by(each, None)), None)
+
+    @property
+    def resumes(self) -> bool:
+        """Whether the node goes on to where an earlier run sent it."""
+        return self.is_halfway and self.way != FILE and not self.wish.unmet_by(*self.heading)
 
     @property
     def way(self) -> str:
@@ -68,7 +101,9 @@ class Driver:
     def wish(self) -> Wish:
         """What is unset stays as it is."""
         asked = self.request.wanted.wish if self.kind == present.DATA_CENTER else Wish()
-        return Wish(asked.flavour or self.flavour, asked.branch, asked.version)
+        version, flavour = self.heading
+        usual = self.flavour if asked.unmet_by(version, None) else flavour
+        return Wish(asked.flavour or usual, asked.branch, asked.version)
 
     @property
     def changes_flavour(self) -> bool:
@@ -85,6 +120,36 @@ class Driver:
 
     def offered(self) -> list[str]:
         """The versions that meet the settings, newest first."""
+        found = self._offered()
+        if self.kind != present.DATA_CENTER:
+            self._refuse_other_wishes(found[0])
+        return found
+
+    def _refuse_other_wishes(self, version: str) -> None:
+        asked = self.request.wanted.wish
+        settings = {
+            "nvidia_driver_package_version": Wish(version=asked.version),
+            "nvidia_driver_branch": Wish(branch=asked.branch),
+            "nvidia_driver_flavour": Wish(asked.flavour),
+        }
+        unmet = {name: wish.unmet_by(version, self.flavour) for name, wish in settings.items()}
+        if self.way == FIXED and present.DATA_CENTER.record in self.request.files:
+            unmet["nvidia_driver_runfile_src"] = "a data center driver"
+        for name, what in unmet.items():
+            if what:
+                raise NodeError(
+                    f"{name} asks for {what}, but this node is to have the {self.kind.title} {version}, which comes "
+                    f"only as a file. Unset {name} for this node. To change its version, set "
+                    f"{self.kind.variables}_src and {self.kind.variables}_checksum."
+                )
+
+    def _offered(self) -> list[str]:
+        # A version that has appeared since does not change where a rollout that was cut off goes.
+        if self.resumes:
+            return [self.heading[0]]
+        tried = load(self.begun.new) if self.begun else None
+        if tried and self.way == PACKAGES and not self.wish.unmet_by(tried.version, tried.flavour):
+            return [tried.version]
         way, unmet = self.way, self.wish.unmet_by(self.version, self.flavour)
         if way == FILE:
             return [self._file_version()]
@@ -105,14 +170,16 @@ class Driver:
 
     def accepts(self, offered: list[str]) -> list[str]:
         """Only a setting makes a node go down."""
-        if self.way != PACKAGES or self.wish.version or branch_of(offered[0]) != branch_of(self.version):
+        asked = self.resumes or self.wish.version or branch_of(offered[0]) != branch_of(self.version)
+        if self.way != PACKAGES or asked:
             return offered
         return [each for each in offered if versions.key(each) >= versions.key(self.version)]
 
     def uploads(self) -> dict[str, str]:
         """Where the role has to copy each file that is on the controller."""
         wanted = {self.kind.record: self.request.delivery(self.kind)}
-        wanted[ROLLBACK] = self.request.delivery(self.kind, old=True)
+        # Whoever asks for the old file again may name the new one for the rollback, which must not replace it.
+        wanted[ROLLBACK] = None if self._has_way_back() else self.request.delivery(self.kind, old=True)
         return {name: each.path for name, each in wanted.items() if each and each.src is None and self.way == FILE}
 
     def fetch(self, target: str, begun: Journal) -> dict[str, Any]:
@@ -125,20 +192,48 @@ class Driver:
         if self.way == FILE:
             new: Set = self._fetch_file(target, old=False)
         else:
-            had = {self.version, *([earlier.version] if earlier else [])}
+            had = {self.version, self.heading[0]}
             own = not package_set.keeps_names(self.request.wanted)
             new = package_set.fetch_new(self._source(), self._choice(target), had, self.flavour, own)
-        if earlier is None:
-            old = self._fetch_old(new)
+        if earlier is None and self.heading[0] == self.version:
+            old = self._way_back(partial(self._fetch_old, new))
         elif isinstance(old, PackageSet) and isinstance(new, PackageSet):
             old = replace(old, outgoing=sorted({*old.outgoing, *new.packages} - set(old.packages)))
         return {"new": asdict(new), "old": asdict(old) if old else None}
 
-    def _fetch_old(self, new: Set) -> Set | None:
-        try:
-            if isinstance(new, PackageSet):
-                return package_set.fetch_old(new, self.version, self.flavour)
+    def regain_way_back(self, target: str, begun: Journal) -> dict[str, Any]:
+        """Return the journal's `old`, downloaded now if the node has left that driver and has no files of it."""
+        old = load(begun.old)
+        patched = begun.new is None and self.heading[0] != self.version
+        if old.is_kept() if old else not patched:
+            return {}
+        again = self._way_back(partial(self._fetch_again, old, target))
+        return {"old": asdict(again) if again else None}
+
+    def _fetch_again(self, old: Set | None, target: str) -> Set:
+        if self.packaged:
+            wish, (version, flavour) = Wish(self.flavour, branch_of(self.version), self.version), self.heading
+            choice = self.request.wanted.choose(guards.host_gpus(), wish)
+            found = package_set.fetch_new(self._source(), choice, {version}, flavour, False, "old")
+            return replace(found, held=old.held, record=old.record) if isinstance(old, PackageSet) else found
+        if target != self.version:
             return self._fetch_file(self.version, old=True)
+        file = self._fetch_file(target, old=False)
+        os.replace(file.path, file_path("old"))
+        return replace(file, path=file_path("old"))
+
+    def _has_way_back(self) -> bool:
+        old = load(self.begun.old) if self.begun and self.is_halfway else None
+        return old is not None and old.is_kept()
+
+    def _fetch_old(self, new: Set) -> Set:
+        if isinstance(new, PackageSet):
+            return package_set.fetch_old(new, self.version, self.flavour)
+        return self._fetch_file(self.version, old=True)
+
+    def _way_back(self, fetch: Callable[[], Set]) -> Set | None:
+        try:
+            return fetch()
         except NodeError as error:
             if self.request.require_rollback:
                 raise NodeError(
@@ -166,8 +261,8 @@ class Driver:
             version = file_set.identify(wanted, self.kind).version
         if self.kind == present.DATA_CENTER:
             runfile.options(guards.host_gpus(), self.wish, version)
-        changes = version != self.version or self.changes_flavour
-        if changes and self.request.require_rollback and self.request.delivery(self.kind, old=True) is None:
+        needs_file = (version != self.version or self.changes_flavour) and not self._has_way_back()
+        if needs_file and self.request.require_rollback and self.request.delivery(self.kind, old=True) is None:
             raise NodeError(
                 f"A rollback needs the file of the {self.kind.title} {self.version}. Set nvidia_upgrade_rollback_src "
                 f"and nvidia_upgrade_rollback_checksum. {WITHOUT_ROLLBACK}"

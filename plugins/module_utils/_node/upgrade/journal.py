@@ -31,6 +31,10 @@ class Journal:
     """Why the node is going back."""
     drains: list[str] = field(default_factory=list)
     repartitions: bool = False
+    reconfigures: bool = False
+    """Whether the upgrade has had module parameters or a layout to apply."""
+    verifies: bool = False
+    """Whether the user's verify tasks have to pass before the commit."""
     new: dict[str, Any] | None = None
     old: dict[str, Any] | None = None
     module_params: dict[str, str] | None = None
@@ -42,6 +46,12 @@ class Journal:
     modules: list[str] = field(default_factory=list)
     machines: list[str] = field(default_factory=list)
     boot_id: str = ""
+    """Empty until the daemons are stopped."""
+
+    @property
+    def is_as_it_was(self) -> bool:
+        """Whether the node has what it last served with, because it was never changed or has been rolled back."""
+        return self.stage == PREPARED or (self.stage == CLOSING and bool(self.failure or not self.boot_id))
 
     def save(self, **changes: object) -> None:
         vars(self).update(changes)

@@ -40,6 +40,9 @@ class PackageSet:
     held: list[str]
     record: dict[str, Any]
 
+    def is_kept(self) -> bool:
+        return all(map(os.path.exists, self.paths))
+
     def is_installed(self) -> bool:
         found = managers.native().installed()
         whole = {name: each.version for name, each in found.items() if each.configured}
@@ -85,9 +88,11 @@ def source_for(wanted: Wanted, version: str, kernel: str) -> Source:
     return replace(source, repository=None, recipes=ways, own_names=True, epel_package=None)
 
 
-def fetch_new(source: Source, choice: Choice, had: Collection[str], flavour: str | None, own: bool) -> PackageSet:
+def fetch_new(
+    source: Source, choice: Choice, had: Collection[str], flavour: str | None, own: bool, name: str = "new"
+) -> PackageSet:
     """`had` are the versions that the node may have packages of. `own` is false where it keeps its names."""
-    manager, folder = managers.native(), f"{journal.CACHE}/new"
+    manager, folder = managers.native(), f"{journal.CACHE}/{name}"
 
     def attempt() -> tuple[Resolved, set[str], set[str]]:
         _empty(folder)

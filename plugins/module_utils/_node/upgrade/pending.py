@@ -47,14 +47,24 @@ def reboot() -> str | None:
 
 def reasons(request: Request, has_driver: bool) -> list[str]:
     """Those other than a change of driver."""
-    found = [stale_module()] if has_driver else []
-    if has_driver and module_params.plan(request.module_params).steps:
-        found.append("the module parameters change")
+    found = [stale_module() if has_driver else None, *_settings(request, has_driver)]
     found.append(reboot() if request.allow_reboot else None)
-    found.append("the GPUs are divided anew" if request.repartitions else None)
-    found.append("MIG instances have too few multiprocessors" if has_driver and undersized.recorded() else None)
     found.append("nvidia_upgrade_force is set" if request.force else None)
     return list(filter(None, found))
+
+
+def reconfigures(request: Request, has_driver: bool) -> bool:
+    """Whether the node has module parameters or a layout to apply."""
+    return bool(_settings(request, has_driver)) or (has_driver and module_params.awaits_reload())
+
+
+def _settings(request: Request, has_driver: bool) -> list[str]:
+    found = {
+        "the module parameters change": has_driver and module_params.plan(request.module_params).steps,
+        "the GPUs are divided anew": request.repartitions,
+        "MIG instances have too few multiprocessors": has_driver and undersized.recorded(),
+    }
+    return [reason for reason, applies in found.items() if applies]
 
 
 def drains(request: Request, begun: Journal | None) -> list[str]:
@@ -102,10 +112,10 @@ def refuse_users(request: Request) -> None:
         )
 
 
-def refuse(request: Request, ways: list[str], changes_driver: bool) -> None:
+def refuse(request: Request, ways: list[str], changes_driver: bool, *, halfway: bool = False) -> None:
     """All that is sure to stop the upgrade after the drain, before it."""
-    # The node would fail its verification afterwards, and after a rollback too.
-    unserved = fabric_mode.why_guests_fail() if vgpu_manager.installed() else None
+    # The node would fail its verification afterwards, and after a rollback too, unless its new driver is the cause.
+    unserved = fabric_mode.why_guests_fail() if vgpu_manager.installed() and not halfway else None
     if unserved:
         raise NodeError(unserved)
     reloads = changes_driver or stale_module() is not None

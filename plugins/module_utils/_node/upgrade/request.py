@@ -26,6 +26,8 @@ class Request:
     failure: str | None
     has_cluster: bool
     own_drain: bool
+    own_verification: bool | None
+    """None where the variable is left out."""
     require_rollback: bool
     stop_vms: bool
     timeout: int

@@ -54,7 +54,7 @@ def restore_record(journal: Journal) -> None:
 
 def await_boot(journal: Journal) -> None:
     """Without the node lock, which the boot needs."""
-    if layout.boot_id() != journal.boot_id:
+    if journal.boot_id not in ("", layout.boot_id()):
         with contextlib.suppress(HungError):
             systemd.systemctl("is-system-running", "--wait", timeout=BOOT_SECONDS, check=False)
 

@@ -1,0 +1,127 @@
+"""Begin a node's upgrade, or take over one that an earlier run left and give it this run's goal."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..host.errors import NodeError
+from . import goal, journal, pending
+from .goal import Driver
+from .journal import CLOSING, FAILURE_CHARACTERS, SWITCHED, Journal
+from .request import Request
+
+
+def check(request: Request) -> None:
+    """Make the refusals of `run` that need no download."""
+    found = journal.load()
+    driver = Driver.find(request, found)
+    _require_verify_tasks(request, driver, found)
+    if found is None or (found.stage == CLOSING and _has_work(request, driver, found)):
+        halfway = found is not None and not found.is_as_it_was
+        pending.refuse(request, pending.drains(request, found), _changes(driver), halfway=halfway)
+
+
+def run(request: Request) -> Journal | None:
+    """Return the journal, with this run in charge, or None if the node has nothing to do."""
+    pending.require_provisioned()
+    found = journal.load()
+    driver, ways = Driver.find(request, found), pending.drains(request, found)
+    has_work, changing = _has_work(request, driver, found), driver if _changes(driver) else None
+    if found is None and not has_work:
+        journal.drop_cache()
+        return None
+    check(request)
+    begun = found or _new_journal(driver)
+    if found is None:
+        vars(begun).update(_fetch(changing, begun))
+    elif not found.is_as_it_was:
+        if found.stage != CLOSING or has_work:
+            _redirect(found, driver)
+    elif has_work:
+        begun = _new_journal(driver, turn=found.turn, drains=found.drains, machines=found.machines)
+        if found.stage != CLOSING:
+            begun.new, begun.old = found.new, found.old
+        _prepare_again(begun, changing)
+    else:
+        begun.stage = CLOSING
+    begun.drains, begun.repartitions = ways, begun.repartitions or request.repartitions
+    begun.reconfigures = begun.reconfigures or pending.reconfigures(request, driver is not None)
+    begun.verifies = bool(request.own_verification)
+    begun.take_over()
+    return begun
+
+
+def _require_verify_tasks(request: Request, driver: Driver | None, begun: Journal | None) -> None:
+    """Refuse to commit a change whose verify tasks were cut off and are now left out. Going back needs none."""
+    if begun is None or not begun.verifies or begun.failure or begun.stage == CLOSING:
+        return
+    goes_back = driver and begun.new and (driver.wish.version, driver.wish.flavour) == (begun.version, begun.flavour)
+    if request.own_verification is None and not goes_back:
+        raise NodeError(
+            "An earlier run began this upgrade with nvidia_upgrade_verify_tasks, and they have yet to pass. "
+            "Set them and run again, or set the variable to an empty string to go on without them."
+        )
+
+
+def _new_journal(driver: Driver | None, **values: Any) -> Journal:
+    return Journal(driver.version if driver else None, driver.flavour if driver else None, **values)
+
+
+def _target(driver: Driver) -> str:
+    return driver.request.target or driver.heading[0]
+
+
+def _changes(driver: Driver | None) -> bool:
+    """Whether this run asks for another driver than the one that the node has or is heading for."""
+    if driver is None:
+        return False
+    version, flavour = driver.heading
+    return _target(driver) != version or flavour not in (None, driver.wish.flavour)
+
+
+def _has_work(request: Request, driver: Driver | None, found: Journal | None) -> bool:
+    """A driver that has just failed is not tried again by the run that has to report that failure."""
+    failed = goal.load(found.new) if found and found.failure else None
+    if driver and failed and _is_wanted(failed, driver):
+        return False
+    return _changes(driver) or bool(pending.reasons(request, driver is not None))
+
+
+def _is_wanted(kept: goal.Set, driver: Driver) -> bool:
+    return (kept.version, kept.flavour) == (_target(driver), driver.wish.flavour)
+
+
+def _redirect(begun: Journal, driver: Driver | None) -> None:
+    """The node stays drained, and its way back still leads to what it last served with."""
+    reopens = begun.stage == CLOSING
+    if driver and reopens:
+        begun.save(**driver.regain_way_back(_target(driver), begun))
+    if driver and (begun.new or _changes(driver)):
+        other = driver.fetch(_target(driver), begun)
+        # After a rollback that failed, the way out is another version, or with no way back the same one.
+        if other or (begun.stage == SWITCHED and begun.old is None):
+            vars(begun).update(other, failure=None)
+    if reopens:
+        begun.stage = SWITCHED
+
+
+def _prepare_again(begun: Journal, driver: Driver | None) -> None:
+    """The node is as it was, but may be drained. So a failure is noted, and the run goes on to return it."""
+    kept = goal.load(begun.new)
+    if driver and kept and _is_wanted(kept, driver):
+        return
+    # The earlier run must not go on without its files.
+    begun.take_over()
+    begun.save(new=None, old=None)
+    try:
+        vars(begun).update(_fetch(driver, begun))
+    except NodeError as error:
+        begun.failure = str(error)[:FAILURE_CHARACTERS]
+
+
+def _fetch(driver: Driver | None, begun: Journal) -> dict[str, Any]:
+    try:
+        return driver.fetch(_target(driver), begun) if driver else {}
+    except (NodeError, OSError) as error:
+        journal.drop_cache()
+        raise NodeError(f"The upgrade could not be prepared, and the driver was left as it was. {error}") from error

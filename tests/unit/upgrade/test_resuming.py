@@ -1,0 +1,214 @@
+"""What a run makes of the journal that another left. Those in the fixtures are as release 0.3.0 wrote them."""
+
+import contextlib
+import json
+import shutil
+from types import SimpleNamespace
+
+import pytest
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.install import platforms, present
+from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade import (
+    goal,
+    holders,
+    journal,
+    package_set,
+    pending,
+    phases,
+)
+from ansible_collections.gpunode.provision.plugins.modules.gpu_upgrade import ARGUMENTS
+from harness import FIXTURES
+
+OLD, NEW, NEWEST = "580.142", "580.178.04", "580.200"
+PARAMETERS = {"NVreg_A": 1}
+
+
+@pytest.fixture
+def node(monkeypatch, tmp_path):
+    """A node with driver packages, whose repository has three versions."""
+    found = SimpleNamespace(installed=OLD, kind=present.DATA_CENTER, fetched=[], offered=[OLD, NEW, NEWEST])
+
+    def fetch_new(_source, choice, _had, _flavour, _own, name="new"):
+        if choice.version not in found.offered:
+            raise NodeError(f"No repository offers {choice.version}.")
+        found.fetched.append(choice.version)
+        return packages(choice.version, choice.flavour, name)
+
+    def packages(version, flavour, name):
+        path = tmp_path / "cache" / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(version)
+        return package_set.PackageSet(version, flavour, [str(path)], {}, [], [], [], {})
+
+    gpus = [SimpleNamespace(passed_through=False, device_id=0x1EB8, driver=None, address="0000:07:00.0")]
+    debian = {"ID": "debian", "VERSION_ID": "13"}
+    for owner, name, value in [
+        (state, "FOLDER", str(tmp_path)),
+        (journal, "CACHE", str(tmp_path / "cache")),
+        (phases, "node_lock", contextlib.nullcontext),
+        (platforms.layout, "os_release", lambda *_root: debian),
+        (goal.pci, "gpus", lambda: gpus),
+        (goal.guards, "host_gpus", lambda: gpus),
+        (goal.guards, "before_changing_packages", lambda *_args: None),
+        (goal.roots, "DriverRoot", lambda: SimpleNamespace(library_version=found.installed)),
+        (goal.kernel, "on_disk", lambda: SimpleNamespace(flavour="open")),
+        (goal.offers, "of_every_source", contextlib.nullcontext),
+        (goal.driver_packages, "candidates", lambda *_args: [SimpleNamespace(version=v) for v in found.offered]),
+        (present, "find", lambda: present.Driver(found.kind, found.installed)),
+        (present, "packages", lambda version: ["libcuda1"] * (version == found.installed)),
+        (package_set, "source_for", lambda *_args: SimpleNamespace(repository=None)),
+        (package_set, "fetch_new", fetch_new),
+        (package_set, "fetch_old", lambda _new, version, flavour: packages(version, flavour, "old")),
+        (pending, "require_provisioned", lambda: None),
+        (pending, "reboot", lambda: None),
+        (pending.module_params, "plan", lambda wanted: SimpleNamespace(steps=wanted.content)),
+        (holders.processes, "running", list),
+    ]:
+        monkeypatch.setattr(owner, name, value)
+    return found
+
+
+def call(phase, **values):
+    given = {"phase": phase, "own_drain": True, **values}
+    return phases.run({**ArgumentSpecValidator(ARGUMENTS).validate(given).validated_parameters, "bundle": None}, False)
+
+
+def released(node, stage, **changes):
+    shutil.copy(FIXTURES / f"upgrade/{stage}.json", state.path("upgrade"))
+    state.save("upgrade", {**state.load("upgrade"), **changes})
+    node.installed = NEW if stage in ("switched", "closing") and not changes.get("failure") else OLD
+
+
+def closing(node, **values):
+    """Leave the node as an upgrade to NEW does whose return tasks have failed."""
+    turn = call("prepare", **{"target": NEW, **values})["turn"]
+    journal.load().save(stage="switched", boot_id="one")
+    node.installed = NEW
+    call("commit", turn=turn)
+    node.fetched.clear()
+
+
+def goal_of(begun):
+    return begun.stage, begun.new and begun.new["version"], begun.old and begun.old["version"], begun.failure
+
+
+@pytest.mark.parametrize("stage", ["prepared", "stopped", "switched", "closing"])
+def test_a_released_journal_resumes_at_its_stage_and_keeps_its_version(node, stage):
+    released(node, stage)
+    before = state.load("upgrade")
+    assert call("look")["offered"] == [NEW]
+    assert call("prepare", target=NEW)["stage"] == stage
+    after = state.load("upgrade")
+    assert {key for key in before if before[key] != after[key]} == {"turn"}
+    assert node.fetched == []
+
+
+@pytest.mark.parametrize("stage", ["prepared", "stopped", "switched", "closing"])
+def test_a_released_journal_that_was_going_back_ends_with_its_first_reason(node, stage):
+    released(node, stage, failure="It broke.")
+    assert call("prepare", target=call("look")["offered"][0])["failure"] == "It broke."
+
+
+def test_going_back_before_the_return_needs_no_repository(node):
+    closing(node)
+    node.offered = []
+    assert call("look", version=OLD)["offered"] == [OLD]
+    assert call("prepare", target=OLD, version=OLD)["drains"] == ["tasks"]
+    assert goal_of(journal.load()) == ("switched", OLD, OLD, None)
+    assert goal.load(journal.load().new).is_kept()
+
+
+@pytest.mark.parametrize(("target", "fetched"), [(OLD, [OLD]), (NEWEST, [OLD, NEWEST])])
+def test_downloads_that_a_released_commit_removed_are_fetched_again(node, target, fetched):
+    released(node, "closing")
+    call("prepare", target=target, version=target)
+    assert (goal_of(journal.load()), node.fetched) == (("switched", target, OLD, None), fetched)
+
+
+def test_a_download_that_fails_does_not_send_the_node_into_service(node):
+    closing(node)
+    with pytest.raises(NodeError, match="No repository offers"):
+        call("prepare", target="580.9", version="580.9")
+    assert goal_of(journal.load()) == ("closing", NEW, OLD, None)
+
+
+@pytest.mark.parametrize("change", [{"module_params": PARAMETERS}, {"repartitions": True}, {"force": True}])
+def test_any_other_change_comes_before_the_return_too(node, change):
+    closing(node)
+    call("prepare", target=NEW, **change)
+    assert goal_of(journal.load()) == ("switched", NEW, OLD, None)
+
+
+def test_a_driver_that_the_patch_tasks_brought_can_be_left_before_the_return(node):
+    closing(node, target=OLD, force=True)
+    assert call("look")["offered"] == [NEW]
+    call("prepare", target=OLD, version=OLD)
+    assert goal_of(journal.load()) == ("switched", OLD, OLD, None)
+
+
+@pytest.mark.parametrize("stage", ["prepared", "closing"])
+def test_a_node_that_failed_and_is_still_drained_goes_straight_to_another_version(node, stage):
+    released(node, stage, failure="It broke.", machines=["one"])
+    call("prepare", target=NEWEST, version=NEWEST)
+    assert goal_of(journal.load()) == ("prepared", NEWEST, OLD, None)
+    assert (journal.load().machines, journal.load().drains) == (["one"], ["tasks"])
+
+
+def test_a_flavour_and_a_lower_version_that_are_left_out_on_resuming_are_not_undone(node):
+    node.installed = NEWEST
+    closing(node, version=NEW, flavour="proprietary", source="nvidia")
+    assert call("look")["accepts"] == [NEW]
+    assert call("prepare", target=NEW)["stage"] == "closing"
+
+
+def test_parameters_that_are_already_written_still_keep_the_version_of_a_resumed_run(node):
+    call("prepare", module_params=PARAMETERS)
+    journal.load().save(stage="switched", boot_id="one")
+    seen = call("look")
+    assert (seen["offered"], seen["resumes"], seen["reconfigures"]) == ([OLD], True, True)
+
+
+def test_parameters_that_site_has_written_count_as_new(node, monkeypatch):
+    assert not call("look")["reconfigures"]
+    monkeypatch.setattr(pending.module_params, "awaits_reload", lambda: True)
+    seen = call("look", branch="580")
+    assert (seen["reconfigures"], seen["keeps"]) == (True, OLD)
+    assert call("look", version=NEW)["keeps"] == ""
+
+
+@pytest.mark.parametrize("way_on", [{"own_verification": True}, {"own_verification": False}, {"version": OLD}])
+def test_verify_tasks_that_were_cut_off_are_not_skipped_by_leaving_them_out(node, way_on):
+    call("prepare", target=NEW, own_verification=True)
+    journal.load().save(stage="switched", boot_id="one")
+    with pytest.raises(NodeError, match="nvidia_upgrade_verify_tasks"):
+        call("prepare", target=NEW)
+    assert call("prepare", target=way_on.get("version", NEW), **way_on)["stage"] == "switched"
+
+
+def test_consent_leaves_no_trace_in_the_journal(node, monkeypatch):
+    monkeypatch.setattr(goal.next_kernel, "release", lambda: "6.1")
+    texts = set()
+    for consent in (True, False):
+        turn = call("prepare", target=NEW, allow_reboot=consent, allow_disruption=consent, stop_vms=consent)["turn"]
+        texts.add(json.dumps({**state.load("upgrade"), "turn": 0}))
+        call("end", turn=turn)
+    assert len(texts) == 1
+
+
+@pytest.mark.parametrize("kind", present.LICENSED, ids=lambda kind: kind.record)
+@pytest.mark.parametrize(
+    ("asked", "name"),
+    [
+        ({"version": NEW}, "nvidia_driver_package_version"),
+        ({"branch": "595"}, "nvidia_driver_branch"),
+        ({"flavour": "proprietary"}, "nvidia_driver_flavour"),
+        ({"files": [{"name": "driver", "src": "/new.run", "checksum": "0" * 64}]}, "nvidia_driver_runfile_src"),
+    ],
+)
+def test_vgpu_software_refuses_a_request_that_it_cannot_meet_by_name(node, kind, asked, name):
+    node.kind = kind
+    assert call("look", version=OLD, flavour="open")["offered"] == [OLD]
+    with pytest.raises(NodeError, match=f"{name} asks for .* {kind.title} {OLD}.*{kind.variables}_src"):
+        call("look", **asked)
