@@ -45,7 +45,8 @@ class LookupModule(LookupBase):
         return [self._read(path, is_yaml=kwargs.get("yaml", False)) for path in terms]
 
     def _read(self, path: str, *, is_yaml: bool) -> str:
-        decrypted = self._loader.get_real_file(path)
+        loader: Any = self._loader
+        decrypted = loader.get_real_file(path)
         try:
             content = Path(decrypted).read_bytes()
             return _checked_yaml(content) if is_yaml else content.decode("utf-8-sig")
@@ -54,7 +55,7 @@ class LookupModule(LookupBase):
         except NodeError as error:
             raise AnsibleLookupError(f"{path} cannot be read: {error}.") from None
         finally:
-            self._loader.cleanup_tmp_file(decrypted)
+            loader.cleanup_tmp_file(decrypted)
 
 
 def _checked_yaml(content: bytes) -> str:

@@ -1,6 +1,10 @@
 """Every reader of other people's YAML agrees with Go. The expected results were recorded from go-yaml 2.4.0."""
 
 import pytest
+from ansible.errors import AnsibleLookupError
+from ansible.parsing.dataloader import DataLoader
+from ansible.parsing.vault import VaultLib, VaultSecret
+from ansible_collections.gpunode.provision.plugins.lookup import _text
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi import document, schema
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import config_files, request
@@ -127,3 +131,15 @@ def test_the_controller_reads_a_utf16_file(tmp_path):
 def test_the_controller_names_a_file_that_it_cannot_read(tmp_path, kind, content, cause):
     run = openshift(tmp_path, kind, content)
     assert run.code and f"saved.yaml cannot be read: line 2: {cause}" in run.text, run
+
+
+def test_the_controller_opens_a_token_in_a_vault_and_names_one_that_is_not_utf8(tmp_path):
+    secret = VaultSecret(b"password")
+    loader = DataLoader()
+    loader.set_vault_secrets([("default", secret)])
+    (tmp_path / "sealed.tok").write_bytes(VaultLib().encrypt("token\r\n".encode("utf-8-sig"), secret))
+    (tmp_path / "wide.tok").write_bytes("token".encode("utf-16"))
+    lookup = _text.LookupModule(loader)
+    assert lookup.run([f"{tmp_path}/sealed.tok"]) == ["token\r\n"]
+    with pytest.raises(AnsibleLookupError, match=r"wide\.tok is not UTF-8"):
+        lookup.run([f"{tmp_path}/wide.tok"])

@@ -61,15 +61,13 @@ _LAYER = {
     },
     "units": {str: bool},
 }
-_RANCHER = {
+_WISH = {
     "handlers": {str: str},
     "container_annotations": {str: TEXTS},
     "spec_dirs": (TEXTS, None),
     "default_handler": TEXT_OR_NULL,
-    "created": TEXTS,
-    "running": {str: CONTENT},
-    "invocation": str,
 }
+_RANCHER = {**_WISH, "created": TEXTS, "running": {str: CONTENT}, "invocation": str}
 _CHANGE = Kind(
     {
         "changes": Needed([{**_needed(path=str, old=CONTENT, new=CONTENT, fallback=CONTENT), "mode": (int, None)}]),
@@ -139,6 +137,7 @@ _KINDS = {
             "invocation": str,
         },
     ),
+    "containerd-nodeadm": _declares("containerd on EKS", {**_WISH, "enable_cdi": (bool, None)}),
     "docker": _undoes(
         "our runtimes and settings in daemon.json",
         {

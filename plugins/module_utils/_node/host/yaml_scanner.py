@@ -17,6 +17,8 @@ from .errors import NodeError
 TAB = "a tab stands where only spaces may"
 NULL, MERGE, TEXT = (f"tag:yaml.org,2002:{name}" for name in ("null", "merge", "str"))
 _PLAIN_TAGS = {**dict.fromkeys(("", "~", "null", "Null", "NULL"), NULL), "<<": MERGE}
+# Go knows \' and does not know \/.
+_ESCAPES = {key: text for key, text in yaml.SafeLoader.ESCAPE_REPLACEMENTS.items() if key != "/"} | {"'": "'"}
 _WHITE_SPACE = re.compile("[ \t\r\n\x85\u2028\u2029]*")
 _INDENT_WITH_TAB = re.compile("[\r\n\x85\u2028\u2029]( *)\t")
 
@@ -28,13 +30,10 @@ def refusal(mark: Any, cause: str) -> NodeError:
 class Loader(yaml.SafeLoader):
     """PyYAML takes no tab for a space, and Go takes any that is not part of an indent."""
 
-    ESCAPE_REPLACEMENTS = {key: text for key, text in yaml.SafeLoader.ESCAPE_REPLACEMENTS.items() if key != "/"} | {
-        "'": "'"
-    }
-
     def __init__(self, content: bytes | str, max_depth: int) -> None:
         super().__init__(content)
         self.depth, self.max_depth = 0, max_depth
+        vars(self)["ESCAPE_REPLACEMENTS"] = _ESCAPES
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
         return _PLAIN_TAGS.get(value, TEXT) if kind is yaml.ScalarNode and implicit[0] else TEXT

@@ -62,7 +62,7 @@ def _unwrapped(outer: Any, section: str) -> list[Any]:
         for key, text in outer["data"].items()
         if isinstance(text, str) and any(known in text for known in SECTIONS)
     }
-    specs = []
+    specs: list[Any] = []
     for key in [KEY] if section in texts.get(KEY, "") else texts:
         try:
             specs += yaml_reader.documents(texts[key])
