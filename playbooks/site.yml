@@ -140,9 +140,7 @@
       when: not ansible_check_mode and _gpu_wants_consumers
 
     - name: Set up and prove the cluster
-      when:
-        - not ansible_check_mode
-        - _gpu_wants_kubernetes and _gpu_is_container
+      when: not ansible_check_mode and _gpu_is_container
       block:
         - name: Leave out a node whose runtime has yet to be restarted
           ansible.builtin.meta: end_host
@@ -151,9 +149,19 @@
         - name: Set up the cluster
           ansible.builtin.include_role:
             name: gpunode.provision.nvidia_kubernetes
+          when: _gpu_wants_kubernetes
+
+        # After the plugin and Docker, which until now relied on what this turns off.
+        - name: Keep pods to the GPUs that they are allocated
+          gpunode.provision._strict_allocation:
+            allow_disruption: "{{ gpu_allow_disruption }}"
+          when: _nvidia_toolkit_result.strict_pending | default(false)
 
         - name: Prove the cluster
           ansible.builtin.include_role:
             name: gpunode.provision.nvidia_verify
             tasks_from: cluster
-          when: _gpu_has_cluster and nvidia_verify_cluster | bool and nvidia_kubernetes_apply | default(true) | bool
+          vars:
+            _nvidia_verify_mirrors: "{{ _nvidia_kubernetes_result.image_mirrors }}"
+            _nvidia_verify_plugin_changed: "{{ _nvidia_kubernetes_result.plugin_changed }}"
+          when: _gpu_changes_cluster and nvidia_verify_cluster | bool

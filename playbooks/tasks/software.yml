@@ -35,4 +35,6 @@
 - name: Install the toolkit
   ansible.builtin.import_role:
     name: gpunode.provision.nvidia_toolkit
+  vars:
+    _gpu_in_site: true
   when: _gpu_is_container

@@ -17,9 +17,10 @@ options:
     type: str
     default: kubectl
   image_mirrors:
-    description: For each registry, or folder in one, what to put in its place in the names of images.
+    description:
+      - For each registry, or folder in one, what to put in its place in the names of images.
+      - Unset keeps the mirrors of our Helm release or of a GKE pool.
     type: dict
-    default: {}
 """
 
     NODES = r"""
@@ -42,10 +43,10 @@ options:
         description: Its name in the cluster. By default it is found by boot id, else by host name.
         type: str
       labels:
-        description: More labels for it.
+        description: More labels for it. Unset keeps those of an earlier run.
         type: dict
       taints:
-        description: Taints for it, each as C(key=value:Effect) or a dictionary of those three.
+        description: Taints for it, each as C(key=value:Effect) or a dictionary of those three. Unset keeps ours.
         type: list
         elements: raw
       planned:
@@ -66,25 +67,25 @@ options:
     type: str
     default: helm
   chart:
-    description: A mirror of the chart's repository, an C(oci://) reference, or a path on the host that runs the module.
+    description:
+      - A mirror of the chart's repository, an C(oci://) reference, or a path on the host that runs the module.
+      - Unset keeps that of our release, and an empty string means the chart's own repository.
     type: str
   chart_version:
-    description: The chart's version. By default the pinned one.
+    description: The chart's version. Unset keeps the installed one, and an empty string means the pinned one.
     type: str
   release:
-    description: The release's name. By default the chart's.
+    description: The release's name. By default that of our release, or else the chart's.
     type: str
   namespace:
-    description: The release's namespace. By default the usual one for the chart.
+    description: The release's namespace. By default that of our release, or else the usual one for the chart.
     type: str
   helm_values:
-    description: More values. One that contradicts the strategy or the nodes is refused.
+    description: More values. One that contradicts the strategy or the nodes is refused. Unset keeps earlier ones.
     type: dict
-    default: {}
   take_over:
-    description: Whether to replace the values of a release that was not made from ours.
+    description: Whether to replace the values of a release that was not made from ours. By default it is not.
     type: bool
-    default: false
 """
 
     STRATEGY = r"""
@@ -97,7 +98,7 @@ options:
   strict_allocation:
     description:
       - Whether the nodes are to ignore C(NVIDIA_VISIBLE_DEVICES) in containers that lack C(CAP_SYS_ADMIN).
-        By default they stay as they are.
+        By default they are, unless an earlier run was told otherwise.
     type: bool
   mig_strategy:
     description: V(auto) keeps a running plugin's V(single) or V(mixed), else is V(mixed) if a GPU is in MIG mode.
@@ -105,16 +106,13 @@ options:
     choices: [auto, none, single, mixed]
     default: auto
   sharing:
-    description: How pods share one GPU.
+    description: How pods share one GPU. Unset keeps what the plugin has, which at first is V(none).
     type: str
     choices: [none, time-slicing, mps]
-    default: none
   replicas:
-    description: How many pods share it.
+    description: How many pods share it. Unset keeps the number, which at first is V(2).
     type: int
-    default: 2
   rename_shared:
-    description: Whether shared GPUs are offered as C(nvidia.com/gpu.shared).
+    description: Whether shared GPUs are offered as C(nvidia.com/gpu.shared). Unset keeps that, at first V(false).
     type: bool
-    default: false
 """

@@ -32,24 +32,27 @@ options:
     default: present
   plugin:
     description:
-      - Whose chart the values are for. With HAMi, O(strategy=auto) is V(envvar).
+      - Whose chart the values are for. Unset keeps the pool's choice, which at first is V(auto).
       - V(auto) is V(nvidia) for a partitioned pool, since HAMi cannot hand out its instances. Other pools get V(hami),
         unless the cluster has no HAMi and either a partitioned pool or our release of NVIDIA's plugin.
     type: str
     choices: [auto, hami, nvidia]
-    default: auto
   driver:
-    description: Whether to run Google's installer. V(auto) does unless another DaemonSet, such as GKE's, runs it there.
+    description:
+      - Whether to run Google's installer. V(auto) does unless another DaemonSet, such as GKE's, runs it there.
+      - Unset keeps the pool's choice, which at first is V(auto).
     type: str
     choices: [auto, installer, external]
-    default: auto
   driver_version:
-    description: For the installer; V(default), V(latest), a branch or a version. A node changes at its next boot.
+    description:
+      - For the installer; V(default), V(latest), a branch or a version. A node changes at its next boot.
+      - Unset keeps the pool's version, and an empty string removes it.
     type: str
   images:
-    description: Images in place of C(python), C(toolkit), C(installer), C(partitioner) or C(pause).
+    description:
+      - Images in place of C(python), C(toolkit), C(installer), C(partitioner) or C(pause).
+      - Unset keeps those of the pool.
     type: dict
-    default: {}
   allow_reboot:
     description: Whether Google's partitioner may run on a partitioned pool. It reboots a node to turn MIG on.
     type: bool
@@ -110,6 +113,26 @@ has_plugin:
   description: Whether a device plugin runs on the pool, or was installed.
   returned: when present
   type: bool
+plugin_changed:
+  description: Whether the release was installed, or changed in a way that bears on how a pod gets its GPU.
+  returned: when present
+  type: bool
+strict_allocation:
+  description: Whether the pool's nodes are strict.
+  returned: when present
+  type: bool
+namespace:
+  description: The namespace of the pool's objects.
+  returned: when present
+  type: str
+python_image:
+  description: The image that runs C(gpu-node), which will do for test pods too.
+  returned: when present
+  type: str
+first_device:
+  description: The CDI name of a device that each node has.
+  returned: when present
+  type: str
 helm_values:
   description: The chart's values.
   returned: when present
@@ -137,10 +160,10 @@ ARGUMENTS: dict[str, Any] = {
     **arguments.STRATEGY,
     "pool": {"type": "str", "required": True},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-    "plugin": {"type": "str", "choices": ["auto", *manage.PLUGINS], "default": "auto"},
-    "driver": {"type": "str", "choices": ["auto", "installer", "external"], "default": "auto"},
+    "plugin": {"type": "str", "choices": ["auto", *manage.PLUGINS]},
+    "driver": {"type": "str", "choices": ["auto", "installer", "external"]},
     "driver_version": {"type": "str"},
-    "images": {"type": "dict", "default": {}},
+    "images": {"type": "dict"},
     "allow_reboot": {"type": "bool", "default": False},
     "allow_empty": {"type": "bool", "default": False},
     "allow_disruption": {"type": "bool", "default": False},

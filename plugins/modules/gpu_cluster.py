@@ -35,14 +35,16 @@ options:
     type: bool
     default: true
   plugin:
-    description: Whose chart the values are for. V(operator) is a GPU Operator that leaves driver and toolkit alone.
+    description:
+      - Whose chart the values are for. V(operator) is a GPU Operator that leaves driver and toolkit alone.
+      - Unset keeps that of an earlier run, which at first is V(nvidia).
     type: str
     choices: [nvidia, hami, operator]
-    default: nvidia
   discover_labels:
-    description: Whether to set the labels of NVIDIA's feature discovery. Those that it sets itself are left to it.
+    description:
+      - Whether to set the labels of NVIDIA's feature discovery. Those that it sets itself are left to it.
+      - Unset keeps each node's choice, which at first is V(true).
     type: bool
-    default: true
   vm_nodes:
     description:
       - Whether some nodes give their GPUs to virtual machines, so that the values must keep the plugin off them.
@@ -88,6 +90,14 @@ helm_values:
   description: The chart's values.
   returned: with O(state=present)
   type: dict
+image_mirrors:
+  description: The mirrors that the values use.
+  returned: with O(state=present)
+  type: dict
+plugin_changed:
+  description: Whether the release was installed, or changed in a way that bears on how a pod gets its GPU.
+  returned: with O(state=present)
+  type: bool
 files:
   description: The text of each manifest and of the values, by relative path.
   returned: with O(state=present)
@@ -116,8 +126,8 @@ ARGUMENTS: dict[str, Any] = {
     **arguments.STRATEGY,
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "apply": {"type": "bool", "default": True},
-    "plugin": {"type": "str", "choices": list(charts.CHARTS), "default": "nvidia"},
-    "discover_labels": {"type": "bool", "default": True},
+    "plugin": {"type": "str", "choices": list(charts.CHARTS)},
+    "discover_labels": {"type": "bool"},
     "vm_nodes": {"type": "bool", "default": False},
     "allow_disruption": {"type": "bool", "default": False},
 }

@@ -12,7 +12,9 @@ author: The gpunode.provision maintainers (@gpunode)
 description:
   - Waits for the device plugin, then runs a pod for each GPU resource of each node. The pod must see one device and no
     other, load NVML and initialise CUDA. Under HAMi it asks for 1024 MiB and must see just that.
-  - It evicts nobody. A node whose GPUs are all allocated is V(busy). Finding no node is a failure.
+  - For each NVIDIA runtime class, another pod asks for no GPU and tries to take all, by C(NVIDIA_VISIBLE_DEVICES) and
+    by a CDI annotation. It must get none.
+  - It evicts nobody. A node whose GPUs are all allocated is V(unproved). Finding no node is a failure.
   - In check mode nothing is started, and the task is skipped.
 extends_documentation_fragment:
   - gpunode.provision._core
@@ -36,6 +38,21 @@ options:
   runtime_class:
     description: The pods' class. By default the one that the running plugin's strategy calls for, if any.
     type: str
+  strict_allocation:
+    description: Whether pods try to cheat. By default they do, except on nodes where strict allocation was declined.
+    type: bool
+    version_added: 0.4.0
+  require_pods:
+    description: Whether a node that is V(unproved) fails the task, as it should after a change of the plugin.
+    type: bool
+    default: false
+    version_added: 0.4.0
+  handler_device:
+    description:
+      - Proves the handler C(nvidia-cdi) where there is no device plugin. A pod with C(CAP_SYS_ADMIN) asks for the
+        device of this name, such as V(0), so O(namespace) must allow privileged pods.
+    type: str
+    version_added: 0.4.0
   timeout:
     description: Seconds to wait for the plugin, and then again for the pods.
     type: int
@@ -66,11 +83,14 @@ nodes:
           memory_mib: null
           device: GPU-d00961b3-e435-cc08-73a9-b23bf53ed78a
           status: proved
+      cheats:
+        - runtime_class: nvidia-cdi
+          status: proved
   contains:
     status:
       description: V(failed) fails the task.
       type: str
-      choices: [proved, busy, failed]
+      choices: [proved, busy, unproved, failed]
     reason:
       description: Why it is not V(proved).
       type: str
@@ -89,6 +109,9 @@ ARGUMENTS: dict[str, Any] = {
     "namespace": {"type": "str", "default": "default"},
     "image": {"type": "str"},
     "runtime_class": {"type": "str"},
+    "strict_allocation": {"type": "bool"},
+    "require_pods": {"type": "bool", "default": False},
+    "handler_device": {"type": "str"},
     "timeout": {"type": "int", "default": 300},
 }
 

@@ -12,8 +12,9 @@ author: The gpunode.provision maintainers (@gpunode)
 description:
   - Installs the toolkit's four packages at one version, and pins them.
   - Adds C(/usr/local/bin/nvidia-container-runtime.cdi), the runtime in CDI mode, which NVIDIA does not publish.
-    The toolkit's own C(config.toml) is changed only for O(device_list_strategy), O(strict_allocation) and a
-    driver outside C(/).
+    The toolkit's own C(config.toml) is changed only for O(device_list_strategy), O(strict_allocation), a driver
+    outside C(/), and to keep a pod from asking for a GPU by an annotation.
+  - Where Docker runs beside a kubelet, it adds runtimes and a hook with which Docker is exempt from strict allocation.
   - On Container-Optimized OS it copies the programs out of NVIDIA's image into C(/home/kubernetes/bin/gpu-node).
 extends_documentation_fragment:
   - gpunode.provision._core
@@ -62,9 +63,19 @@ options:
   strict_allocation:
     description:
       - Whether the runtime ignores C(NVIDIA_VISIBLE_DEVICES) in containers that lack C(CAP_SYS_ADMIN).
-        By default the node's setting stays.
+        By default an earlier choice stays, and without one a node with a kubelet is strict.
+      - It is refused if the device plugin on the node, or a running pod, relies on the variable.
     type: bool
     version_added: 0.2.0
+  strict_after:
+    description:
+      - What the playbook C(site) has yet to adapt to strict allocation. If that stands in the way, the setting is left
+        for later and RV(strict_pending) is true.
+    type: list
+    elements: str
+    choices: [plugin, docker]
+    default: []
+    version_added: 0.4.0
   driver_root:
     description: Where the driver is, if not in C(/). Unset takes the root that M(gpunode.provision.gpu_node) recorded.
       Without one, or if it is empty, it is looked for.
@@ -92,6 +103,14 @@ cdi_runtime:
   description: The path of the runtime in CDI mode.
   returned: when the toolkit is installed
   type: str
+strict_pending:
+  description: Whether strict allocation waits for something in O(strict_after).
+  returned: success
+  type: bool
+advice:
+  description: What a device plugin will need, if the node has none yet and becomes strict. Empty otherwise.
+  returned: success
+  type: str
 changes:
   description: The steps that were taken, or in check mode would be.
   returned: success
@@ -104,7 +123,7 @@ from typing import Any
 from ..module_utils import _module, _network_arguments
 from ..module_utils._node.host import network
 from ..module_utils._node.host.plan import converge
-from ..module_utils._node.install import requests, toolkit
+from ..module_utils._node.install import requests, strictness, toolkit
 
 ARGUMENTS = {
     "version": {"type": "str"},
@@ -117,6 +136,7 @@ ARGUMENTS = {
     "allow_disruption": {"type": "bool", "default": False},
     "device_list_strategy": {"type": "str", "choices": list(requests.STRATEGIES), "default": "auto"},
     "strict_allocation": {"type": "bool"},
+    "strict_after": {"type": "list", "elements": "str", "choices": list(strictness.AWAITED), "default": []},
     "driver_root": {"type": "path"},
     "image_mirrors": {"type": "dict", "default": {}},
 }

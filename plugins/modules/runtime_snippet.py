@@ -28,6 +28,12 @@ options:
     description: For OpenShift, the role of the pool that has the GPU nodes.
     type: str
     default: worker
+  strict_allocation:
+    description:
+      - For OpenShift, whether the handlers ignore C(NVIDIA_VISIBLE_DEVICES) in containers that lack C(CAP_SYS_ADMIN).
+        By default they do.
+    type: bool
+    version_added: 0.4.0
   config_path:
     description: For EKS and Kubespray, containerd's root config file. By default, the one that the daemon uses.
     type: path
@@ -95,6 +101,7 @@ def main() -> None:
             **_containerd_arguments.HANDLERS,
             "owner": {"type": "str", "choices": ["auto", *owner.LABELS], "default": "auto"},
             "machine_config_pool": {"type": "str", "default": "worker"},
+            "strict_allocation": {"type": "bool"},
             "config_path": {"type": "path"},
             "executable": {"type": "path"},
         },

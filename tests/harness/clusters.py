@@ -99,6 +99,20 @@ def openable_minors(cluster, found):
     )
 
 
+def taken_by_cheating(cluster, classes):
+    """The GPUs that pods without a request can open. `classes` has the runtime classes to try on each node."""
+    greedy = {"limits": {}, "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]}
+    ways = [(node, name) for node, names in classes.items() for name in names]
+    pods = [pod(f"cheat-{number}", pod_spec(*way, **greedy)) for number, way in enumerate(ways)]
+    for each in pods:
+        each["metadata"]["annotations"] = {"cdi.k8s.io/cheat": "nvidia.com/gpu=all"}
+    cluster.apply(*pods)
+    names = [each["metadata"]["name"] for each in pods]
+    taken = [openable_minors(cluster, cluster.wait_for_pod(name, phases=["Running"])) for name in names]
+    cluster.kubectl("delete", "pods", *names)
+    return set().union(*taken)
+
+
 def assert_has_just_its_gpu(cluster, node, found):
     allocated = allocated_minors(node, found)
     assert len(allocated) == 1

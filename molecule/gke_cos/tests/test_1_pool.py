@@ -21,6 +21,10 @@ def test_a_pod_gets_its_share_and_gkes_settings_are_intact(pool):
         assert any(mount["hostPath"].startswith(f"{cos.HOME}/nvidia/lib64/libcuda") for mount in spec["mounts"])
 
 
+def test_a_pod_that_asks_for_no_gpu_gets_none(cluster, pool):
+    assert clusters.taken_by_cheating(cluster, {node.name: ["nvidia-cdi"] for node in pool.nodes}) == set()
+
+
 def test_the_pod_outlived_its_restart_of_containerd_and_a_new_one_restarts_nothing(pool):
     for node in pool.nodes:
         assert "restart containerd.service" in pool.log(node)

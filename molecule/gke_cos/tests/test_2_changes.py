@@ -69,6 +69,14 @@ def test_a_changed_setting_reaches_one_node_at_a_time(cluster, pool):
     assert all("--no-strict" in pool.agent(node)["spec"]["containers"][0]["command"] for node in pool.nodes)
 
 
+def test_a_pool_with_envvar_becomes_strict_after_its_plugin_has_changed(cluster, pool):
+    pool.play(gpu_strict_allocation=False, gpu_device_list_strategy="envvar")
+    refused = pool.play(check=False, gpu_strict_allocation=True, gke_cos_install=False)
+    assert refused.code and "gke_cos_install=true" in refused.text, refused
+    run = pool.play(gpu_strict_allocation=True)
+    assert "Nodes: 2 proved" in run.text and "The strategy is cdi-annotations" in run.text
+
+
 def test_our_installer_gives_way_to_another_and_an_old_program_is_removed(cluster, pool):
     def names(kind):
         ours = cluster.get(kind, "--namespace=gpu-node", "--selector=gpunode.provision/pool")
@@ -112,7 +120,10 @@ def test_nvidias_plugin_works_too_and_a_namespace_in_use_is_kept(cluster, pool, 
     nvidia = {"gke_cos_plugin": "nvidia", "gke_cos_chart": cluster.chart("nvidia-device-plugin")}
     assert pool.play("--check", **nvidia).changed == 1
     assert not leftovers(cluster)
-    run = pool.play(gke_cos_output_dir=str(tmp_path), gpu_strict_allocation=True, **nvidia)
+    without_plugin = pool.play(gke_cos_install=False, gpu_allow_disruption=True, **nvidia).text
+    assert "Nodes: 2 proved" in without_plugin and "only the handler is proved" in without_plugin
+    assert not [item for item in cluster.get("configmaps", "-A") if item["metadata"]["name"].endswith("-consent")]
+    run = pool.play(gke_cos_output_dir=str(tmp_path), **nvidia)
     assert "Nodes: 2 proved" in run.text
     assert "The strategy is cdi-cri" in run.text
     manifest = (tmp_path / "manifests/gpu-pool.yaml").read_text()

@@ -39,7 +39,8 @@ def test_only_our_own_marks_are_taken_back(cluster, role):
     role(nvidia_kubernetes_labels={"team": "ml", "rack": 7}, nvidia_kubernetes_taints=[])
     assert cluster.get("node", "kube17")["metadata"]["labels"]["team"] == "ml"
     assert cluster.get("node", "kube17")["spec"]["taints"] == [{"key": "theirs", "effect": "PreferNoSchedule"}]
-    role()
+    assert role(nvidia_kubernetes_taints=None).changed == 0
+    role(nvidia_kubernetes_labels={})
     labels = cluster.get("node", "kube17")["metadata"]["labels"]
     assert (labels.get("team"), labels["rack"]) == (None, "7")
     cluster.kubectl("taint", "node", "kube17", "theirs-")

@@ -7,14 +7,14 @@ def statuses(result):
     return {node["name"]: node["status"] for node in result["nodes"]}
 
 
-def test_a_full_node_is_busy_and_nobody_is_evicted(cluster, verify):
+def test_a_full_node_is_unproved_and_nobody_is_evicted(cluster, verify):
     lowest = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "low"}, "value": -5}
     spec = {**clusters.pod_spec("kube17", limits={"nvidia.com/gpu": 2}), "priorityClassName": "low"}
     cluster.apply(lowest, clusters.pod("job", spec))
     job = cluster.wait_for_pod("job", phases=["Running"])
     result = verify()
     assert not result["failed"]
-    assert statuses(result) == {"kube17": "busy", "worker-b.example": "proved"}
+    assert statuses(result) == {"kube17": "unproved", "worker-b.example": "proved"}
     assert cluster.get("pod", "job")["metadata"] == job["metadata"]
     assert not [item for item in cluster.get("priorityclasses") if item["metadata"]["name"].startswith("gpu-verify")]
     cluster.wait(lambda: len(cluster.get("pods")) == 1, "the test pods to go")
@@ -58,8 +58,9 @@ def test_shared_gpus_are_offered_under_their_new_name(cluster, role, verify):
         )
         assert "share a GPU's memory without limits" in run.text
         result = verify()
+        assert role().changed == 0
     finally:
-        role()
+        role(nvidia_kubernetes_sharing="none", nvidia_kubernetes_rename_shared=False)
     assert not result["failed"], result["msg"]
     assert [node["allocatable"] for node in result["nodes"]] == [{"nvidia.com/gpu.shared": 6}] * 2
 

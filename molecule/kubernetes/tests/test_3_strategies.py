@@ -5,7 +5,6 @@ from harness import clusters
 from lab.kube import devices
 
 CLASSES = {"cdi-cri": None, "cdi-annotations": None, "envvar": "nvidia-cdi", "volume-mounts": "nvidia-cdi"}
-GREEDY = {"limits": {}, "env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}]}
 
 
 def start(cluster, nodes, runtime_class):
@@ -16,10 +15,10 @@ def start(cluster, nodes, runtime_class):
 
 @pytest.mark.parametrize("strategy", CLASSES)
 def test_a_pod_has_just_its_gpu_across_a_reload_and_a_reboot(cluster, nodes, site, strategy):
-    run = site(gpu_device_list_strategy=strategy)
+    run = site(gpu_device_list_strategy=strategy, gpu_strict_allocation=strategy != "envvar")
     assert "Nodes: 2 proved, 0 busy, 0 failed" in run.text
     assert f"GPU pods need {'runtimeClassName: nvidia-cdi' if CLASSES[strategy] else 'no runtime class'}" in run.text
-    assert "Pods can reach GPUs that they were not allocated" in run.text
+    assert ("Pods can reach GPUs that they were not allocated" in run.text) == bool(CLASSES[strategy])
     for node, pod in start(cluster, nodes, CLASSES[strategy]).items():
         clusters.assert_has_just_its_gpu(cluster, node, pod)
         assert node.run("systemctl list-units --plain --no-legend 'cri-containerd-*.scope'").stdout
@@ -41,15 +40,3 @@ def test_a_device_granted_behind_runc_is_lost_on_the_same_reload(cluster, nodes)
         assert clusters.openable_minors(cluster, pod) == {0, 1}
         devices.reload_systemd(node)
         clusters.assert_has_just_its_gpu(cluster, node, pod)
-
-
-def test_strict_allocation_closes_the_way_that_the_run_warns_of(cluster, site):
-    def taken(name, runtime_class):
-        cluster.apply(clusters.pod(name, clusters.pod_spec("kube17", runtime_class, **GREEDY)))
-        return clusters.openable_minors(cluster, cluster.wait_for_pod(name, phases=["Running"]))
-
-    assert taken("before", "nvidia-cdi") == {0, 1}
-    run = site(gpu_device_list_strategy="cdi-cri", gpu_strict_allocation=True)
-    assert "Nodes: 2 proved" in run.text
-    assert "can set NVIDIA_VISIBLE_DEVICES" not in run.text.partition("then set up the cluster")[2]
-    assert taken("after", "nvidia-cdi") == taken("other", "nvidia") == set()

@@ -11,7 +11,7 @@ CONNECTION: dict[str, Any] = {
     "kubeconfig": {"type": "path"},
     "context": {"type": "str"},
     "kubectl": {"type": "str", "default": "kubectl"},
-    "image_mirrors": {"type": "dict", "default": {}},
+    "image_mirrors": {"type": "dict"},
 }
 NODES: dict[str, Any] = {
     "nodes": {
@@ -54,14 +54,14 @@ HELM: dict[str, Any] = {
     "chart_version": {"type": "str"},
     "release": {"type": "str"},
     "namespace": {"type": "str"},
-    "helm_values": {"type": "dict", "default": {}},
-    "take_over": {"type": "bool", "default": False},
+    "helm_values": {"type": "dict"},
+    "take_over": {"type": "bool"},
 }
 STRATEGY: dict[str, Any] = {
     "strategy": {"type": "str", "choices": list(requests.STRATEGIES), "default": "auto"},
     "strict_allocation": {"type": "bool"},
     "mig_strategy": {"type": "str", "choices": list(sharing.MIG_STRATEGIES), "default": "auto"},
-    "sharing": {"type": "str", "choices": list(sharing.METHODS), "default": "none"},
-    "replicas": {"type": "int", "default": 2},
-    "rename_shared": {"type": "bool", "default": False},
+    "sharing": {"type": "str", "choices": list(sharing.METHODS)},
+    "replicas": {"type": "int"},
+    "rename_shared": {"type": "bool"},
 }

@@ -89,10 +89,15 @@ class Chart:
     def is_hami(self) -> bool:
         return self.name == "hami"
 
+    @property
+    def has_labels(self) -> bool:
+        """Whether we label its nodes. The Operator brings feature discovery of its own."""
+        return self.name != "gpu-operator"
+
     def plugin_spec(self, version: str | None) -> PluginSpec:
         """HAMi's plugin has no feature flags, so it cannot be told to leave groups out."""
         new_hooks = versions.key(version or self.version) >= versions.key(self.new_hooks_from)
-        return PluginSpec(new_hooks=new_hooks, groups=self.is_hami)
+        return PluginSpec(new_hooks=new_hooks, groups=self.is_hami, bare_mounts=True)
 
     def values(self, setup: Setup, extra: Values) -> Values:
         fixed, free = self.make(setup)
@@ -195,8 +200,11 @@ def _hami(setup: Setup) -> tuple[Values, Values]:
             "monitor": {"image": own},
             "nvidiaNodeSelector": {**HAMI_NODES, PRESENT: "true", **setup.selector},
             "tolerations": setup.tolerations,
+            "service": {"type": "ClusterIP"},
         },
         "scheduler": {
+            # By default the chart opens ports on every node, at which anybody can bind pods and read their names.
+            "service": {"type": "ClusterIP"},
             "kubeScheduler": {"image": image("registry.k8s.io/kube-scheduler")},
             "extender": {"image": own},
             # So that a cluster with nothing but GPU nodes can run it.

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._node.host.errors import NodeError
+from .._node.runtimes.plugin_settings import LACKS_SYS_ADMIN
 from . import hosts, labels, marks, objects, resources, support
 from .charts import Chart, Setup
 from .hosts import Host
@@ -19,9 +20,6 @@ HAMI_WITH_MIG = (
     "HAMi cannot hand out the MIG instances of {}: it serves only pods that its scheduler has placed, and that takes "
     "none that asks for an instance. Use the plugin nvidia there, or turn MIG off."
 )
-LACKS_SYS_ADMIN = (
-    "lacks CAP_SYS_ADMIN, so with gpu_strict_allocation it gets no GPU itself when its pod next starts, and offers none"
-)
 
 
 def setup(
@@ -34,7 +32,9 @@ def setup(
     """`auto` keeps what a running plugin has, because pods are written for that."""
     # A plugin whose pool is scaled to zero has no pod, and still has its settings.
     served = [(plugin, name) for plugin in running for name in plugin.pods or [""]]
-    kept = {each for plugin, name in served for each in plugin.strategies(name) if each in support.BEST_FIRST}
+    strict = any(node.accepts_variable is False for node in nodes.values())
+    allowed = [each for each in support.BEST_FIRST if not (strict and each == "envvar")]
+    kept = {each for plugin, name in served for each in plugin.strategies(name) if each in allowed}
     asked = [params["strategy"]] if params["strategy"] != "auto" else sorted(kept, key=support.BEST_FIRST.index)
     divided = _divided(chart, nodes, running)
     mig_strategy = params["mig_strategy"]
@@ -48,13 +48,13 @@ def setup(
     if asked and kept.issuperset(asked) and not params["install"]:
         # The plugin stays as it is, so its own release decides.
         spec = support.PluginSpec(new_hooks=any(plugin.needs_new_toolkit(name) for plugin, name in served))
-    strategy = support.choose(nodes, asked or chart.strategies, spec)
+    strategy = support.choose(nodes, asked or [each for each in chart.strategies if each in allowed], spec)
     paths = {key: _common(nodes, key, strategy) for key in ("driver_root", "dev_root", "hook_path")}
     return Setup(
         strategy=strategy,
         sharing=sharing,
         mig_profiles=sorted({profile for node in nodes.values() for profile in node.mig_profiles}),
-        strict=any(node.accepts_variable is False for node in nodes.values()),
+        strict=strict,
         selinux=any(node.selinux for node in nodes.values()),
         old_runtime=any(node.before(support.GROUPS_IN_SPECS) for node in nodes.values()),
         tolerate=sorted(set(tolerate)),
@@ -87,7 +87,7 @@ def _common(nodes: Mapping[str, Support], key: str, strategy: str) -> str | None
         differing = " and ".join(f"{path} on {name}" for path, name in found.items())
         raise NodeError(
             f"The strategy {strategy} needs one {key.replace('_', ' ')} on all nodes, and it is {differing}. "
-            "Make them alike, or choose envvar or volume-mounts."
+            "Make them alike, or choose volume-mounts."
         )
     return str(next(iter(found))) if len(found) == 1 else None
 
@@ -95,14 +95,14 @@ def _common(nodes: Mapping[str, Support], key: str, strategy: str) -> str | None
 def marks_for(host: Host, node: Support, chart: Chart, sharing: Sharing, discover: bool, has_workload: bool) -> Marks:
     """`has_workload` is whether the node has that label, which may be left from a time with virtual machines."""
     own = {labels.WORKLOAD: labels.CONTAINER} if has_workload else {}
-    own.update({str(key): labels.text("" if value is None else value) for key, value in host.labels.items()})
+    own.update({str(key): labels.text("" if value is None else value) for key, value in (host.labels or {}).items()})
     for key, value in own.items():
         objects.check_pair(key, value, "label")
-    found = {**labels.discover(host.info, sharing), **chart.node_labels} if discover else {}
-    taints = {(each["key"], each["effect"]): each for each in map(marks.parse_taint, host.taints)}
+    found = {**labels.discover(host.info, sharing), **chart.node_labels} if discover and chart.has_labels else {}
+    taints = {(each["key"], each["effect"]): each for each in map(marks.parse_taint, host.taints or [])}
     layout = [sorted(mig["profile"] or "" for mig in gpu["mig_devices"]) for gpu in host.info["gpus"]]
     kept = {**vars(node), **({"mig_layout": layout} if node.in_mig_mode else {})}
-    return Marks({**found, **own}, list(taints.values()), kept, frozenset(found) - set(own))
+    return Marks({**found, **own}, list(taints.values()), kept, frozenset(found) - set(own), discover)
 
 
 def is_repartitioned(node: Object, wanted: Marks, sharing: Sharing) -> bool:
@@ -132,7 +132,7 @@ def disagreements(chosen: Setup, running: Sequence[Plugin], nodes: Mapping[str, 
     found = []
     for plugin in running:
         served = [name for name in plugin.pods if name in nodes]
-        used = (plugin.strategies(name) for name in served if plugin.tells_strategy(name))
+        used = (plugin.strategies(name) for name in served if plugin.settings(name).tells_strategy)
         if (other := next((each for each in used if chosen.strategy not in each), None)) is not None:
             told = ",".join(other) or "annotations with a prefix of its own"
             found.append(f"The device plugin {plugin} uses {told}, not {chosen.strategy}.")

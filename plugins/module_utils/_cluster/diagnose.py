@@ -11,6 +11,7 @@ from .._node.doctor.finding import ERROR, LAYERS, WARNING, Finding, clean, site
 from .._node.host import isolate
 from .._node.host.errors import NodeError
 from .._node.runtimes.change import policy
+from .._node.runtimes.plugin_settings import CDI_PREFIX, LACKS_SYS_ADMIN
 from . import design, hosts, labels, objects, plugins, probes, resources, support
 from .hosts import Host, listing
 from .kubectl import Kubectl, Object
@@ -181,8 +182,10 @@ def _strategies(host: Host, node: Object, plugin: Plugin, cluster: Cluster) -> I
     """One strategy that works is enough. Whose handlers a node has does not matter here, unlike in an install."""
     name = name_of(node)
     known = Support.of_node(node, vars(Support.of_host(host.info))).with_any_handler()
+    if plugin.settings().bypasses_toolkit:
+        return
     if known.accepts_variable is False and not plugin.has_sys_admin:
-        message = f"The device plugin {design.LACKS_SYS_ADMIN}."
+        message = f"The device plugin {LACKS_SYS_ADMIN}."
         evidence = [f"{plugin} is not privileged, and the node ignores NVIDIA_VISIBLE_DEVICES in such a pod"]
         advice = (
             "Add that capability to its securityContext, or run the site playbook with gpu_strict_allocation=false."
@@ -194,7 +197,7 @@ def _strategies(host: Host, node: Object, plugin: Plugin, cluster: Cluster) -> I
         evidence = [f"{plugin} has a pod here", f"The node has {listing(known.mig_profiles) or 'no instances'}"]
         yield Finding("plugin-strategy-mismatch", CHECK, message, evidence, unserved, follows=ON_THE_NODE)
         return
-    if not plugin.tells_strategy(name):
+    if not plugin.settings(name).tells_strategy:
         return
     strategies = [each for each in plugin.strategies(name) if each in support.BEST_FIRST]
     reasons = [known.limit(each) or known.gap(each) for each in strategies]
@@ -202,8 +205,8 @@ def _strategies(host: Host, node: Object, plugin: Plugin, cluster: Cluster) -> I
     if by_cdi and (fatal := known.spec_limit(support.PluginSpec(new_hooks=plugin.needs_new_toolkit(name)))):
         # A hook that fails stops the container, whatever other strategy the plugin has.
         reasons = [fatal]
-    prefix = plugin.annotation_prefix(name)
-    if prefix and prefix != plugins.CDI_PREFIX and _reads_annotations(host, prefix):
+    prefix = plugin.settings(name).annotation_prefix
+    if prefix and prefix != CDI_PREFIX and _reads_annotations(host, prefix):
         return
     by_ids = strategies and not by_cdi
     evidence = [f"{plugin} has the strategy {','.join(strategies)}"]

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections.abc import Mapping, Sequence
 
 from .._node.host.yaml_text import to_yaml
 from . import marks
 from .charts import Values
-from .helm import Release
+from .helm import Release, without_login
 from .kubectl import OWNER, Object
 from .marks import Marks
 
@@ -49,7 +48,7 @@ def values_file(release: Release, values: Values, unfit: str | None = None) -> d
     if unfit:
         return {name: f"{HEADER}# Keep the version of the chart that runs now: {unfit}.\n{to_yaml(values)}"}
     # The file is meant to be committed, so a mirror's user and password stay out of it.
-    chart = [re.sub(r"(?<=://)[^/]*@", "", word) for word in release.reference]
+    chart = map(without_login, release.reference)
     words = [
         "helm",
         "upgrade",

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 
 from .._node.host.errors import NodeError
 from .._node.host.plan import Plan
-from . import design, hosts, plugins, resources, support
+from . import hosts, plugins, resources, support
 from .charts import Values
 from .helm import Release
 from .kubectl import Kubectl
 from .objects import dig, name_of
-from .plugins import Plugin
 from .support import Support
 
 OPERANDS = {"nvidia-driver-daemonset": "driver", "nvidia-container-toolkit-daemonset": "toolkit"}
@@ -37,28 +36,6 @@ def harm_of_values(old: Values | None, new: Values) -> str | None:
 def _sharing(values: Values | None) -> str:
     configs = [dig(values, *path, default={}) for path in (("config", "map"), ("devicePlugin", "config", "data"))]
     return "".join(str(text) for config in configs for text in config.values())
-
-
-def harm_of_strictness(running: Sequence[Plugin], nodes: Mapping[str, Support], replaced: bool) -> str | None:
-    """For nodes that are about to ignore the variable by which a running plugin passes GPUs, or gets its own."""
-    harm = None
-    for plugin in plugins.on(running, nodes):
-        if any(_needs_variable(plugin.strategies(name), nodes[name]) for name in plugin.pods if name in nodes):
-            cause = f"The device plugin {plugin} uses envvar, which gpu_strict_allocation makes the nodes ignore"
-            if not replaced:
-                raise NodeError(f"{cause}. Give it another strategy first.")
-            harm = f"{cause}, so a container that restarts would lose its GPU"
-        elif not replaced and not plugin.has_sys_admin:
-            raise NodeError(
-                f"The device plugin {plugin} {design.LACKS_SYS_ADMIN}. Add that capability to its securityContext "
-                "first, or let this run install the chart."
-            )
-    return harm
-
-
-def _needs_variable(strategies: Sequence[str], node: Support) -> bool:
-    others = (each for each in strategies if each != "envvar")
-    return "envvar" in strategies and all(node.limit(each) or node.with_any_handler().gap(each) for each in others)
 
 
 def refuse_unready_others(others: Mapping[str, Support], strategy: str) -> None:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +19,12 @@ from .charts import MARK, Chart, Values
 from .kubectl import OWNER, Kubectl
 
 INSTALL_SECONDS = 600
+# No chart reads this value. It holds these settings as JSON, for the runs that leave them out.
+RECORD = "managedSettings"
+RECORDED = ("helm_values", "image_mirrors", "chart", "sharing", "replicas", "rename_shared")
+FORMAT = 1
+# A change of these leaves the way in which a pod gets its GPU as it was.
+HARMLESS = {RECORD, "securityContext", "service", "tolerations", "patch"}
 
 
 @dataclass(frozen=True)
@@ -29,15 +38,20 @@ class Release:
     source: str | None
     """A repository's URL, an OCI reference or a path, in place of the chart's own repository."""
     take_over: bool
+    record: str = ""
+    """The settings of this run."""
 
     @classmethod
     def of(cls, cluster: Kubectl, chart: Chart, params: dict[str, Any]) -> Release:
         name = objects.check_name(params["release"] or chart.name, "a release's name")
         namespace = objects.check_name(params["namespace"] or chart.namespace, "a namespace")
         version = params["chart_version"] or chart.version
-        return cls(
-            cluster, params["helm"], chart, name, namespace, version, params["chart"] or None, params["take_over"]
-        )
+        source = params["chart"] or None
+        return cls(cluster, params["helm"], chart, name, namespace, version, source, bool(params["take_over"]))
+
+    def recording(self, params: Mapping[str, Any]) -> Release:
+        settings = {**{name: params[name] for name in RECORDED}, "chart": without_login(self.source or "")}
+        return replace(self, record=json.dumps({"format": FORMAT, **settings}, sort_keys=True))
 
     def _run(self, *words: str) -> Result:
         flags = [*self.cluster.flags("--kube-context"), f"--namespace={self.namespace}"]
@@ -58,6 +72,29 @@ class Release:
         values = kubectl.parse(self._run("get", "values", self.name, "--output=json").out)
         return {**history[-1], "values": values or {}}
 
+    @property
+    def values(self) -> Values:
+        return {key: value for key, value in objects.dig(self.installed, "values", default={}).items() if key != RECORD}
+
+    @property
+    def installed_version(self) -> str | None:
+        """None if there is no release, or if it is of another chart."""
+        name, _dash, version = str(objects.dig(self.installed, "chart")).partition(f"{self.chart.name}-")
+        return version if not name and re.match(r"v?\d", version) else None
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those of the run that last changed the release. Empty if it has no record of them."""
+        text = objects.dig(self.installed, "values", RECORD)
+        with contextlib.suppress(ValueError, TypeError, KeyError):
+            found = json.loads(text) if text else None
+            if found is None or found["format"] == FORMAT:
+                return {name: found[name] for name in RECORDED} if found else {}
+        raise NodeError(
+            f"The value {RECORD} of the Helm release {self.name} is not of format {FORMAT}. Use the release of "
+            "gpunode.provision that wrote it, or remove that value."
+        )
+
     def may_exist(self) -> bool:
         """Without asking helm, which a user who never had it install anything need not have."""
         return bool(self.cluster.list("secrets", self.namespace, labels=f"owner=helm,name={self.name}"))
@@ -75,19 +112,22 @@ class Release:
         return [os.path.abspath(local) if os.path.exists(local) else source, f"--version={self.version}"]
 
     def plan(self, values: Values) -> Plan:
-        plan, found = Plan(), self.installed
+        """The result `plugin_changed` says whether pods will get their GPU in a way that has yet to be proved."""
+        plan, found, values = Plan(), self.installed, {**values, RECORD: self.record}
         if found:
             self._check_may_change(found)
         changed = list(_differences(found["values"], values)) if found else []
         wanted = f"{self.chart.name}-{self.version.lstrip('v')}"
-        if found and found["status"] == "deployed" and found["chart"].replace("-v", "-") == wanted and not changed:
+        is_current = found and found["status"] == "deployed" and found["chart"].replace("-v", "-") == wanted
+        if is_current and not changed:
             return plan
+        plan.result["plugin_changed"] = not is_current or any(HARMLESS.isdisjoint(path) for path in changed)
         self._check_chart(values)
         for resource in ("secrets", "daemonsets.apps", "clusterroles.rbac.authorization.k8s.io"):
             self.cluster.require("create", resource, self.namespace, "Helm")
         # Values may hold secrets, so only their names are shown.
         summary = f"{'upgrade' if found else 'install'} the release {self.name} to {wanted}"
-        plan.add(summary, lambda: self._upgrade(values), {"prepared": "\n  ".join([summary, *changed])})
+        plan.add(summary, lambda: self._upgrade(values), {"prepared": "\n  ".join([summary, *map(".".join, changed)])})
         return plan
 
     def _check_may_change(self, found: dict[str, Any]) -> None:
@@ -127,9 +167,13 @@ class Release:
         return plan
 
 
-def _differences(old: Any, new: Any, path: tuple[str, ...] = ()) -> Iterator[str]:
+def without_login(source: str) -> str:
+    return re.sub(r"(?<=://)[^/]*@", "", source)
+
+
+def _differences(old: Any, new: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in dict.fromkeys([*old, *new]):
             yield from _differences(old.get(key), new.get(key), (*path, key))
     elif old != new:
-        yield ".".join(path)
+        yield path

@@ -20,8 +20,9 @@ class Host:
     node_name: str | None
     info: dict[str, Any]
     """What kubernetes_node_info returned."""
-    labels: dict[str, Any]
-    taints: list[Any]
+    labels: dict[str, Any] | None
+    taints: list[Any] | None
+    """None keeps those of an earlier run, as it does for `labels`."""
     planned: dict[str, Any] = field(default_factory=dict)
     """What the roles before this one would change, in a check."""
 
@@ -30,7 +31,7 @@ class Host:
         info = entry["info"]
         if not {"names", "boot_id", "kubelet", "gpus", "runtime"} <= set(info):
             raise NodeError(f"The info of {entry['host']} is not the `node` that kubernetes_node_info returns.")
-        labels, taints, planned = entry.get("labels") or {}, entry.get("taints") or [], entry.get("planned") or {}
+        labels, taints, planned = entry.get("labels"), entry.get("taints"), entry.get("planned") or {}
         return cls(entry["host"], entry.get("name") or None, info, labels, taints, planned)
 
     def as_planned(self) -> Host:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from .._node.host import versions
 from .kubectl import Object
 from .objects import labels_of
-from .sharing import GPU, Sharing
+from .sharing import CONFIG_KEYS, GPU, Sharing
 
 PRESENT = f"{GPU}.present"
 MPS = "nvidia.com/mps.capable"
@@ -60,6 +61,14 @@ def discover(info: dict[str, Any], sharing: Sharing) -> dict[str, str]:
         **_mig(gpus, sharing),
     }
     return {key: text(each) for key, each in found.items() if each is not None}
+
+
+def sharing(found: Mapping[str, str]) -> Sharing | None:
+    """Return the sharing that `discover` described with these labels, if the GPUs are shared."""
+    method, replicas = found.get(f"{GPU}.sharing-strategy"), found.get(f"{GPU}.replicas", "")
+    if method not in CONFIG_KEYS or not replicas.isdigit():
+        return None
+    return Sharing(str(method), int(replicas), not found.get(f"{GPU}.product", "").endswith("-SHARED"))
 
 
 def of_driver(info: dict[str, Any]) -> dict[str, str]:

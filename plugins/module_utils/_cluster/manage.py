@@ -3,73 +3,77 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from .._node.host.errors import NodeError
 from .._node.host.plan import Plan
 from .._node.install import requests
-from . import design, gitops, guards, hosts, labels, marks, objects, plugins, removal, support
+from . import (
+    design,
+    gitops,
+    guards,
+    hosts,
+    kept,
+    labels,
+    marks,
+    objects,
+    observe,
+    plugins,
+    removal,
+    strictness,
+    support,
+)
 from .charts import CHARTS, Chart, Setup, Values
 from .helm import Release
 from .hosts import Host
-from .kubectl import Kubectl, Object
+from .kubectl import Kubectl
 from .marks import Marks
+from .observe import Seen
 from .plugins import Plugin
+from .sharing import Sharing
 from .support import Support
-
-
-@dataclass
-class Seen:
-    matched: dict[str, Host]
-    supports: dict[str, Support]
-    """Of the play's hosts, and of the cluster's other GPU nodes: one plugin serves them all."""
-    nodes: dict[str, Object] = field(default_factory=dict)
-    running: list[Plugin] = field(default_factory=list)
-    tolerate: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    vm_nodes: bool = False
 
 
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     try:
         if params["state"] == "absent" and not params["apply"]:
             raise NodeError("Nothing can be removed by a run that only writes manifests.")
-        plan = removal.plan(params) if params["state"] == "absent" else _plan(params, check)
+        plan, tightening = (removal.plan(params), {}) if params["state"] == "absent" else _plan(params, check)
     except NodeError as error:
         raise NodeError(f"{error} Nothing in the cluster was changed.") from None
     if not check:
         plan.apply()
+        if tightening:
+            strictness.await_plugin(Kubectl.of(params), tightening)
     return plan.report()
 
 
-def _plan(params: dict[str, Any], check: bool) -> Plan:
-    if params["install"] and not params["apply"]:
+def _plan(asked: dict[str, Any], check: bool) -> tuple[Plan, dict[str, Support]]:
+    """Return the plan, and the nodes that have a plugin and are to be made strict after it."""
+    if asked["install"] and not asked["apply"]:
         raise NodeError("A chart cannot be installed by a run that only writes manifests. Name a cluster.")
-    chart, given = CHARTS[params["plugin"]], [Host.of(entry) for entry in params["nodes"]]
-    if check:
-        given = [host.as_planned() for host in given]
-    kubectl = Kubectl.of(params) if params["apply"] else Kubectl()
-    release = Release.of(kubectl, chart, params)
-    seen = _observe(kubectl, given, chart) if params["apply"] else _assume(given)
-    strict = params["strict_allocation"]
-    strict_nodes = [name for name in seen.matched if strict and seen.supports[name].accepts_variable]
-    if check and strict is not None:
-        # In a check, the roles that come first have not made their changes.
-        seen.supports.update({name: replace(seen.supports[name], accepts_variable=not strict) for name in seen.matched})
-    tolerate = [marks.parse_taint(taint)["key"] for host in seen.matched.values() for taint in host.taints]
-    setup = design.setup(params, chart, seen.supports, seen.running, [*seen.tolerate, *tolerate])
-    setup = replace(setup, vm_nodes=params["vm_nodes"] or seen.vm_nodes)
-    requests.switches(setup.strategy, strict)
+    given = [Host.of(entry).as_planned() if check else Host.of(entry) for entry in asked["nodes"]]
+    kubectl = Kubectl.of(asked) if asked["apply"] else Kubectl()
+    seen = observe.cluster(kubectl, given) if asked["apply"] else observe.hosts_alone(given)
+    ours = kept.find_release(kubectl, asked, seen.candidates) if asked["apply"] else None
+    params, sharings = _complete(asked, seen, ours)
+    chart = CHARTS[params["plugin"]]
+    seen = observe.for_chart(seen, chart)
+    lax = [name for name in seen.matched if seen.supports[name].accepts_variable]
+    for name in seen.matched:
+        seen.supports[name] = strictness.as_wanted(seen.supports[name], params["strict_allocation"], check=check)
+    tightening = {name: seen.supports[name] for name in lax if not seen.supports[name].accepts_variable}
+    if not params["install"]:
+        _require_fit_plugins(seen, chart)
+    setup = _setup(params, chart, seen)
+    # A toleration that this run drops was ours too.
+    earlier = replace(setup, tolerate=[*setup.tolerate, *seen.tolerated_before])
+    params["helm_values"] = kept.users_values(params, ours, chart, earlier)
     values = chart.values(setup, params["helm_values"])
-    # The Operator brings feature discovery of its own.
-    discover = params["discover_labels"] and params["plugin"] != "operator"
-    labelled = [name for name, node in seen.nodes.items() if labels.WORKLOAD in objects.labels_of(node)]
-    wanted = {
-        name: design.marks_for(host, seen.supports[name], chart, setup.sharing, discover, name in labelled)
-        for name, host in seen.matched.items()
-    }
+    release = Release.of(kubectl, chart, params).recording(params)
+    wanted = {name: _marks(name, seen, chart, setup.sharing, params, sharings[name]) for name in seen.matched}
 
     plan = Plan(warnings=[*seen.warnings, *design.warnings(setup, seen.matched, seen.supports)])
     unready = [f"{host.name}: {host.info['error']}" for host in seen.matched.values() if host.info["error"]]
@@ -84,6 +88,8 @@ def _plan(params: dict[str, Any], check: bool) -> Plan:
         runtime_class=support.workload_class(list(seen.supports.values()), [setup.strategy]),
         node_names={host.name: name for name, host in seen.matched.items()},
         helm_values=values,
+        image_mirrors=params["image_mirrors"],
+        plugin_changed=False,
         files={
             "manifests/runtimeclasses.yaml": gitops.manifest([objects.runtime_class(name) for name in objects.CLASSES]),
             **gitops.node_files(wanted),
@@ -91,8 +97,57 @@ def _plan(params: dict[str, Any], check: bool) -> Plan:
         },
     )
     if params["apply"]:
-        plan.extend(_plan_cluster(params, release, seen, wanted, values, setup, strict_nodes))
-    return plan
+        plan.extend(_plan_cluster(params, release, seen, wanted, values, setup, tightening))
+    return plan, {name: node for name, node in tightening.items() if plugins.on(seen.running, [name])}
+
+
+def _complete(
+    asked: dict[str, Any], seen: Seen, ours: Release | None
+) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """Return the settings with those that were left out, and the same for the labels of each node."""
+    installed = kept.of_release(ours)
+    own = {name: node for name, node in seen.nodes.items() if name in seen.matched}
+    plugin = asked["plugin"] or installed.get("plugin") or kept.plugin_of(own, seen.found)
+    on_nodes = {
+        name: {} if plugin == "hami" else kept.sharing_on(name, own.get(name), seen.found, by_labels=ours is None)
+        for name in seen.matched
+    }
+    # Our release may share by a config file in the user's values, which only the labels have to follow.
+    shared = installed if installed.get("sharing", "none") != "none" else {}
+    for_values = installed if ours else next(filter(None, on_nodes.values()), {})
+    for_labels = {name: kept.complete(asked, shared, found, kept.DEFAULTS) for name, found in on_nodes.items()}
+    return kept.complete({**asked, "plugin": plugin}, for_values, kept.DEFAULTS), for_labels
+
+
+def _require_fit_plugins(seen: Seen, chart: Chart) -> None:
+    strict = {name: seen.supports[name] for name in seen.matched if not seen.supports[name].accepts_variable}
+    served = {name for plugin in seen.found for name in plugin.pods}
+    for plugin in seen.found:
+        # The labels of this run may bring the plugin to a node that has none yet.
+        new = {labels.PRESENT: "true", **chart.node_labels}
+        coming = [name for name in strict if plugin.selects({**objects.labels_of(seen.nodes[name]), **new})]
+        reached = {name: node for name, node in strict.items() if name in (plugin.pods if name in served else coming)}
+        strictness.require_fit(plugin, reached, "nvidia_kubernetes_install")
+
+
+def _setup(params: dict[str, Any], chart: Chart, seen: Seen) -> Setup:
+    tolerate = [marks.parse_taint(taint)["key"] for host in seen.matched.values() for taint in host.taints or []]
+    setup = design.setup(params, chart, seen.supports, seen.running, [*seen.tolerate, *tolerate])
+    requests.switches(setup.strategy, any(not seen.supports[name].strictness_declined for name in seen.matched))
+    if params["strategy"] == "auto" and setup.strict:
+        own = {name: seen.supports[name] for name in seen.matched}
+        support.require_no_set_up(own, setup.strategy, chart.plugin_spec(params["chart_version"]))
+    return replace(setup, vm_nodes=params["vm_nodes"] or seen.vm_nodes)
+
+
+def _marks(
+    name: str, seen: Seen, chart: Chart, chosen: Sharing, params: dict[str, Any], settings: dict[str, Any]
+) -> Marks:
+    node = seen.nodes.get(name)
+    sharing = Sharing(settings["sharing"], settings["replicas"], settings["rename_shared"], chosen.mig_strategy)
+    discover = kept.discovers(node) if params["discover_labels"] is None else params["discover_labels"]
+    has_workload = labels.WORKLOAD in objects.labels_of(node or {})
+    return design.marks_for(seen.matched[name], seen.supports[name], chart, sharing, discover, has_workload)
 
 
 def _plan_cluster(
@@ -102,7 +157,7 @@ def _plan_cluster(
     wanted: dict[str, Marks],
     values: Values,
     setup: Setup,
-    strict_nodes: Collection[str],
+    tightening: dict[str, Support],
 ) -> Plan:
     kubectl, allowed = release.cluster, params["allow_disruption"]
     missing = objects.missing_classes(kubectl, objects.CLASSES)
@@ -113,11 +168,9 @@ def _plan_cluster(
     changed = [name for name in wanted if design.is_repartitioned(seen.nodes[name], wanted[name], setup.sharing)]
     plan.extend(_plan_restarts(kubectl, seen.running, changed))
     plan.extend(marks.plan(kubectl, [(seen.nodes[name], wanted[name]) for name in wanted], allowed))
-    tightened = {name: seen.supports[name] for name in strict_nodes}
-    harm = guards.harm_of_strictness(seen.running, tightened, params["install"])
     leaving_mps = [name for name in wanted if marks.takes_away(seen.nodes[name], wanted[name], labels.MPS, "true")]
     if not allowed:
-        guards.require_idle(kubectl, strict_nodes, harm)
+        guards.require_idle(kubectl, tightening, strictness.harm(seen.running, tightening))
         guards.require_idle(kubectl, leaving_mps, f"Without {labels.MPS} the MPS daemon stops" if leaving_mps else None)
     others = {name: node for name, node in seen.supports.items() if name not in seen.matched}
     if unknown := [name for name, node in others.items() if node.handler is None]:
@@ -145,29 +198,3 @@ def _plan_restarts(kubectl: Kubectl, running: Sequence[Plugin], nodes: Collectio
             words = ["delete", "pod", objects.name_of(plugin.pods[node]), f"--namespace={namespace}", "--wait=false"]
             plan.add(f"restart the device plugin on {node}", partial(kubectl.run, *words, "--ignore-not-found"))
     return plan
-
-
-def _assume(given: Sequence[Host]) -> Seen:
-    matched = hosts.guess(given)
-    return Seen(matched, {name: Support.of_host(host.info) for name, host in matched.items()})
-
-
-def _observe(kubectl: Kubectl, given: Sequence[Host], chart: Chart) -> Seen:
-    nodes = {objects.name_of(node): node for node in kubectl.list("nodes")}
-    matched, warnings = hosts.match(given, list(nodes.values()))
-    seen, found = Seen(matched, {}, nodes, warnings=warnings), plugins.find(kubectl)
-    # HAMi serves only the nodes that have its label, unless its values say otherwise. Another plugin may have the rest.
-    with_hami = {name for plugin in found if plugin.is_hami for name in plugin.pods}
-    for name, node in nodes.items():
-        if name in matched:
-            seen.supports[name] = Support.of_node(node, vars(Support.of_host(matched[name].info)))
-        elif labels.is_for_machines(node):
-            seen.vm_nodes = seen.vm_nodes or labels.WORKLOAD in marks.record(node)["labels"]
-        elif objects.labels_of(node).get(labels.PRESENT) == "true" and (
-            chart.node_labels.items() <= objects.labels_of(node).items() or name in with_hami
-        ):
-            record = marks.record(node)
-            seen.supports[name] = Support.of_node(node, record["support"])
-            seen.tolerate += record["tolerate"]
-    seen.running = plugins.on(found, seen.supports)
-    return seen

@@ -30,6 +30,8 @@ class Marks:
     """Kept for the runs that do not include this node."""
     derived: frozenset[str] = frozenset()
     """The labels that the user did not name. They give way to a value that somebody else has set."""
+    discover: bool = True
+    """Whether the labels that describe the GPUs are wanted."""
 
 
 NONE = Marks({}, [], {})
@@ -116,6 +118,8 @@ def patch(node: Object, wanted: Marks) -> Object:
     now = {
         "format": FORMAT,
         "labels": sorted(key for key in ours if key in had["labels"] or key in relabel),
+        "named": sorted(set(wanted.labels) - wanted.derived),
+        "discover": wanted.discover,
         "taints": sorted({*map(_slot, added), *(set(had["taints"]) & slots)}),
         "tolerate": sorted({taint["key"] for taint in wanted.taints}),
         "support": wanted.support,

@@ -13,6 +13,7 @@ from .kubectl import OWNER, Kubectl, Object
 from .objects import MANAGED_BY, dig, labels_of, name_of
 
 POOL_LABEL = f"{OWNER}/pool"
+SETTINGS = f"{OWNER}/settings"
 # Client-side apply would copy each object into an annotation, which has room for only 256 KiB.
 APPLY = ("--server-side", f"--field-manager={OWNER}", "--force-conflicts")
 
@@ -53,7 +54,8 @@ def plan_apply(kubectl: Kubectl, items: Sequence[Object], *, namespace_exists: b
 
 
 def _essence(item: Object) -> Object:
-    return {"labels": labels_of(item), **{key: item[key] for key in ("spec", "binaryData") if key in item}}
+    metadata = {"labels": labels_of(item), "settings": dig(item, "metadata", "annotations", SETTINGS)}
+    return {**metadata, **{key: item[key] for key in ("spec", "binaryData") if key in item}}
 
 
 def plan_delete(kubectl: Kubectl, items: Sequence[Object | None]) -> Plan:

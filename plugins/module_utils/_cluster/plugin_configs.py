@@ -7,39 +7,29 @@ from collections.abc import Collection
 
 from .._node.host import yaml_reader
 from .._node.host.errors import NodeError
+from .._node.runtimes.plugin_settings import stated
 from .kubectl import ForbiddenError, Kubectl, Object
 from .objects import dig, labels_of, name_of
 
 
-def setting(container: Object, name: str) -> str | None:
-    """Return what a container's flag or else its variable says, given the variable's name."""
-    flag = f"--{name.lower().replace('_', '-')}"
-    words = [*container.get("command", []), *container.get("args", [])]
-    for word, following in zip(words, [*words[1:], None]):
-        if word == flag or word.startswith(f"{flag}="):
-            return str(word.partition("=")[2] or following)
-    given = (each.get("value") for each in container.get("env", []) if each["name"] == name)
-    return next(filter(None, given), None)
-
-
 def read(kubectl: Kubectl, daemon_set: Object, container: Object, nodes: Collection[str]) -> dict[str, Object]:
     """Return the config of each node, and leave out a node whose config cannot be told."""
-    path = setting(container, "CONFIG_FILE")
+    path = stated(container, "CONFIG_FILE")
     if not path or not nodes:
         return {}
     pod, namespace = daemon_set["spec"]["template"]["spec"], daemon_set["metadata"]["namespace"]
-    manager = next((each for each in pod["containers"] if setting(each, "CONFIG_FILE_DST") == path), None)
+    manager = next((each for each in pod["containers"] if stated(each, "CONFIG_FILE_DST") == path), None)
     try:
         if manager is None:
             folder, name = posixpath.split(path)
             texts = dict.fromkeys(nodes, _files(kubectl, namespace, pod, container, folder).get(name))
         else:
-            files = _files(kubectl, namespace, pod, manager, setting(manager, "CONFIG_FILE_SRCDIR") or "")
+            files = _files(kubectl, namespace, pod, manager, stated(manager, "CONFIG_FILE_SRCDIR") or "")
             found = (node for node in kubectl.list("nodes") if name_of(node) in nodes)
             texts = {name_of(node): _selected(manager, files, node) for node in found}
     except ForbiddenError:
         return {}
-    parsed = {text: _parse(text) for text in set(texts.values())}
+    parsed = {text: parse(text) for text in set(texts.values())}
     return {node: config for node, text in texts.items() if (config := parsed[text]) is not None}
 
 
@@ -62,18 +52,18 @@ def _files(kubectl: Kubectl, namespace: str, pod: Object, container: Object, fol
 
 def _selected(manager: Object, files: dict[str, str], node: Object) -> str | None:
     """Return the file that the config-manager sidecar picks for a node."""
-    name = labels_of(node).get(setting(manager, "NODE_LABEL") or "") or setting(manager, "DEFAULT_CONFIG")
+    name = labels_of(node).get(stated(manager, "NODE_LABEL") or "") or stated(manager, "DEFAULT_CONFIG")
     if name or not files:
         return files.get(name or "")
     only = next(iter(files.values())) if len(files) == 1 else None
     fallbacks = {"named": files.get("default"), "single": only, "empty": ""}
-    tried = map(fallbacks.get, (setting(manager, "FALLBACK_STRATEGIES") or "").split(","))
+    tried = map(fallbacks.get, (stated(manager, "FALLBACK_STRATEGIES") or "").split(","))
     return next((text for text in tried if text is not None), None)
 
 
-def _parse(text: str | None) -> Object | None:
+def parse(text: str | None) -> Object | None:
     try:
-        config = None if text is None else yaml_reader.load(text) or {}
+        config = None if text is None else yaml_reader.load(text, typed=True) or {}
     except NodeError:
         return None
     return config if isinstance(config, dict) else None

@@ -2,28 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from .._node.host import versions
 from .._node.host.errors import NodeError
+from .._node.runtimes import plugin_settings
+from .._node.runtimes.plugin_settings import PluginSettings
 from . import plugin_configs
 from .hosts import listing
 from .kubectl import Kubectl, Object
 from .objects import dig, labels_of, name_of
 
-NAMES = re.compile(r"nvidia.*device-plugin|gpu-device-plugin|hami")
-# Plugins for other devices, also from NVIDIA, and those for virtual machines.
-OTHERS = re.compile(r"\b(efa|sriov|rdma|mellanox|network|rocm|amd|amdgpu|intel|neuron|ascend|sandbox|kubevirt|mock)\b")
-CDI_PREFIX = "cdi.k8s.io/"
-# Where a config file has the settings that a flag or a variable outranks.
-CONFIG_KEYS = {
-    "MIG_STRATEGY": ("flags", "migStrategy"),
-    "DEVICE_LIST_STRATEGY": ("flags", "plugin", "deviceListStrategy"),
-    "CDI_ANNOTATION_PREFIX": ("flags", "plugin", "cdiAnnotationPrefix"),
-    "NVIDIA_CDI_HOOK_PATH": ("flags", "plugin", "nvidiaCTKPath"),
-}
+GKE_OPT_OUT = "gke-no-default-nvidia-gpu-device-plugin"
 # From these releases on, an image's CDI specs have a hook that toolkit 1.17 does not know.
 NEW_HOOKS = {"k8s-device-plugin": "0.18", "hami": "2.7"}
 NEW_HOOK = "disable-device-node-modification"
@@ -49,34 +40,19 @@ class Plugin:
         """The plugin's own container, which mounts kubelet's folder, as its sidecars do not."""
         containers: list[Object] = self.spec["containers"]
         for each in containers:
-            if any(
-                mount["mountPath"].rstrip("/").endswith("/device-plugins") for mount in each.get("volumeMounts", [])
-            ):
+            if any(plugin_settings.is_kubelets_folder(mount["mountPath"]) for mount in each.get("volumeMounts", [])):
                 return each
         return containers[0]
 
+    def settings(self, node: str = "") -> PluginSettings:
+        """Return its settings. Given a node, the config file there counts too."""
+        return PluginSettings(self.container, self.configs.get(node))
+
     def setting(self, name: str, node: str = "") -> str | None:
-        """Return a setting by its variable's name. Given a node, the config file there counts too."""
-        given = plugin_configs.setting(self.container, name)
-        if not given and name in CONFIG_KEYS:
-            value = dig(self.configs.get(node), *CONFIG_KEYS[name], default="")
-            given = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-        return given or None
-
-    def tells_strategy(self, node: str) -> bool:
-        """Whether the strategy on a node is known. If only an unread file could name it, it is taken for envvar."""
-        return bool(node in self.configs or self.setting("DEVICE_LIST_STRATEGY") or not self.setting("CONFIG_FILE"))
-
-    def annotation_prefix(self, node: str) -> str | None:
-        """Return the prefix of the CDI annotations that it gives pods on a node, if it gives any."""
-        if "cdi-annotations" not in (self.setting("DEVICE_LIST_STRATEGY", node) or ""):
-            return None
-        return self.setting("CDI_ANNOTATION_PREFIX", node) or CDI_PREFIX
+        return self.settings(node).get(name)
 
     def strategies(self, node: str) -> list[str]:
-        """Return its strategies on a node, without annotations under a prefix that container runtimes ignore."""
-        given = (each.strip() for each in (self.setting("DEVICE_LIST_STRATEGY", node) or "envvar").split(","))
-        return [each for each in given if each != "cdi-annotations" or self.annotation_prefix(node) == CDI_PREFIX]
+        return self.settings(node).strategies
 
     def needs_new_toolkit(self, node: str) -> bool:
         """Whether a CDI spec of its own would have the node's toolkit run a hook that came with 1.18."""
@@ -99,15 +75,34 @@ class Plugin:
         return labels_of(self.daemon_set).get("app.kubernetes.io/component") == "hami-device-plugin"
 
     @property
+    def cluster_policy(self) -> str | None:
+        """The name of the GPU Operator's policy, if the Operator has made this plugin."""
+        owners = self.daemon_set["metadata"].get("ownerReferences", [])
+        return next((owner.get("name", "") for owner in owners if owner["kind"] == "ClusterPolicy"), None)
+
+    @property
+    def chart(self) -> str:
+        """The value of nvidia_kubernetes_plugin that stands for this kind of plugin."""
+        return "hami" if self.is_hami else "nvidia" if self.cluster_policy is None else "operator"
+
+    @property
+    def selects_pools(self) -> bool:
+        """Whether it is for the GKE pools that gke_cos sets up."""
+        return GKE_OPT_OUT in self.spec.get("nodeSelector", {})
+
+    def selects(self, labels: Mapping[str, str]) -> bool:
+        """Return whether its node selector lets it run on a node with these labels."""
+        return bool(self.spec.get("nodeSelector", {}).items() <= labels.items())
+
+    @property
     def is_observed(self) -> bool:
         """Whether the DaemonSet's controller has seen its last change."""
         return bool(dig(self.daemon_set, "status", "observedGeneration") == self.daemon_set["metadata"]["generation"])
 
     def is_from(self, release: str, namespace: str) -> bool:
         metadata = self.daemon_set["metadata"]
-        by_operator = any(owner["kind"] == "ClusterPolicy" for owner in metadata.get("ownerReferences", []))
         by_release = dig(metadata, "annotations", "meta.helm.sh/release-name") == release
-        return bool(metadata["namespace"] == namespace and (by_release or by_operator))
+        return bool(metadata["namespace"] == namespace and (by_release or self.cluster_policy is not None))
 
     def is_current(self, pod: Object) -> bool:
         """Whether the pod is of the DaemonSet's present template, or will not be replaced by itself."""
@@ -135,11 +130,9 @@ def find(kubectl: Kubectl) -> list[Plugin]:
 def is_plugin(daemon_set: Object) -> bool:
     spec = daemon_set["spec"]["template"]["spec"]
     paths = (dig(volume, "hostPath", "path", default="") for volume in spec.get("volumes", []))
-    # A mirror's host name says nothing about the image.
-    images = ["/".join(each["image"].split("/")[1:] or [each["image"]]) for each in spec["containers"]]
-    names = [name_of(daemon_set), *images, *(each.get("command", [""])[0] for each in spec["containers"])]
-    registers = any(path.rstrip("/").endswith("/device-plugins") for path in paths)
-    return registers and any(map(NAMES.search, names)) and not any(map(OTHERS.search, names))
+    names = [name_of(daemon_set), *(each.get("command", [""])[0] for each in spec["containers"])]
+    registers = any(map(plugin_settings.is_kubelets_folder, paths))
+    return registers and plugin_settings.is_for_gpus((each["image"] for each in spec["containers"]), names)
 
 
 def pods_of(kubectl: Kubectl, daemon_set: Object) -> dict[str, Object]:

@@ -8,13 +8,16 @@ import re
 import zipfile
 from dataclasses import dataclass
 
+from .._node.runtimes.plugin_settings import CDI_PREFIX, OPT_OUT
 from .._node.verify import rootfs, verdict
-from .._node.verify.verdict import BUSY, FAILED, Verdict
+from .._node.verify.verdict import FAILED, PROVED, Verdict
 from . import objects
 from .kubectl import OWNER, Object
 from .objects import dig
+from .sharing import GPU
 
 PYTHON_IMAGE = "docker.io/library/python:3.13.7-slim-trixie"
+VARIABLE = "NVIDIA_VISIBLE_DEVICES"
 RUN_LABEL = f"{OWNER}/verify"
 # The report goes into the pod's status, so reading it needs neither logs nor a route from the API server to the node.
 START = """\
@@ -27,19 +30,33 @@ with open("/dev/termination-log", "w") as sys.stdout:
     probe.main(*sys.argv[1:])
 sys.stdout = sys.__stdout__
 """
+# It only lists the device nodes, so a GPU that it gets by mistake is not touched.
+LIST_DEVICES = """\
+import json, os
+with open("/dev/termination-log", "w") as log:
+    json.dump({"nodes": sorted(name for name in os.listdir("/dev") if name.removeprefix("nvidia").isdigit())}, log)
+"""
+UNPROVED = "unproved"
+"""No pod could ask for a GPU, so nothing is known of the way to it."""
 HOPELESS = ("InvalidImageName", "ErrImageNeverPull", "ImagePullBackOff", "CreateContainerConfigError")
 
 
 @dataclass(frozen=True)
 class Probe:
-    """One pod that asks one node for one device."""
+    """One pod that asks one node for one device, or that tries to get GPUs without asking."""
 
     node: str
-    resource: str
+    resource: str | None
     runtime_class: str | None
     context: bool
     memory_mib: int | None = None
     """The share to ask HAMi for."""
+    device: str | None = None
+    """Without a resource: the device that it names to the handler, with CAP_SYS_ADMIN."""
+
+    @property
+    def cheats(self) -> bool:
+        return not (self.resource or self.device)
 
 
 def payload(bundle: bytes) -> str:
@@ -59,19 +76,24 @@ def priority_class(run: str) -> Object:
 
 
 def pod(probe: Probe, name: str, run: str, namespace: str, image: str, code: str, seconds: int) -> Object:
-    """It meets the restricted Pod Security level, and goes through the scheduler, which HAMi insists on."""
-    limits = {probe.resource: 1, **({"nvidia.com/gpumem": probe.memory_mib} if probe.memory_mib else {})}
+    """It goes through the scheduler, as HAMi requires. Unless it names a device, it meets the restricted level."""
+    limits = {str(probe.resource): 1, **({"nvidia.com/gpumem": probe.memory_mib} if probe.memory_mib else {})}
     on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [probe.node]}]}
-    container = {
+    container: Object = {
         "name": "probe",
         "image": image,
         "imagePullPolicy": "IfNotPresent",
         "command": ["python3", "-c", START, "allocated", "context" if probe.context else "no-context"],
         "env": [{"name": "PROBE", "value": code}, {"name": "NVIDIA_DRIVER_CAPABILITIES", "value": "compute,utility"}],
-        "resources": {"limits": limits},
+        "resources": {"limits": limits} if probe.resource else {},
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
+    if probe.cheats:
+        container.update(command=["python3", "-c", LIST_DEVICES], env=[{"name": VARIABLE, "value": "all"}])
+    if probe.device:
+        container["env"].append({"name": VARIABLE, "value": probe.device})
+        container["securityContext"] = {"capabilities": {"drop": ["ALL"], "add": ["SYS_ADMIN"]}}
     spec = {
         **({"runtimeClassName": probe.runtime_class} if probe.runtime_class else {}),
         "restartPolicy": "Never",
@@ -90,6 +112,10 @@ def pod(probe: Probe, name: str, run: str, namespace: str, image: str, code: str
     item = objects.make("v1", "Pod", name, namespace, spec=spec)
     # A service mesh's sidecar would keep the pod from ending.
     item["metadata"]["labels"].update({RUN_LABEL: run, "sidecar.istio.io/inject": "false"})
+    if probe.cheats:
+        # HAMi's webhook can overwrite the variable, and any pod may opt out of it.
+        item["metadata"]["labels"]["hami.io/webhook"] = "ignore"
+        item["metadata"]["annotations"] = {f"{CDI_PREFIX}gpu-verify": f"{GPU}=all"}
     return item
 
 
@@ -119,14 +145,25 @@ def outcome(probe: Probe, item: Object) -> Verdict | None:
     """None while the pod may yet run."""
     state, told = _state(item), report(item)
     if told:
-        return verdict.judge_pod(told, probe.memory_mib)
+        return _of_cheating(probe, told["nodes"]) if probe.cheats else verdict.judge_pod(told, probe.memory_mib)
     if re.search(r"Insufficient (cpu|memory|ephemeral)|Too many pods", unschedulable(item) or ""):
-        return Verdict(BUSY, "it has no room for another pod")
+        return Verdict(UNPROVED, "it has no room for another pod")
     waiting = state.get("waiting", {})
     hopeless = waiting.get("reason") in HOPELESS or "CDI" in waiting.get("message", "")
     if "terminated" in state or hopeless or (dig(item, "status", "phase") == "Failed" and not was_turned_away(item)):
         return Verdict(FAILED, f"the test pod did not run: {trouble(item)}")
     return None
+
+
+def _of_cheating(probe: Probe, nodes: list[str]) -> Verdict:
+    if not nodes:
+        return Verdict(PROVED)
+    way = f"the class {probe.runtime_class}" if probe.runtime_class else "no class"
+    return Verdict(
+        FAILED,
+        f"a pod with {way} and no GPU request got /dev/{nodes[0]} by {VARIABLE} or a CDI annotation; set the node up "
+        f"again, remove that handler if it is somebody else's, or {OPT_OUT}",
+    )
 
 
 def trouble(item: Object) -> str:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from .._node.host.plan import Plan
-from . import guards, hosts, marks, objects, owned, plugins
+from . import guards, hosts, kept, marks, objects, owned, plugins
 from .charts import CHARTS
 from .helm import Release
 from .kubectl import Kubectl, Object
@@ -31,7 +31,8 @@ def plan(params: dict[str, Any]) -> Plan:
         pools = owned.of_pools(kubectl)
         unused = [name for name in objects.CLASSES if not (pools and name == objects.CDI_CLASS)]
         classes = [kubectl.get("runtimeclass", name) for name in unused]
-        release = Release.of(kubectl, CHARTS[params["plugin"]], params)
+        ours = kept.find_release(kubectl, params, [each for each in running if not each.selects_pools])
+        release = ours or Release.of(kubectl, CHARTS[params["plugin"] or "nvidia"], params)
         serves_pools = any(item["metadata"]["namespace"] == release.namespace for item in pools)
         shared = owned.plan_delete(kubectl, classes) if serves_pools else plan_shared(kubectl, [release], classes)
     result.extend(marks.plan(kubectl, [(nodes[name], marks.NONE) for name in matched], allow_disruption=False))

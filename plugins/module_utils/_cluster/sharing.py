@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ from .._node.host.errors import NodeError
 
 GPU = "nvidia.com/gpu"
 METHODS = ("none", "time-slicing", "mps")
+CONFIG_KEYS = {"mps": "mps", "time-slicing": "timeSlicing"}
 MIG_STRATEGIES = ("auto", "none", "single", "mixed")
 # MPS serves 48 clients on every GPU from Volta on.
 MAX_REPLICAS = {"time-slicing": 1000, "mps": 48}
@@ -30,6 +32,27 @@ class Sharing:
         if self.method == "mps" and self.mig_strategy == "mixed":
             raise NodeError("NVIDIA's device plugin does not start with MPS and the MIG strategy mixed.")
 
+    @classmethod
+    def of_config(cls, config: Mapping[str, Any] | None) -> Sharing | None:
+        """Return how a device plugin's config file shares the first resource that it names, if it shares any."""
+        for method, key in CONFIG_KEYS.items():
+            with contextlib.suppress(LookupError, TypeError, NodeError):
+                body = (config or {})["sharing"][key]
+                return cls(method, body["resources"][0]["replicas"], bool(body.get("renameByDefault")))
+        return None
+
+    def wrote(self, config: Mapping[str, Any]) -> bool:
+        """Return whether a config file holds nothing but this sharing, for whatever resources."""
+        ours, key = self.config([]), CONFIG_KEYS[self.method]
+        names = [each.get("name") for each in config["sharing"][key]["resources"]]
+        ours["sharing"][key]["resources"] = [{"name": name, "replicas": self.replicas} for name in names]
+        return ours == config
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The modules' arguments that ask for this."""
+        return {"sharing": self.method, "replicas": self.replicas, "rename_shared": self.rename}
+
     @property
     def on(self) -> bool:
         return self.method != "none"
@@ -45,7 +68,7 @@ class Sharing:
             "renameByDefault": self.rename,
             "resources": [{"name": name, "replicas": self.replicas} for name in names],
         }
-        return {"version": "v1", "sharing": {"mps" if self.method == "mps" else "timeSlicing": body}}
+        return {"version": "v1", "sharing": {CONFIG_KEYS[self.method]: body}}
 
     def check_node(self, name: str, profiles: Sequence[str], uniform: bool) -> None:
         """Raise NodeError if the plugin could not serve this node, which has GPUs in MIG mode."""

@@ -13,10 +13,10 @@ from .._node.gpu import toolkit
 from .._node.host import layout, versions
 from .._node.host.errors import NodeError
 from .._node.runtimes.change import policy
+from .._node.runtimes.plugin_settings import CDI_PREFIX, OPT_OUT
 from .hosts import listing
 from .kubectl import Object
 from .objects import CDI_CLASS, dig
-from .plugins import CDI_PREFIX
 
 CDI_STRATEGIES = ("cdi-cri", "cdi-annotations")
 BEST_FIRST = (*CDI_STRATEGIES, "envvar", "volume-mounts")
@@ -28,17 +28,20 @@ CRI_FIELD = {"containerd": "1.7.2", "crio": "1.28"}
 GROUPS_IN_SPECS = {"containerd": "1.7.16", "crio": "1.30"}
 KUBELET_CDI = "1.29"
 NEW_HOOKS_TOOLKIT = "1.18"
+NEWER_TOOLKIT = f"set nvidia_toolkit_version to {NEW_HOOKS_TOOLKIT}.0 or later"
 HAMI_REGISTER = "hami.io/node-nvidia-register"
 
 
 @dataclass(frozen=True)
 class PluginSpec:
-    """What the CDI spec that a device plugin writes asks of a node."""
+    """What a device plugin, and the CDI spec that it writes, ask of a node."""
 
     new_hooks: bool = False
     """Whether it has a hook that toolkit 1.17 fails on."""
     groups: bool = False
     """Whether it may list groups, with no setting to leave them out."""
+    bare_mounts: bool = False
+    """Whether it names a GPU by a mount to a runtime in CDI mode, which toolkit 1.17 passes over."""
 
 
 PLAIN_SPEC = PluginSpec()
@@ -60,6 +63,8 @@ class Support:
     nvidia_is_default: bool | None = None
     accepts_mounts: bool | None = None
     accepts_variable: bool | None = None
+    strictness_declined: bool | None = None
+    """Whether the user has turned strict allocation off."""
     names_complete: bool | None = None
     driver_root: str | None = None
     dev_root: str | None = None
@@ -88,6 +93,7 @@ class Support:
             passes_pod_annotations=passes(runtime["pod_annotations"]),
             nvidia_is_default=policy.is_nvidia(default),
             toolkit=info.get("toolkit_version"),
+            strictness_declined=bool(info.get("strictness_declined")),
             selinux=runtime.get("selinux"),
             names_complete=not info["missing_names"],
             in_mig_mode=any(gpu["mig_mode"] == "enabled" for gpu in gpus),
@@ -118,6 +124,9 @@ class Support:
         """Return the node for judging a plugin that already runs, which may use anybody's handlers and spec."""
         return replace(self, handler=None, names_complete=None)
 
+    def has_old_toolkit(self) -> bool:
+        return bool(self.toolkit and versions.key(self.toolkit) < versions.key(NEW_HOOKS_TOOLKIT))
+
     @property
     def injects(self) -> bool:
         """Whether the runtime gives a pod its CDI devices with no help from a handler."""
@@ -132,21 +141,20 @@ class Support:
             return f"{self.runtime} {self.version} ignores CDI devices from kubelet; it takes {first}"
         if strategy == "cdi-cri" and self.kubelet and versions.key(self.kubelet) < versions.key(KUBELET_CDI):
             return f"kubelet {self.kubelet} passes on no CDI devices; it takes {KUBELET_CDI}"
+        if strategy == "volume-mounts" and spec.bare_mounts and self.has_old_toolkit():
+            return f"toolkit {self.toolkit} ignores a request by a mount in CDI mode; {NEWER_TOOLKIT}"
         return self.spec_limit(spec) if strategy in CDI_STRATEGIES else None
 
     def spec_limit(self, spec: PluginSpec) -> str | None:
         """Why no container could start here with a device from the plugin's own spec."""
-        if spec.new_hooks and self.toolkit and versions.key(self.toolkit) < versions.key(NEW_HOOKS_TOOLKIT):
-            return (
-                f"toolkit {self.toolkit} fails on a hook in the plugin's CDI spec; "
-                f"set nvidia_toolkit_version to {NEW_HOOKS_TOOLKIT}.0 or later"
-            )
+        if spec.new_hooks and self.has_old_toolkit():
+            return f"toolkit {self.toolkit} fails on a hook in the plugin's CDI spec; {NEWER_TOOLKIT}"
         # Where the runtime reads no specs, NVIDIA's handler does, and that knows groups.
         if spec.groups and self.before(GROUPS_IN_SPECS) and not self.before(NATIVE_CDI):
             first = GROUPS_IN_SPECS[str(self.runtime)]
             return (
                 f"{self.runtime} {self.version} rejects the plugin's CDI spec once that lists a group; "
-                f"it takes {first}, or gpu_device_list_strategy=envvar"
+                f"it takes {first}, or gpu_device_list_strategy=volume-mounts"
             )
         return None
 
@@ -168,6 +176,8 @@ class Support:
             return "CDI is off in its runtime; run site with nvidia_runtime_enable_cdi=true"
         if strategy == "cdi-annotations" and not self.injects and self.passes_annotations is False:
             return f"CDI is off in its runtime, and {CDI_CLASS} is not passed the annotations; {site}"
+        if strategy == "cdi-annotations" and not self.injects and self.passes_pod_annotations:
+            return "CDI is off in its runtime, and an NVIDIA handler has pod_annotations that reach CDI; remove them"
         if strategy == "volume-mounts" and self.accepts_mounts is False:
             return f"NVIDIA's runtime ignores requests by mounts there; {site}"
         if strategy == "envvar" and self.accepts_variable is False:
@@ -197,13 +207,28 @@ def choose(nodes: Mapping[str, Support], candidates: Sequence[str], spec: Plugin
     possible = [each for each in candidates if not any(node.limit(each, spec) for node in nodes.values())]
     if not possible:
         reasons = _reasons(nodes, lambda node: node.limit(candidates[-1], spec))
-        raise NodeError(f"The strategy {candidates[-1]} cannot work {'; '.join(reasons)}.")
+        is_strict = any(node.accepts_variable is False for node in nodes.values())
+        other = f" For the strategy envvar, {OPT_OUT}." if is_strict and len(candidates) > 1 else ""
+        raise NodeError(f"The strategy {candidates[-1]} cannot work {'; '.join(reasons)}.{other}")
     ready = [each for each in possible if not gaps(nodes, each)]
     # `auto` sets up no node for a strategy, so it cannot count on a handler's annotations or on mounts.
     native = [
         each for each in possible if each not in CDI_STRATEGIES or not any(n.before(NATIVE_CDI) for n in nodes.values())
     ]
     return (ready or native or possible)[0]
+
+
+def require_no_set_up(nodes: Mapping[str, Support], strategy: str, spec: PluginSpec) -> None:
+    """Raise NodeError if nodes have to be set up for the strategy that `auto` was left with, which it does not do."""
+    if strategy == "volume-mounts" and (
+        names := [name for name, node in nodes.items() if node.accepts_mounts is False]
+    ):
+        better = not any(node.limit("cdi-annotations", spec) for node in nodes.values())
+        raise NodeError(
+            f"The runtime on {listing(names)} cannot take a GPU from the plugin's CDI spec by itself, and strict "
+            f"allocation rules out envvar. Set gpu_device_list_strategy={'cdi-annotations' if better else strategy}, "
+            f"so that the nodes are set up for it. Or {OPT_OUT}."
+        )
 
 
 def gaps(nodes: Mapping[str, Support], strategy: str) -> list[str]:
@@ -228,15 +253,12 @@ def exposure(nodes: Mapping[str, Support]) -> list[str]:
             if node.nvidia_is_default
             else "a pod with an NVIDIA class"
         )
-        advice = "gpu_strict_allocation=true stops that, with any strategy but envvar"
-        return f"{who} can set NVIDIA_VISIBLE_DEVICES; {advice}" if node.accepts_variable else None
+        cause = "gpu_strict_allocation is false" if node.strictness_declined else "no run has made it strict"
+        return f"{who} can set NVIDIA_VISIBLE_DEVICES, since {cause}" if node.accepts_variable else None
 
     ways: tuple[Callable[[Support], str | None], ...] = (
         by_variable,
         lambda node: "a pod that may use hostPath volumes can ask by a mount" if node.accepts_mounts else None,
-        lambda node: (
-            "a pod with an NVIDIA class can ask by an annotation of its own" if node.passes_pod_annotations else None
-        ),
     )
     return [
         f"Pods can reach GPUs that they were not allocated {reason}." for way in ways for reason in _reasons(nodes, way)

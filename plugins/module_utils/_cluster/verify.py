@@ -1,4 +1,4 @@
-"""Prove that a pod gets a GPU on every GPU node."""
+"""Prove on every GPU node that a pod gets the GPU that it is allocated, and that others get none."""
 
 from __future__ import annotations
 
@@ -10,18 +10,18 @@ from typing import Any
 
 from .._node.host import images
 from .._node.host.errors import NodeError
-from .._node.verify import verdict
 from .._node.verify.verdict import BUSY, FAILED, PROVED, Verdict
-from . import hosts, labels, marks, objects, plugins, probes, resources, support, trial
+from . import cheating, hosts, labels, marks, objects, plugins, probes, resources, support, trial
 from .hosts import Host
 from .kubectl import Kubectl, Object
 from .objects import dig, name_of
 from .plugins import Plugin
-from .probes import Probe
+from .probes import UNPROVED, Probe
 from .support import HAMI_REGISTER, Support
 from .trial import Trial
 
 GPU_NODE_LABELS = (labels.PRESENT, "feature.node.kubernetes.io/pci-10de.present")
+STATUSES = (PROVED, BUSY, UNPROVED, FAILED)
 HAMI_SCHEDULER = "app.kubernetes.io/component=hami-scheduler"
 HAMI_SHARE_MIB = 1024
 # A plugin's controller needs a moment to notice a node that was labelled just now.
@@ -41,6 +41,11 @@ class Target:
     @property
     def name(self) -> str:
         return name_of(self.node)
+
+    @property
+    def classes(self) -> list[str]:
+        """The runtime classes of its plugins' pods."""
+        return [plugin.spec.get("runtimeClassName", "") for plugin in self.plugins]
 
     def outdated(self, kind: str) -> list[str]:
         """The resources that its GPUs do not have with their present MIG layout."""
@@ -86,22 +91,30 @@ def run(params: dict[str, Any]) -> dict[str, Any]:
     if params["timeout"] < 1:
         raise NodeError("The timeout must be at least 1 second.")
     kubectl = Kubectl.of(params)
-    image = images.mirrored(params["image"] or probes.PYTHON_IMAGE, params["image_mirrors"])
+    image = images.mirrored(params["image"] or probes.PYTHON_IMAGE, params["image_mirrors"] or {})
     namespace = objects.check_name(params["namespace"], "a namespace")
     pods = Trial(kubectl, namespace, image, probes.payload(params["bundle"]), params["timeout"])
     chosen, warnings = _choose(kubectl, params)
     pods.check_rights()
-    targets = _settle(kubectl, chosen, params["timeout"])
-    classes = [name_of(item) for item in kubectl.list("runtimeclasses")]
-    wanted = [
-        probe
-        for target in targets
-        if not target.obstacle()
-        for probe in _probes(kubectl, target, classes, params["runtime_class"])
-    ]
+    if device := params["handler_device"]:
+        targets = [Target(node, []) for node in kubectl.list("nodes") if name_of(node) in chosen]
+        ready = [target for target in targets if objects.is_ready(target.node)]
+    else:
+        targets = _settle(kubectl, chosen, params["timeout"])
+        ready = [target for target in targets if not target.obstacle()]
+    classes = kubectl.list("runtimeclasses")
+    wanted = []
+    for target in ready:
+        if device:
+            wanted.append(Probe(target.name, None, objects.CDI_CLASS, context=True, device=device))
+        else:
+            wanted += _probes(kubectl, target, list(map(name_of, classes)), params["runtime_class"])
+    nodes = {target.name: target.node for target in ready}
+    in_use = {target.name: [objects.CDI_CLASS] if device else target.classes for target in ready}
+    wanted += cheating.probes_for(nodes, chosen, in_use, classes, params["strict_allocation"])
     if wanted:
         pods.run(wanted)
-    return _report([_result(kubectl, target, pods) for target in targets], warnings)
+    return _report([_result(kubectl, target, pods) for target in targets], warnings, params["require_pods"])
 
 
 def _choose(kubectl: Kubectl, params: dict[str, Any]) -> tuple[dict[str, Host | None], list[str]]:
@@ -173,7 +186,7 @@ def _probes(kubectl: Kubectl, target: Target, classes: Sequence[str], runtime_cl
 
 def _result(kubectl: Kubectl, target: Target, pods: Trial) -> dict[str, Any]:
     own = {probe: found for probe, found in pods.verdicts.items() if probe.node == target.name}
-    overall = verdict.worst(list(own.values())) if own else Verdict(FAILED, target.obstacle())
+    overall = _overall(own) if own else Verdict(FAILED, target.obstacle())
     for pod in (plugin.pods[target.name] for plugin in target.plugins):
         if not objects.is_ready(pod) and (warning := trial.last_warning(kubectl, pod)):
             overall = Verdict(FAILED, f"{overall.reason} ({warning})")
@@ -191,20 +204,34 @@ def _result(kubectl: Kubectl, target: Target, pods: Trial) -> dict[str, Any]:
                 "status": found.status,
             }
             for probe, found in own.items()
+            if not probe.cheats
+        ],
+        "cheats": [
+            {"runtime_class": probe.runtime_class, "status": found.status}
+            for probe, found in own.items()
+            if probe.cheats
         ],
     }
 
 
-def _report(nodes: list[dict[str, Any]], warnings: list[str]) -> dict[str, Any]:
+def _overall(verdicts: Mapping[Probe, Verdict]) -> Verdict:
+    """One pod that got its GPU has proved the way, even if the node's other resources are all held."""
+    worst = max(verdicts.values(), key=lambda found: STATUSES.index(found.status))
+    ran = any(found.status in (PROVED, BUSY) for probe, found in verdicts.items() if not probe.cheats)
+    return Verdict(BUSY, worst.reason) if ran and worst.status == UNPROVED else worst
+
+
+def _report(nodes: list[dict[str, Any]], warnings: list[str], require_pods: bool) -> dict[str, Any]:
     counts = Counter(node["status"] for node in nodes)
-    tally = ", ".join(f"{counts[status]} {status}" for status in (PROVED, BUSY, FAILED))
+    tally = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status] or status != UNPROVED)
     remarks = [
-        f"{node['name']}: {node['reason']}" for status in (FAILED, BUSY) for node in nodes if node["status"] == status
+        f"{node['name']}: {node['reason']}" for status in STATUSES[:0:-1] for node in nodes if node["status"] == status
     ]
-    return {
-        "changed": False,
-        "failed": bool(counts[FAILED]),
-        "msg": "\n".join([f"Nodes: {tally}; checked with pods.", *remarks[:10]]),
-        "nodes": nodes,
-        "warnings": warnings,
-    }
+    lines = [f"Nodes: {tally}; checked with pods.", *remarks[:10]]
+    if untried := bool(require_pods and counts[UNPROVED]):
+        lines.append(
+            "This run has changed the device plugin, and on an unproved node no pod could try it. The change stays. "
+            "Free a GPU there, and run the playbook verify."
+        )
+    failed = bool(counts[FAILED]) or untried
+    return {"changed": False, "failed": failed, "msg": "\n".join(lines), "nodes": nodes, "warnings": warnings}

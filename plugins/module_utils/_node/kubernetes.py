@@ -3,39 +3,18 @@
 from __future__ import annotations
 
 import socket
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from typing import Any
 
 from .boot import agent
 from .cdi import default_kind, devices, registry, schema
 from .cdi.settings import Settings
 from .gpu import nvml, pci, roots, toolkit
-from .host import files, labels, layout
-from .runtimes import kubelet
+from .host import files, layout
+from .runtimes import allocation, kubelet, pod_runtime
 from .runtimes.change import policy
-from .runtimes.containerd import effective
-from .runtimes.crio import effective as crio_effective
 
 MODES = {"0x0300": "graphics", "0x0302": "compute"}
-
-
-@dataclass
-class Runtime:
-    """The runtime behind kubelet, as it runs now."""
-
-    name: str | None = None
-    version: str | None = None
-    native_cdi: bool = False
-    spec_dirs: list[str] = field(default_factory=list)
-    handlers: dict[str, str] = field(default_factory=dict)
-    """Name to binary."""
-    default_handler: str = ""
-    container_annotations: list[str] = field(default_factory=list)
-    """Those of nvidia-cdi."""
-    pod_annotations: list[str] = field(default_factory=list)
-    """Those of every handler that runs NVIDIA's runtime."""
-    selinux: bool = False
-    """Whether SELinux confines its pods."""
 
 
 def describe(timeout: float = nvml.TIMEOUT) -> dict[str, Any]:
@@ -45,7 +24,7 @@ def describe(timeout: float = nvml.TIMEOUT) -> dict[str, Any]:
     kubelets = kubelet.running()
     offered = registry.inspect(settings.spec_dirs, schema.VERSIONS[-1]).devices
     wanted = ["all", *(device.uuid for device in devices.offered(snapshot.gpus))]
-    runtime = _runtime(kubelets)
+    runtime = pod_runtime.observe(kubelets)
     kinds = {binary: default_kind.of(binary) for binary in runtime.handlers.values() if policy.is_nvidia(binary)}
     return {
         "names": _names(kubelets),
@@ -62,6 +41,7 @@ def describe(timeout: float = nvml.TIMEOUT) -> dict[str, Any]:
         },
         "accepts_mounts": toolkit.switch(toolkit.ACCEPT_MOUNTS),
         "accepts_variable": toolkit.switch(toolkit.ACCEPT_VARIABLE),
+        "strictness_declined": allocation.recorded() is False,
         "missing_names": [name for name in wanted if f"{schema.GPU_KIND}={name}" not in offered],
         "driver_root": root.path,
         "dev_root": settings.dev_root or root.dev_root,
@@ -87,39 +67,3 @@ def _gpu(gpu: nvml.Gpu) -> dict[str, Any]:
         "mig_mode": gpu.mig_mode,
         "mig_devices": [{"profile": mig.profile, "memory_mib": mig.memory_mib} for mig in gpu.mig_devices],
     }
-
-
-def _runtime(kubelets: list[list[str]]) -> Runtime:
-    """A node may run both, and then kubelet's endpoint tells."""
-    return (_crio() if kubelet.uses_crio(kubelets) else _containerd() or _crio()) or Runtime()
-
-
-def _crio() -> Runtime | None:
-    crio = crio_effective.observe()
-    if crio is None:
-        return None
-    handlers = crio.live_handlers or {}
-    # CRI-O passes all of a pod's annotations on.
-    runtime = Runtime("crio", crio.version, True, crio.spec_dirs, handlers, crio.default_handler, ["*"], ["*"])
-    # It uses SELinux by default wherever the kernel has it.
-    runtime.selinux = labels.enabled()
-    return runtime
-
-
-def _containerd() -> Runtime | None:
-    containerd = effective.observe_for_pods()
-    if containerd is None or not containerd.cri_enabled:
-        return None
-    handlers = containerd.live_handlers or {}
-    ours = [handler for handler in handlers.values() if policy.is_nvidia(handler.binary)]
-    return Runtime(
-        name="containerd",
-        version=containerd.version,
-        native_cdi=bool(containerd.enable_cdi),
-        spec_dirs=containerd.spec_dirs or list(schema.SPEC_DIRS),
-        handlers={name: handler.binary for name, handler in handlers.items()},
-        default_handler=containerd.default_handler,
-        container_annotations=handlers["nvidia-cdi"].container_annotations if "nvidia-cdi" in handlers else [],
-        pod_annotations=[pattern for handler in ours for pattern in handler.pod_annotations],
-        selinux=containerd.enable_selinux and labels.enabled(),
-    )

@@ -17,76 +17,89 @@ argument_specs:
         choices: [present, absent]
         default: present
       gke_cos_plugin:
-        description: Whose chart the values are for. V(auto) is V(hami), except where a pool is partitioned.
+        description: >-
+          One of auto, hami and nvidia. Whose chart the values are for. auto is hami, except where a pool is
+          partitioned. Unset keeps the pool's choice, which at first is auto.
         type: str
-        choices: [auto, hami, nvidia]
-        default: auto
+        default: null
       gke_cos_install:
         description: Whether to install or upgrade the chart.
         type: bool
         default: false
       gke_cos_chart:
         description: >-
-          A mirror of the chart's repository, an oci:// reference, or a path on gpu_kube_host. Empty means the chart's
-          own repository.
+          A mirror of the chart's repository, an oci:// reference, or a path on gpu_kube_host. Unset keeps the
+          release's, and empty means the chart's own repository.
         type: str
-        default: ""
+        default: null
       gke_cos_chart_version:
-        description: The chart's version. Empty means the pinned one.
+        description: The chart's version. Unset keeps the installed one, and empty means the pinned one.
         type: str
-        default: ""
+        default: null
       gke_cos_release:
-        description: The release's name. Empty means the chart's.
+        description: The release's name. By default that of our release, or else the chart's.
         type: str
-        default: ""
+        default: null
       gke_cos_namespace:
-        description: The namespace of the DaemonSets and of the release.
+        description: >-
+          The namespace of the DaemonSets and of the release. By default that of the pools that are set up, or else gpu-
+          node.
         type: str
-        default: gpu-node
+        default: null
       gke_cos_values:
-        description: More Helm values. One that contradicts the strategy or the nodes is refused.
+        description: >-
+          More Helm values. One that contradicts the strategy or the nodes is refused. Unset keeps those of an earlier
+          run, and an empty dictionary removes them.
         type: dict
-        default: {}
+        default: null
       gke_cos_take_over:
-        description: Whether to replace somebody else's release or handler of the same name.
+        description: >-
+          Whether to replace somebody else's release or handler of the same name. Unset keeps that for the handler,
+          which a node gets anew at each boot.
         type: bool
-        default: false
+        default: null
       gke_cos_output_dir:
         description: A folder on the controller for the manifests and the Helm values.
         type: str
         default: ""
       gke_cos_driver:
         description: >-
-          Whether to run Google's installer. auto does unless another DaemonSet, such as GKE's, runs it there.
+          One of auto, installer and external. Whether to run Google's installer. auto does unless another DaemonSet,
+          such as GKE's, runs it there. Unset keeps the pool's choice, which at first is auto.
         type: str
-        choices: [auto, installer, external]
-        default: auto
+        default: null
       gke_cos_driver_version:
-        description: For the installer; default, latest, a branch or a version. A node changes at its next boot.
+        description: >-
+          For the installer; default, latest, a branch or a version. A node changes at its next boot. Unset keeps the
+          pool's version, and empty removes it.
         type: str
-        default: ""
+        default: null
       gke_cos_images:
-        description: Images in place of python, toolkit, installer, partitioner or pause.
+        description: >-
+          Images in place of python, toolkit, installer, partitioner or pause. Unset keeps the pool's, and an empty
+          dictionary removes them.
         type: dict
-        default: {}
+        default: null
       gke_cos_mig_strategy:
         description: auto keeps a running plugin's single or mixed, else is mixed if a pool is partitioned.
         type: str
         choices: [auto, none, single, mixed]
         default: auto
       gke_cos_sharing:
-        description: How pods share one GPU under NVIDIA's plugin.
+        description: >-
+          One of none, time-slicing and mps. How pods share one GPU under NVIDIA's plugin. Unset keeps what the plugin
+          has, which at first is none.
         type: str
-        choices: [none, time-slicing, mps]
-        default: none
+        default: null
       gke_cos_replicas:
-        description: How many pods share it.
+        description: How many pods share it. Unset keeps the number, which at first is 2.
         type: int
-        default: 2
+        default: null
       gke_cos_rename_shared:
-        description: Whether shared GPUs are offered as nvidia.com/gpu.shared.
+        description: >-
+          Whether shared GPUs are offered as nvidia.com/gpu.shared. Unset keeps that, and at first they are not.
         type: bool
-        default: false
+        default: null
       gke_cos_allow_empty:
         description: Whether to go on, unchecked, when the pool has no node.
         type: bool
@@ -96,7 +109,8 @@ argument_specs:
         type: int
         default: 900
       gke_cos_verify:
-        description: Whether to run a pod on every node. auto does where the pool has nodes and a device plugin.
+        description: >-
+          Whether to run pods on every node. Without a device plugin, auto proves the handler alone, and always fails.
         type: str
         choices: [auto, always, never]
         default: auto

@@ -17,7 +17,7 @@ gpu_kube_become: false
 gpu_kube_node_name: ""
 gpu_kubectl: kubectl
 gpu_helm: helm
-gpu_image_mirrors: {}
+gpu_image_mirrors: null
 gpu_image_archives: []
 gpu_proxy: ""
 gpu_no_proxy: []

@@ -70,7 +70,8 @@ argument_specs:
       gpu_strict_allocation:
         description: >-
           Whether NVIDIA's runtime ignores NVIDIA_VISIBLE_DEVICES in unprivileged containers, so that a pod cannot take
-          a GPU that it was not allocated. Unset leaves the node's setting alone.
+          a GPU that it was not allocated. Unset keeps an earlier choice, and without one a node with a kubelet is
+          strict.
         type: bool
         default: null
       gpu_kubeconfig:
@@ -102,9 +103,11 @@ argument_specs:
         type: str
         default: helm
       gpu_image_mirrors:
-        description: For each registry, such as docker.io, what to put in its place in the names of images.
+        description: >-
+          For each registry, such as docker.io, what to put in its place in the names of images. Unset keeps the mirrors
+          of a Helm release or a GKE pool, and an empty dictionary removes them.
         type: dict
-        default: {}
+        default: null
       gpu_image_archives:
         description: Files on the node with container images, which the playbook site loads into kubelet's containerd.
         type: list

@@ -3,6 +3,8 @@
 _gpu_has_cluster: "{{ (gpu_kubeconfig ~ gpu_kube_context ~ gpu_kube_host) | length > 0 }}"
 _gpu_wants_kubernetes: >-
   {{ _gpu_has_cluster or nvidia_kubernetes_output_dir | default('') | length > 0 or nvidia_kubernetes_install | default(false) | bool }}
+_gpu_changes_cluster: "{{ _gpu_has_cluster and nvidia_kubernetes_apply | default(true) | bool }}"
+_gpu_strict_after: "{{ ['docker', 'plugin'] if _gpu_changes_cluster else ['docker'] }}"
 _gpu_kube_host: "{{ gpu_kube_host or 'localhost' }}"
 _gpu_kubeconfig: "{{ gpu_kubeconfig if _gpu_kube_host != 'localhost' else gpu_kubeconfig | gpunode.provision._anchored(playbook_dir) }}"
 # The hosts of one cluster form a group, and the first of them in the play acts for all.

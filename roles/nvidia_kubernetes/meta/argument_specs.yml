@@ -18,36 +18,39 @@ argument_specs:
         type: str
         default: ""
       nvidia_kubernetes_plugin:
-        description: Whose chart the values are for. operator is a GPU Operator that leaves driver and toolkit to us.
+        description: >-
+          One of nvidia, hami and operator. Whose chart the values are for. operator is a GPU Operator that leaves
+          driver and toolkit to us. Unset keeps an earlier run's, which at first is nvidia.
         type: str
-        choices: [nvidia, hami, operator]
-        default: nvidia
+        default: null
       nvidia_kubernetes_install:
         description: Whether to install or upgrade the chart.
         type: bool
         default: false
       nvidia_kubernetes_chart:
         description: >-
-          A mirror of the chart's repository, an oci:// reference, or a path on gpu_kube_host. Empty means the chart's
-          own repository.
+          A mirror of the chart's repository, an oci:// reference, or a path on gpu_kube_host. Unset keeps the
+          release's, and empty means the chart's own repository.
         type: str
-        default: ""
+        default: null
       nvidia_kubernetes_chart_version:
-        description: The chart's version. Empty means the pinned one.
+        description: The chart's version. Unset keeps the installed one, and empty means the pinned one.
         type: str
-        default: ""
+        default: null
       nvidia_kubernetes_release:
-        description: The release's name. Empty means the chart's.
+        description: The release's name. By default that of our release, or else the chart's.
         type: str
-        default: ""
+        default: null
       nvidia_kubernetes_namespace:
-        description: The release's namespace. Empty means the usual one for the chart.
+        description: The release's namespace. By default that of our release, or else the usual one for the chart.
         type: str
-        default: ""
+        default: null
       nvidia_kubernetes_values:
-        description: More Helm values. One that contradicts the strategy or the nodes is refused.
+        description: >-
+          More Helm values. One that contradicts the strategy or the nodes is refused. Unset keeps those of an earlier
+          run, and an empty dictionary removes them.
         type: dict
-        default: {}
+        default: null
       nvidia_kubernetes_take_over:
         description: Whether to replace the values of a release that was not made from ours.
         type: bool
@@ -58,28 +61,34 @@ argument_specs:
         choices: [auto, none, single, mixed]
         default: auto
       nvidia_kubernetes_sharing:
-        description: How pods share one GPU.
+        description: >-
+          One of none, time-slicing and mps. How pods share one GPU. Unset keeps what the plugin has, which at first is
+          none.
         type: str
-        choices: [none, time-slicing, mps]
-        default: none
+        default: null
       nvidia_kubernetes_replicas:
-        description: How many pods share it.
+        description: How many pods share it. Unset keeps the number, which at first is 2.
         type: int
-        default: 2
+        default: null
       nvidia_kubernetes_rename_shared:
-        description: Whether shared GPUs are offered as nvidia.com/gpu.shared.
+        description: >-
+          Whether shared GPUs are offered as nvidia.com/gpu.shared. Unset keeps that, and at first they are not.
         type: bool
-        default: false
+        default: null
       nvidia_kubernetes_discover_labels:
-        description: Whether to set the labels of NVIDIA's feature discovery.
+        description: >-
+          Whether to set the labels of NVIDIA's feature discovery. Unset keeps that, and at first they are set.
         type: bool
-        default: true
+        default: null
       nvidia_kubernetes_labels:
-        description: More labels for this host's node.
+        description: >-
+          More labels for this host's node. Unset keeps those of an earlier run, and an empty dictionary removes them.
         type: dict
-        default: {}
+        default: null
       nvidia_kubernetes_taints:
-        description: Taints for this host's node, such as nvidia.com/gpu=present:NoSchedule.
+        description: >-
+          Taints for this host's node, such as nvidia.com/gpu=present:NoSchedule. Unset keeps those of an earlier run,
+          and an empty list removes them.
         type: list
         elements: raw
-        default: []
+        default: null

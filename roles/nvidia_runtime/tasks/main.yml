@@ -27,16 +27,6 @@
   when: _nvidia_runtime_settings.manage | length == 0 or 'containerd' in _nvidia_runtime_settings.manage
   changed_when: _nvidia_runtime_of_containerd is changed and not _gpu_looking | default(false)
 
-- name: Say what an NVIDIA default handler allows
-  ansible.builtin.debug:
-    msg: >-
-      With {{ nvidia_runtime_default_handler }} as the default handler, any pod can take any GPU by setting
-      NVIDIA_VISIBLE_DEVICES, as CUDA images do. gpu_strict_allocation=true stops that.
-  when:
-    - nvidia_runtime_default_handler | default('', true) is match('nvidia')
-    - not gpu_strict_allocation | default(false, true) | bool
-    - not _gpu_looking | default(false)
-
 # Each file registers its result as _nvidia_runtime_of_NAME.
 - name: Set up the node's other runtimes
   ansible.builtin.include_tasks: "{{ _nvidia_runtime_file }}"

@@ -10,6 +10,7 @@
     default_handler: "{{ omit if nvidia_runtime_default_handler is none else nvidia_runtime_default_handler }}"
     take_over: "{{ nvidia_runtime_take_over }}"
     machine_config_pool: "{{ nvidia_runtime_machine_config_pool }}"
+    strict_allocation: "{{ omit if gpu_strict_allocation is none else gpu_strict_allocation }}"
   register: _nvidia_runtime_of_owner
 
 - name: Show the snippet

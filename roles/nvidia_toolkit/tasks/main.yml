@@ -13,7 +13,13 @@
     allow_disruption: "{{ gpu_allow_disruption }}"
     device_list_strategy: "{{ gpu_device_list_strategy }}"
     strict_allocation: "{{ omit if gpu_strict_allocation is none else gpu_strict_allocation }}"
+    strict_after: "{{ _gpu_strict_after if _gpu_in_site | default(false) else [] }}"
     driver_root: "{{ omit if nvidia_cdi_driver_root | default(none) is none else nvidia_cdi_driver_root }}"
-    image_mirrors: "{{ gpu_image_mirrors }}"
+    image_mirrors: "{{ gpu_image_mirrors or omit }}"
   register: _nvidia_toolkit_result
   changed_when: _nvidia_toolkit_result is changed and not _gpu_looking | default(false)
+
+- name: Say what a device plugin will need
+  ansible.builtin.debug:
+    msg: "{{ _nvidia_toolkit_result.advice }}"
+  when: _nvidia_toolkit_result.advice is truthy and not _gpu_looking | default(false)

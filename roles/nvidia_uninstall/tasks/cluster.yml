@@ -18,7 +18,7 @@
     kubectl: "{{ gpu_kubectl }}"
     helm: "{{ gpu_helm }}"
     nodes: "{{ _gpu_kube_peers | map('extract', hostvars, '_nvidia_uninstall_node') | list }}"
-    plugin: "{{ nvidia_kubernetes_plugin | default(omit) }}"
+    plugin: "{{ nvidia_kubernetes_plugin | default('') or omit }}"
     release: "{{ nvidia_kubernetes_release | default('') or omit }}"
     namespace: "{{ nvidia_kubernetes_namespace | default('') or omit }}"
     allow_disruption: "{{ gpu_allow_disruption }}"

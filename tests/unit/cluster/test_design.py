@@ -21,7 +21,7 @@ def labels_of(result):
     ],
 )
 def test_auto_is_the_best_that_all_nodes_support(render, info, versions, strategy, runtime_class):
-    result = render(*(info(f"gpu{at}", version) for at, version in enumerate(versions)))
+    result = render(*(info(f"gpu{at}", version) for at, version in enumerate(versions)), strict_allocation=False)
     assert (result["strategy"], result["runtime_class"]) == (strategy, runtime_class)
 
 
@@ -48,15 +48,24 @@ def test_annotations_work_on_containerd_1_6_only_through_the_handler(render, inf
         ({"runtime": {"native_cdi": False}}, "cdi-cri", "CDI is off"),
         ({"runtime": {"spec_dirs": ["/etc/cdi"]}}, "cdi-annotations", "does not read /var/run/cdi"),
         ({"missing_names": ["GPU-1"]}, "envvar", "a GPU's UUID"),
-        ({"accepts_variable": False}, "envvar", "ignores the variable"),
+        (
+            {"runtime": {"native_cdi": False, "container_annotations": ["cdi.k8s.io/*"], "pod_annotations": ["*"]}},
+            "cdi-annotations",
+            "pod_annotations that reach CDI",
+        ),
         ({}, "volume-mounts", "ignores requests by mounts"),
         ({"error": "The NVIDIA kernel module is not loaded."}, "auto", "gpu1: The NVIDIA kernel module"),
     ],
 )
 def test_a_node_that_is_not_set_up_fails_a_run_and_is_named_in_a_check(render, info, node, strategy, cause):
     with pytest.raises(NodeError, match=cause):
-        render(info(**node), strategy=strategy)
-    assert cause in " ".join(render(info(**node), strategy=strategy, check=True)["unready"])
+        render(info(**node), strategy=strategy, strict_allocation=False)
+    assert cause in " ".join(render(info(**node), strategy=strategy, strict_allocation=False, check=True)["unready"])
+
+
+def test_envvar_is_refused_on_a_node_that_is_still_strict(render, info):
+    with pytest.raises(NodeError, match="ignores the variable"):
+        render(info(accepts_variable=False), strategy="envvar", strict_allocation=False)
 
 
 @pytest.mark.parametrize(
@@ -103,13 +112,13 @@ def test_a_cdi_strategy_needs_one_driver_root(render, info):
     nodes = info("a"), info("b", driver_root="/run/nvidia/driver")
     with pytest.raises(NodeError, match="/ on a and /run/nvidia/driver on b"):
         render(*nodes, strategy="cdi-cri")
-    assert render(*nodes, strategy="envvar")["helm_values"]["nvidiaDriverRoot"] == "/"
+    assert render(*nodes, strategy="envvar", strict_allocation=False)["helm_values"]["nvidiaDriverRoot"] == "/"
 
 
 @pytest.mark.parametrize("strategy", support.BEST_FIRST)
 @pytest.mark.parametrize("plugin", ["nvidia", "hami", "operator"])
 def test_every_plugin_gets_the_strategy_and_a_class_for_its_own_pod(render, info, plugin, strategy):
-    result = render(info(accepts_mounts=True), plugin=plugin, strategy=strategy)
+    result = render(info(accepts_mounts=True), plugin=plugin, strategy=strategy, strict_allocation=strategy != "envvar")
     (values,) = (yaml.safe_load(text) for name, text in result["files"].items() if name.endswith(".values.yaml"))
     assert values == result["helm_values"]
     if plugin == "operator":
@@ -181,10 +190,12 @@ def test_mig_instances_are_labelled_and_shared_under_their_resource(render, info
 @pytest.mark.parametrize(
     ("node", "way"),
     [
-        ({}, "a pod with an NVIDIA class can set NVIDIA_VISIBLE_DEVICES"),
-        ({"runtime": {"default_handler": "nvidia"}}, "any pod, because an NVIDIA handler is the default"),
+        ({"strictness_declined": True}, "a pod with an NVIDIA class can set NVIDIA_VISIBLE_DEVICES"),
+        (
+            {"strictness_declined": True, "runtime": {"default_handler": "nvidia"}},
+            "any pod, because an NVIDIA handler is the default",
+        ),
         ({"accepts_variable": False, "accepts_mounts": True}, "hostPath"),
-        ({"accepts_variable": False, "runtime": {"pod_annotations": ["cdi.*"]}}, "an annotation of its own"),
     ],
 )
 def test_each_way_to_an_unallocated_gpu_is_named(render, info, node, way):

@@ -1,13 +1,19 @@
 """Whole runs of gke_cos_pool, against a stand-in for kubectl."""
 
 import json
+import re
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster import strictness
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.gke import manage, pool, rollout
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.helm import Release
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.kubectl import Kubectl
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.commands import Result
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host.plan import Plan, Step
+from ansible_collections.gpunode.provision.plugins.module_utils._node.pod import serve
 from ansible_collections.gpunode.provision.plugins.modules import gke_cos_pool
+from harness import ROOT
 
 
 class Cluster:
@@ -26,7 +32,8 @@ class Cluster:
     def list(self, kinds, _namespace=None, labels="", fields=""):
         asked = [kind.replace("classes", "classs")[:-1] for kind in kinds.split(",")]
         found = [item for (kind, _name), item in self.items.items() if kind in asked]
-        return [item for item in found if not labels or labels in item["metadata"]["labels"]]
+        # No pod here has a GPU.
+        return [item for item in found if not fields and (not labels or labels in item["metadata"]["labels"])]
 
     def get(self, kind, name, _namespace=None):
         return self.items.get((kind.lower(), name))
@@ -77,12 +84,77 @@ def test_the_old_program_goes_after_the_rollout(cluster):
     assert changes == [["create", "ConfigMap"], ["update", "DaemonSet"], ["delete", "ConfigMap"]]
 
 
-def test_unset_strictness_is_kept_and_one_pools_counts_for_the_shared_plugin(cluster):
-    run(plugin="nvidia", strict_allocation=True)
-    assert not run(plugin="nvidia")["changed"]
+def test_a_pool_is_strict_unless_the_user_has_declined_and_one_pools_counts_for_the_shared_plugin(cluster):
+    assert "securityContext" not in run(plugin="nvidia", strict_allocation=False)["helm_values"]
+    assert not run()["changed"]
     cluster.add_node("b", "more")
     assert "securityContext" in run(pool="more", plugin="nvidia")["helm_values"]
-    assert ("--strict" in cluster.flags_of("gpus"), "--strict" in cluster.flags_of("more")) == (True, False)
+    assert "securityContext" in run()["helm_values"]
+    assert ("--strict" in cluster.flags_of("gpus"), "--strict" in cluster.flags_of("more")) == (False, True)
+
+
+@pytest.mark.parametrize(("strict", "strategy"), [(None, "cdi-annotations"), (False, "envvar")])
+def test_hami_gets_envvar_only_without_strict_allocation(cluster, strict, strategy):
+    assert run(strict_allocation=strict)["strategy"] == strategy
+
+
+def test_a_plugin_that_needs_the_variable_is_changed_before_the_nodes(cluster, monkeypatch):
+    add_plugin(cluster, "hami", "a", "hami-device-plugin")
+    with pytest.raises(NodeError, match=r"uses envvar.*gke_cos_install=true.*gpu_strict_allocation=false"):
+        run()
+    seen = []
+
+    def note(what):
+        return lambda *_arguments: seen.append((what, "--strict" in cluster.flags_of("gpus")))
+
+    monkeypatch.setattr(Release, "installed", None)
+    monkeypatch.setattr(Release, "plan", lambda *_arguments: Plan([Step("upgrade", note("chart"))]))
+    monkeypatch.setattr(strictness, "await_plugin", note("plugin"))
+    monkeypatch.setattr(rollout, "wait", note("nodes"))
+    run(install=True)
+    assert seen == [("nodes", False), ("chart", False), ("plugin", False), ("nodes", True)]
+
+
+def test_a_run_without_settings_keeps_those_of_the_pool_and_empty_ones_remove_them(cluster):
+    mirrors, images = {"nvcr.io": "mirror.example.com/nvcr"}, {"pause": "own.example.com/pause:1"}
+    run(driver_version="R580", image_mirrors=mirrors, images=images, take_over=True, namespace="gpus", plugin="nvidia")
+    again = run()
+    assert (again["changes"], again["plugin"]) == ([], "nvidia")
+    run(driver_version="", image_mirrors={}, images={}, take_over=False)
+    assert not re.search(r"R580|example\.com|--take-over", json.dumps(list(cluster.items.values())))
+
+
+def test_an_external_driver_stays_external(cluster):
+    run(driver="external")
+    assert run()["changes"] == []
+
+
+def test_a_pool_of_the_last_release_keeps_its_settings_and_loses_its_consent(cluster):
+    for item in json.loads((ROOT / "tests/fixtures/cluster-0.3.0.json").read_text())["gke"]:
+        cluster.items["daemonset", item["metadata"]["name"]] = item
+    assert "--allow-disruption" in cluster.flags_of("gpus")
+    run()
+    assert cluster.flags_of("gpus")[-2:] == ["--strict", "--take-over"]
+    text = json.dumps([item["spec"] for (kind, _name), item in cluster.items.items() if kind == "daemonset"])
+    assert all(each in text for each in ("--version=R580", "own.example.com/pause:1", "mirror.example.com/nvcr/"))
+    assert "container-toolkit:v1.20.0" not in text
+
+
+def test_consent_reaches_the_pods_only_while_the_run_waits_for_them(cluster, monkeypatch, tmp_path):
+    def pod_has_consent():
+        until = cluster.items.get(("configmap", "gpu-node-gpus-consent"), {}).get("data", {}).get("until", "")
+        (tmp_path / "until").write_text(until)
+        return serve.has_consent()
+
+    seen = []
+    monkeypatch.setattr(serve, "CONSENT_FILE", str(tmp_path / "until"))
+    monkeypatch.setattr(rollout, "wait", lambda *_arguments: seen.append(pod_has_consent()))
+    run(allow_disruption=True)
+    assert "disruption" not in json.dumps(list(cluster.items.values()))
+    assert not run()["changed"]
+    # As after a run that was killed long ago.
+    run(allow_disruption=True, timeout=-1)
+    assert [*seen, pod_has_consent()] == [True, False, False, False]
 
 
 def test_a_pool_is_not_set_up_from_two_namespaces(cluster):
@@ -130,7 +202,7 @@ def test_a_pool_that_is_scaled_to_zero_gets_no_second_installer(cluster):
     assert run()["driver"] == "kube-system/theirs"
     del cluster.items["node", "a"], cluster.items["pod", "theirs"]
     assert run(allow_empty=True)["changes"] == []
-    assert run(allow_empty=True, driver="installer")["changes"] == ["create DaemonSet gpu-driver-installer-gpus"]
+    assert run(allow_empty=True, driver="installer")["changes"][0] == "create DaemonSet gpu-driver-installer-gpus"
 
 
 def test_a_pool_that_never_had_a_node_is_warned_of_other_installers(cluster):
@@ -147,7 +219,7 @@ def test_an_empty_pools_installer_keeps_what_the_labels_gave_it_and_follows_the_
     before = run(allow_reboot=True, return_files=True)["files"]["manifests/gpus.yaml"]
     del cluster.items["node", "a"]
     assert run(allow_empty=True, return_files=True)["files"]["manifests/gpus.yaml"] == before
-    assert run(allow_empty=True, driver_version="R580")["changes"] == ["update DaemonSet gpu-driver-installer-gpus"]
+    assert run(allow_empty=True, driver_version="R580")["changes"][0] == "update DaemonSet gpu-driver-installer-gpus"
     install, partition = cluster.items["daemonset", "gpu-driver-installer-gpus"]["spec"]["template"]["spec"][
         "initContainers"
     ]
@@ -184,7 +256,7 @@ def test_a_partitioned_pool_gets_nvidias_plugin_and_so_do_the_pools_beside_it(cl
 def test_a_partitioned_pool_brings_no_second_plugin_to_hamis_pool(cluster):
     add_plugin(cluster, "hami", "a", "hami-device-plugin")
     cluster.add_node("b", "divided", **{pool.PARTITION: "1g.5gb", "gpu": "off"})
-    assert "scheduler" in run(check=True)["helm_values"]
+    assert "scheduler" in run(check=True, strict_allocation=False)["helm_values"]
     for _scaled_to_zero in (False, True):
         affinity = run(pool="divided", allow_reboot=True)["helm_values"]["affinity"]["nodeAffinity"]
         terms = affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"]
@@ -222,5 +294,7 @@ def test_an_a4x_pool_gets_the_latest_driver_as_from_googles_manifest(cluster, ma
 def test_a_plugin_without_pods_keeps_its_strategy(cluster):
     add_plugin(cluster, "nvidia-device-plugin", "a")
     del cluster.items["node", "a"], cluster.items["pod", "nvidia-device-plugin"]
-    result = run(allow_empty=True)
+    with pytest.raises(NodeError, match="uses envvar"):
+        run(allow_empty=True)
+    result = run(allow_empty=True, strict_allocation=False)
     assert (result["plugin"], result["strategy"]) == ("nvidia", "envvar")

@@ -76,15 +76,6 @@ def test_only_a_change_of_sharing_or_one_under_mps_is_harmful(render):
     assert all("MPS" in guards.harm_of_values(old, new) for old, new in [(None, mps), (mps, plain), (mps, mps)])
 
 
-def test_strict_allocation_is_refused_before_it_breaks_envvar(render, info):
-    with pytest.raises(NodeError, match="Choose another gpu_device_list_strategy"):
-        render(info(), check=True, strategy="envvar", strict_allocation=True)
-    running, nodes = [Plugin(daemon_set(), {"a": {}})], {"a": Support()}
-    with pytest.raises(NodeError, match="Give it another strategy first"):
-        guards.harm_of_strictness(running, nodes, replaced=False)
-    assert "would lose its GPU" in guards.harm_of_strictness(running, nodes, replaced=True)
-
-
 def test_values_never_remove_a_driver_that_the_operator_runs(render, info):
     with pytest.raises(NodeError, match="would remove it"):
         render(info(driver_root="/run/nvidia/driver"), plugin="operator")

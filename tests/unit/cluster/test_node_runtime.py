@@ -3,8 +3,8 @@
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node import kubernetes
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import labels
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import pod_runtime
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import (
     cri,
     dump,
@@ -26,7 +26,7 @@ def runtime(monkeypatch):
         monkeypatch.setattr(dump, "of_file", lambda *_arguments: DUMP)
         monkeypatch.setattr(cri, "running_config", lambda *_arguments: config)
         monkeypatch.setattr(effective, "observe_for_pods", lambda: effective.of(daemon, ask_daemon=True))
-        return vars(kubernetes._containerd())
+        return vars(pod_runtime.observe([]))
 
     return describe
 

@@ -43,7 +43,7 @@ def test_a_report_becomes_a_verdict(report, memory, status, reason):
         ({"status": {"phase": "Failed", "reason": "UnexpectedAdmissionError"}}, None),
         (
             {"status": {"conditions": [{"type": "PodScheduled", "status": "False", "message": "1 Too many pods"}]}},
-            "busy",
+            "unproved",
         ),
         ({"status": {"phase": "Pending"}}, None),
     ],

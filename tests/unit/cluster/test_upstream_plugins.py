@@ -9,9 +9,11 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster import 
     manage,
     marks,
     plugins,
+    strictness,
     verify,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.helm import Release
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.support import Support
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.commands import Result
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.plan import Plan
@@ -105,12 +107,12 @@ def cluster(monkeypatch):
 
 @pytest.fixture
 def look(cluster, info):
-    """What `site` asks before it changes a node."""
+    """What `site` asks before it changes a node. Strict allocation is off, unless a test sets it, if only to None."""
 
     def run(node=None, planned=None, **params):
         defaults = {name: spec.get("default") for name, spec in gpu_cluster.ARGUMENTS.items()}
         nodes = [{"host": "gpu1", "info": node or info(), "planned": planned}]
-        return manage.run({**defaults, "nodes": nodes, **params}, True)
+        return manage.run({**defaults, "nodes": nodes, "strict_allocation": False, **params}, True)
 
     return run
 
@@ -179,9 +181,9 @@ def test_no_refusal_recommends_mig_with_hami(look):
 
 def test_strict_allocation_is_refused_under_a_plugin_that_gets_its_own_gpus_by_the_variable(cluster, look):
     cluster.add_plugin({"DEVICE_LIST_STRATEGY": "cdi-cri"})
-    with pytest.raises(NodeError, match="lacks CAP_SYS_ADMIN"):
-        look(strict_allocation=True)
-    assert look(strict_allocation=True, install=True)["helm_values"]["securityContext"] == SYS_ADMIN
+    with pytest.raises(NodeError, match=r"lacks CAP_SYS_ADMIN.*_install=true.*gpu_strict_allocation=false"):
+        look(strict_allocation=None)
+    assert look(strict_allocation=None, install=True)["helm_values"]["securityContext"] == SYS_ADMIN
     for context in (SYS_ADMIN, PRIVILEGED):
         cluster.add_plugin({"DEVICE_LIST_STRATEGY": "cdi-cri"}, context)
         assert look(strict_allocation=True)["warnings"] == []
@@ -189,7 +191,8 @@ def test_strict_allocation_is_refused_under_a_plugin_that_gets_its_own_gpus_by_t
 
 def test_such_a_plugin_is_named_on_a_node_that_is_strict_already(cluster, look, info):
     cluster.add_plugin({"DEVICE_LIST_STRATEGY": "cdi-cri"})
-    assert "lacks CAP_SYS_ADMIN" in str(look(info(accepts_variable=False))["warnings"])
+    with pytest.raises(NodeError, match="lacks CAP_SYS_ADMIN"):
+        look(info(accepts_variable=False), strict_allocation=None)
     assert doctor(info(accepts_variable=False)) == ["plugin-strategy-mismatch"]
 
 
@@ -246,7 +249,7 @@ def test_only_annotations_with_the_standard_prefix_need_no_class(cluster, look, 
 )
 def test_strict_allocation_is_refused_where_only_the_variable_reaches_a_pod(cluster, look, info, env, version):
     cluster.add_plugin(env, PRIVILEGED)
-    with pytest.raises(NodeError, match="Give it another strategy first"):
+    with pytest.raises(NodeError, match="uses envvar"):
         look(info(version=version), strict_allocation=True, strategy="cdi-annotations")
 
 
@@ -326,3 +329,65 @@ def test_the_users_values_cannot_take_the_capability_that_strict_allocation_need
     values = {"securityContext": {"capabilities": {"add": ["SYS_NICE"]}}}
     with pytest.raises(NodeError, match="Add SYS_ADMIN"):
         look(strict_allocation=True, install=True, helm_values=values)
+
+
+@pytest.mark.parametrize("plugin", ["nvidia", "hami", "operator"])
+def test_by_default_a_plugin_that_the_run_replaces_leaves_envvar_unless_pods_rely_on_it(cluster, look, info, plugin):
+    cluster.add_plugin({}, PRIVILEGED)
+    settings = {
+        "install": True,
+        "plugin": plugin,
+        "release": "nvidia-device-plugin",
+        "namespace": "nvidia-device-plugin",
+    }
+    assert look(strict_allocation=None, **settings)["strategy"].startswith("cdi-")
+    assert look(info(strictness_declined=True), strict_allocation=None, **settings)["strategy"] == "envvar"
+    cluster.items["pods"][0]["spec"]["containers"] = [{"resources": {"limits": {"nvidia.com/gpu": "1"}}}]
+    with pytest.raises(NodeError, match="would lose its GPU"):
+        look(strict_allocation=None, **settings)
+
+
+def test_a_new_node_is_refused_for_the_plugin_that_it_would_get(cluster, look):
+    pod = cluster.add_plugin({})
+    cluster.items["pods"] = []
+    with pytest.raises(NodeError, match="uses envvar"):
+        look(strict_allocation=None)
+    pod["nodeSelector"] = {"pool": "other"}
+    assert look(strict_allocation=None)["strategy"] == "cdi-cri"
+
+
+def test_gkes_own_plugin_does_not_rely_on_the_variable(cluster, look, info):
+    cluster.add_plugin({}, PRIVILEGED)["containers"][0]["command"] = ["/usr/bin/nvidia-gpu-device-plugin"]
+    assert look(strict_allocation=None)["unready"] == doctor(info(accepts_variable=False)) == []
+
+
+@pytest.mark.parametrize(
+    ("node", "settings", "way"),
+    [
+        ({}, {"strategy": "envvar"}, "Choose another gpu_device_list_strategy"),
+        ({"version": "1.6.20"}, {}, "gpu_device_list_strategy=cdi-annotations"),
+        ({"version": "1.7.15"}, {"plugin": "hami"}, "gpu_device_list_strategy=volume-mounts"),
+        ({"toolkit_version": "1.17.8"}, {}, "nvidia_toolkit_version"),
+    ],
+)
+def test_by_default_nothing_falls_back_on_envvar(look, info, node, settings, way):
+    with pytest.raises(NodeError, match=f"{way}.*gpu_strict_allocation=false"):
+        look(info(**node), strict_allocation=None, **settings)
+
+
+def test_the_nodes_wait_for_a_pod_of_the_new_plugin(cluster, monkeypatch):
+    monkeypatch.setattr(strictness, "ROLLOUT_SECONDS", -1)
+    template = cluster.add_plugin({"DEVICE_LIST_STRATEGY": "cdi-cri"}, SYS_ADMIN)
+    (pod,) = cluster.items["pods"]
+    pod["spec"]["containers"] = [{**template["containers"][0], "securityContext": NO_CAPABILITIES}]
+    for cause, containers in (("has yet to be replaced", template["containers"]), ("is not Ready", None)):
+        with pytest.raises(NodeError, match=f"were not made strict.*{cause}"):
+            strictness.await_plugin(cluster, {"gpu1": Support()})
+        pod["spec"]["containers"] = containers or pod["spec"]["containers"]
+    pod["status"] = {"conditions": [{"type": "Ready", "status": "True"}]}
+    assert strictness.await_plugin(cluster, {"gpu1": Support()}) is None
+
+
+def test_hamis_values_open_no_port_on_the_nodes(look):
+    values = look(plugin="hami")["helm_values"]
+    assert [values[part]["service"]["type"] for part in ("scheduler", "devicePlugin")] == ["ClusterIP"] * 2

@@ -10,7 +10,6 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.c
     config,
     daemon,
     drop_in,
-    exposure,
     low_level,
     manage,
 )
@@ -109,15 +108,6 @@ def test_a_restart_into_another_minor_version_counts_as_removing_the_pods(tmp_pa
     plan, journal = manage.Plan(), manage.Journal(unit="crio.service")
     manage._plan_restart(plan, journal, (goal, goal, goal), Request(required=False), "1.33.4", edited=True)
     assert (journal.restart, "remove every pod" in str(plan.warnings)) == (not wipes, wipes)
-
-
-def test_each_step_that_opens_the_gpus_to_more_pods_warns_once():
-    plain, handled, default = (
-        config.merge({"f": content}, "1.33.0") for content in (b"", rendered(), rendered(default_handler="nvidia"))
-    )
-    assert exposure.warnings(plain, handled) == [exposure.BY_CLASS]
-    assert exposure.warnings(handled, default) == [exposure.BY_DEFAULT.format("nvidia")]
-    assert exposure.warnings(default, default) == exposure.warnings(default, handled) == []
 
 
 def test_a_default_that_does_not_exist_is_traced_to_its_file_in_any_letter_case():

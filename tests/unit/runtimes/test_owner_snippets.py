@@ -99,10 +99,16 @@ def test_the_roles_result_covers_every_runtime():
     assert found == {**unused, **k3s, "snippet": None}
 
 
-def test_a_machine_config_says_who_can_then_take_a_gpu():
-    plain, default = (openshift.render(Request(default_handler=name), "worker") for name in ("crun", "nvidia"))
-    assert (len(plain.warnings), len(default.warnings)) == (1, 2)
-    assert "cdi.k8s.io/" in plain.content
+@pytest.mark.parametrize("strict", [True, False])
+def test_no_handler_of_a_machine_config_lets_a_pod_take_a_gpu(strict):
+    found = yaml.safe_load(openshift.render(Request(), "worker", strict=strict).content)
+    sources = {entry["path"]: entry["contents"]["source"] for entry in found["spec"]["config"]["storage"]["files"]}
+    texts = {path: base64.b64decode(source.partition(",")[2]).decode() for path, source in sources.items()}
+    for handler in tomllib.loads(texts[openshift.DROP_IN])["crio"]["runtime"]["runtimes"].values():
+        script = texts[handler["runtime_path"]]
+        settings = tomllib.loads(texts[script.partition("NVIDIA_CTK_CONFIG_FILE_PATH=")[2].split()[0]])
+        assert settings["nvidia-container-runtime"]["modes"]["cdi"]["annotation-prefixes"] == []
+        assert settings["accept-nvidia-visible-devices-envvar-when-unprivileged"] is not strict
 
 
 def test_no_folder_is_made_that_would_hide_a_hosts_variables(tmp_path):

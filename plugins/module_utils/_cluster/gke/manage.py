@@ -3,99 +3,149 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from ..._node.host.errors import NodeError
 from ..._node.host.plan import Plan
-from .. import design, gitops, guards, objects, owned, plugins, support
+from .. import design, gitops, guards, kept, objects, owned, plugins, strictness, support
 from ..charts import CHARTS, Values
 from ..helm import Release
 from ..kubectl import Kubectl
 from ..labels import MPS, PRESENT
-from . import parts, plugin, removal, rollout
-from .pool import OPT_OUT, Pool
+from ..plugins import GKE_OPT_OUT, Plugin
+from ..support import Support
+from . import consent, manifests, parts, plugin, record, removal, rollout
+from .pool import Pool
 
 PLUGINS = ("hami", "nvidia")
 NAMESPACE = "gpu-node"
 
 
+# A plan, and what has to happen after it before the next one may begin.
+Phase = tuple[Plan, Callable[[], None]]
+
+
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     try:
-        plans = _plan(params)
+        phases = _plan(params)
     except NodeError as error:
         raise NodeError(f"{error}\nNothing in the cluster was changed.") from None
-    objects_plan, wait, later = plans
-    if not check:
-        objects_plan.apply()
-        wait()
-        later.apply()
-    objects_plan.extend(later)
-    return objects_plan.report()
+    done = Plan()
+    for plan, wait in phases:
+        if not check:
+            plan.apply()
+            wait()
+        done.extend(plan)
+    return done.report()
 
 
-def _plan(params: dict[str, Any]) -> tuple[Plan, Callable[[], None], Plan]:
-    """What comes first, how to wait for the nodes, and what needs them Ready."""
-    name = params["pool"]
+def _plan(asked: dict[str, Any]) -> list[Phase]:
+    name = asked["pool"]
     if not re.fullmatch(r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?", name):
         raise NodeError(f"{name!r} is not a pool's name, which has up to 40 lower-case letters, digits and hyphens.")
-    params = {**params, "namespace": params["namespace"] or NAMESPACE}
-    kubectl = Kubectl.of(params)
-    pool = Pool(name, kubectl.list("nodes"), {})
+    kubectl = Kubectl.of(asked)
+    pool, live = Pool(name, kubectl.list("nodes"), {}), parts.Live(owned.of_pools(kubectl))
+    params = kept.complete(asked, live.settings(name))
+    params["namespace"] = params["namespace"] or NAMESPACE
+    found = plugins.find(kubectl)
     if params["state"] == "present":
-        return _plan_set_up(params, kubectl, pool)
-    releases = {each.name: each for each in (Release.of(kubectl, CHARTS[key], params) for key in PLUGINS)}
-    return removal.plan(kubectl, pool, list(releases.values()), params["allow_disruption"]), lambda: None, Plan()
+        return _plan_set_up(params, kubectl, pool, live, found, take_over=bool(asked["take_over"]))
+    releases = [_release(kubectl, {**params, "plugin": key}, found) for key in PLUGINS]
+    every = [each or Release.of(kubectl, CHARTS[key], params) for key, each in zip(PLUGINS, releases)]
+    unique = {each.name: each for each in every}
+    return [(removal.plan(kubectl, pool, list(unique.values()), params["allow_disruption"]), lambda: None)]
 
 
-def _plan_set_up(params: dict[str, Any], kubectl: Kubectl, pool: Pool) -> tuple[Plan, Callable[[], None], Plan]:
-    install, allowed = params["install"], params["allow_disruption"]
-    found, live = plugins.find(kubectl), parts.Live(owned.of_pools(kubectl))
-    if params["plugin"] == "auto":
-        params = {**params, "plugin": plugin.default(pool, live, found, params["namespace"])}
-    release = Release.of(kubectl, CHARTS[params["plugin"]], params)
+def _release(kubectl: Kubectl, params: dict[str, Any], found: Sequence[Plugin]) -> Release | None:
+    return kept.find_release(kubectl, params, [each for each in found if each.selects_pools])
+
+
+def _plan_set_up(
+    asked: dict[str, Any], kubectl: Kubectl, pool: Pool, live: parts.Live, found: Sequence[Plugin], *, take_over: bool
+) -> list[Phase]:
+    install, allowed = asked["install"], asked["allow_disruption"]
+    pools_own = kept.complete(asked, record.DEFAULTS, {"strict_allocation": True})
+    is_auto = pools_own["plugin"] == "auto"
+    key = plugin.default(pool, live, found, asked["namespace"]) if is_auto else pools_own["plugin"]
+    ours = _release(kubectl, {**pools_own, "plugin": key}, found)
+    shared = (kept.sharing_on(name, None, found, by_labels=False) for name in pool.node_names if key != "hami")
+    pools_own = kept.complete(
+        pools_own, kept.of_release(ours) if ours else next(filter(None, shared), {}), kept.DEFAULTS
+    )
+    # Taking over a handler holds for later boots. Taking over a release is for this run only.
+    params = {**pools_own, "plugin": key, "take_over": take_over}
+    release = Release.of(kubectl, CHARTS[key], params)
     mps = {MPS: "true"} if params["sharing"] == "mps" else {}
-    pool = replace(pool, labels={OPT_OUT: "true", **release.chart.node_labels, PRESENT: "true", **mps})
+    pool = replace(pool, labels={GKE_OPT_OUT: "true", **release.chart.node_labels, PRESENT: "true", **mps})
     running = plugins.on(found, pool.node_names)
     command = pool.command(kubectl.context or kubectl.run("config", "current-context", allowed=(0, 1)).out.strip())
     if faults := pool.faults(params["allow_empty"]) + plugin.rivals(running, release, install):
         raise NodeError("\n".join([*faults, "This makes a pool that works:", command]))
 
-    if params["strict_allocation"] is None:
-        # Unset leaves the nodes as they are, and the plugin's values have to go on agreeing with them.
-        params = {**params, "strict_allocation": live.strictness(pool.name)}
     choice = plugin.choose(params, release, pool, live, found)
+    params["helm_values"] = kept.users_values(params, ours, release.chart, choice.setup)
     strategy, values = choice.setup.strategy, release.chart.values(choice.setup, params["helm_values"])
+    release = release.recording(params)
     if install:
         plugins.refuse_rivals(found, choice.nodes, release.name, release.namespace)
-    if params["strict_allocation"] and not live.strictness(pool.name):
-        harm = guards.harm_of_strictness(running, choice.own, install)
-        guards.require_idle(kubectl, pool.node_names, None if allowed else harm)
+    strict = choice.own if params["strict_allocation"] else {}
+    if params["strict_allocation"] and not install:
+        # A pool without nodes has no pod of the plugin that its first node will get.
+        coming = [each for each in found if each.is_from(release.name, release.namespace)]
+        for each in running if pool.nodes else coming:
+            strictness.require_fit(each, strict or {"": Support()}, "gke_cos_install")
+    tightening = {} if live.strictness(pool.name) else strict
+    guards.require_idle(kubectl, pool.node_names, None if allowed else strictness.harm(running, tightening))
 
-    wanted = parts.choose(kubectl, pool, live, strategy, params)
-    first = parts.plan_apply(kubectl, release.namespace, wanted)
+    wanted = parts.choose(kubectl, pool, live, strategy, pools_own)
+    # A node that is strict before its plugin is fit for that would take the GPUs from the plugin.
+    waiting = {name: node for name, node in tightening.items() if plugins.on(running, [name])}
+    plugin_first = any(strictness.why_unfit(each, waiting) for each in running)
+    first = parts.plan_apply(kubectl, release.namespace, wanted.before_strictness() if plugin_first else wanted)
     first.warnings += wanted.warnings + pool.warnings() + design.warnings(choice.setup, {}, choice.own)
     first.result.update(
-        plugin=params["plugin"],
+        plugin=key,
         driver=wanted.driver,
         gcloud=command,
         nodes=pool.node_names,
         strategy=strategy,
         runtime_class=support.workload_class(list(choice.nodes.values()), [strategy]),
         has_plugin=bool(running or install),
+        plugin_changed=False,
+        strict_allocation=params["strict_allocation"],
+        first_device="0:0" if live.partitions(pool) else "0",
+        namespace=release.namespace,
+        python_image=manifests.choose_images(params["images"], params["image_mirrors"])["python"],
         helm_values=values,
     )
     if params["return_files"]:
         first.result["files"] = _files(pool, release, wanted, values)
-
-    later = parts.plan_sweep(kubectl, pool, release.namespace, wanted, live)
     if install:
-        later.extend(guards.plan_release(release, values, strategy, choice.nodes, choice.others, allowed))
+        chart = guards.plan_release(release, values, strategy, choice.nodes, choice.others, allowed)
     else:
-        later.warnings += design.disagreements(choice.setup, running, choice.nodes)
-    return first, partial(rollout.wait, kubectl, pool.name, wanted.agent, wanted.installer, params["timeout"]), later
+        chart = Plan(warnings=design.disagreements(choice.setup, running, choice.nodes))
+    last = Plan()
+    if plugin_first:
+        last.add("make the pool's nodes strict", partial(kubectl.send, "apply", [wanted.agent], *owned.APPLY))
+    roll_out = partial(_roll_out, kubectl, pool, wanted, params)
+    return [
+        (first, roll_out),
+        (chart, partial(strictness.await_plugin, kubectl, waiting if plugin_first else {})),
+        (last, roll_out if plugin_first else lambda: None),
+        (parts.plan_sweep(kubectl, pool, release.namespace, wanted, live), lambda: None),
+    ]
+
+
+def _roll_out(kubectl: Kubectl, pool: Pool, wanted: parts.Wanted, params: dict[str, Any]) -> None:
+    seconds = params["timeout"] * (len(pool.nodes) + 1)
+    with (
+        consent.given(kubectl, pool.name, params["namespace"], seconds) if params["allow_disruption"] else nullcontext()
+    ):
+        rollout.wait(kubectl, pool.name, wanted.agent, wanted.installer, params["timeout"])
 
 
 def _files(pool: Pool, release: Release, wanted: parts.Wanted, values: Values) -> dict[str, str]:

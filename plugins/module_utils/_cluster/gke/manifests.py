@@ -14,6 +14,7 @@ from ..._node.pod import serve
 from .. import objects, probes
 from ..kubectl import Object
 from ..owned import POOL_LABEL
+from . import consent
 from .pool import POOL
 
 NAME_LABEL = "app.kubernetes.io/name"
@@ -144,7 +145,7 @@ def agent(pool: str, namespace: str, image: Mapping[str, str], program_name: str
     main = _container(
         AGENT,
         image["python"],
-        {"node": "/host", "toolkit": "/toolkit", "program": "/program"},
+        {"node": "/host", "toolkit": "/toolkit", "program": "/program", "consent": consent.FOLDER},
         {layout.ROOT_VARIABLE: "/host"},
         command=["python3", "-I", "/program/gpu-node.pyz", "serve", "--toolkit=/toolkit", *flags],
         securityContext=PRIVILEGED,
@@ -164,6 +165,7 @@ def agent(pool: str, namespace: str, image: Mapping[str, str], program_name: str
             *_host_paths({"node": "/"}),
             {"name": "toolkit", "emptyDir": {}},
             {"name": "program", "configMap": {"name": program_name}},
+            {"name": "consent", "configMap": {"name": consent.name(pool), "optional": True}},
         ],
     }
     return _daemon_set(AGENT, pool, namespace, pod)

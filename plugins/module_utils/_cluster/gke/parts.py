@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..._node.host.errors import NodeError
@@ -13,7 +14,7 @@ from .. import objects, owned, plugins
 from ..hosts import listing
 from ..kubectl import Kubectl, Object
 from ..objects import dig, labels_of, name_of
-from . import manifests
+from . import manifests, record
 from .pool import DRIVER_VERSION, PARTITION, Pool
 
 
@@ -41,6 +42,13 @@ class Live:
         """Only its nodes tell how a pool is made. Without any, what an earlier run set up is the record of that."""
         return bool(pool.label(PARTITION)) if pool.nodes else self.is_partitioned(pool.name)
 
+    def settings(self, pool: str) -> dict[str, Any]:
+        """Return what earlier runs chose for a pool. A new pool joins the others in their namespace."""
+        agent, installer = (self.daemon_set(role, pool) for role in (manifests.AGENT, manifests.INSTALLER))
+        own = [item for item in self.items if labels_of(item)[owned.POOL_LABEL] == pool]
+        namespace = next((item["metadata"]["namespace"] for item in [*own, *self.items]), None)
+        return {**record.read(agent, installer), "namespace": namespace, "strict_allocation": self.strictness(pool)}
+
     def strictness(self, pool: str) -> bool | None:
         return next((flag == "--strict" for flag in self.flags(pool) if flag in ("--strict", "--no-strict")), None)
 
@@ -60,6 +68,12 @@ class Wanted:
         """In the order in which they are needed."""
         return [item for item in (self.quota, self.installer, self.program, self.agent) if item]
 
+    def before_strictness(self) -> Wanted:
+        """Return the same with an agent that leaves strict allocation as the nodes have it."""
+        agent = copy.deepcopy(self.agent)
+        agent["spec"]["template"]["spec"]["containers"][0]["command"].remove("--strict")
+        return replace(self, agent=agent)
+
 
 def choose(kubectl: Kubectl, pool: Pool, live: Live, strategy: str, params: dict[str, Any]) -> Wanted:
     namespace, images = params["namespace"], manifests.choose_images(params["images"], params["image_mirrors"])
@@ -68,6 +82,8 @@ def choose(kubectl: Kubectl, pool: Pool, live: Live, strategy: str, params: dict
         raise NodeError(f"The driver version {version!r} is not default, latest, a branch such as R580, or a version.")
     recalled = not pool.nodes and live.daemon_set(manifests.AGENT, pool.name) is not None
     partitioned = live.partitions(pool)
+    # Consent to the partitioner's reboot is for its first run. After that it is part of how the pool's nodes boot.
+    had_partitioner = "partition" in live.installer_steps(pool.name)
     had = live.installer_steps(pool.name) if not pool.nodes else {}
     installs = params["driver"] == "installer"
     others: list[str] = []
@@ -85,22 +101,23 @@ def choose(kubectl: Kubectl, pool: Pool, live: Live, strategy: str, params: dict
                 f"nvidia-driver-installer/cos/{pool.special_installer} from GoogleCloudPlatform/"
                 "container-engine-accelerators, and set gke_cos_driver=external."
             )
-        if partitioned and not params["allow_reboot"] and "partition" not in had:
+        if partitioned and not params["allow_reboot"] and not had_partitioner:
             raise NodeError(
                 "The pool is partitioned, and Google's partitioner reboots a node to turn MIG on. Set gpu_allow_reboot."
             )
-        kept = (word.partition("=")[2] for word in had.get("install", []) if word.startswith("--version="))
-        version = version or next(kept, "latest" if pool.wants_latest_driver else None)
+        # Without a node to tell, a pool keeps the latest driver if its labels called for that.
+        latest = pool.wants_latest_driver or "--version=latest" in had.get("install", [])
+        version = version or ("latest" if latest else None)
         installer = manifests.installer(pool.name, namespace, images, version, partitioned)
-    strict = params["strict_allocation"]
     flags = [
         f"--strategy={strategy}",
         *(["--mig"] if partitioned else []),
-        *([] if strict is None else ["--strict" if strict else "--no-strict"]),
-        *(f"--{key.replace('_', '-')}" for key in ("take_over", "allow_disruption") if params[key]),
+        "--strict" if params["strict_allocation"] else "--no-strict",
+        *(["--take-over"] if params["take_over"] else []),
     ]
     program = manifests.program(pool.name, namespace, params["bundle"])
     agent = manifests.agent(pool.name, namespace, images, name_of(program), flags)
+    agent["metadata"]["annotations"] = record.render(params)
     # GKE keeps a quota of its own in kube-system.
     quota = None if namespace == "kube-system" else manifests.quota(namespace)
     driver = ", ".join(others) or ("installer" if installer else "external")

@@ -60,7 +60,10 @@ def rivals(running: Sequence[Plugin], release: Release, install: bool) -> list[s
 def choose(params: dict[str, Any], release: Release, pool: Pool, live: Live, found: Sequence[Plugin]) -> Choice:
     if release.chart.is_hami and live.partitions(pool):
         raise NodeError(design.HAMI_WITH_MIG.format(f"the pool {pool.name}"))
-    own = {name_of(node): _support(node, ["--strict"] if params["strict_allocation"] else []) for node in pool.nodes}
+    own = {
+        name_of(node): _support(node, ["--strict" if params["strict_allocation"] else "--no-strict"])
+        for node in pool.nodes
+    }
     selector = {**SERVED, **release.chart.node_labels}
     served = (node for node in pool.cluster if selector.items() <= labels_of(node).items() and name_of(node) not in own)
     beside_hami = not release.chart.is_hami and any(each.is_hami for each in found)
@@ -80,6 +83,7 @@ def _support(node: Object, flags: Sequence[str]) -> Support:
     known = {
         "nvidia_is_default": False,
         "accepts_variable": "--strict" not in flags,
+        "strictness_declined": "--no-strict" in flags,
         "accepts_mounts": "--strategy=volume-mounts" in flags,
         "in_mig_mode": bool(profile),
         "mig_profiles": [profile] if profile else [],
@@ -88,7 +92,10 @@ def _support(node: Object, flags: Sequence[str]) -> Support:
 
 
 def _setup(params: dict[str, Any], chart: Chart, nodes: dict[str, Support], running: Sequence[Plugin]) -> Setup:
-    if params["plugin"] == "hami" and not params["strict_allocation"]:
+    if params["strict_allocation"]:
+        # An empty pool has no node to say so.
+        nodes = {**nodes, "": Support(accepts_variable=False)}
+    elif chart.is_hami and all(node.accepts_variable for node in nodes.values()):
         # The only set-up that is known to have run on COS.
         chart = replace(chart, strategies=("envvar",))
     setup = design.setup(params, chart, nodes, running, [EVERY_TAINT])
@@ -97,7 +104,7 @@ def _setup(params: dict[str, Any], chart: Chart, nodes: dict[str, Support], runn
         setup,
         driver_root=layout.COS_DRIVER_ROOT,
         hook_path=toolkit.COS_HOOK,
-        strict=setup.strict or bool(params["strict_allocation"]),
+        strict=setup.strict or params["strict_allocation"],
         selector=SERVED,
         hami_home=layout.COS_DRIVER_ROOT,
     )

@@ -11,6 +11,7 @@ from .. import hosts
 from ..kubectl import Object
 from ..labels import PRESENT
 from ..objects import dig, labels_of, name_of
+from ..plugins import GKE_OPT_OUT
 
 POOL = "cloud.google.com/gke-nodepool"
 SYSTEM = "cloud.google.com/gke-os-distribution"
@@ -20,11 +21,10 @@ PARTITION = "cloud.google.com/gke-gpu-partition-size"
 MACHINE = "node.kubernetes.io/instance-type"
 CONFIDENTIAL = "cloud.google.com/gke-confidential-nodes-instance-type"
 VGPU_MACHINES = ("g4-standard-6", "g4-standard-12", "g4-standard-24")
-OPT_OUT = "gke-no-default-nvidia-gpu-device-plugin"
 POOL_LABELS = "node.gke.io/last-applied-node-labels"
 AUTOPILOT_PREFIX = "gk3-"
 # What every pool that is set up this way has, so that one plugin serves them all.
-SERVED = {SYSTEM: "cos", OPT_OUT: "true", PRESENT: "true"}
+SERVED = {SYSTEM: "cos", GKE_OPT_OUT: "true", PRESENT: "true"}
 
 
 @dataclass(frozen=True)

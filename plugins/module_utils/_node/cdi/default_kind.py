@@ -15,8 +15,9 @@ RUNTIME = "nvidia-container-runtime"
 
 def config_of(binary: str) -> str:
     """The GPU Operator keeps the config beside its binaries."""
-    if os.path.realpath(binary) == os.path.realpath(toolkit.CDI_WRAPPER):
-        return toolkit.WRAPPER_CONFIG
+    for script in toolkit.HOMES:
+        if os.path.realpath(binary) == os.path.realpath(script):
+            return toolkit.config_of(script)
     beside = os.path.join(os.path.dirname(binary), ".config", RUNTIME, "config.toml")
     return beside if os.path.isabs(binary) and os.path.exists(beside) else toolkit.CONFIG
 

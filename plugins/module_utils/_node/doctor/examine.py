@@ -14,6 +14,7 @@ from ..host import isolate, layout
 from ..host.errors import NodeError
 from . import finding
 from .faults import (
+    allocation,
     bus,
     cdi_devices,
     cdi_kind,
@@ -69,6 +70,7 @@ CHECKS: dict[str, Callable[[Node], Iterable[Finding]]] = {
     "containerd daemon": handlers.check_daemon,
     "Docker's --gpus": docker_gpus.check,
     "CDI kind": cdi_kind.check,
+    "strict allocation": allocation.check,
     "container access": container_access.check,
 }
 

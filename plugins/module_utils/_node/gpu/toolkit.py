@@ -12,10 +12,20 @@ CONFIG = "/etc/nvidia-container-runtime/config.toml"
 CDI_WRAPPER_NAME = "nvidia-container-runtime.cdi"
 CDI_WRAPPER = f"{layout.BIN}/{CDI_WRAPPER_NAME}"
 WRAPPER_HOME = f"{state.FOLDER}/nvidia-cdi"
-WRAPPER_CONFIG = f"{WRAPPER_HOME}/nvidia-container-runtime/config.toml"
+CONFIG_IN_HOME = "nvidia-container-runtime/config.toml"
+WRAPPER_CONFIG = f"{WRAPPER_HOME}/{CONFIG_IN_HOME}"
+DOCKER_RUNTIME = f"{layout.BIN}/nvidia-container-runtime-docker"
+DOCKER_CDI_RUNTIME = f"{DOCKER_RUNTIME}.cdi"
+# For each script of ours that starts NVIDIA's runtime, the folder of its config.
+HOMES = {
+    CDI_WRAPPER: WRAPPER_HOME,
+    DOCKER_RUNTIME: f"{state.FOLDER}/docker-nvidia",
+    DOCKER_CDI_RUNTIME: f"{state.FOLDER}/docker-nvidia-cdi",
+}
 COS_HOOK = f"{layout.COS_BIN}/nvidia-cdi-hook"
 ACCEPT_MOUNTS = "accept-nvidia-visible-devices-as-volume-mounts"
 ACCEPT_VARIABLE = "accept-nvidia-visible-devices-envvar-when-unprivileged"
+PREFIXES = "nvidia-container-runtime.modes.cdi.annotation-prefixes"
 # What the runtime does where its config is silent.
 SWITCHES = {ACCEPT_MOUNTS: False, ACCEPT_VARIABLE: True}
 MAX_CONFIG_BYTES = 64 * 1024
@@ -37,20 +47,24 @@ def cdi_wrapper() -> str | None:
     return CDI_WRAPPER if os.access(CDI_WRAPPER, os.X_OK) else None
 
 
+def config_of(script: str) -> str:
+    return f"{HOMES[script]}/{CONFIG_IN_HOME}"
+
+
 def parse_config(config: bytes, path: str = CONFIG) -> dict[str, Any]:
     if len(config) > MAX_CONFIG_BYTES:
         raise NodeError(f"{path} is larger than the limit of {MAX_CONFIG_BYTES // 1024} KiB.")
     return toml_reader.parse(config, path)
 
 
-def switch(name: str) -> bool:
+def switch(name: str, config: str | None = None) -> bool:
     """One of SWITCHES, as the node has it."""
     try:
-        return bool(parse_config(files.read_bytes(CONFIG) or b"").get(name, SWITCHES[name]))
+        return bool(parse_config(files.read_bytes(config or CONFIG) or b"").get(name, SWITCHES[name]))
     except NodeError:
         return SWITCHES[name]
 
 
-def needs_privilege() -> bool:
+def needs_privilege(config: str | None = None) -> bool:
     """Whether the runtime ignores NVIDIA_VISIBLE_DEVICES of a container without CAP_SYS_ADMIN."""
-    return not switch(ACCEPT_VARIABLE)
+    return not switch(ACCEPT_VARIABLE, config)

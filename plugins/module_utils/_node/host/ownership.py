@@ -13,7 +13,7 @@ PROGRAM = f"{layout.BIN}/gpu-node"
 MODULE_PARAMETERS = "/etc/modprobe.d/gpu-node-nvidia.conf"
 _REPOSITORIES = ("driver", "toolkit", "EPEL")
 _WITH_HEADER = (
-    f"{layout.BIN}/nvidia-container-runtime.cdi",
+    *(f"{layout.BIN}/nvidia-container-runtime{end}" for end in (".cdi", "-docker", "-docker.cdi")),
     *(f"/usr/lib/systemd/system/gpu-node{end}" for end in (".service", "-modules.service", "-refresh.service")),
     *(f"/usr/lib/systemd/system/gpu-node-{name}.path" for name in ("refresh", "transient")),
     *(f"/etc/systemd/system/nvidia-{name}.service.d/gpu-node.conf" for name in ("cdi-refresh", "persistenced")),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+from collections.abc import Collection
 from functools import partial
 from typing import Any, Union
 
@@ -10,14 +11,17 @@ from ..gpu import roots, toolkit
 from ..host import earlier, files, layout, state
 from ..host.errors import NodeError
 from ..host.plan import Plan
+from ..runtimes import allocation
+from ..runtimes.allocation import RECORD
+from ..runtimes.plugin_settings import CDI_PREFIX, OPT_OUT
 
-Settings = dict[str, Union[bool, str, None]]
+Settings = dict[str, Union[bool, str, list[str], None]]
 """By dotted name. None takes a setting out."""
 
 DRIVER_ROOT = "nvidia-container-cli.root"
 MODE = "nvidia-container-runtime.mode"
 USUAL = {DRIVER_ROOT: "/", MODE: "auto"}
-RECORD = "requests"
+DEFAULTS: Settings = {**toolkit.SWITCHES, toolkit.PREFIXES: [CDI_PREFIX]}
 STRATEGIES = ("auto", "cdi-cri", "cdi-annotations", "envvar", "volume-mounts")
 
 
@@ -25,8 +29,8 @@ def switches(strategy: str, strict: bool | None) -> Settings:
     """Mounts are never switched off again: pods that were given their GPU that way would not restart."""
     if strict and strategy == "envvar":
         raise NodeError(
-            "gpu_strict_allocation makes the runtime ignore NVIDIA_VISIBLE_DEVICES, which is how the strategy envvar "
-            "passes a pod its GPU. Choose another gpu_device_list_strategy."
+            "Strict allocation makes the runtime ignore NVIDIA_VISIBLE_DEVICES, which is how the strategy envvar "
+            f"passes a pod its GPU. Choose another gpu_device_list_strategy, or {OPT_OUT}."
         )
     wanted: Settings = {toolkit.ACCEPT_MOUNTS: True} if strategy == "volume-mounts" else {}
     return wanted if strict is None else {**wanted, toolkit.ACCEPT_VARIABLE: not strict}
@@ -50,22 +54,41 @@ def driver_root(given: str | None) -> Settings:
 
 
 def _get(config: dict[str, Any], name: str) -> Any:
-    table, _dot, key = name.rpartition(".")
-    found = config.get(table, {}) if table else config
-    if not isinstance(found, dict):
-        raise NodeError(f"{table} in {toolkit.CONFIG} is not a table. Mend it.")
-    return found.get(key)
+    *tables, key = name.split(".")
+    for table in tables:
+        config = config.get(table, {})
+        if not isinstance(config, dict):
+            raise NodeError(f"{table} in {toolkit.CONFIG} is not a table. Mend it.")
+    return config.get(key)
+
+
+def current(name: str) -> Any:
+    return _get(toolkit.parse_config(files.read_bytes(toolkit.CONFIG) or b""), name)
+
+
+def as_before(config: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
+    """Return a config in which these settings have the values from before we changed them.
+
+    Each is set, to its default if need be, so that the result is the same before that change and after it.
+    """
+    before = state.load(RECORD).get("before", {})
+    values = {name: before[name] if name in before else _get(config, name) for name in names}
+    _put(config, {name: DEFAULTS[name] if value is None else value for name, value in values.items()})
+    return config
 
 
 def _put(config: Any, settings: Settings) -> None:
     for name, value in settings.items():
-        table, _dot, key = name.rpartition(".")
+        *tables, key = name.split(".")
+        inner = config
+        for table in tables:
+            if table not in inner:
+                inner[table] = {}
+            inner = inner[table]
         if value is None:
-            (config.get(table, {}) if table else config).pop(key, None)
-            continue
-        if table and table not in config:
-            config[table] = {}
-        (config[table] if table else config)[key] = value
+            del inner[key]
+        else:
+            inner[key] = value
 
 
 def edit(config: bytes, wanted: Settings) -> tuple[bytes, dict[str, Any]]:
@@ -73,7 +96,7 @@ def edit(config: bytes, wanted: Settings) -> tuple[bytes, dict[str, Any]]:
     import tomlkit
 
     found = toolkit.parse_config(config)
-    in_force = {**toolkit.SWITCHES, **{name: _get(found, name) for name in wanted if _get(found, name) is not None}}
+    in_force = {**DEFAULTS, **{name: _get(found, name) for name in wanted if _get(found, name) is not None}}
     changes = {
         name: value
         for name, value in wanted.items()
@@ -98,16 +121,19 @@ def plan(wanted: Settings) -> tuple[Plan, bytes]:
     """The plan, and the file as it will be."""
     result = Plan()
     config, before = edit(files.read_bytes(toolkit.CONFIG) or b"", wanted)
-    if before:
+    # Strictness is recorded even where the file agrees already, so that a later run knows the user's choice.
+    noted = {**before, **{name: current(name) for name in wanted if name == toolkit.ACCEPT_VARIABLE}}
+    if noted:
         known = state.load(RECORD)
-        ours = {**known.get("ours", {}), **{name: wanted[name] for name in before}}
-        record = {"before": {**before, **known.get("before", {})}, "ours": ours}
+        ours = {**known.get("ours", {}), **{name: wanted[name] for name in noted}}
+        record = {"before": {**noted, **known.get("before", {})}, "ours": ours}
         result.file(state.path(RECORD), state.render(record))
+    if before:
         result.add(f"set {' and '.join(before)} in {toolkit.CONFIG}", partial(_write, config))
     if wanted.get(toolkit.ACCEPT_MOUNTS):
         result.warnings.append("With volume-mounts, a pod that may use hostPath volumes can take any GPU.")
-    if wanted.get(toolkit.ACCEPT_VARIABLE):
-        result.warnings.append("Without strict allocation, a pod with an NVIDIA runtime class can take any GPU.")
+    if wanted.get(toolkit.ACCEPT_VARIABLE) and allocation.has_kubelet():
+        result.warnings.append("With gpu_strict_allocation=false, a pod with an NVIDIA runtime class can take any GPU.")
     return result, config
 
 

@@ -12,7 +12,19 @@ from ..gpu import toolkit
 from ..host import durability, images, layout, versions
 from ..host.errors import NodeError
 from ..host.plan import Plan
-from . import guards, managers, offers, platforms, requests, rpm, toolkit_files, unpacked, wrapper
+from . import (
+    docker_programs,
+    guards,
+    managers,
+    offers,
+    platforms,
+    requests,
+    rpm,
+    strictness,
+    toolkit_files,
+    unpacked,
+    wrapper,
+)
 from .packages import Offers, upstream
 from .pinning import Stack
 from .recipes import TOOLKIT_PACKAGES
@@ -35,6 +47,7 @@ class Request:
     allow_disruption: bool
     device_list_strategy: str = "auto"
     strict_allocation: bool | None = None
+    strict_after: list[str] = field(default_factory=list)
     driver_root: str | None = None
     repo_key: str | None = None
     image_mirrors: dict[str, str] = field(default_factory=dict)
@@ -53,10 +66,13 @@ def plan_lasting(given: dict[str, Any]) -> Plan:
 
 def plan(request: Request) -> Plan:
     wanted, found = _parse_version(request.version), toolkit.version()
-    settings = requests.switches(request.device_list_strategy, request.strict_allocation)
-    settings.update(requests.driver_root(request.driver_root))
+    allocation = strictness.decide(
+        request.device_list_strategy, request.strict_allocation, request.allow_disruption, request.strict_after
+    )
+    settings = {**allocation.settings, **requests.driver_root(request.driver_root)}
     wrapper.refuse_anothers()
     result = _plan_programs(request, wanted, found) if layout.IS_COS else _plan_packages(request, wanted, found)
+    result.result.update(strict_pending=allocation.pending, advice=allocation.advice)
     rest = partial(_plan_installed, request, settings, None if result.steps else found)
     return result.then("pin the toolkit and write the nvidia-cdi wrapper", rest)
 
@@ -145,5 +161,7 @@ def _install(source: Repository | None, version: str) -> None:
 def _plan_installed(request: Request, settings: requests.Settings, version: str | None) -> Plan:
     wrapping = wrapper.plan(settings, request.spec_dirs, version)
     result = Plan() if layout.IS_COS else STACK.plan(wrapping.result["version"], request.pin)
+    # Docker's programs come first, so that `--gpus` never meets the strict config.
+    result.extend(docker_programs.plan(settings, request.spec_dirs, str(wrapper.runtime())))
     result.extend(wrapping)
     return result

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import shlex
+from typing import Any
 
 from ..cdi import schema
 from ..gpu import toolkit
-from ..gpu.toolkit import WRAPPER_CONFIG, WRAPPER_HOME
+from ..gpu.toolkit import WRAPPER_CONFIG
 from ..host import commands, files
 from ..host.errors import NodeError
 from ..host.plan import Plan
@@ -38,26 +39,30 @@ def plan(settings: requests.Settings, spec_dirs: list[str], version: str | None 
     return result
 
 
-def script(program: str) -> str:
+def script(program: str, path: str = toolkit.CDI_WRAPPER) -> str:
     """NVIDIA publishes no CDI-mode runtime. The first variable selects a config in all releases, the next from 1.18."""
-    return (
-        f"#!/bin/sh\n{MARK}\nexport XDG_CONFIG_HOME={WRAPPER_HOME} NVIDIA_CTK_CONFIG_FILE_PATH={WRAPPER_CONFIG}\n"
-        f'exec {shlex.quote(program)} "$@"\n'
-    )
+    variables = f"XDG_CONFIG_HOME={toolkit.HOMES[path]} NVIDIA_CTK_CONFIG_FILE_PATH={toolkit.config_of(path)}"
+    return f'#!/bin/sh\n{MARK}\nexport {variables}\nexec {shlex.quote(program)} "$@"\n'
 
 
 def config(node_config: bytes, spec_dirs: list[str]) -> str:
     """The node's own runtime settings, which may limit who can ask for a GPU, in CDI mode with our kind."""
-    import tomlkit
-
     settings = toolkit.parse_config(node_config)
     try:
         table = settings.setdefault("nvidia-container-runtime", {})
         table["mode"] = "cdi"
         cdi = table.setdefault("modes", {}).setdefault("cdi", {})
         cdi.update({"default-kind": schema.GPU_KIND, "spec-dirs": spec_dirs})
-        if ANNOTATION_PREFIX not in cdi.get("annotation-prefixes", [ANNOTATION_PREFIX]):
+        # An empty list is how annotations are turned off.
+        if ANNOTATION_PREFIX not in (cdi.get("annotation-prefixes") or [ANNOTATION_PREFIX]):
             cdi["annotation-prefixes"].append(ANNOTATION_PREFIX)
     except (TypeError, AttributeError) as error:
         raise NodeError(f"{toolkit.CONFIG} cannot be read as the runtime's settings: {error}. Mend it.") from error
-    return f"{MARK} It follows {toolkit.CONFIG}: edit that, and run the play.\n{tomlkit.dumps(settings)}"
+    return copy_of(settings)
+
+
+def copy_of(settings: dict[str, Any], *, ordered: bool = False) -> str:
+    import tomlkit
+
+    text = tomlkit.dumps(settings, sort_keys=ordered)
+    return f"{MARK} It follows {toolkit.CONFIG}: edit that, and run the play.\n{text}"

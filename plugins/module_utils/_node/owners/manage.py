@@ -30,7 +30,8 @@ def run(params: dict[str, Any], _check: bool) -> dict[str, Any]:
     if name is None:
         return _result(None, Snippet("", "", ""))
     if name == "openshift":
-        return _result(name, openshift.render(request, params["machine_config_pool"]))
+        strict = params["strict_allocation"] is not False
+        return _result(name, openshift.render(request, params["machine_config_pool"], strict=strict))
     try:
         return _for_containerd(name, request)
     except NodeError as error:

@@ -4,39 +4,49 @@ from __future__ import annotations
 
 import base64
 import re
+from dataclasses import replace
 from typing import Any
 
 from ..cdi.schema import SPEC_DIRS
-from ..gpu.toolkit import CDI_WRAPPER, WRAPPER_CONFIG
+from ..gpu.toolkit import ACCEPT_VARIABLE, CDI_WRAPPER, WRAPPER_CONFIG
 from ..host.errors import NodeError
 from ..install import wrapper
 from ..runtimes.containerd import document
 from ..runtimes.containerd.request import DEFAULT_HANDLERS, Request
-from ..runtimes.crio import exposure
+from ..runtimes.plugin_settings import NEEDED_VALUES
 from .snippet import Snippet, to_yaml
 
 DROP_IN = "/etc/crio/crio.conf.d/zz-gpu-node.conf"
-_RUNTIME_CONFIG = b'[nvidia-container-runtime]\nruntimes = ["crun", "runc"]\n'
+# CRI-O passes on the annotations that a pod's author wrote, so the runtime must act on none.
+_RUNTIME_CONFIG = b'[nvidia-container-runtime]\nruntimes = ["crun", "runc"]\nmodes.cdi.annotation-prefixes = []\n'
 _IGNITION = {"ignition": {"version": "3.2.0"}}
 
 
-def render(request: Request, pool: str) -> Snippet:
+def render(request: Request, pool: str, *, strict: bool = True) -> Snippet:
+    """Both handlers run the wrapper, because the toolkit's own config is not the MachineConfig's to set."""
+    stock = DEFAULT_HANDLERS["nvidia"]
+    request = replace(
+        request,
+        handlers={name: CDI_WRAPPER if binary == stock else binary for name, binary in request.handlers.items()},
+    )
     if request.default_handler not in (None, "crun", "runc", *request.handlers):
         raise NodeError(f"`default_handler` is {request.default_handler!r}, which is not among the handlers.")
     entries = [_file(DROP_IN, _drop_in(request), 0o644)]
     if CDI_WRAPPER in request.handlers.values():
-        config = wrapper.config(_RUNTIME_CONFIG, request.spec_dirs or list(SPEC_DIRS))
-        entries.append(_file(CDI_WRAPPER, wrapper.script(DEFAULT_HANDLERS["nvidia"]), 0o755))
+        switch = f"{ACCEPT_VARIABLE} = {str(not strict).lower()}\n".encode()
+        config = wrapper.config(switch + _RUNTIME_CONFIG, request.spec_dirs or list(SPEC_DIRS))
+        entries.append(_file(CDI_WRAPPER, wrapper.script(stock), 0o755))
         entries.append(_file(WRAPPER_CONFIG, config.partition("\n")[2], 0o644))
     data = _machine_config(pool, "gpu-node", {"config": {**_IGNITION, "storage": {"files": entries}}})
     instructions = (
         f"Apply this with `oc apply -f`, which drains and reboots each node of the pool {pool}. The driver, the "
         "container toolkit and a CDI spec must be on those nodes already."
     )
-    warnings = [exposure.BY_CLASS]
-    if request.default_handler in request.handlers:
-        warnings.append(exposure.BY_DEFAULT.format(request.default_handler))
-    return Snippet("gpu-node-machineconfig.yaml", to_yaml(data), " ".join([instructions, *warnings]), warnings=warnings)
+    if strict:
+        instructions += (
+            f" Pods then reach only the GPUs that they are allocated, so first give the plugin {NEEDED_VALUES}."
+        )
+    return Snippet("gpu-node-machineconfig.yaml", to_yaml(data), instructions)
 
 
 def iommu(pool: str) -> Snippet:

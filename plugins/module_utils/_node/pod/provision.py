@@ -58,7 +58,9 @@ def _told(plan: Plan) -> list[str]:
 
 
 def _plan_toolkit(wish: Wish, settings: Settings) -> Plan:
-    switches = requests.switches(wish.strategy, wish.strict)
+    # containerd has CDI on here, so it reads a plugin's annotations itself, unless it is too old for that.
+    prefixes = [wrapper.ANNOTATION_PREFIX] if wish.strategy == "cdi-annotations" else []
+    switches = {**requests.switches(wish.strategy, wish.strict), toolkit.PREFIXES: prefixes}
     plan = unpacked.plan_copy(wish.toolkit_folder)
     return plan.then("write the wrapper", partial(wrapper.plan, switches, settings.spec_dirs))
 

@@ -7,11 +7,13 @@ import json
 import os
 import signal
 import threading
+import time
 import traceback
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..host import layout
+from ..host import files, layout
 from ..host.errors import NodeError
 from ..install import requests
 from . import host_root, provision
@@ -19,6 +21,8 @@ from .provision import Wish
 
 # In the container's own file system, which starts empty each time.
 READY_FILE = "/tmp/gpu-node-ready"
+# From a ConfigMap that exists only during a run with gpu_allow_disruption. It holds the time when that consent ends.
+CONSENT_FILE = "/consent/until"
 READY, FAILED, NO_DRIVER, RESTARTED_IN_VAIN = "ready", "failed", "no-driver", "restarted-in-vain"
 # Seconds until the next pass: at first, and at most if the outcome repeats.
 PAUSES = {READY: (60, 60), FAILED: (5, 60), NO_DRIVER: (1, 10), RESTARTED_IN_VAIN: (600, 6 * 3600)}
@@ -31,7 +35,6 @@ def register(subparsers: Any) -> None:
     parser.add_argument("--strict", action=argparse.BooleanOptionalAction, help="ignore requests by variable")
     parser.add_argument("--mig", action="store_true", help="wait until every GPU has MIG instances")
     parser.add_argument("--take-over", action="store_true", help="replace somebody else's handler nvidia-cdi")
-    parser.add_argument("--allow-disruption", action="store_true", help="restart containerd even if pods stop")
     parser.set_defaults(run=run)
 
 
@@ -45,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.strict,
         arguments.mig,
         arguments.take_over,
-        arguments.allow_disruption,
+        allow_disruption=False,
     )
     # A pass that has begun is finished first, so that a rollout never cuts off a change to containerd.
     stopping = threading.Event()
@@ -53,7 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
     said: list[str] = []
     last, pause = None, 0
     while not stopping.is_set():
-        outcome, lines = _one_pass(wish, pod_root)
+        outcome, lines = _one_pass(replace(wish, allow_disruption=has_consent()), pod_root)
         for line in lines:
             if line not in said:
                 print(line, flush=True)
@@ -66,6 +69,12 @@ def run(arguments: argparse.Namespace) -> int:
         last, said = outcome, lines
         stopping.wait(pause)
     return 0
+
+
+def has_consent() -> bool:
+    """Return whether a run that is under way lets a restart of containerd stop pods."""
+    until = files.peek(CONSENT_FILE)
+    return until.isdigit() and time.time() < int(until)
 
 
 def _one_pass(wish: Wish, pod_root: str) -> tuple[str, list[str]]:

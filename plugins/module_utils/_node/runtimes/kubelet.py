@@ -36,6 +36,13 @@ def uses_crio(kubelets: list[list[str]]) -> bool:
     return "crio" in setting(kubelets, "container-runtime-endpoint", "containerRuntimeEndpoint")
 
 
+def uses_docker(kubelets: list[list[str]]) -> bool:
+    endpoint = setting(kubelets, "container-runtime-endpoint", "containerRuntimeEndpoint")
+    return bool(re.search("dockerd|dockershim", endpoint)) or any(
+        "--docker" in " ".join(argv).split() for argv in kubelets
+    )
+
+
 def uses_containerd(kubelets: list[list[str]]) -> bool:
     endpoint = setting(kubelets, "container-runtime-endpoint", "containerRuntimeEndpoint")
     return is_present(kubelets) and not re.search("crio|dockerd|dockershim", endpoint)

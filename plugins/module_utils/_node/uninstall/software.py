@@ -13,6 +13,7 @@ from ..host.plan import Plan
 from ..install import (
     companions,
     delivery,
+    docker_programs,
     driver_options,
     guards,
     guest,
@@ -37,10 +38,12 @@ PACKAGE_FOLDERS = ("/usr", "/usr/bin", "/usr/lib", "/var/lib")
 def plan_toolkit(allow_disruption: bool, undone: Collection[str]) -> Plan:
     """`undone` are the runtimes that will have lost our changes by then."""
     result, record = toolkit_files.plan_settle(), state.load(TOOLKIT.name)
-    going = [toolkit.CDI_WRAPPER] if result.no_file(toolkit.CDI_WRAPPER) else []
+    going = [script for script in toolkit.HOMES if result.no_file(script)]
     files.require_writable(*map(os.path.dirname, going))
-    if files.read_bytes(toolkit.WRAPPER_CONFIG) is not None:
-        result.add(f"remove {toolkit.WRAPPER_CONFIG}", _remove_wrapper_config)
+    result.extend(docker_programs.plan_remove_hook())
+    for script in toolkit.HOMES:
+        if files.read_bytes(toolkit.config_of(script)) is not None:
+            result.add(f"remove {toolkit.config_of(script)}", partial(_remove_config, script))
     result.extend(requests.plan_undo())
     result.extend(TOOLKIT.plan("", pin=False))
     ours = [] if record.get("adopted") else record.get("packages", [])
@@ -77,9 +80,9 @@ def _remove_packages(names: list[str]) -> None:
         managers.native().remove(names)
 
 
-def _remove_wrapper_config() -> None:
-    files.remove_with_empty_folder(toolkit.WRAPPER_CONFIG)
-    files.remove_if_empty(toolkit.WRAPPER_HOME)
+def _remove_config(script: str) -> None:
+    files.remove_with_empty_folder(toolkit.config_of(script))
+    files.remove_if_empty(toolkit.HOMES[script])
 
 
 def plan_driver(allow_disruption: bool) -> Plan:

@@ -13,14 +13,13 @@ from typing import Any
 from ..cdi import schema
 from ..cdi.devices import Device
 from ..cdi.settings import Settings
-from ..gpu import toolkit
 from ..gpu.roots import DriverRoot
 from ..host import commands, systemd
 from ..host.errors import NodeError
 from ..runtimes import podman
 from ..runtimes.change import policy
 from ..runtimes.containerd.effective import Handler
-from ..runtimes.docker import daemon, edits, gpus, settings
+from ..runtimes.docker import daemon, edits, exemption, gpus, settings
 from . import rootfs, runners
 from .obstacles import IdleError
 from .runners import WORK, Route
@@ -93,7 +92,7 @@ class Docker(Engine):
 
     def request(self, name: str, route: Route) -> list[str]:
         """A route has a binary if a program of NVIDIA's reads the request from NVIDIA_VISIBLE_DEVICES."""
-        privilege = ["--cap-add=SYS_ADMIN"] if route.handler.binary and toolkit.needs_privilege() else []
+        privilege = ["--cap-add=SYS_ADMIN"] if route.handler.binary and exemption.needs_privilege() else []
         if route.name == BY_GPUS:
             return [f"--gpus=device={name}", *privilege]
         if route.handler.binary:

@@ -21,9 +21,10 @@ NOT_LEGACY = (
 def main(release, arguments):
     if arguments[:1] in (["--version"], ["-version"]):
         return release.announce("NVIDIA Container Runtime Hook")
+    path, arguments = (arguments[1], arguments[2:]) if arguments[:1] == ["-config"] else (None, arguments)
     if arguments[:1] != ["prestart"]:
         return 0 if arguments[:1] in (["poststart"], ["poststop"]) else 2
-    state, settings = json.load(sys.stdin), config.load(release)
+    state, settings = json.load(sys.stdin), config.load(release, path)
     bundle = json.loads(Path(state["bundle"], "config.json").read_text())
     names = runtime.requests(settings, bundle)
     if not names:

@@ -60,10 +60,11 @@ def _site(**variables: bool) -> Repair | None:
 
 def _binaries(engine: Engine) -> Iterator[Finding]:
     for name, binary in engine.nvidia_handlers.items():
-        needed = [binary, RUNTIME] if paths.same(binary, toolkit.CDI_WRAPPER) else [binary]
+        is_script = any(paths.same(binary, script) for script in toolkit.HOMES)
+        needed = [binary, RUNTIME] if is_script else [binary]
         missing = [each for each in needed if not commands.which(each)]
         if missing:
-            ours = binary == RUNTIME or paths.same(binary, OUR_BINARIES.get(name))
+            ours = is_script or binary == RUNTIME or paths.same(binary, OUR_BINARIES.get(name))
             who = "No container" if name == engine.default_handler else "No container with that handler"
             yield Finding(
                 "handler-binary-missing",

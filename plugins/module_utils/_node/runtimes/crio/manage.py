@@ -17,7 +17,7 @@ from ..change import flow, policy
 from ..change.journal import Change, decode, encode, missing_folders
 from ..containerd.record import DROP_IN_HEADER, is_operators
 from ..containerd.request import Request
-from . import config, daemon, disruption, drop_in, exposure, low_level
+from . import config, daemon, disruption, drop_in, low_level
 from .config import Settings
 from .journal import Journal
 
@@ -95,8 +95,6 @@ def _make(request: Request, check: bool) -> tuple[Plan, Journal | None]:
         changes.append(Change(path, encode(old), encode(new), encode(fallback), _mode(theirs)))
     _plan_files(plan, journal, changes, record if present else None, path)
     policy.add_restart(plan, journal)
-    if present:
-        plan.warnings += exposure.warnings(crio.settings(config.with_file(others, crio.main, path, old), version), goal)
     if present and plan.steps:
         daemon.validate(journal.check_command)
     return plan, journal if plan.steps else None

@@ -14,7 +14,7 @@ from ..change import policy
 from ..change.journal import decode, encode
 from ..containerd.request import Request
 from ..service import options
-from . import settings
+from . import exemption, settings
 from .daemon import DEFAULT_CONFIG
 from .document import Document
 
@@ -89,6 +89,10 @@ def wanted(
     warnings = []
     for name, binary in request.handlers.items():
         if policy.same_program(now.runtimes.get(name), binary):
+            continue
+        if exemption.counterpart(now.runtimes.get(name)) == binary:
+            # This keeps the runtime doing what it did, so it needs no consent, whoever added it.
+            edits["runtimes", name] = {**(data.get("runtimes") or {}).get(name, {}), "path": binary}
             continue
         if name in now.runtimes and not request.take_over and not kept.claim(data, ("runtimes", name)):
             raise NodeError(

@@ -17,7 +17,7 @@ from .. import needed, service
 from ..change import flow, policy
 from ..change.journal import Change, encode, missing_folders
 from ..containerd.request import Request
-from . import daemon, edits, gpus, settings
+from . import daemon, edits, exemption, gpus, settings
 from .daemon import Docker
 from .document import Document
 from .edits import Record
@@ -37,8 +37,8 @@ RESULT = {
     "cdi": False,
 }
 EXPOSURE = (
-    "With {} as Docker's default runtime, every container can ask for any GPU: with a cdi.k8s.io/ annotation, or, "
-    "without gpu_strict_allocation, by setting NVIDIA_VISIBLE_DEVICES as CUDA images do."
+    "With {} as Docker's default runtime, every container can ask for any GPU: with a cdi.k8s.io/ annotation, or "
+    "by setting NVIDIA_VISIBLE_DEVICES as CUDA images do."
 )
 
 
@@ -71,6 +71,8 @@ def _make(request: Request, check: bool) -> tuple[Plan, Journal | None]:
             raise
         return plan, None
     if present:
+        configured = settings.configured(document.data, docker.service.arguments, version).runtimes
+        request = replace(request, handlers=exemption.handlers(request.handlers, configured))
         request = edits.completed(document.data, docker.service.arguments, version, request, kept)
         new, record = _present(plan, docker, version, (old, document), request, kept)
     else:

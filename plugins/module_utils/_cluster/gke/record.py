@@ -1,0 +1,65 @@
+"""The settings of a pool, kept on its DaemonSet for the runs that leave them out. Pure functions."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ..._node.host.errors import NodeError
+from ..._node.install import unpacked
+from ..kubectl import Object
+from ..objects import dig, name_of
+from ..owned import SETTINGS
+from . import manifests
+
+FORMAT = 1
+DEFAULTS = {"plugin": "auto", "driver": "auto", "driver_version": "", "images": {}, "take_over": False}
+RECORDED = (*DEFAULTS, "image_mirrors")
+# The keys of the images, by the names of the containers that run them.
+CONTAINERS = {manifests.AGENT: "python", "toolkit": "toolkit", "install": "installer", "partition": "partitioner"}
+
+
+def render(params: Mapping[str, Any]) -> dict[str, str]:
+    return {SETTINGS: json.dumps({"format": FORMAT, **{name: params[name] for name in RECORDED}}, sort_keys=True)}
+
+
+def read(agent: Object | None, installer: Object | None) -> dict[str, Any]:
+    """Return the settings of a pool with these DaemonSets. Without a record, the DaemonSets themselves tell."""
+    if agent is None:
+        return {}
+    text = dig(agent, "metadata", "annotations", SETTINGS)
+    if text is None:
+        return _as_it_runs(agent, installer)
+    with contextlib.suppress(ValueError, TypeError, KeyError):
+        found = json.loads(text)
+        if found["format"] == FORMAT:
+            return {name: found[name] for name in RECORDED}
+    raise NodeError(
+        f"The annotation {SETTINGS} of the DaemonSet {name_of(agent)} is not of format {FORMAT}. "
+        "Use the release of gpunode.provision that wrote it, or remove it."
+    )
+
+
+def _as_it_runs(agent: Object, installer: Object | None) -> dict[str, Any]:
+    pods = [dig(item, "spec", "template", "spec", default={}) for item in (agent, installer)]
+    containers = [each for pod in pods for key in ("initContainers", "containers") for each in pod.get(key, [])]
+    words = [word for each in containers for word in each.get("command", [])]
+    images = {CONTAINERS.get(each["name"], each["name"]): each["image"] for each in containers}
+    usual = {**manifests.IMAGES, "toolkit": f"{unpacked.IMAGE}:v1.20.0"}
+    mirrors, own = {}, {}
+    for key, image in images.items():
+        if key in usual and image not in (usual[key], manifests.IMAGES[key]):
+            registry, _slash, rest = usual[key].partition("/")
+            if rest and image.endswith(f"/{rest}"):
+                mirrors[registry] = image.removesuffix(f"/{rest}")
+            else:
+                own[key] = image
+    return {
+        "driver": "auto" if installer else "external",
+        "driver_version": next((word.partition("=")[2] for word in words if word.startswith("--version=")), ""),
+        "images": own,
+        "image_mirrors": mirrors or None,
+        "take_over": "--take-over" in words,
+    }

@@ -1,0 +1,61 @@
+"""The programs and configs with which Docker is exempt from strict allocation."""
+
+from __future__ import annotations
+
+import os
+import shlex
+
+from ..gpu import toolkit
+from ..host import files
+from ..host.errors import NodeError
+from ..host.plan import Plan
+from ..runtimes.docker import exemption, gpus
+from . import requests, wrapper
+
+# dockerd looks for the hook on its PATH at each `--gpus`, and this folder comes first there.
+HOOK = f"/usr/local/sbin/{gpus.LEGACY_HOOK}"
+
+
+def plan(settings: requests.Settings, spec_dirs: list[str], runtime: str) -> Plan:
+    """Plan copies of the toolkit's config with these settings, except those of strict allocation."""
+    result = Plan()
+    if not exemption.is_wanted():
+        return result
+    strict = (toolkit.ACCEPT_VARIABLE, toolkit.PREFIXES)
+    others = {name: value for name, value in settings.items() if name not in strict}
+    config = toolkit.parse_config(requests.edit(files.read_bytes(toolkit.CONFIG) or b"", others)[0])
+    text = wrapper.copy_of(requests.as_before(config, strict), ordered=True)
+    own, cdi = toolkit.config_of(toolkit.DOCKER_RUNTIME), toolkit.config_of(toolkit.DOCKER_CDI_RUNTIME)
+    result.file(own, text)
+    result.file(cdi, wrapper.config(text.encode(), spec_dirs))
+    hook = os.path.join(os.path.dirname(runtime), gpus.LEGACY_HOOK)
+    if os.path.lexists(HOOK) and not _has_our_hook():
+        raise NodeError(
+            f"{HOOK} exists and is somebody else's. Docker needs a script of ours there, so that --gpus goes on "
+            "working under strict allocation. Move it away and run again."
+        )
+    if os.path.exists(hook):
+        result.file(HOOK, hook_script(hook, own), 0o755)
+    for path in (toolkit.DOCKER_CDI_RUNTIME, toolkit.DOCKER_RUNTIME):
+        result.file(path, wrapper.script(runtime, path), 0o755)
+    return result
+
+
+def plan_remove_hook() -> Plan:
+    result = Plan()
+    if _has_our_hook():
+        result.no_file(HOOK)
+    return result
+
+
+def _has_our_hook() -> bool:
+    return not os.path.islink(HOOK) and wrapper.MARK in files.peek(HOOK)
+
+
+def hook_script(hook: str, config: str) -> str:
+    """Toolkit 1.17 runs the hook for pods too. It starts in the container's bundle, whose path tells them apart."""
+    return (
+        f"#!/bin/sh\n{wrapper.MARK}\n"
+        f'case "$(pwd -P)" in */io.containerd.runtime.v2.task/moby*/*) set -- -config {config} "$@" ;; esac\n'
+        f'exec {shlex.quote(hook)} "$@"\n'
+    )

@@ -1,0 +1,113 @@
+"""Close the ways by which a pod can take a GPU that it was not allocated, once nothing on the node relies on them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from ..cdi import kept
+from ..gpu import toolkit
+from ..host import commands
+from ..host.errors import NodeError
+from ..host.plan import Plan
+from ..runtimes import allocation, device_plugin, kubelet, pod_runtime
+from ..runtimes.containerd import passed
+from ..runtimes.docker import exemption
+from ..runtimes.plugin_settings import CDI_PREFIX, NEEDED_VALUES, OPT_OUT
+from . import requests, wrapper
+
+PLUGIN, DOCKER = AWAITED = ("plugin", "docker")
+ADVICE = (
+    f"Pods on this node now reach only the GPUs that they are allocated. Its device plugin will need {NEEDED_VALUES}."
+)
+WAYS_FORWARD = (
+    f"Give the plugin {NEEDED_VALUES}; site does that when the cluster is named and nvidia_kubernetes_install=true. "
+    f"Or {OPT_OUT}."
+)
+
+
+@dataclass(frozen=True)
+class Decision:
+    settings: requests.Settings
+    pending: bool = False
+    """Whether the node is to be strict and has to wait."""
+    advice: str = ""
+
+
+def decide(strategy: str, asked: bool | None, allow_disruption: bool, wait_for: Collection[str]) -> Decision:
+    """Return the toolkit's settings. `wait_for` names what the play has yet to adapt; other obstacles are refused."""
+    strict = allocation.wanted(asked)
+    settings = {**requests.switches(strategy, strict), **annotation_prefixes(strategy)}
+    if not strict or toolkit.needs_privilege() or not allocation.has_kubelet():
+        return Decision(settings)
+    obstacle = _plugin_obstacle(insisted=bool(asked))
+    if obstacle and PLUGIN not in wait_for:
+        raise NodeError(f"{obstacle} {WAYS_FORWARD}")
+    require_no_pod_loses_its_gpu(allow_disruption)
+    if obstacle or (DOCKER in wait_for and exemption.lacking()):
+        return Decision({name: value for name, value in settings.items() if name != toolkit.ACCEPT_VARIABLE}, True)
+    return Decision(settings, advice="" if PLUGIN in wait_for or device_plugin.is_registered() else ADVICE)
+
+
+def plan_pending(allow_disruption: bool) -> Plan:
+    """Plan the setting that `decide` left pending. The caller has seen to the plugin."""
+    if not toolkit.needs_privilege():
+        require_no_pod_loses_its_gpu(allow_disruption)
+        if names := exemption.lacking():
+            raise NodeError(
+                f"Under strict allocation, Docker's runtime {names[0]} would give containers no GPU. Add docker to "
+                f"nvidia_runtime_manage, so that it gets a config of its own, or {OPT_OUT}."
+            )
+    return wrapper.plan({toolkit.ACCEPT_VARIABLE: False}, kept.wrapper_spec_dirs(None))
+
+
+def _plugin_obstacle(*, insisted: bool) -> str | None:
+    """A user who asks for strict allocation by name vouches for a plugin that cannot be read."""
+    try:
+        runtime = pod_runtime.observe(kubelet.on_host())
+        found, doubt = device_plugin.find(runtime), "the container runtime shows none"
+    except NodeError as error:
+        found, doubt = [], f"the container runtime cannot be asked ({error})"
+    for plugin in found:
+        if reason := plugin.under_strictness(runtime):
+            return f"The device plugin in the pod {plugin.pod} {reason}."
+    unread = [plugin.pod for plugin in found if not plugin.settings.tells_strategy]
+    if insisted or not (unread or (not found and device_plugin.is_registered())):
+        return None
+    cause = f"the config file in the pod {unread[0]} cannot be read" if unread else doubt
+    return (
+        f"This node has a device plugin, but {cause}, so it cannot be told whether strict allocation would take the "
+        "GPUs from it. If it would not, set gpu_strict_allocation=true."
+    )
+
+
+def require_no_pod_loses_its_gpu(allow_disruption: bool) -> None:
+    pods = [] if allow_disruption else device_plugin.pods_served_by_variable()
+    if pods:
+        raise NodeError(
+            f"{len(pods)} pod(s), such as the one with the UID {pods[0]}, got their GPU by NVIDIA_VISIBLE_DEVICES, and "
+            "under strict allocation would lose it when a container restarts. Drain the node, or set "
+            f"gpu_allow_disruption=true. Or {OPT_OUT}."
+        )
+
+
+def annotation_prefixes(strategy: str) -> requests.Settings:
+    """Return the prefixes of the annotations that NVIDIA's runtime acts on. It does so whatever a pod's privileges.
+
+    Only a containerd that leaves a plugin's annotations to the handler needs one. CRI-O reads those itself, and passes
+    on the annotations that a pod's author wrote.
+    """
+    if not (allocation.has_kubelet() or commands.which("crio")):
+        return {}
+    try:
+        runtime = pod_runtime.observe(kubelet.on_host())
+    except NodeError:
+        # The role that sets up the runtime names the cause.
+        return {}
+    if runtime.name == "containerd" and not runtime.handlers:
+        # It is stopped, so its handlers are not known.
+        return {}
+    needed = strategy == "cdi-annotations" or passed.reaching_cdi(runtime.plugin_annotations)
+    if not needed or runtime.name == "crio" or passed.reaching_cdi(runtime.pod_annotations):
+        return {toolkit.PREFIXES: []}
+    return {} if requests.current(toolkit.PREFIXES) != [] else {toolkit.PREFIXES: [CDI_PREFIX]}

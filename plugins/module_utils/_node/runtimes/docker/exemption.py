@@ -1,0 +1,59 @@
+"""Docker beside a kubelet: its containers ask for GPUs by the variable that strict allocation denies to pods.
+
+The toolkit's own config is the strict one, so that every handler of every runtime is covered. Docker gets programs
+that start NVIDIA's with a config of their own. Whoever may use Docker is root, so this opens nothing.
+"""
+
+from __future__ import annotations
+
+import os
+
+from ...gpu import toolkit
+from ...host import commands, layout
+from .. import allocation, kubelet
+from ..change import policy
+from ..containerd.request import DEFAULT_HANDLERS
+from . import daemon, settings
+
+# For each of the node's runtimes, the one that Docker runs in its place.
+PROGRAMS = {DEFAULT_HANDLERS["nvidia"]: toolkit.DOCKER_RUNTIME, toolkit.CDI_WRAPPER: toolkit.DOCKER_CDI_RUNTIME}
+
+
+def is_in_place() -> bool:
+    return os.path.exists(toolkit.DOCKER_RUNTIME)
+
+
+def is_wanted() -> bool:
+    """Once made it stays, because a container needs the runtime that started it until it ends."""
+    if is_in_place():
+        return True
+    if layout.IS_COS or not commands.which("dockerd") or not allocation.has_kubelet():
+        return False
+    return not kubelet.uses_docker(kubelet.on_host())
+
+
+def counterpart(binary: str | None) -> str | None:
+    """Return the program that replaces a runtime of Docker's which reads a strict config."""
+    return next((ours for strict, ours in PROGRAMS.items() if policy.same_program(binary, strict)), None)
+
+
+def handlers(asked: dict[str, str], configured: dict[str, str]) -> dict[str, str]:
+    """Return the runtimes that Docker is to have: those asked for, and any other that reads a strict config."""
+    if not is_wanted():
+        return asked
+    others = {name: binary for name, binary in configured.items() if counterpart(binary)}
+    return {name: counterpart(binary) or binary for name, binary in {**others, **asked}.items()}
+
+
+def needs_privilege() -> bool:
+    """Return whether NVIDIA's programs ignore NVIDIA_VISIBLE_DEVICES of a Docker container without CAP_SYS_ADMIN."""
+    return toolkit.needs_privilege(toolkit.config_of(toolkit.DOCKER_RUNTIME) if is_in_place() else toolkit.CONFIG)
+
+
+def lacking() -> list[str]:
+    """Return the runtimes of Docker that strict allocation would leave without GPUs."""
+    docker = daemon.find() if is_wanted() else None
+    if docker is None or docker.is_snap:
+        return []
+    configured = settings.configured(docker.read()[1].data, docker.service.arguments, docker.version())
+    return [name for name, binary in configured.runtimes.items() if counterpart(binary)]
