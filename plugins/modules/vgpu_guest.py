@@ -26,7 +26,7 @@ options:
     type: str
   feature_type:
     description: C(FeatureType), which is V(0), V(1), V(2) or V(4). By default the node's is kept, except that with
-      O(token) a missing one or 0 becomes 1.
+      O(token) a missing one becomes 1, and so does 0 when the node gets its first token.
     type: raw
   gridd:
     description: Further settings of C(gridd.conf). V(null) removes one. Other lines are kept.

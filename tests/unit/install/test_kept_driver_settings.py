@@ -112,7 +112,7 @@ def test_a_node_without_the_record_tells_its_mirror_packages_and_pin(tmp_path, m
 
 def test_a_damaged_record_is_named():
     state.save("driver-settings", {"settings": {"pin": "no"}})
-    with pytest.raises(NodeError, match=r"driver-settings\.json is not a record"):
+    with pytest.raises(NodeError, match=r"driver-settings\.json.*pin"):
         run()
 
 

@@ -4,7 +4,7 @@ import random
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import gridd, licence
+from ansible_collections.gpunode.provision.plugins.module_utils._node.install import gridd, guest, licence
 
 
 @pytest.mark.parametrize(
@@ -76,3 +76,13 @@ def report(*gpus):
 def test_every_vgpu_must_be_licensed(gpus, lacking):
     found = licence.lacking(report(*gpus))
     assert found is None if lacking is None else found.endswith(lacking)
+
+
+@pytest.mark.parametrize(("has_token", "expected"), [(False, b"FeatureType=1\n"), (True, None)])
+def test_only_the_first_token_turns_licensing_on(tmp_path, monkeypatch, has_token, expected):
+    monkeypatch.setattr(guest, "CONFIG", str(tmp_path / "gridd.conf"))
+    monkeypatch.setattr(guest, "TOKEN_FOLDER", str(tmp_path))
+    (tmp_path / "gridd.conf").write_text("FeatureType=0\n")
+    if has_token:
+        (tmp_path / guest.TOKEN_NAME).write_text("token")
+    assert guest._wanted_files(guest.Request(None, "token", {}, 0))[0].get(guest.CONFIG) == expected

@@ -23,13 +23,7 @@ class Choices:
 
     def load(self) -> Values | None:
         """Return the settings on record, or None if there is no record."""
-        record = state.load(self.record)
-        if not record:
-            return None
-        kept: Values = record.get("settings", {})
-        for name, value in kept.items():
-            if not self._fits(name, value):
-                raise state.damaged(self.record, f"settings.{name} has the wrong type")
+        kept: Values | None = state.load(self.record).get("settings")
         return kept
 
     def complete(self, given: Mapping[str, Any], observe: Callable[[], Values] = dict) -> Values:
@@ -56,9 +50,3 @@ class Choices:
         result = Plan()
         result.no_file(state.path(self.record))
         return result
-
-    def _fits(self, name: str, value: object) -> bool:
-        default = self.defaults.get(name)
-        if name in self.defaults and not isinstance(value, str if default is None else type(default)):
-            return False
-        return not isinstance(value, list) or all(isinstance(each, str) for each in value)

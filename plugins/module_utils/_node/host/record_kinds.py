@@ -47,6 +47,12 @@ _SOFTWARE = {
     **dict.fromkeys(("packages", "held"), TEXTS),
     **dict.fromkeys(("precompiled", "adopted", "unfinished"), bool),
 }
+_SETTINGS = {
+    **dict.fromkeys(("source", "repo_url", "repo_key", "repo_key_fingerprint", "epel_package"), str),
+    **dict.fromkeys(("add_repository", "pin", "persistence_mode", "secure_boot_check"), bool),
+    "packages": TEXTS,
+    "companion_packages": {str: TEXTS},
+}
 _DRIVER = _needed(version=str, flavour=TEXT_OR_NULL)
 _DRIVER_SET = Depending(
     "checksum",
@@ -94,11 +100,13 @@ _KINDS = {
     "partitions": _declares("the MIG and vGPU layouts", _needed(gpus=_LAYOUTS)),
     "vfio": _declares("passthrough", _needed(gpus={str: {str: str}})),
     "workload": _declares("the workload", _needed(workload=str)),
-    "driver-settings": _declares("the driver", _needed(settings=dict)),
-    "toolkit-settings": _declares("the toolkit", _needed(settings=dict)),
-    "runtime-settings": _declares("the runtimes", _needed(settings=dict)),
     "driver": _undoes("the driver's install and holds", _SOFTWARE),
     "toolkit": _undoes("the toolkit's install and holds", _SOFTWARE),
+    "driver-settings": _declares("the driver", _needed(settings=_SETTINGS)),
+    "toolkit-settings": _declares("the toolkit", _needed(settings=_SETTINGS)),
+    "runtime-settings": _declares(
+        "the runtimes", _needed(settings={"manage": TEXTS, "config_path": str, "executable": str, "enable_cdi": bool})
+    ),
     "vgpu-manager": _undoes("the vGPU manager's install", _SOFTWARE),
     "vgpu-guest": _undoes("the guest driver's install", _SOFTWARE),
     "removal": _undoes("what is left of the earlier driver", {"version": TEXT_OR_NULL}),

@@ -69,7 +69,9 @@ def _token_folder(config: bytes) -> str:
 def _wanted_files(request: Request) -> tuple[dict[str, bytes], str]:
     """The content of each file that has to change, and the folder of the tokens."""
     old, settings = files.read_bytes(CONFIG) or b"", request.settings
-    if request.token and gridd.get(old, gridd.FEATURE_TYPE) in (None, "", "0"):
+    # A 0 beside our token was chosen by an earlier run.
+    had_token = os.path.exists(os.path.join(_token_folder(old), TOKEN_NAME))
+    if request.token and (gridd.get(old, gridd.FEATURE_TYPE) or None) in (None, None if had_token else "0"):
         settings = {gridd.FEATURE_TYPE: "1", **settings}
     new = gridd.edit(old, settings)
     folder = _token_folder(new)

@@ -39,7 +39,9 @@ RESULT = {
 Edits = dict[str, "bytes | None"]
 
 
-def make(service: Service, asked: Request, *, copy_cri_table: bool, check: bool) -> tuple[Plan, K3sJournal | None]:
+def make(
+    service: Service, asked: Request, *, copy_cri_table: bool | None, check: bool
+) -> tuple[Plan, K3sJournal | None]:
     """Applying the plan only fills in the journal, which is then carried out as a whole."""
     plan = Plan(result={**RESULT, "distribution": service.label, "unit": service.unit})
     if service.problem:
