@@ -43,6 +43,8 @@ def test_site_with_no_settings_changes_nothing_and_empty_ones_reset(ready):
     node = ready()
     at_first = outside_the_records(node)
     node.run("systemctl disable nvidia-persistenced")
+    theirs = node.read(checks.SPEC)
+    node.write("/opt/cdi/theirs.yaml", theirs)
     plays.play(node, **SETTINGS, **CONSENT)
     assert json.loads(node.read("/opt/cdi/gpus.json"))["cdiVersion"] == "0.6.0"
     assert "default_runtime_name = 'nvidia-cdi'" in node.run("containerd config dump").stdout.replace('"', "'")
@@ -55,6 +57,8 @@ def test_site_with_no_settings_changes_nothing_and_empty_ones_reset(ready):
     assert checks.fingerprint(node) ^ before == set()
 
     plays.play(node, **RESET)
+    assert node.read("/opt/cdi/theirs.yaml") == theirs
+    node.run("rm /opt/cdi/theirs.yaml")
     assert outside_the_records(node) ^ at_first == set()
 
 

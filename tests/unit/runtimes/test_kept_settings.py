@@ -70,6 +70,18 @@ def test_containerd_keeps_its_settings_and_gets_its_owners_back(tmp_path, releas
     assert node.run(**EMPTY, enable_cdi=True) == node.run() == ("runc", ["/theirs"], True)
 
 
+def test_taking_settings_back_leaves_no_trace_in_the_file(tmp_path):
+    node = Containerd(tmp_path, V1_7)
+    node.root.write_text(
+        f'version = 2\n[{CRI[V1_7]}.containerd.runtimes.runc]\nruntime_type = "io.containerd.runc.v2"\n'
+    )
+    node.run()
+    before = node.root.read_text()
+    node.run(**CHOSEN, enable_cdi=False)
+    node.run(**EMPTY, enable_cdi=True)
+    assert node.root.read_text() == before
+
+
 def test_cdi_that_somebody_else_turned_off_is_turned_on_again(tmp_path):
     node = Containerd(tmp_path, V1_7)
     node.run()

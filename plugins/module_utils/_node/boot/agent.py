@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-from ..cdi import kept
+from ..cdi import install, kept
 from ..cdi.settings import Settings
 from ..gpu import inventory, roots, toolkit
 from ..host import layout, program, state, systemd
@@ -66,6 +66,8 @@ def plan(request: Request, *, check: bool) -> Plan:
         # A check has not run the roles before this one, which may be what mends this.
         result = Plan(warnings=[f"As the node is now, no spec can be made: {error}"])
         result.add(f"update {settings.target}", make_spec)
+    if before and before.spec_dirs != settings.spec_dirs:
+        result.then("leave the earlier spec folders", partial(install.plan_leave_folders, before, settings))
     # Only after the spec, so that settings which cannot work are never recorded.
     result.file(state.path(units.RECORD), state.render(asdict(settings)))
     result.extend(plan_program(request.bundle, request.boot_wait, request.forget_gpus, request.allow_disruption))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from dataclasses import replace
 from functools import partial
 
 from ..gpu import nvml, roots
@@ -30,7 +31,11 @@ def plan_present(settings: Settings, snapshot: nvml.Snapshot | None = None, repl
     names = [f"{settings.kind}={device['name']}" for device in generated.spec["devices"]]
     plan = Plan(warnings=generated.warnings, result={"path": path, "generator": generated.generator, "devices": names})
     plan.extend(own_spec.plan_write(path, document.render(generated.spec, path)))
-    for rival in _rivals(settings):
+    rivals = _rivals(settings)
+    if replaces and _place(replaces) not in map(_place, [path, *rivals]):
+        # Its folder is no longer among the spec folders, and nothing would keep it up to date.
+        plan.extend(own_spec.plan_remove(replaces))
+    for rival in rivals:
         if replaces and _place(rival) == _place(replaces):
             plan.extend(own_spec.plan_vacate(replaces))
         else:
@@ -59,6 +64,15 @@ def plan_put_back(settings: Settings) -> Plan:
             if comes_back:
                 plan.add(f"put {original} back", partial(files.rename, kept, original))
     return plan
+
+
+def plan_leave_folders(before: Settings, now: Settings) -> Plan:
+    """Put back what was set aside in folders that are no longer among the spec folders."""
+    left = [each for each in before.spec_dirs if os.path.realpath(each) not in map(os.path.realpath, now.spec_dirs)]
+    if not left:
+        return Plan()
+    theirs = replace(before, path=before.target, spec_dirs=left)
+    return plan_put_back(theirs if theirs.in_spec_dirs else replace(theirs, path=None))
 
 
 def _folders(settings: Settings) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ...cdi.schema import SPEC_DIRS
 from .. import paths
 from ..change.journal import decode
-from . import handlers, proof, tables, undo
+from . import document, handlers, proof, tables, undo
 from .config import DEFAULT_NAME, Config
 from .record import Record
 from .request import Request
@@ -36,6 +36,8 @@ def taken_back(config: Config, found: Config, request: Request, kept: Record) ->
             else:
                 tables.put(data, place, before)
             config = config.with_data(path, data)
+            emptied = {place[:-1]} - document.headers(theirs.content(path) or b"")
+            config = config.with_content(path, document.without_bare_headers(config.content(path) or b"", emptied))
     return config
 
 
