@@ -330,9 +330,8 @@ def test_pod_annotations_that_reach_cdi_are_not_copied_and_are_named(folder):
     folder.present(V1_7)
     assert folder.runtimes(V1_7)["nvidia"]["pod_annotations"] == ["*", "io.kata/*"]
     found = dict.fromkeys(["runc", "gpu"], settings.Handler("", "", {}, {"podannotations": globs}))
-    inherited, own = passed.warnings(found, ["gpu"], "runc")
+    (inherited,) = passed.warnings(found, ["gpu"], "runc")
     assert "cdi.k8s.io/*, */*, *.cdi.k8s.io/gpu?. They were not copied" in inherited
-    assert "any pod that uses it can ask for any GPU" in own
 
 
 @pytest.mark.parametrize(

@@ -43,17 +43,8 @@ def joined(*lists: Iterable[str]) -> list[str]:
 
 
 def warnings(handlers: dict[str, Handler], ours: Iterable[str], template: str) -> list[str]:
-    found = []
-    for name in joined([template], ours):
-        unsafe = ", ".join(reaching_cdi(handlers[name].pod_annotations)) if name in handlers else ""
-        if unsafe and name in ours:
-            found.append(
-                f"The handler {name} has pod_annotations {unsafe}, so any pod that uses it can ask for any GPU with "
-                "an annotation of its own. Remove them: a device plugin needs only container_annotations."
-            )
-        elif unsafe:
-            found.append(
-                f"The handler {name} has pod_annotations {unsafe}. They were not copied to the NVIDIA handlers, "
-                "where they would let any pod ask for any GPU."
-            )
-    return found
+    """Say what our handlers lack of the one that they copy."""
+    is_copied = template in handlers and template not in ours
+    if unsafe := ", ".join(reaching_cdi(handlers[template].pod_annotations) if is_copied else []):
+        return [f"The handler {template} has pod_annotations {unsafe}. They were not copied to the NVIDIA handlers."]
+    return []
