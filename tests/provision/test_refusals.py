@@ -90,7 +90,9 @@ def test_a_spec_that_containerd_would_not_read(bare):
     node.write("/etc/containerd/config.toml", config)
     assert "reads CDI specs only from /etc/cdi" in refusal(node)
     assert "1 proved" in plays.play(node, gpu_cdi_spec_dirs=["/etc/cdi"]).text
-    assert node.run("find /etc/cdi -type f").stdout.split() == ["/etc/cdi/nvidia.yaml"]
+    assert node.run("find /etc/cdi -type f ! -name .nvidia.yaml.gpu-node-sums").stdout.split() == [
+        "/etc/cdi/nvidia.yaml"
+    ]
 
 
 def test_a_runtime_whose_install_was_interrupted(bare):

@@ -106,4 +106,6 @@ def test_the_program_and_the_module_give_the_same_facts(provisioned):
 def test_moving_the_spec_leaves_one_file(provisioned):
     run = plays.play(provisioned, nvidia_cdi_spec_path="/etc/cdi/gpus.json", nvidia_cdi_generator="native")
     assert "8 proved" in run.text
-    assert provisioned.run("find /etc/cdi /run/cdi -type f").stdout.split() == ["/etc/cdi/gpus.json"]
+    assert provisioned.run("find /etc/cdi /run/cdi -type f ! -name .gpus.json.gpu-node-sums").stdout.split() == [
+        "/etc/cdi/gpus.json"
+    ]

@@ -46,6 +46,8 @@ def plan_present(settings: Settings, snapshot: nvml.Snapshot | None = None, repl
 def plan_absent(settings: Settings) -> Plan:
     _refuse_other_kind(settings)
     plan = Plan(result={"path": settings.target, "devices": []})
+    if own_spec.is_anothers(settings.target):
+        plan.warnings.append(f"{settings.target} stays, since nothing shows that the collection wrote it as it is now.")
     plan.extend(own_spec.plan_remove(settings.target))
     plan.extend(plan_put_back(settings))
     return plan
