@@ -187,6 +187,7 @@ def test_kubevirt_on_the_node_must_have_its_gate_before_mdevs_are_made(modules, 
         '#!/bin/sh\necho \'{"items": [{"metadata": {"name": "kubevirt"}, "spec": {}}]}\'\n'
     )
     (tmp_path / "kubectl").chmod(0o755)
+    modules.succeeds("vgpu")
     node.run("cp /bin/sleep /srv/virt-handler && systemd-run --collect --unit=virt-handler /srv/virt-handler 600")
     try:
         assert "KubeVirt" not in modules.succeeds("vgpu", layout=layout({L40S: {"L40S-4Q": 1}}))["warned"]

@@ -90,10 +90,15 @@ def _settle_handlers(result: Table, now: Table, ours: Table, before: Table, path
     """A handler that we added goes or stays as a whole, because a part of one is a broken handler."""
     current, written = tables.subtable(now, path), tables.subtable(ours, path)
     added = [name for name in written if name in current and name not in tables.subtable(before, path)]
+    # nodeadm writes the file anew, without our other handlers and with one of the same name as its default.
+    default = tables.get(now, (*path[:-1], "default_runtime_name"))
+    is_anew = not written.keys() <= {*current, *tables.subtable(before, path)}
+    is_their_default = is_anew and default != tables.get(ours, (*path[:-1], "default_runtime_name"))
     for name in added:
         tables.drop(result, (*path, name))
         binary = tables.get(current, (name, *BINARY))
-        if record.was_taken_from_us(binary, tables.get(written, (name, *BINARY))):
+        is_theirs = is_their_default and name == default
+        if is_theirs or record.was_taken_from_us(binary, tables.get(written, (name, *BINARY))):
             tables.put(result, (*path, name), current[name])
     # On 1.x the built-in runc comes back only when no handler at all is declared.
     if "runc" in added and (tables.subtable(result, path) or not tables.same(current["runc"], written["runc"])):
