@@ -184,7 +184,7 @@ def test_a_tab_in_config_yaml_counts_as_a_space(tmp_path, line):
     assert service._settings("k3s", ["k3s", "agent", "-c", f"{tmp_path}/c"], {}) == {"data-dir": "/a"}
 
 
-def test_an_unreadable_config_yaml_fails_only_where_the_service_is_required(tmp_path, monkeypatch):
+def test_an_unreadable_config_yaml_is_refused_unless_the_service_is_disabled(tmp_path, monkeypatch):
     (tmp_path / "c").write_text("node-label:\n\t- a=b\n")
     unit = {"ActiveState": "active", "UnitFileState": "enabled", "ExecStart": f"argv[]=k3s agent -c {tmp_path}/c ; "}
     monkeypatch.setattr(service.systemd, "booted", lambda: True)
@@ -194,6 +194,7 @@ def test_an_unreadable_config_yaml_fails_only_where_the_service_is_required(tmp_
     params = {"copy_cri_table": False, "bundle": b""}
     with pytest.raises(NodeError, match="line 2"):
         manage.run(params, check=True)
-    assert "line 2" in manage.run({**params, "required": False}, check=True)["warnings"][0]
+    with pytest.raises(NodeError, match="line 2"):
+        manage.run({**params, "required": False}, check=True)
     unit.update(ActiveState="failed", UnitFileState="disabled")
     assert service.find() is None
