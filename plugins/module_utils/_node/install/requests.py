@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Collection
 from functools import partial
 from typing import Any, Union
@@ -13,6 +12,7 @@ from ..host.errors import NodeError
 from ..host.plan import Plan
 from ..runtimes import allocation
 from ..runtimes.allocation import RECORD
+from ..runtimes.containerd import document
 from ..runtimes.plugin_settings import CDI_PREFIX, OPT_OUT
 
 Settings = dict[str, Union[bool, str, list[str], None]]
@@ -77,14 +77,12 @@ def as_before(config: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
     return config
 
 
-def _put(config: Any, settings: Settings) -> None:
+def _put(config: dict[str, Any], settings: Settings) -> None:
     for name, value in settings.items():
         *tables, key = name.split(".")
         inner = config
         for table in tables:
-            if table not in inner:
-                inner[table] = {}
-            inner = inner[table]
+            inner = inner.setdefault(table, {})
         if value is None:
             del inner[key]
         else:
@@ -93,8 +91,6 @@ def _put(config: Any, settings: Settings) -> None:
 
 def edit(config: bytes, wanted: Settings) -> tuple[bytes, dict[str, Any]]:
     """The file with these settings, and the earlier value of each one that had to change."""
-    import tomlkit
-
     found = toolkit.parse_config(config)
     in_force = {**DEFAULTS, **{name: _get(found, name) for name in wanted if _get(found, name) is not None}}
     changes = {
@@ -105,16 +101,8 @@ def edit(config: bytes, wanted: Settings) -> tuple[bytes, dict[str, Any]]:
     if not changes:
         return config, {}
     before = {name: _get(found, name) for name in changes}
-    text = config.decode("utf-8-sig")
-    newline = "\r\n" if 0 < text.count("\r\n") == text.count("\n") else "\n"
-    document = tomlkit.parse(text.replace(newline, "\n"))
-    _put(document, changes)
     _put(found, changes)
-    mark = codecs.BOM_UTF8 if config.startswith(codecs.BOM_UTF8) else b""
-    edited = mark + tomlkit.dumps(document).replace("\n", newline).encode()
-    if toolkit.parse_config(edited) != found:
-        raise NodeError(f"{toolkit.CONFIG} cannot be edited safely. Set {' and '.join(changes)} in it yourself.")
-    return edited, before
+    return document.rewrite(config, found, toolkit.CONFIG), before
 
 
 def plan(wanted: Settings) -> tuple[Plan, bytes]:
@@ -144,7 +132,7 @@ def plan_undo() -> Plan:
     if old is not None and record and not earlier.can_restore(earlier.TOOLKIT, toolkit.CONFIG):
         now = toolkit.parse_config(old)
         still_ours = [name for name, value in record.get("ours", {}).items() if _get(now, name) == value]
-        config, changed = edit(old, {name: record["before"][name] for name in still_ours})
+        config, changed = edit(old, {name: record["before"].get(name) for name in still_ours})
         if changed:
             result.add(
                 f"reset {' and '.join(changed)} in {toolkit.CONFIG}", partial(files.write, toolkit.CONFIG, config)
