@@ -11,7 +11,7 @@ from ..host import commands, files, versions
 from ..host.errors import NodeError
 from ..runtimes import installed, kubelet, podman
 from ..runtimes.change import policy
-from ..runtimes.containerd import checks, config, daemon, handlers, tables
+from ..runtimes.containerd import checks, config, cri, daemon, handlers, settings, tables
 from ..runtimes.containerd.config import BINARY, DEFAULT_NAME, RUNTIMES, Config
 from ..runtimes.containerd.tables import Table
 from ..runtimes.crio import effective as crio_effective
@@ -20,6 +20,7 @@ from ..runtimes.docker import settings as docker_settings
 from ..runtimes.k3s import service as k3s_service
 
 RANCHER = "/var/lib/rancher"
+CRI_SECONDS, DOCKER_SECONDS = 2, 5
 
 
 @dataclass(frozen=True)
@@ -176,6 +177,22 @@ def _crio(_runtime: installed.Runtime) -> Engine | None:
 def _podman(_runtime: installed.Runtime) -> Engine | None:
     found = podman.observe(SPEC_DIRS[-1])
     return Engine("podman", found.version, spec_dirs=found.spec_dirs) if found else None
+
+
+def running_containerd(found: Containerd) -> settings.Settings | None:
+    """Return what the daemon runs with, or None if it does not run. Raise NodeError if its CRI does not answer."""
+    if not (found.daemon.pid and found.config):
+        return None
+    address = found.daemon.address or settings.address(tables.merged(*(each.data for each in found.config.sources)))
+    return settings.from_daemon(cri.running_config(address, CRI_SECONDS))
+
+
+def running_docker() -> docker_settings.Settings | None:
+    """Return what the daemon runs with, or None if it does not run. Raise NodeError if it does not answer."""
+    docker = docker_daemon.find()
+    if not (docker and docker.service.pid):
+        return None
+    return docker_settings.running(docker_daemon.info(docker.address(docker.read()[1].data), DOCKER_SECONDS))
 
 
 def has_legacy_hook() -> bool:

@@ -18,6 +18,8 @@ from ..host import files, isolate, layout, processes, state, systemd
 from ..host.errors import NodeError
 from ..partitions import vfio, vgpu_sysfs, workload
 from ..runtimes import installed, kubelet
+from ..runtimes.containerd import settings as containerd_settings
+from ..runtimes.docker import settings as docker_settings
 from . import engines
 
 T = TypeVar("T")
@@ -201,6 +203,15 @@ class Node:
             return []
         containerd = self.containerd()
         return [*([containerd.engine] if containerd and containerd.engine else []), *engines.others(self.runtimes())]
+
+    @observed
+    def running_containerd(self) -> containerd_settings.Settings | None:
+        found = self.containerd()
+        return engines.running_containerd(found) if found else None
+
+    @observed
+    def running_docker(self) -> docker_settings.Settings | None:
+        return engines.running_docker()
 
     @observed
     def spec_dirs(self) -> list[str]:

@@ -77,7 +77,7 @@ def _of_file(node: Node, problem: Problem) -> Finding:
 
 
 def _missing(node: Node, problem: Problem) -> Finding:
-    causes = ("pci", *BELOW)
+    causes = ("pci", *BELOW, "record-missing", "boot-program-missing", "boot-units-off")
     failed = [name for name in REFRESH_UNITS if (unit := node.unit(name)) and unit["Result"] not in ("", "success")]
     if failed and node.snapshot().gpus:
         evidence = [problem.message, *(f"{name} failed in this boot" for name in failed), "NVML answers now"]

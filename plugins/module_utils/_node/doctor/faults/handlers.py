@@ -11,7 +11,7 @@ from ...gpu import toolkit
 from ...host import commands, versions
 from ...host.errors import NodeError
 from ...runtimes import kubelet, owner, paths
-from ...runtimes.containerd import cri, record, settings, tables
+from ...runtimes.containerd import record, tables
 from ...runtimes.containerd.config import RUNTIMES
 from ...runtimes.containerd.handlers import CGROUP
 from .. import engines
@@ -34,7 +34,6 @@ CAUSES = (
     "runtime-not-detected",
 )
 DRA_KIND = "k8s.gpu.nvidia.com/"
-CRI_SECONDS = 2
 
 
 def check(node: Node) -> Iterator[Finding]:
@@ -177,14 +176,15 @@ def check_daemon(node: Node) -> Iterator[Finding]:
         return
     if os.geteuid():
         raise NodeError("Only root may ask containerd: use `become: true`.")
-    address = found.daemon.address or settings.address(tables.merged(*(each.data for each in found.config.sources)))
     try:
-        live = settings.from_daemon(cri.running_config(address, CRI_SECONDS))
+        live = node.running_containerd()
     except NodeError as error:
         advice = f"`journalctl -u {name or 'containerd'} --grep 'failed to load plugin'` gives the cause."
         yield Finding(
             "cri-not-answering", "runtime", "containerd's CRI does not answer.", [str(error)], advice, follows=CAUSES
         )
+        return
+    if live is None:
         return
     pending = [each for each in found.engine.nvidia_handlers if each not in live.handlers]
     if pending or (found.injects and live.enable_cdi is False):

@@ -1,0 +1,60 @@
+"""A Docker that has lost the runtimes or the CDI support that it was set up with, in its file or in the daemon."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...cdi.health import listing
+from ...runtimes.change import policy
+from ...runtimes.change.journal import decode
+from ...runtimes.docker import daemon, settings
+from ...runtimes.docker.document import Document
+from ...runtimes.docker.edits import Record
+from ...runtimes.docker.settings import Settings
+from ..finding import Finding, site
+from ..node import Node
+
+RESTART = "If a restart would stop containers, drain the node first or add gpu_allow_disruption=true."
+NO_DRIVER = '`--device nvidia.com/gpu=N` fails with `could not select device driver "cdi"`'
+
+
+def check(node: Node) -> Iterator[Finding]:
+    engine = next((each for each in node.engines() if each.name == "docker" and not each.problem), None)
+    docker = daemon.find() if engine else None
+    if not (engine and docker) or docker.is_snap:
+        return
+    path, arguments = docker.config_path, docker.service.arguments
+    written = decode(Record.load(path).written)
+    if written is None and not (node.settings() and engine.nvidia_handlers):
+        return
+    now = Settings(engine.handlers, engine.default_handler, engine.spec_dirs)
+    # Where the file had all that was wanted, it was not edited, and there is no record.
+    left = settings.configured(Document.parse(written, path).data, arguments, engine.version or "") if written else now
+    had_it = f"{path} had it when this collection last wrote the file"
+
+    if lost := _lacking(now, left):
+        message = f"Docker's config has lost the runtime {listing(lost)}."
+        yield _runtime_absent(message, lost, had_it, "")
+    if left.spec_dirs and not now.spec_dirs:
+        is_false = settings.cdi_switch(docker.read()[1].data, arguments) is False
+        repair = site(nvidia_runtime_take_over=True) if is_false else site()
+        message = f"Docker's config has lost CDI support, so from the start that reads it {NO_DRIVER}."
+        evidence = [had_it, "features.cdi is false" if is_false else "It has no features.cdi, or no spec folder"]
+        yield Finding("docker-cdi-off", "runtime", message, evidence, RESTART, repair, follows=("toolkit-absent",))
+
+    live, has_it = node.running_docker(), f"{path} has it, and dockerd started without it"
+    if live and (unread := _lacking(live, now)):
+        message = f"The running Docker lacks the runtime {listing(unread)}."
+        yield _runtime_absent(message, unread, has_it, "Or run `systemctl reload docker`.")
+    if live and left.spec_dirs and now.spec_dirs and not live.spec_dirs:
+        message = f"The running Docker has CDI off, so {NO_DRIVER}."
+        yield Finding("docker-cdi-off", "runtime", message, [has_it], f"That restarts Docker. {RESTART}", site())
+
+
+def _lacking(found: Settings, wanted: Settings) -> list[str]:
+    return [name for name, binary in wanted.runtimes.items() if policy.is_nvidia(binary) and name not in found.runtimes]
+
+
+def _runtime_absent(message: str, names: list[str], cause: str, advice: str) -> Finding:
+    evidence = [cause, f"Without it, Docker answers `unknown or invalid runtime name: {names[-1]}`"]
+    return Finding("handler-absent", "runtime", message, evidence, advice, site(), follows=("toolkit-absent",))
