@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from harness import recorded
@@ -81,6 +82,17 @@ def test_it_filters_by_text_status_and_version(show):
     page.click('[data-value="580.142 open"]')
     page.click('[data-value="unreachable"]')
     assert hosts(page) == ["gpu-2"]
+
+
+def test_an_old_record_is_marked_and_can_be_filtered(show):
+    nodes = list(recorded.fleet(5))
+    nodes[3]["time"] = nodes[0]["time"] = (datetime.now(UTC) - timedelta(days=3)).isoformat()
+    page = show(nodes)
+    page.locator(HOSTS).nth(2).click()
+    if folder := os.environ.get("PICTURES"):
+        page.screenshot(path=f"{folder}/report-stale.png")
+    page.click('[data-value="stale"]')
+    assert hosts(page) == ["gpu-4"] and "This result is 3 days old" in page.inner_text("#nodes")
 
 
 def test_names_stay_text(show):

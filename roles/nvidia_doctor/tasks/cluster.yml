@@ -21,27 +21,19 @@
   changed_when: false
   when: _nvidia_doctor_described.node is defined
 
-- name: Ask the cluster
-  gpunode.provision.gpu_cluster_doctor:
-    kubeconfig: "{{ _gpu_kubeconfig or omit }}"
-    context: "{{ gpu_kube_context or omit }}"
-    kubectl: "{{ gpu_kubectl }}"
-    nodes: "{{ _gpu_kube_peers | map('extract', hostvars, '_nvidia_doctor_node') | list }}"
-  delegate_to: "{{ _gpu_kube_host }}"
+- name: Ask the cluster about all of its nodes
+  ansible.builtin.import_tasks: ask.yml
   vars:
-    ansible_become: "{{ gpu_kube_become }}"
-  register: _nvidia_doctor_asked
-  ignore_unreachable: true
-  ignore_errors: true
+    _nvidia_doctor_about: "{{ _gpu_kube_peers }}"
   when: _gpu_kube_leads
 
-- name: Note what the cluster said of the node
-  ansible.builtin.set_fact:
-    _nvidia_doctor_cluster: "{{ _nvidia_doctor_answer.hosts[inventory_hostname] | default(_nvidia_doctor_unanswered) }}"
+- name: Take the node's part of the answer
+  ansible.builtin.import_tasks: answer.yml
   vars:
     _nvidia_doctor_answer: >-
-      {{ hostvars[_gpu_kube_peers[0]]._nvidia_doctor_asked if _nvidia_doctor_described.node is defined else _nvidia_doctor_described }}
-    _nvidia_doctor_unanswered:
-      unchecked:
-        - check: cluster
-          reason: "{{ _nvidia_doctor_answer.msg | default('There was no answer.') }}"
+      {{ hostvars[_gpu_kube_peers[0]]._nvidia_doctor_asked | default({}) if _nvidia_doctor_described.node is defined else _nvidia_doctor_described }}
+
+# Under the strategies free and host_pinned, the first host may have asked before this one was ready, or not yet.
+- name: Ask about a node that the answer leaves out
+  ansible.builtin.include_tasks: ask_alone.yml
+  when: _nvidia_doctor_described.node is defined and not _nvidia_doctor_answered

@@ -8,6 +8,7 @@ from harness.patients import CRI, FIRST, NVIDIA, RUNC, SECOND, SPEC, SYSTEMCTL, 
 from harness.simulation import bundle
 
 PROGRAM, RECORD, DAEMON_JSON = "/usr/local/bin/gpu-node", "/etc/gpu-node/cdi.json", "/etc/docker/daemon.json"
+TOOLKIT_CONFIG = "/etc/nvidia-container-runtime/config.toml"
 K3S = "/var/lib/rancher/k3s/agent/etc/containerd/config.toml"
 UNITS = {
     **dict.fromkeys(("gpu-node.service", "gpu-node-modules.service", "gpu-node-refresh.path"), "enabled"),
@@ -46,6 +47,7 @@ def patient():
 def node(patient):
     """The one simulated node, as `site` leaves one that has no runtime."""
     patient.run(f"rm -rf {LEFT_BY_CASES}; cp /run/sound.yaml {SPEC}")
+    patient.write(TOOLKIT_CONFIG, "accept-nvidia-visible-devices-envvar-when-unprivileged = false\n")
     set_up(patient)
     return patient
 
@@ -64,6 +66,7 @@ def docker(node, version="26.1.5", theirs="{}"):
         node.program(name, f"echo Docker version {version}, build x")
     node.write("/usr/local/bin/nvidia-container-runtime.cdi", "#!/bin/sh\n# Written by gpunode.provision\n", "755")
     node.write(DAEMON_JSON, theirs)
+    node.write(TOOLKIT_CONFIG, "")
     node.run("rmdir /run/systemd/system")  # Under systemd the change would run in a unit.
     result = node.module("docker_runtime", restart=False, required=False)
     node.run("mkdir /run/systemd/system")
@@ -183,7 +186,7 @@ def the_record_removed_before_a_boot(node):
 @sound
 def with_every_runtime(node):
     docker(node)
-    node.containerd(WITH_CDI + RUNC + NVIDIA)
+    node.containerd(WITH_CDI + RUNC + NVIDIA, kubelet=None)
     node.program("podman", "echo podman version 5.4.0")
 
 

@@ -23,14 +23,14 @@ def node():
         yield patient
 
 
-def play(node, folder, playbook, strategy="linear", hosts=("good", "gone"), umask="022", **variables):
+def play(node, folder, playbook, strategy="linear", hosts=("good", "gone"), umask="022", forks=5, **variables):
     here = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable, "ansible_pipelining": True}
     gone = {"ansible_ssh_executable": "/usr/bin/no-route"}
     inventory = {"gpu_nodes": {"hosts": {name: gone if "gone" in name else here for name in hosts}}}
     (folder / "hosts.json").write_text(json.dumps(inventory))
     settings = f"ANSIBLE_STRATEGY={strategy} ANSIBLE_COLLECTIONS_PATH={COLLECTIONS} ANSIBLE_HOME={folder}/home"
     extra = shlex.quote(json.dumps({"ansible_become": False, **variables}))
-    command = f"{settings} LC_ALL=C.UTF-8 {PLAYBOOK} -i hosts.json {playbook} -e {extra}"
+    command = f"{settings} LC_ALL=C.UTF-8 {PLAYBOOK} -i hosts.json -f {forks} {playbook} -e {extra}"
     return node.run(f"cd {folder}; umask {umask}; {command} 2>&1", check=False)
 
 
@@ -71,3 +71,14 @@ def test_the_doctor_names_an_unreachable_host_and_no_other_user_ever_reads_a_bun
     assert (tmp_path / "bundles/good.tar.gz").stat().st_mode & 0o777 == 0o600
     with tarfile.open(tmp_path / "bundles/good.tar.gz") as archive:
         assert b"Healthy" in archive.extractfile("gpu-node-support/doctor.txt").read()
+
+
+@pytest.mark.parametrize(("strategy", "questions"), [("linear", 1), ("host_pinned", 2)])
+def test_each_node_gets_the_clusters_answer_even_if_it_comes_late(node, tmp_path, strategy, questions):
+    node.write("/usr/bin/no-cluster", "#!/bin/sh\necho 'the cluster is closed' >&2; exit 1\n", "755")
+    cluster = {"gpu_kube_context": "lab", "gpu_kubectl": "/usr/bin/no-cluster", "nvidia_doctor_fail_on": "never"}
+    done = play(node, tmp_path, "gpunode.provision.doctor", strategy, ("a", "b"), forks=1, **cluster)
+    assert done.stdout.count("NOT CHECKED cluster") == 2 and done.stdout.count("-> localhost]") == questions, (
+        done.stdout
+    )
+    assert done.stdout.count("closed") == 2 and "There was no answer" not in done.stdout, done.stdout
