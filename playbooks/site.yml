@@ -58,6 +58,7 @@
              or _gpu_software | selectattr('reboot_required', 'defined') | selectattr('reboot_required') | list is truthy }}
         _gpu_divides: "{{ (_nvidia_mig_result.changes | default([]) + _nvidia_vgpu_result.changes | default([])) is truthy }}"
         _gpu_restarts: "{{ _gpu_is_container and _nvidia_runtime_result.changes is truthy }}"
+        _gpu_strict_pending: "{{ _nvidia_toolkit_result.strict_pending | default(false) }}"
         _gpu_control_plane: "{{ _gpu_workload_result.control_plane }}"
       vars:
         _gpu_software:
@@ -155,7 +156,7 @@
         - name: Keep pods to the GPUs that they are allocated
           gpunode.provision._strict_allocation:
             allow_disruption: "{{ gpu_allow_disruption }}"
-          when: _nvidia_toolkit_result.strict_pending | default(false)
+          when: _gpu_strict_pending or _nvidia_toolkit_result.strict_pending | default(false)
 
         - name: Prove the cluster
           ansible.builtin.include_role:

@@ -23,3 +23,5 @@
 - name: Say what the pods proved
   ansible.builtin.debug:
     msg: "{{ _nvidia_verify_cluster_result.msg }}"
+  # When the host that acts for the cluster fails, the next one takes its place.
+  when: _nvidia_verify_cluster_result is not skipped
