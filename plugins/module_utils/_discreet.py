@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from ansible.module_utils.basic import AnsibleModule
 
@@ -17,7 +17,7 @@ from ._node.host import secrets
 SHOWN = ("msg", "reason", "changes", "diff")
 
 
-class DiscreetModule(AnsibleModule):  # type: ignore[misc]
+class DiscreetModule(AnsibleModule):
     params: dict[str, Any]
 
     def hide(self, value: Any) -> Any:
@@ -32,10 +32,10 @@ class DiscreetModule(AnsibleModule):  # type: ignore[misc]
             msg = "Invoked with " + " ".join(f"{key}={value}" for key, value in log_args.items())
         super().log(self.hide(msg), log_args)
 
-    def exit_json(self, **result: Any) -> None:
+    def exit_json(self, **result: Any) -> NoReturn:
         super().exit_json(**self._finished(result))
 
-    def fail_json(self, msg: str, **result: Any) -> None:
+    def fail_json(self, msg: str, **result: Any) -> NoReturn:
         super().fail_json(**self._finished({"msg": msg, **result}))
 
     def fail_for_bug(self, error: Exception) -> None:

@@ -266,3 +266,12 @@ def test_a_node_for_virtual_machines_needs_its_units_and_no_spec():
         drifted = node.module("gpu_doctor")
     assert healthy["healthy"] and not ids(healthy, "warning"), told(healthy)
     assert ids(drifted, "error") == ["boot-units-off"] and "bindings" in drifted["msg"], told(drifted)
+
+
+def test_container_optimized_os_has_no_units_to_miss():
+    with Patient().with_spec() as node:
+        set_up(node)
+        without_units(node)
+        node.write("/etc/os-release", "ID=cos\n")
+        diagnosis = node.module("gpu_doctor")
+    assert diagnosis["healthy"] and "next boot" in diagnosis["checked"], told(diagnosis)
