@@ -236,7 +236,7 @@ def test_a_mig_device_has_its_gpu_and_the_two_capabilities_that_the_driver_lists
     assert [word for word in words if word.startswith("File")] == whole
 
 
-def test_a_device_node_that_slurmd_would_miss_is_warned_of(write, fleet):
+def test_a_device_node_that_slurmd_would_miss_is_refused_where_slurm_is_set_up(write, fleet):
     with Simulation("mig-mixed") as node:
         before = node.module("gpu_consumers_info")["node"]
         path = before["devices"][0]["mig"]["devices"][0]["capabilities"][1]
@@ -244,6 +244,8 @@ def test_a_device_node_that_slurmd_would_miss_is_warned_of(write, fleet):
         after = node.module("gpu_consumers_info")["node"]
     assert write({**fleet["plain"], "gpus": before})["warnings"] == []
     assert f"until the node has {path}." in write({**fleet["plain"], "gpus": after})["warnings"][0]
+    with pytest.raises(NodeError, match=f"until the node has {path}"):
+        write({**fleet["plain"], "gpus": {**after, "slurm": {"folder": "/etc/slurm", "lacks": {}}}})
 
 
 def test_a_run_that_leaves_out_the_settings_changes_no_file_and_empty_ones_take_them_back(write, fleet, tmp_path):

@@ -64,10 +64,13 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
             if silent:
                 warnings.append(f"{host.name}: gres.conf lacks {listing(silent)}, which the driver does not describe.")
             if absent := slurm.absent_files(gpus):
-                warnings.append(
+                lack = (
                     f"{host.name}: slurmd will not start with this gres.conf until the node has {listing(absent)}. "
                     "The role nvidia_cdi makes them, now and at every boot."
                 )
+                if entry["gpus"].get("slurm"):
+                    raise NodeError(f"{lack} No file was written.")
+                warnings.append(lack)
         wanted.update({f"hosts/{name}/{file}": text for file, text in own.items()})
         swept += [f"hosts/{name}/{file}" for file in slurm.FILES]
     for name in files.listdir(f"{root}/hosts"):
