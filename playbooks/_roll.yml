@@ -2,6 +2,7 @@
 # Private. Each batch is proved before the next begins, and the first failure ends the run.
 - name: Restart, reboot and prove
   hosts: "{{ _gpu_group if _gpu_group | default('') in groups else '!all' }}"
+  strategy: linear
   become: true
   gather_facts: false
   order: sorted

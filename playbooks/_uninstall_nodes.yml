@@ -5,6 +5,7 @@
 
 - name: Look at every node, then take them out of the cluster's set-up
   hosts: "{{ gpu_hosts | default('gpu_nodes') }}"
+  strategy: linear
   become: true
   gather_facts: false
   tasks:
@@ -26,6 +27,7 @@
 
 - name: Uninstall the workers, one first and then in batches
   hosts: "{{ '_gpu_leave_workers' if '_gpu_leave_workers' in groups else '!all' }}"
+  strategy: linear
   become: true
   gather_facts: false
   order: sorted
@@ -41,6 +43,7 @@
 
 - name: Uninstall the control plane, one node at a time
   hosts: "{{ '_gpu_leave_control_plane' if '_gpu_leave_control_plane' in groups else '!all' }}"
+  strategy: linear
   become: true
   gather_facts: false
   order: sorted

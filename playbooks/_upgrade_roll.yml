@@ -4,6 +4,7 @@
 - name: Upgrade
   hosts: >-
     {{ _gpu_group ~ (':!_gpu_upgrade_begun' if '_gpu_upgrade_begun' in groups else '') if _gpu_group | default('') in groups else '!all' }}
+  strategy: linear
   become: true
   gather_facts: false
   order: sorted

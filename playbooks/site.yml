@@ -5,6 +5,7 @@
 # With --check this play is the whole run. Otherwise it refuses what cannot work before anything changes.
 - name: Look at every node
   hosts: "{{ gpu_hosts | default('gpu_nodes') }}"
+  strategy: linear
   become: true
   gather_facts: false
   check_mode: true
@@ -81,6 +82,7 @@
 
 - name: Install what disturbs nobody
   hosts: "{{ '_gpu_install' if '_gpu_install' in groups else '!all' }}"
+  strategy: linear
   become: true
   gather_facts: false
   vars:
@@ -99,6 +101,7 @@
 # After the install, so that a node which failed there cannot stand in for the first node of the roll.
 - name: Plan the roll
   hosts: "{{ gpu_hosts | default('gpu_nodes') }}"
+  strategy: linear
   gather_facts: false
   tasks:
     - name: Choose the nodes that restart a runtime, divide a GPU, switch or reboot
@@ -123,6 +126,7 @@
 
 - name: Prove the nodes that were not rolled, then set up the cluster
   hosts: "{{ gpu_hosts | default('gpu_nodes') }}"
+  strategy: linear
   become: true
   gather_facts: false
   vars:
@@ -144,8 +148,18 @@
       when: not ansible_check_mode and _gpu_is_container
       block:
         - name: Leave out a node whose runtime has yet to be restarted
-          ansible.builtin.meta: end_host
           when: _nvidia_runtime_result.restart_required and not nvidia_runtime_restart | default(true) | bool
+          block:
+            - name: Require that it is strict already
+              ansible.builtin.assert:
+                that: not _gpu_strict_pending
+                fail_msg: >-
+                  Pods on this node can still take GPUs that they were not allocated, because strict allocation waits
+                  for a restart of its runtime. Restart that, and run again.
+                quiet: true
+
+            - name: End the run for it
+              ansible.builtin.meta: end_host
 
         - name: Set up the cluster
           ansible.builtin.include_role:

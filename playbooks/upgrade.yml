@@ -5,6 +5,7 @@
 # With --check this play is the whole run.
 - name: Look at every node, and choose the versions
   hosts: "{{ gpu_hosts | default('gpu_nodes') }}"
+  strategy: linear
   become: true
   gather_facts: false
   tasks:
@@ -44,6 +45,7 @@
 
 - name: Name the nodes that are left
   hosts: "{{ '_gpu_upgrade_ended' if '_gpu_upgrade_ended' in groups else '!all' }}"
+  strategy: linear
   gather_facts: false
   tasks:
     - name: Fail for the nodes that were deferred

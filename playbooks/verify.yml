@@ -4,6 +4,7 @@
 
 - name: Prove the GPUs
   hosts: "{{ gpu_hosts | default('gpu_nodes') }}"
+  strategy: linear
   become: true
   gather_facts: false
   roles:

@@ -66,6 +66,12 @@ def plan_release(
     plan = release.plan(values)
     if plan.steps:
         refuse_unready_others(others, strategy)
-    if plan.steps and not allow_disruption:
+    if plan.steps and not allow_disruption and not _changes_only_the_plugins_rights(release, values):
         require_idle(release.cluster, nodes, harm_of_values(dig(release.installed, "values"), values))
     return plan
+
+
+def _changes_only_the_plugins_rights(release: Release, values: Values) -> bool:
+    """The MPS daemon has a securityContext of its own, so such a change does not restart it."""
+    old, new = ({**each, "securityContext": None} for each in (release.values, values))
+    return old == new and (release.installed_version or "").lstrip("v") == release.version.lstrip("v")

@@ -116,3 +116,10 @@ def sharing_on(name: str, node: Object | None, running: Sequence[Plugin], *, by_
         ours = marks.record(node)["labels"]
         found = labels.sharing({key: value for key, value in labels_of(node).items() if key in ours})
     return found.settings if found else {}
+
+
+def common_sharing(running: Sequence[Plugin], of_hosts: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
+    """Return the sharing that every node with a plugin has, or that the hosts are labelled for, if they agree."""
+    served = {name: sharing_on(name, None, running, by_labels=False) for plugin in running for name in plugin.pods}
+    found = [*{**served, **{name: each for name, each in of_hosts.items() if each}}.values()]
+    return found[0] if found and all(each == found[0] for each in found) else {}

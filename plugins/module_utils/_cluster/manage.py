@@ -65,6 +65,8 @@ def _plan(asked: dict[str, Any], check: bool) -> tuple[Plan, dict[str, Support]]
     for name in seen.matched:
         seen.supports[name] = strictness.as_wanted(seen.supports[name], params["strict_allocation"], check=check)
     tightening = {name: seen.supports[name] for name in lax if not seen.supports[name].accepts_variable}
+    if params["strict_allocation"] is None:
+        strictness.refuse_unknown_plugins({name: seen.nodes.get(name, {}) for name in tightening}, seen.found)
     if not params["install"]:
         _require_fit_plugins(seen, chart)
     setup = _setup(params, chart, seen)
@@ -73,6 +75,10 @@ def _plan(asked: dict[str, Any], check: bool) -> tuple[Plan, dict[str, Support]]
     params["helm_values"] = kept.users_values(params, ours, chart, earlier)
     values = chart.values(setup, params["helm_values"])
     release = Release.of(kubectl, chart, params).recording(params)
+    for name in tightening:
+        # Only `site` goes on to make the node strict.
+        if not seen.matched[name].planned.get("strict"):
+            seen.supports[name] = replace(seen.supports[name], accepts_variable=True)
     wanted = {name: _marks(name, seen, chart, setup.sharing, params, sharings[name]) for name in seen.matched}
 
     plan = Plan(warnings=[*seen.warnings, *design.warnings(setup, seen.matched, seen.supports)])
@@ -114,7 +120,7 @@ def _complete(
     }
     # Our release may share by a config file in the user's values, which only the labels have to follow.
     shared = installed if installed.get("sharing", "none") != "none" else {}
-    for_values = installed if ours else next(filter(None, on_nodes.values()), {})
+    for_values = installed if ours else {} if plugin == "hami" else kept.common_sharing(seen.found, on_nodes)
     for_labels = {name: kept.complete(asked, shared, found, kept.DEFAULTS) for name, found in on_nodes.items()}
     return kept.complete({**asked, "plugin": plugin}, for_values, kept.DEFAULTS), for_labels
 
@@ -144,7 +150,9 @@ def _marks(
     name: str, seen: Seen, chart: Chart, chosen: Sharing, params: dict[str, Any], settings: dict[str, Any]
 ) -> Marks:
     node = seen.nodes.get(name)
-    sharing = Sharing(settings["sharing"], settings["replicas"], settings["rename_shared"], chosen.mig_strategy)
+    # A config for each node lets a plugin have MPS on one and MIG instances on another.
+    mig_strategy = "none" if settings["sharing"] == "mps" != chosen.method else chosen.mig_strategy
+    sharing = Sharing(settings["sharing"], settings["replicas"], settings["rename_shared"], mig_strategy)
     discover = kept.discovers(node) if params["discover_labels"] is None else params["discover_labels"]
     has_workload = labels.WORKLOAD in objects.labels_of(node or {})
     return design.marks_for(seen.matched[name], seen.supports[name], chart, sharing, discover, has_workload)

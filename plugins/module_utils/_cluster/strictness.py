@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from .._node.host.errors import NodeError
 from .._node.runtimes.plugin_settings import LACKS_SYS_ADMIN, NEEDED_VALUES, OPT_OUT, USES_ENVVAR
-from . import objects, plugins, probes, trial
+from . import objects, plugins, probes, resources, trial
 from .hosts import listing
-from .kubectl import Kubectl
+from .kubectl import Kubectl, Object
 from .plugins import Plugin
 from .support import Support
 
@@ -47,6 +47,16 @@ def require_fit(plugin: Plugin, nodes: Mapping[str, Support], install_variable: 
         raise NodeError(
             f"The device plugin {plugin} {reason}. Set {install_variable}=true, so that the run changes the plugin "
             f"before the nodes, or give it {NEEDED_VALUES} yourself. Or {OPT_OUT}."
+        )
+
+
+def refuse_unknown_plugins(nodes: Mapping[str, Object], found: Sequence[Plugin]) -> None:
+    """For nodes that are about to become strict by default."""
+    if names := [name for name, node in nodes.items() if resources.of_node(node) and not plugins.on(found, [name])]:
+        raise NodeError(
+            f"GPUs are on offer on {listing(names)}, and no DaemonSet there is known as a device plugin, so it cannot "
+            "be told whether strict allocation would take the GPUs from it. If it has "
+            f"{NEEDED_VALUES}, set gpu_strict_allocation=true. Or {OPT_OUT}."
         )
 
 

@@ -22,6 +22,7 @@
       # In a check the roles before this one have changed nothing, so what they would leave is judged instead.
       planned:
         mig: "{{ _nvidia_mig_result.gpus | default([]) }}"
+        strict: "{{ _gpu_cluster_later | default(false) }}"
         toolkit_version: "{{ nvidia_toolkit_version | default('') | string if _nvidia_toolkit_result is defined else '' }}"
 
 - name: Act for the whole cluster

@@ -6,7 +6,8 @@
     context: "{{ gpu_kube_context or omit }}"
     kubectl: "{{ gpu_kubectl }}"
     image_mirrors: "{{ _nvidia_verify_mirrors | default(gpu_image_mirrors) or omit }}"
-    strict_allocation: "{{ omit if gpu_strict_allocation is none else gpu_strict_allocation }}"
+    # An upgrade tries its driver. Going back to the old one would not make a node strict.
+    strict_allocation: "{{ false if _nvidia_verify_only_these else omit if gpu_strict_allocation is none else gpu_strict_allocation }}"
     require_pods: "{{ _nvidia_verify_plugin_changed | default(false) }}"
     nodes: "{{ _nvidia_verify_nodes }}"
     discover: "{{ not (_nvidia_verify_only_these or ansible_limit | default('')) and ansible_play_batch | length == ansible_play_hosts | length }}"

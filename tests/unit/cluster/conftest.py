@@ -66,7 +66,8 @@ def render():
     def run(*infos, check=False, labels=None, taints=None, **params):
         defaults = {name: spec.get("default") for name, spec in gpu_cluster.ARGUMENTS.items()}
         nodes = [
-            {"host": each["names"][0], "info": each, "labels": labels, "taints": taints} for each in infos or [_info()]
+            {"host": each["names"][0], "info": each, "labels": labels, "taints": taints, "planned": {"strict": True}}
+            for each in infos or [_info()]
         ]
         return manage.run({**defaults, "apply": False, "nodes": nodes, **params}, check)
 

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster import manage, objects, removal
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster import manage, objects, removal, resources
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.charts import CHARTS
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.helm import Release
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.kubectl import Kubectl
@@ -174,6 +174,15 @@ def test_only_a_change_to_the_way_of_a_gpu_has_to_be_proved(run):
     assert not run(install=True, **MARKS)["plugin_changed"]
     assert run(install=True, strategy="cdi-annotations")["plugin_changed"]
     assert run(install=True, chart_version="0.21.3")["plugin_changed"]
+
+
+def test_pods_under_mps_hold_back_only_a_change_that_restarts_its_daemon(cluster, run, monkeypatch):
+    run(install=True, sharing="mps")
+    del cluster.values["securityContext"], cluster.values["managedSettings"]
+    monkeypatch.setattr(resources, "holders", lambda *_: [{"metadata": {"name": "job"}, "spec": {"nodeName": "gpu1"}}])
+    assert run(install=True)["changed"]
+    with pytest.raises(NodeError, match="restarts the MPS daemon"):
+        run(install=True, **MARKS)
 
 
 def test_a_record_of_a_later_release_is_refused(cluster, run):

@@ -109,9 +109,10 @@ def cluster(monkeypatch):
 def look(cluster, info):
     """What `site` asks before it changes a node. Strict allocation is off, unless a test sets it, if only to None."""
 
-    def run(node=None, planned=None, **params):
+    def run(node=None, planned=None, offering=(), **params):
         defaults = {name: spec.get("default") for name, spec in gpu_cluster.ARGUMENTS.items()}
-        nodes = [{"host": "gpu1", "info": node or info(), "planned": planned}]
+        cluster.node["status"]["allocatable"]["nvidia.com/gpu"] = str(len(cluster.items.get("pods", offering)))
+        nodes = [{"host": "gpu1", "info": node or info(), "planned": {"strict": True, **(planned or {})}}]
         return manage.run({**defaults, "nodes": nodes, "strict_allocation": False, **params}, True)
 
     return run
@@ -391,3 +392,24 @@ def test_the_nodes_wait_for_a_pod_of_the_new_plugin(cluster, monkeypatch):
 def test_hamis_values_open_no_port_on_the_nodes(look):
     values = look(plugin="hami")["helm_values"]
     assert [values[part]["service"]["type"] for part in ("scheduler", "devicePlugin")] == ["ClusterIP"] * 2
+
+
+def test_a_node_whose_plugin_is_not_recognised_is_refused_until_the_user_decides(look):
+    with pytest.raises(NodeError, match=r"cannot be told.*gpu_strict_allocation=true"):
+        look(offering=["a static pod"], strict_allocation=None)
+    assert look(offering=["a static pod"], strict_allocation=True)["unready"] == []
+
+
+def test_a_run_that_will_not_make_the_node_strict_says_that_it_is_not(look):
+    assert "no run has made it strict" in str(look(planned={"strict": False}, strict_allocation=None)["warnings"])
+
+
+def test_one_nodes_mps_is_not_taken_for_the_clusters(cluster, look):
+    mps = "version: v1\nsharing:\n  mps:\n    resources:\n    - {name: nvidia.com/gpu, replicas: 4}\n"
+    cluster.add_plugin_with_configs({"default": mps, "mig": "flags: {migStrategy: mixed}"})
+    labels = {"nvidia.com/gpu.present": "true", "nvidia.com/device-plugin.config": "mig"}
+    cluster.items["nodes"].append({"metadata": {"name": "gpu2", "labels": labels}, "spec": {}, "status": {}})
+    cluster.items["pods"].append({**cluster.items["pods"][0], "spec": {"nodeName": "gpu2", "containers": []}})
+    result = look()
+    assert (result["mig_strategy"], "config" in result["helm_values"]) == ("mixed", False)
+    assert "sharing-strategy: mps" in result["files"]["manifests/node-gpu1.yaml"]

@@ -3,6 +3,7 @@
 import base64
 import json
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 import tomllib
@@ -15,6 +16,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.install im
     strictness,
     wrapper,
 )
+from ansible_collections.gpunode.provision.plugins.module_utils._node.pod import provision
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import (
     allocation,
     device_plugin,
@@ -188,3 +190,28 @@ def test_dockers_hook_has_its_own_config_only_in_dockers_containers(tmp_path, na
     script = docker_programs.hook_script("/bin/echo", "/own.toml")
     done = subprocess.run(["sh", "-c", script, "hook", "prestart"], cwd=bundle, capture_output=True, check=True)
     assert done.stdout == (b"-config /own.toml prestart\n" if exempt else b"prestart\n")
+
+
+def test_an_old_containerd_that_needs_the_prefix_and_passes_a_pods_annotations_is_refused(node):
+    globs = ["cdi.k8s.io/*"]
+    vars(node.runtime).update(version="1.6.20", native_cdi=False, plugin_annotations=globs, pod_annotations=globs)
+    with pytest.raises(NodeError, match="has the pod_annotations"):
+        node.run()
+    assert toolkit.PREFIXES not in node.run(asked=False).settings
+
+
+def test_a_pools_node_waits_for_its_pods_that_were_served_by_the_variable(node, monkeypatch, tmp_path):
+    monkeypatch.setattr(device_plugin, "pods_served_by_variable", lambda: ["ab-cd"])
+    monkeypatch.setattr(toolkit, "WRAPPER_CONFIG", str(tmp_path))
+    wish = provision.Wish(str(tmp_path), "cdi-annotations", True, False, False, False)
+    with pytest.raises(NodeError, match="ab-cd"):
+        provision._plan_toolkit(wish, None)
+
+
+@pytest.mark.parametrize(("external", "exempt"), [(None, True), ("docker", False)])
+def test_a_docker_that_runs_the_pods_of_k3s_is_strict_too(node, monkeypatch, tmp_path, external, exempt):
+    monkeypatch.setattr(exemption, "is_in_place", lambda: True)
+    monkeypatch.setattr(exemption.k3s_service, "find", lambda: SimpleNamespace(external=external))
+    plan = docker_programs.plan(node.run().settings, ["/etc/cdi"], str(tmp_path / "runtime"))
+    configs = [tomllib.loads(step.diff["after"]) for step in plan.steps if step.summary.endswith(".toml")]
+    assert [config[toolkit.ACCEPT_VARIABLE] for config in configs] == [exempt] * 2

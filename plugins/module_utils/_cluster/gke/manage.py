@@ -72,10 +72,8 @@ def _plan_set_up(
     is_auto = pools_own["plugin"] == "auto"
     key = plugin.default(pool, live, found, asked["namespace"]) if is_auto else pools_own["plugin"]
     ours = _release(kubectl, {**pools_own, "plugin": key}, found)
-    shared = (kept.sharing_on(name, None, found, by_labels=False) for name in pool.node_names if key != "hami")
-    pools_own = kept.complete(
-        pools_own, kept.of_release(ours) if ours else next(filter(None, shared), {}), kept.DEFAULTS
-    )
+    shared = {} if key == "hami" else kept.common_sharing(plugins.on(found, pool.node_names), {})
+    pools_own = kept.complete(pools_own, kept.of_release(ours) if ours else shared, kept.DEFAULTS)
     # Taking over a handler holds for later boots. Taking over a release is for this run only.
     params = {**pools_own, "plugin": key, "take_over": take_over}
     release = Release.of(kubectl, CHARTS[key], params)
@@ -104,7 +102,7 @@ def _plan_set_up(
     wanted = parts.choose(kubectl, pool, live, strategy, pools_own)
     # A node that is strict before its plugin is fit for that would take the GPUs from the plugin.
     waiting = {name: node for name, node in tightening.items() if plugins.on(running, [name])}
-    plugin_first = any(strictness.why_unfit(each, waiting) for each in running)
+    plugin_first = bool(waiting)
     first = parts.plan_apply(kubectl, release.namespace, wanted.before_strictness() if plugin_first else wanted)
     first.warnings += wanted.warnings + pool.warnings() + design.warnings(choice.setup, {}, choice.own)
     first.result.update(
@@ -134,7 +132,7 @@ def _plan_set_up(
     roll_out = partial(_roll_out, kubectl, pool, wanted, params)
     return [
         (first, roll_out),
-        (chart, partial(strictness.await_plugin, kubectl, waiting if plugin_first else {})),
+        (chart, partial(strictness.await_plugin, kubectl, waiting)),
         (last, roll_out if plugin_first else lambda: None),
         (parts.plan_sweep(kubectl, pool, release.namespace, wanted, live), lambda: None),
     ]

@@ -21,7 +21,7 @@ def plan(settings: requests.Settings, spec_dirs: list[str], runtime: str) -> Pla
     result = Plan()
     if not exemption.is_wanted():
         return result
-    strict = (toolkit.ACCEPT_VARIABLE, toolkit.PREFIXES)
+    strict = () if exemption.runs_pods() else (toolkit.ACCEPT_VARIABLE, toolkit.PREFIXES)
     others = {name: value for name, value in settings.items() if name not in strict}
     config = toolkit.parse_config(requests.edit(files.read_bytes(toolkit.CONFIG) or b"", others)[0])
     text = wrapper.copy_of(requests.as_before(config, strict), ordered=True)

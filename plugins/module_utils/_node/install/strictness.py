@@ -7,14 +7,14 @@ from dataclasses import dataclass
 
 from ..cdi import kept
 from ..gpu import toolkit
-from ..host import commands
+from ..host import commands, versions
 from ..host.errors import NodeError
 from ..host.plan import Plan
 from ..runtimes import allocation, device_plugin, kubelet, pod_runtime
 from ..runtimes.containerd import passed
 from ..runtimes.docker import exemption
 from ..runtimes.plugin_settings import CDI_PREFIX, NEEDED_VALUES, OPT_OUT
-from . import requests, wrapper
+from . import docker_programs, requests, wrapper
 
 PLUGIN, DOCKER = AWAITED = ("plugin", "docker")
 ADVICE = (
@@ -37,7 +37,7 @@ class Decision:
 def decide(strategy: str, asked: bool | None, allow_disruption: bool, wait_for: Collection[str]) -> Decision:
     """Return the toolkit's settings. `wait_for` names what the play has yet to adapt; other obstacles are refused."""
     strict = allocation.wanted(asked)
-    settings = {**requests.switches(strategy, strict), **annotation_prefixes(strategy)}
+    settings = {**requests.switches(strategy, strict), **annotation_prefixes(strategy, strict)}
     if not strict or toolkit.needs_privilege() or not allocation.has_kubelet():
         return Decision(settings)
     obstacle = _plugin_obstacle(insisted=bool(asked))
@@ -58,7 +58,10 @@ def plan_pending(allow_disruption: bool) -> Plan:
                 f"Under strict allocation, Docker's runtime {names[0]} would give containers no GPU. Add docker to "
                 f"nvidia_runtime_manage, so that it gets a config of its own, or {OPT_OUT}."
             )
-    return wrapper.plan({toolkit.ACCEPT_VARIABLE: False}, kept.wrapper_spec_dirs(None))
+    settings: requests.Settings = {toolkit.ACCEPT_VARIABLE: False}
+    result = wrapper.plan(settings, spec_dirs := kept.wrapper_spec_dirs(None))
+    result.extend(docker_programs.plan(settings, spec_dirs, str(wrapper.runtime())))
+    return result
 
 
 def _plugin_obstacle(*, insisted: bool) -> str | None:
@@ -91,7 +94,7 @@ def require_no_pod_loses_its_gpu(allow_disruption: bool) -> None:
         )
 
 
-def annotation_prefixes(strategy: str) -> requests.Settings:
+def annotation_prefixes(strategy: str, strict: bool | None) -> requests.Settings:
     """Return the prefixes of the annotations that NVIDIA's runtime acts on. It does so whatever a pod's privileges.
 
     Only a containerd that leaves a plugin's annotations to the handler needs one. CRI-O reads those itself, and passes
@@ -108,6 +111,14 @@ def annotation_prefixes(strategy: str) -> requests.Settings:
         # It is stopped, so its handlers are not known.
         return {}
     needed = strategy == "cdi-annotations" or passed.reaching_cdi(runtime.plugin_annotations)
-    if not needed or runtime.name == "crio" or passed.reaching_cdi(runtime.pod_annotations):
+    by_pods = passed.reaching_cdi(runtime.pod_annotations)
+    relied_on = needed and runtime.name == "containerd" and versions.key(runtime.version or "2") < (1, 7)
+    if relied_on and by_pods and strict:
+        raise NodeError(
+            f"An NVIDIA handler has the pod_annotations {', '.join(by_pods)}, with which any pod can ask for any GPU, "
+            f"and containerd {runtime.version} needs the handler to act on a plugin's annotations. Remove them, since "
+            f"a plugin needs only container_annotations. Or {OPT_OUT}."
+        )
+    if not needed or runtime.name == "crio" or (by_pods and not relied_on):
         return {toolkit.PREFIXES: []}
     return {} if requests.current(toolkit.PREFIXES) != [] else {toolkit.PREFIXES: [CDI_PREFIX]}

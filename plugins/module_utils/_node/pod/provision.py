@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -12,7 +13,7 @@ from ..gpu import inventory, nvml, roots, toolkit
 from ..host import layout, state
 from ..host.errors import NodeError
 from ..host.plan import Plan, converge
-from ..install import requests, unpacked, wrapper
+from ..install import requests, strictness, unpacked, wrapper
 from ..runtimes.change import flow
 from ..runtimes.containerd import daemon, effective, planner
 from ..runtimes.containerd.journal import Journal
@@ -61,6 +62,9 @@ def _plan_toolkit(wish: Wish, settings: Settings) -> Plan:
     # containerd has CDI on here, so it reads a plugin's annotations itself, unless it is too old for that.
     prefixes = [wrapper.ANNOTATION_PREFIX] if wish.strategy == "cdi-annotations" else []
     switches = {**requests.switches(wish.strategy, wish.strict), toolkit.PREFIXES: prefixes}
+    # After a boot there is no wrapper's config, and no pod that has got a GPU through it.
+    if wish.strict and not toolkit.needs_privilege() and os.path.exists(toolkit.WRAPPER_CONFIG):
+        strictness.require_no_pod_loses_its_gpu(wish.allow_disruption)
     plan = unpacked.plan_copy(wish.toolkit_folder)
     return plan.then("write the wrapper", partial(wrapper.plan, switches, settings.spec_dirs))
 

@@ -38,9 +38,7 @@ def uses_crio(kubelets: list[list[str]]) -> bool:
 
 def uses_docker(kubelets: list[list[str]]) -> bool:
     endpoint = setting(kubelets, "container-runtime-endpoint", "containerRuntimeEndpoint")
-    return bool(re.search("dockerd|dockershim", endpoint)) or any(
-        "--docker" in " ".join(argv).split() for argv in kubelets
-    )
+    return bool(re.search("dockerd|dockershim", endpoint))
 
 
 def uses_containerd(kubelets: list[list[str]]) -> bool:

@@ -13,6 +13,7 @@ from ...host import commands, layout
 from .. import allocation, kubelet
 from ..change import policy
 from ..containerd.request import DEFAULT_HANDLERS
+from ..k3s import service as k3s_service
 from . import daemon, settings
 
 # For each of the node's runtimes, the one that Docker runs in its place.
@@ -29,7 +30,14 @@ def is_wanted() -> bool:
         return True
     if layout.IS_COS or not commands.which("dockerd") or not allocation.has_kubelet():
         return False
-    return not kubelet.uses_docker(kubelet.on_host())
+    return not runs_pods()
+
+
+def runs_pods() -> bool:
+    """Return whether kubelet uses Docker, or is set up to. Pods could then not be told from other containers."""
+    rancher = k3s_service.find()
+    by_rancher = bool(rancher and rancher.external == "docker")
+    return by_rancher or bool(commands.which("cri-dockerd")) or kubelet.uses_docker(kubelet.on_host())
 
 
 def counterpart(binary: str | None) -> str | None:
