@@ -54,6 +54,11 @@ options:
     description: Whether systemd may be reloaded while containers hold GPUs through NVIDIA's legacy hook, and lose them.
     type: bool
     default: false
+  allow_transient:
+    description: Whether to go on under Container-Optimized OS, whose next boot wipes the set-up.
+    type: bool
+    default: false
+    version_added: 0.4.0
   device_list_strategy:
     description: How a device plugin passes GPUs to pods. V(volume-mounts) makes the runtime accept such requests.
     type: str
@@ -121,6 +126,7 @@ changes:
 from typing import Any
 
 from ..module_utils import _module, _network_arguments
+from ..module_utils._node.boot import agent
 from ..module_utils._node.host import network
 from ..module_utils._node.host.plan import converge
 from ..module_utils._node.install import requests, strictness, toolkit
@@ -143,13 +149,15 @@ ARGUMENTS = {
 
 
 def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
+    agent.refuse_transient(params["allow_transient"])
     network.use(params)
     given = {name: params[name] for name in ARGUMENTS}
     return converge(lambda: toolkit.plan_lasting(given), check=check).report()
 
 
 def main() -> None:
-    _module.run({**ARGUMENTS, **_network_arguments.ARGUMENTS}, work)
+    consent = {"allow_transient": {"type": "bool", "default": False}}
+    _module.run({**ARGUMENTS, **consent, **_network_arguments.ARGUMENTS}, work)
 
 
 if __name__ == "__main__":

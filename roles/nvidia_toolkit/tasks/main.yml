@@ -11,6 +11,7 @@
     pin: "{{ omit if nvidia_toolkit_pin is none else nvidia_toolkit_pin }}"
     spec_dirs: "{{ omit if gpu_cdi_spec_dirs is none else gpu_cdi_spec_dirs | gpunode.provision._listed }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
+    allow_transient: "{{ gpu_allow_transient }}"
     device_list_strategy: "{{ gpu_device_list_strategy }}"
     strict_allocation: "{{ omit if gpu_strict_allocation is none else gpu_strict_allocation }}"
     strict_after: "{{ _gpu_strict_after if _gpu_in_site | default(false) else [] }}"

@@ -33,7 +33,7 @@ def node(name="gke-a", runtime="containerd://2.0.4", annotations=None, **changes
 
 def test_a_right_pool_passes_whatever_the_other_pools_are():
     pool = Pool("gpus", [node(), node("gke-b", nodepool="cpus", accelerator=None, gpu=None)], WANTED)
-    assert pool.faults(False) + pool.warnings() == []
+    assert pool.faults(False) == []
 
 
 @pytest.mark.parametrize(
@@ -56,10 +56,10 @@ def test_an_empty_pool_passes_only_on_request():
     assert Pool("gpus", [], WANTED).faults(True) == []
 
 
-def test_a_label_that_only_kubectl_set_draws_a_warning():
+def test_a_label_that_only_kubectl_set_is_refused():
     recorded = {POOL_LABELS: f"{OPT_OUT}=true,nvidia.com/gpu.present=true,my-gpu=on"}
-    (warning,) = Pool("gpus", [node(annotations=recorded)], WANTED).warnings()
-    assert warning.startswith("gpu is on the nodes but not on the pool")
+    (fault,) = Pool("gpus", [node(annotations=recorded)], WANTED).faults(False)
+    assert fault.startswith("gke-a: gpu is on the node but not on the pool")
 
 
 def test_the_command_follows_the_context_and_the_nodes():

@@ -48,12 +48,6 @@ def test_containerd_stands_for_a_distribution_without_a_name_of_its_own(chooser,
         chooser(distribution, ["containerd"], handlers={}).choose()
 
 
-def test_an_unreadable_config_yaml_is_a_warning_unless_it_hides_the_data_folder(chooser, monkeypatch):
-    def lost():
-        raise NodeError("no such config")
-
-    found = chooser("K3s", problem="broken")
-    assert ([way.path for way in found.choose()], found.warnings) == (["handler"], ["broken"])
-    monkeypatch.setattr(ways.effective, "observe_for_pods", lost)
-    with pytest.raises(NodeError, match=r"K3s cannot be verified\. no such config"):
-        found.choose()
+def test_a_config_yaml_that_k3s_could_not_start_with_fails(chooser):
+    with pytest.raises(NodeError, match="broken K3s would not start again"):
+        chooser("K3s", problem="broken").choose()

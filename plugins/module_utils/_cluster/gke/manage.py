@@ -104,7 +104,7 @@ def _plan_set_up(
     waiting = {name: node for name, node in tightening.items() if plugins.on(running, [name])}
     plugin_first = bool(waiting)
     first = parts.plan_apply(kubectl, release.namespace, wanted.before_strictness() if plugin_first else wanted)
-    first.warnings += wanted.warnings + pool.warnings() + design.warnings(choice.setup, {}, choice.own)
+    first.warnings += wanted.warnings + design.warnings(choice.setup, {}, choice.own)
     first.result.update(
         plugin=key,
         driver=wanted.driver,

@@ -81,14 +81,15 @@ class Pool:
         if ACCELERATOR not in has:
             faults.append("there is no GPU")
         lacking = [f"{key}={value}" for key, value in self.labels.items() if has.get(key) != value]
-        return faults + ([f"the pool lacks the labels {', '.join(lacking)}"] if lacking else [])
-
-    def warnings(self) -> list[str]:
-        recorded = (dig(node, "metadata", "annotations", POOL_LABELS) for node in self.nodes)
-        lacking = {key for text in recorded if text for key in self.labels if f",{key}=" not in f",{text}"}
-        if not lacking:
-            return []
-        return [f"{', '.join(sorted(lacking))} is on the nodes but not on the pool, so a new node will not have it."]
+        recorded = dig(node, "metadata", "annotations", POOL_LABELS)
+        if lacking:
+            faults.append(f"the pool lacks the labels {', '.join(lacking)}")
+        elif by_hand := [key for key in self.labels if recorded and f",{key}=" not in f",{recorded}"]:
+            faults.append(
+                f"{', '.join(by_hand)} is on the node but not on the pool, so a new node would not have it; "
+                "`gcloud container node-pools update --node-labels` sets a pool's labels"
+            )
+        return faults
 
     def command(self, context: str) -> str:
         """Capitals stand for what neither the nodes nor gcloud's name for the context tell."""

@@ -121,13 +121,13 @@ class Chooser:
     def _containerds(self) -> list[Way]:
         """That of a Kubernetes distribution, then the node's own."""
         rancher = service.find() if self._asked("k3s", "rke2") else None
-        unsure = rancher.program if rancher and rancher.problem else None
-        self.warnings += [rancher.problem] if rancher and rancher.problem else []
+        if rancher and rancher.problem:
+            raise NodeError(f"{rancher.problem} {needed.label(rancher.program)} would not start again with that file.")
         try:
             found = effective.observe_for_pods() if self._asked("containerd", "k3s", "rke2") else None
         except NodeError as error:
-            name = unsure or (daemon.distribution() or "containerd").lower()
-            if name in RUNTIMES and self._asked(name) and not unsure:
+            name = (daemon.distribution() or "containerd").lower()
+            if name in RUNTIMES and self._asked(name):
                 raise
             self.skip(name, error)
             found = effective.observe() if self._asked("containerd") else None
