@@ -7,7 +7,7 @@ from lab.packages import vgpu
 VIRSH = """#!/bin/sh
 case $3 in
 shutdown) systemctl stop "vm-$5" ;;
-list) ! systemctl --quiet is-active vm-one || echo one ;;
+list) [ "$5" = --transient ] || ! systemctl --quiet is-active vm-one || echo one ;;
 start)
     group=$(basename "$(realpath /sys/bus/mdev/devices/{uuid}/iommu_group)")
     systemd-run --unit="vm-$5" bash -c "exec 3</dev/vfio/$group; exec -a guest=$5 sleep infinity" ;;

@@ -63,3 +63,11 @@ def test_a_drained_node_keeps_its_downloads_or_is_sent_back_into_service(monkeyp
     assert "The mirror is down" in begun.failure
     with pytest.raises(NodeError, match="Another run"):
         journal.held("1")
+
+
+@pytest.mark.parametrize(("transient", "refused"), [("other\n", False), ("other\none\n", True)])
+def test_a_machine_that_libvirt_could_not_start_again_is_not_stopped(monkeypatch, transient, refused):
+    monkeypatch.setattr(holders.commands, "which", lambda name: name)
+    monkeypatch.setattr(holders.commands, "run", lambda _argv: SimpleNamespace(out=transient))
+    reason = holders.why_not_stop([SimpleNamespace(argv=["guest=one"], in_pod=False)], consent=True)
+    assert ("no definition of one" in (reason or "")) == refused

@@ -73,6 +73,12 @@ def why_not_stop(found: list[Process], consent: bool) -> str | None:
     others = [each for each in found if domain_of(each) is None]
     if others:
         return f"libvirt does not run {named(others)}, so they cannot be shut down here. Stop them in your drain tasks."
+    transient = commands.run([*VIRSH, "list", "--name", "--transient"]).out.splitlines() if found else []
+    if lost := [name for name in map(domain_of, found) if name in transient]:
+        return (
+            f"libvirt has no definition of {users.listing(map(str, lost))}, so it could not be started again. Define "
+            "it with `virsh define`, or stop it in your drain tasks."
+        )
     return None
 
 
