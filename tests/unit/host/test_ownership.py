@@ -12,6 +12,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.host impor
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.install import iommu, module_params, nouveau
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import nodeadm
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import planner, record
 from ansible_collections.gpunode.provision.plugins.plugin_utils import _bundle
 from harness import ROOT
 from harness.simulation import Simulation, bundle
@@ -103,3 +104,19 @@ def test_a_newer_program_is_not_replaced(tmp_path, monkeypatch):
     (tmp_path / "gpu-node").write_bytes(gpu_node("10.0.0"))
     with pytest.raises(NodeError, match=r"release 10\.0\.0"):
         program.plan(bundle())
+
+
+def test_somebody_elses_drop_in_under_our_name_is_refused_and_stays(node):
+    drop_in = "/etc/containerd/conf.d/zz-gpu-node.toml"
+    node.write("/usr/local/bin/containerd", "#!/bin/sh\necho 2.1.4\n", "755")
+    node.write("/etc/containerd/config.toml", "version = 3\n")
+    node.write(drop_in, THEIRS)
+    arguments = {"config_path": "/etc/containerd/config.toml", "check_mode": True}
+    assert f"{drop_in} exists and is somebody else's" in node.module("containerd_runtime", **arguments).get("msg", "")
+    assert drop_in not in str(node.module("containerd_runtime", state="absent", **arguments).get("changes"))
+
+
+def test_so_does_one_in_the_folder_of_k3s(tmp_path):
+    (tmp_path / "config.toml.d").mkdir()
+    (tmp_path / "config.toml.d/zz-gpu-node.toml").write_text(THEIRS)
+    assert str(tmp_path / "config.toml.d/zz-gpu-node.toml") not in planner.without_ours(str(tmp_path), record.Record())
