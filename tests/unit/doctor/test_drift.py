@@ -275,3 +275,10 @@ def test_container_optimized_os_has_no_units_to_miss():
         node.write("/etc/os-release", "ID=cos\n")
         diagnosis = node.module("gpu_doctor")
     assert diagnosis["healthy"] and "next boot" in diagnosis["checked"], told(diagnosis)
+
+
+def test_units_that_are_there_for_a_layout_need_no_record_of_a_spec(node):
+    node.run(f"rm {RECORD} {SPEC}")
+    node.write("/etc/gpu-node/partitions.json", '{"format": 1, "gpus": {}}')
+    node.write("/etc/gpu-node/nvidia-cdi/nvidia-container-runtime/config.toml", "")
+    assert "record-missing" not in ids(node.module("gpu_doctor"), "error")

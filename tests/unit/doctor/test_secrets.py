@@ -26,6 +26,7 @@ LINES = [
     "login --password HEAD TAIL",
     "login --password=HEAD TAIL",
     "pull https://robot:HEAD TAIL@mirror.example/v2",
+    "pull https://robot:HEAD@TAIL TAIL@mirror.example/v2",
 ]
 LONG = " ".join(f"HEAD{number} TAIL" for number in range(20))
 SPEC = {

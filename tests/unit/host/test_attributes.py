@@ -142,3 +142,10 @@ def test_a_link_to_a_file_that_we_created_outlasts_the_undo(config):
         files.write(str(link), b"ours")
     earlier.plan_restore(earlier.DRIVER).apply()
     assert link.is_symlink() and not link.exists()
+
+
+def test_a_controller_without_extended_attributes_writes_a_file_again(tmp_path, monkeypatch):
+    monkeypatch.delattr(os, "listxattr")
+    for content in (b"first", b"second"):
+        files.write(str(tmp_path / "report.json"), content)
+    assert (tmp_path / "report.json").read_bytes() == b"second"

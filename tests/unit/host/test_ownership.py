@@ -8,7 +8,7 @@ import pytest
 import yaml
 from ansible_collections.gpunode.provision.plugins.module_utils._node.boot import units
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import daemons, extra_modules, toolkit
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import program
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import ownership, program
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.install import iommu, module_params, nouveau
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import nodeadm
@@ -120,3 +120,9 @@ def test_so_does_one_in_the_folder_of_k3s(tmp_path):
     (tmp_path / "config.toml.d").mkdir()
     (tmp_path / "config.toml.d/zz-gpu-node.toml").write_text(THEIRS)
     assert str(tmp_path / "config.toml.d/zz-gpu-node.toml") not in planner.without_ours(str(tmp_path), record.Record())
+
+
+@pytest.mark.parametrize(("section", "anothers"), [("gpu-node-driver", False), ("cuda", True)])
+def test_our_repository_is_ours_without_its_comment(tmp_path, section, anothers):
+    (tmp_path / "gpu-node-driver.repo").write_text(f"[{section}]\nenabled=0\n")
+    assert ownership.is_anothers(str(tmp_path / "gpu-node-driver.repo")) == anothers

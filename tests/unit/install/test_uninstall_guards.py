@@ -11,6 +11,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.host impor
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.plan import Plan, converge
 from ansible_collections.gpunode.provision.plugins.module_utils._node.install import requests, wrapper
+from ansible_collections.gpunode.provision.plugins.module_utils._node.uninstall import runtimes
 from harness.simulation import Simulation
 from lab.packages import toolkit as lab_toolkit
 
@@ -190,3 +191,13 @@ def test_an_edit_that_was_killed_before_it_was_noted_is_still_undone(tmp_path, m
     undone = earlier.plan_restore(earlier.TOOLKIT)
     undone.apply()
     assert not undone.warnings and (tmp_path / "config.toml").read_text() == "# theirs\n"
+
+
+def test_only_a_record_says_that_a_runtime_has_changes_of_ours(tmp_path, monkeypatch):
+    monkeypatch.setattr(state, "FOLDER", str(tmp_path))
+    monkeypatch.setattr(runtimes.installed, "names", lambda: ["docker"])
+    (tmp_path / "docker-nvidia").mkdir()
+    (tmp_path / "docker.json.bad").touch()
+    assert runtimes.changed() == []
+    (tmp_path / "docker-0123456789ab.json").touch()
+    assert runtimes.changed() == ["docker"]

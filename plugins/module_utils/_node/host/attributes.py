@@ -72,7 +72,8 @@ class Attributes:
 
 def _names(file: str | int) -> list[str]:
     try:
-        return os.listxattr(file)
+        # A controller that is not Linux writes reports and bundles with this too.
+        return os.listxattr(file) if hasattr(os, "listxattr") else []
     except OSError as error:
         if error.errno == errno.ENOTSUP:
             return []

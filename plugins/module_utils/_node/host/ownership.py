@@ -26,8 +26,8 @@ _WITH_HEADER = (
     "/etc/default/grub.d/zz-gpu-node-iommu.cfg",
     *(f"/etc/apt/preferences.d/gpu-node-{name}" for name in _REPOSITORIES),
     *(f"/etc/apt/sources.list.d/gpu-node-{name}.sources" for name in _REPOSITORIES),
-    *(f"/etc/{folder}/gpu-node-{name}.repo" for folder in ("yum.repos.d", "zypp/repos.d") for name in _REPOSITORIES),
 )
+_REPO_FILES = (f"/etc/{at}/gpu-node-{name}.repo" for at in ("yum.repos.d", "zypp/repos.d") for name in _REPOSITORIES)
 _KEYS = (f"/etc/{at}/gpu-node-{name}.asc" for at in ("apt/keyrings", "pki/rpm-gpg", "zypp") for name in _REPOSITORIES)
 _RESTORE_UNITS = (
     f"/etc/systemd/system/gpu-node-{kind}-restore.service" for kind in ("containerd", "crio", "docker", "k3s", "rke2")
@@ -37,6 +37,8 @@ _HEADER = rb"Written by gpunode\.provision"
 SIGNS = {
     PROGRAM: rb"(?s)\A(#![^\n]* -I\n)?PK\x03\x04.*gpu_node/__init__\.py",
     **dict.fromkeys(_WITH_HEADER, _HEADER),
+    # zypper writes such a file anew, without its comments, when a repository is changed.
+    **dict.fromkeys(_REPO_FILES, _HEADER + rb"|(?m:^\[gpu-node-)"),
     **dict.fromkeys(_KEYS, rb"-----BEGIN PGP PUBLIC KEY BLOCK-----"),
     **dict.fromkeys(_RESTORE_UNITS, rb"config after a change that was never confirmed"),
 }

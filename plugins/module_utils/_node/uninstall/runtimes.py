@@ -16,8 +16,8 @@ NAMES = ("containerd", "crio", "docker", "k3s", "rke2")
 
 def changed() -> list[str]:
     """One that has since been removed needs nothing."""
-    records, present = files.listdir(state.FOLDER), installed.names()
-    recorded = {name for name in NAMES if any(each.startswith((f"{name}.", f"{name}-")) for each in records)}
+    records, present = state.names(), installed.names()
+    recorded = {name for name in NAMES if any(each.partition("-")[0] == name for each in records)}
     return [name for name in NAMES if name in present and (name in recorded or _has_our_header(name))]
 
 

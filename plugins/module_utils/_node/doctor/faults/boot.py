@@ -56,9 +56,8 @@ def _needs_our_spec(node: Node, has_layouts: bool) -> bool:
     """Return whether the units were there for a spec. A node may have them for MIG alone, with another's spec."""
     if _is_recorded(workload.RECORD) or not node.serves_containers():
         return False
-    names = files.listdir(state.FOLDER)
-    has_handlers = os.path.exists(toolkit.WRAPPER_CONFIG) or any(name.startswith(RUNTIME_RECORDS) for name in names)
-    if has_handlers and not has_layouts:
+    has_handlers = any(name.startswith(RUNTIME_RECORDS) for name in state.names())
+    if not has_layouts and (has_handlers or os.path.exists(toolkit.WRAPPER_CONFIG)):
         return True
     lasting = [path for path in node.specs().devices.values() if not os.path.realpath(path).startswith("/run/")]
     others_make_it = bool(lasting) or systemd.file_state(STOCK_REFRESH) == "enabled"
