@@ -94,6 +94,21 @@ options:
       - Whether the caller has checks of its own to pass before V(commit).
       - An upgrade that began with them is not resumed while this is left out.
     type: bool
+  own_return:
+    description:
+      - Whether the caller returns the node to service in a way of its own.
+      - An upgrade that began with one is not resumed while this is left out.
+    type: bool
+  handlers:
+    description: As for M(gpunode.provision.gpu_verify). V(prepare) refuses a node whose runtimes would fail that.
+    type: list
+    elements: str
+    default: [nvidia-cdi, nvidia]
+  runtimes:
+    description: As for M(gpunode.provision.gpu_verify).
+    type: list
+    elements: str
+    choices: [containerd, crio, docker, k3s, podman, rke2, none]
   require_rollback:
     description: Whether to refuse when the installed driver cannot be kept for a rollback.
     type: bool
@@ -236,6 +251,7 @@ from typing import Any
 
 from ..module_utils import _driver_arguments, _module, _software_arguments
 from ..module_utils._node.upgrade import phases
+from ..module_utils._node.verify import ways
 
 FILE: dict[str, Any] = {
     "name": {"type": "str", "choices": ["driver", "vgpu-manager", "vgpu-guest", "rollback"], "required": True},
@@ -249,6 +265,9 @@ ARGUMENTS: dict[str, Any] = {
     "phase": {"type": "str", "choices": ["look", "prepare", *phases.STEPS], "default": "look"},
     "files": {"type": "list", "elements": "dict", "default": [], "options": FILE},
     "own_verification": {"type": "bool"},
+    "own_return": {"type": "bool"},
+    "handlers": {"type": "list", "elements": "str", "default": ["nvidia-cdi", "nvidia"]},
+    "runtimes": {"type": "list", "elements": "str", "choices": [*ways.RUNTIMES, ways.NONE]},
     "require_rollback": {"type": "bool", "default": True},
     "timeout": {"type": "int", "default": 600},
 }

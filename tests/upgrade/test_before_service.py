@@ -20,6 +20,9 @@ def test_after_failed_return_tasks_the_old_version_comes_back_under_the_drain(no
     }
     assert f"stays out of service with driver {NEW}" in failure(node, **hooks)
     assert hook_log(node) == [f"drain {OLD} drained", f"return {NEW} drained"]
+    drain_only = {"nvidia_upgrade_drain_tasks": hooks["nvidia_upgrade_drain_tasks"]}
+    assert "nvidia_upgrade_return_tasks, and they have yet to pass" in failure(node, **drain_only)
+    assert slurm.state().rstrip("*") == "drained"
     node.run("mv /srv/lab/cuda /srv/gone")
     assert "1 proved" in upgrade(node, nvidia_driver_package_version=OLD, **hooks).text
     assert hook_log(node) == [f"drain {NEW} drained", f"return {OLD} drained"]
@@ -65,7 +68,7 @@ def test_a_rollout_of_parameters_changes_no_version_however_it_is_finished(ready
     assert "It is not taken" in failure(fleet, **PARAMETERS)
     left.run("mv /usr/bin/away /usr/bin/python3")
     assert "The return tasks failed" in failure(fleet, **PARAMETERS, **hook(tmp_path, "return", "false"))
-    assert f"Driver {NEW} is on offer" in upgrade(fleet, **PARAMETERS).text
+    assert f"Driver {NEW} is on offer" in upgrade(fleet, **PARAMETERS, nvidia_upgrade_return_tasks="").text
     for node in fleet:
         assert_serves(node, OLD)
     assert upgrade(fleet, "--check", **PARAMETERS).text.count(f"driver {OLD} changes to {NEW}") == 2

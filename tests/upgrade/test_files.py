@@ -34,7 +34,7 @@ def test_a_runfile_from_the_controller_needs_the_old_one_and_can_go_back_to_it(b
     node.configure(bad_drivers=None)
     assert "The return tasks failed" in failure(node, **both, **upgrades.hook(tmp_path, "return", "false"))
     swapped = {name.replace("driver_runfile", "upgrade_rollback"): value for name, value in new.items()}
-    upgrade(node, **on_node(node, "nvidia_driver_runfile", files[OLD]), **swapped)
+    upgrade(node, **on_node(node, "nvidia_driver_runfile", files[OLD]), **swapped, nvidia_upgrade_return_tasks="")
     upgrades.assert_serves(node, OLD)
     upgrade(node, **both)
     upgrades.assert_serves(node, NEW)

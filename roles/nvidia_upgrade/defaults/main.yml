@@ -2,7 +2,7 @@
 nvidia_upgrade_drain_tasks: ""
 nvidia_upgrade_patch_tasks: ""
 nvidia_upgrade_verify_tasks: null
-nvidia_upgrade_return_tasks: ""
+nvidia_upgrade_return_tasks: null
 nvidia_upgrade_drain_timeout: 600
 nvidia_upgrade_drain_options: []
 nvidia_upgrade_slurm_host: ""

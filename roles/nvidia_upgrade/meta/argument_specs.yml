@@ -23,9 +23,11 @@ argument_specs:
         type: str
         default: null
       nvidia_upgrade_return_tasks:
-        description: A task file that puts the node back into service, also after a rollback. It may run more than once.
+        description:
+          - A task file that puts the node back into service, also after a rollback. It may run more than once.
+          - A run that resumes an upgrade which began with it must set it too, or set it to an empty string.
         type: str
-        default: ""
+        default: null
       nvidia_upgrade_drain_timeout:
         description: Seconds to wait for pods, jobs or virtual machines to end, and for pods to come back.
         type: int

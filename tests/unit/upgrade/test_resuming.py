@@ -17,7 +17,9 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade im
     package_set,
     pending,
     phases,
+    switch,
 )
+from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import ways
 from ansible_collections.gpunode.provision.plugins.modules.gpu_upgrade import ARGUMENTS
 from harness import FIXTURES
 
@@ -65,6 +67,9 @@ def node(monkeypatch, tmp_path):
         (pending, "reboot", lambda: None),
         (pending.module_params, "plan", lambda wanted: SimpleNamespace(steps=wanted.content)),
         (holders.processes, "running", list),
+        (goal.roots, "find", lambda _path: None),
+        (ways.Chooser, "choose", lambda _self: []),
+        (ways.Chooser, "unproved", lambda _self, _ways: []),
     ]:
         monkeypatch.setattr(owner, name, value)
     return found
@@ -185,6 +190,98 @@ def test_verify_tasks_that_were_cut_off_are_not_skipped_by_leaving_them_out(node
     with pytest.raises(NodeError, match="nvidia_upgrade_verify_tasks"):
         call("prepare", target=NEW)
     assert call("prepare", target=way_on.get("version", NEW), **way_on)["stage"] == "switched"
+
+
+def rejected(node, **values):
+    """Leave the node as an upgrade does whose verify tasks have failed on NEW."""
+    turn = call("prepare", own_verification=True, **values)["turn"]
+    journal.load().save(stage="switched", boot_id="one", old=None)
+    node.installed = NEW
+    call("revert", turn=turn, failure="Too slow.")
+    return turn
+
+
+NO_WAY_BACK = [{"target": NEW, "require_rollback": False}, {"target": OLD, "force": True}]
+
+
+@pytest.mark.parametrize("began", NO_WAY_BACK, ids=["asked", "patched"])
+@pytest.mark.parametrize("asked", [{"target": NEW}, {"target": NEWEST, "version": NEWEST}], ids=["same", "other"])
+@pytest.mark.parametrize("named", [True, False])
+def test_verify_tasks_that_failed_are_not_skipped_by_leaving_them_out(node, began, asked, named):
+    rejected(node, **began)
+    assert call("look")["offered"] == [NEW]
+    with pytest.raises(NodeError, match="nvidia_upgrade_verify_tasks"):
+        call("prepare", **asked)
+    assert journal.load().failure == "Too slow."
+    assert call("prepare", own_verification=named, **asked)["failure"] is None
+
+
+@pytest.mark.parametrize("began", NO_WAY_BACK, ids=["asked", "patched"])
+def test_a_rejected_driver_is_left_for_the_old_one_without_the_verify_tasks(node, began):
+    rejected(node, **began)
+    assert call("look", version=OLD)["offered"] == [OLD]
+    call("prepare", target=OLD, version=OLD)
+    call("prepare", target=call("look")["offered"][0])
+    assert (journal.load().new["version"], journal.load().failure) == (OLD, None)
+
+
+def test_a_run_that_only_goes_on_with_the_rollback_does_not_forget_the_verify_tasks(node):
+    call("prepare", target=NEW, own_verification=True)
+    journal.load().save(stage="switched", boot_id="one", failure="Too slow.")
+    assert call("prepare", target=NEW)["failure"] == "Too slow."
+    with pytest.raises(NodeError, match="nvidia_upgrade_verify_tasks"):
+        call("prepare", target=NEWEST, version=NEWEST)
+
+
+@pytest.fixture
+def switching(monkeypatch):
+    monkeypatch.setattr(switch.services, "restore_record", lambda _journal: None)
+    monkeypatch.setattr(switch, "_change_parameters", lambda *_args: None)
+    monkeypatch.setattr(switch.dkms, "ensure_built", lambda _version: None)
+
+
+@pytest.mark.parametrize("began", NO_WAY_BACK, ids=["asked", "patched"])
+def test_a_rollback_that_would_keep_the_rejected_driver_fails(node, switching, began):
+    turn = rejected(node, **began)
+    with pytest.raises(NodeError, match=f"{OLD} was not kept for a rollback"):
+        call("switch", turn=turn)
+
+
+def test_a_rollback_that_would_keep_the_rejected_flavour_fails(node, switching, monkeypatch):
+    turn = rejected(node, target=OLD, flavour="proprietary", source="nvidia", require_rollback=False)
+    node.installed = OLD
+    assert call("switch", turn=turn)["failure"] == "Too slow."
+    monkeypatch.setattr(goal.kernel, "on_disk", lambda: SimpleNamespace(flavour="proprietary"))
+    with pytest.raises(NodeError, match="was not kept for a rollback"):
+        call("switch", turn=turn)
+
+
+@pytest.mark.parametrize("asked", [{"target": NEW}, {"target": OLD, "version": OLD}], ids=["same", "old"])
+@pytest.mark.parametrize("named", [True, False])
+def test_return_tasks_that_failed_are_not_skipped_by_leaving_them_out(node, asked, named):
+    closing(node, own_return=True)
+    before = state.load("upgrade")
+    with pytest.raises(NodeError, match="nvidia_upgrade_return_tasks"):
+        call("prepare", **asked)
+    assert state.load("upgrade") == before
+    assert goal.load(journal.load().old).is_kept()
+    assert call("prepare", own_return=named, **asked)["failure"] is None
+    assert journal.load().returns is named
+
+
+def test_a_drained_node_whose_runtime_would_fail_is_returned_unchanged(node, monkeypatch):
+    released(node, "prepared")
+    monkeypatch.setattr(ways.Chooser, "unproved", lambda _self, _ways: ["Docker is stopped."])
+    told = call("prepare", target=NEW)
+    assert told["stage"] == "prepared"
+    assert "Docker is stopped." in str(told["failure"])
+
+
+def test_a_node_that_is_halfway_goes_on_whatever_its_runtimes(node, monkeypatch):
+    closing(node)
+    monkeypatch.setattr(ways.Chooser, "unproved", lambda _self, _ways: ["Docker is stopped."])
+    call("prepare", target=OLD, version=OLD)
+    assert goal_of(journal.load()) == ("switched", OLD, OLD, None)
 
 
 def test_consent_leaves_no_trace_in_the_journal(node, monkeypatch):

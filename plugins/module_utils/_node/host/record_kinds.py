@@ -171,7 +171,7 @@ _KINDS = {
             **dict.fromkeys(("recorded_layouts", "seen_layouts"), _LAYOUTS),
             "turn": int,
             "failure": TEXT_OR_NULL,
-            **dict.fromkeys(("repartitions", "reconfigures", "verifies"), bool),
+            **dict.fromkeys(("repartitions", "reconfigures", "verifies", "returns"), bool),
             "module_params": ({str: str}, None),
         },
         "remove it, but then no play can roll the upgrade back or end its drain, so check the driver and return the "

@@ -15,7 +15,7 @@ from ..install import driver_packages, guards, next_kernel, offers, platforms, p
 from ..install.selection import Choice, Wish, branch_of
 from . import file_set, package_set
 from .file_set import FileSet
-from .journal import CLOSING, Journal, file_path
+from .journal import CLOSING, SWITCHED, Journal, file_path
 from .package_set import PackageSet
 from .request import ROLLBACK, Request
 
@@ -26,6 +26,16 @@ WITHOUT_ROLLBACK = "To go on with no way back, set nvidia_upgrade_require_rollba
 
 def load(values: dict[str, Any] | None) -> Set | None:
     return None if values is None else FileSet(**values) if "checksum" in values else PackageSet(**values)
+
+
+def lacks_way_back(begun: Journal) -> bool:
+    """Return whether a rollback would leave the node on a driver that has not passed, for want of the old files."""
+    # With no verify tasks, the rollback itself proves a driver that the patch tasks brought.
+    if begun.old is not None or not (begun.new or begun.verifies) or begun.version is None:
+        return False
+    module = kernel.on_disk()
+    other_flavour = bool(module and begun.flavour and module.flavour not in (None, begun.flavour))
+    return other_flavour or roots.DriverRoot().library_version != begun.version
 
 
 @dataclass(frozen=True)
@@ -70,7 +80,7 @@ class Driver:
         if new:
             return new.version, new.flavour
         # The patch tasks may have changed the driver.
-        patched = roots.DriverRoot().library_version if self.begun.stage == CLOSING else None
+        patched = roots.DriverRoot().library_version if self.begun.stage in (SWITCHED, CLOSING) else None
         return patched or self.version, self.flavour
 
     @property

@@ -35,6 +35,8 @@ class Journal:
     """Whether the upgrade has had module parameters or a layout to apply."""
     verifies: bool = False
     """Whether the user's verify tasks have to pass before the commit."""
+    returns: bool = False
+    """Whether the user's return tasks have to pass before the node is back in service."""
     new: dict[str, Any] | None = None
     old: dict[str, Any] | None = None
     module_params: dict[str, str] | None = None

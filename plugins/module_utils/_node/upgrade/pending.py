@@ -11,6 +11,7 @@ from ..host.errors import NodeError
 from ..install import guards, module_params, next_kernel, present, unload
 from ..partitions import functions, undersized, vgpu_sysfs
 from ..runtimes import kubelet
+from ..verify import foresight
 from . import holders
 from .journal import Journal
 from .request import Request
@@ -110,6 +111,14 @@ def refuse_users(request: Request) -> None:
             f"The containers of {holders.named(given)} have a GPU, and would lose it. Stop them in "
             "nvidia_upgrade_drain_tasks, or set gpu_allow_disruption and restart them afterwards."
         )
+
+
+def why_unprovable(request: Request) -> str | None:
+    """Return why the node would fail its verification on the new driver, and after the rollback too."""
+    found = " ".join(foresight.problems(request.handlers, request.runtimes))
+    if not found:
+        return None
+    return f"No driver would pass the verification here, so none was tried. Run the site playbook first. {found}"
 
 
 def refuse(request: Request, ways: list[str], changes_driver: bool, *, halfway: bool = False) -> None:

@@ -145,7 +145,7 @@ def _commit(request: Request, begun: Journal) -> Plan:
     """The downloads stay until the node is back in service, since the user may yet ask for the old driver."""
     if request.lasting and not (begun.failure or begun.is_as_it_was):
         settings.plan_record(settings.DRIVER, request.lasting).apply()
-    begun.save(stage=CLOSING)
+    begun.save(stage=CLOSING, verifies=False)
     return Plan(result={"unstarted": holders.start(begun.machines)})
 
 

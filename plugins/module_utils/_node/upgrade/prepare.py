@@ -16,9 +16,12 @@ def check(request: Request) -> None:
     found = journal.load()
     driver = Driver.find(request, found)
     _require_verify_tasks(request, driver, found)
+    _require_return_tasks(request, found)
     if found is None or (found.stage == CLOSING and _has_work(request, driver, found)):
         halfway = found is not None and not found.is_as_it_was
         pending.refuse(request, pending.drains(request, found), _changes(driver), halfway=halfway)
+    if found is None and (unprovable := pending.why_unprovable(request)):
+        raise NodeError(unprovable)
 
 
 def run(request: Request) -> Journal | None:
@@ -42,24 +45,39 @@ def run(request: Request) -> Journal | None:
         if found.stage != CLOSING:
             begun.new, begun.old = found.new, found.old
         _prepare_again(begun, changing)
+        # A refusal would leave the node drained, with a journal for which `site` refuses it.
+        begun.failure = begun.failure or pending.why_unprovable(request)
     else:
         begun.stage = CLOSING
     begun.drains, begun.repartitions = ways, begun.repartitions or request.repartitions
     begun.reconfigures = begun.reconfigures or pending.reconfigures(request, driver is not None)
-    begun.verifies = bool(request.own_verification)
+    if request.own_verification is not None:
+        begun.verifies = request.own_verification
+    begun.returns = bool(request.own_return)
     begun.take_over()
     return begun
 
 
 def _require_verify_tasks(request: Request, driver: Driver | None, begun: Journal | None) -> None:
-    """Refuse to commit a change whose verify tasks were cut off and are now left out. Going back needs none."""
-    if begun is None or not begun.verifies or begun.failure or begun.stage == CLOSING:
+    """Refuse to commit a change whose verify tasks have not passed and are now left out. Going back needs none."""
+    if begun is None or not begun.verifies or begun.stage == CLOSING:
         return
-    goes_back = driver and begun.new and (driver.wish.version, driver.wish.flavour) == (begun.version, begun.flavour)
+    if begun.failure and (begun.is_as_it_was or not (driver and _turns_forwards(begun, driver))):
+        return
+    wants_old = driver and (_target(driver), driver.wish.flavour) == (begun.version, begun.flavour)
+    goes_back = wants_old and (begun.new or _changes(driver))
     if request.own_verification is None and not goes_back:
         raise NodeError(
             "An earlier run began this upgrade with nvidia_upgrade_verify_tasks, and they have yet to pass. "
             "Set them and run again, or set the variable to an empty string to go on without them."
+        )
+
+
+def _require_return_tasks(request: Request, begun: Journal | None) -> None:
+    if begun and begun.returns and request.own_return is None:
+        raise NodeError(
+            "An earlier run began this upgrade with nvidia_upgrade_return_tasks, and they have yet to pass. "
+            "Set them and run again, or set the variable to an empty string to return the node without them."
         )
 
 
@@ -91,16 +109,22 @@ def _is_wanted(kept: goal.Set, driver: Driver) -> bool:
     return (kept.version, kept.flavour) == (_target(driver), driver.wish.flavour)
 
 
+def _turns_forwards(begun: Journal, driver: Driver) -> bool:
+    """After a rollback that failed, the way out is another version, or with no way back the same one."""
+    earlier = goal.load(begun.new)
+    if earlier is None:
+        return _changes(driver) or (begun.stage == SWITCHED and goal.lacks_way_back(begun))
+    return not _is_wanted(earlier, driver) or (begun.stage == SWITCHED and begun.old is None)
+
+
 def _redirect(begun: Journal, driver: Driver | None) -> None:
     """The node stays drained, and its way back still leads to what it last served with."""
     reopens = begun.stage == CLOSING
-    if driver and reopens:
+    if driver and (reopens or (begun.new is None and _changes(driver))):
         begun.save(**driver.regain_way_back(_target(driver), begun))
-    if driver and (begun.new or _changes(driver)):
-        other = driver.fetch(_target(driver), begun)
-        # After a rollback that failed, the way out is another version, or with no way back the same one.
-        if other or (begun.stage == SWITCHED and begun.old is None):
-            vars(begun).update(other, failure=None)
+    if driver and _turns_forwards(begun, driver):
+        other = driver.fetch(_target(driver), begun) if _changes(driver) else {}
+        vars(begun).update(other, failure=None)
     if reopens:
         begun.stage = SWITCHED
 

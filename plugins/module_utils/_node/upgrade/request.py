@@ -28,6 +28,10 @@ class Request:
     own_drain: bool
     own_verification: bool | None
     """None where the variable is left out."""
+    own_return: bool | None
+    handlers: list[str]
+    """The verification goes through these, and through `runtimes`."""
+    runtimes: list[str] | None
     require_rollback: bool
     stop_vms: bool
     timeout: int

@@ -50,7 +50,7 @@ def run(request: Request, journal: Journal) -> Plan:
 def _change_driver(request: Request, journal: Journal) -> str | None:
     """Returns why the modules could not be unloaded, if so."""
     wanted = goal.load(journal.old if journal.failure else journal.new)
-    if journal.failure and journal.new and wanted is None and roots.DriverRoot().library_version != journal.version:
+    if journal.failure and goal.lacks_way_back(journal):
         raise NodeError(f"Driver {journal.version} was not kept for a rollback. The next run tries forwards again.")
     _change_parameters(request, journal)
     reason = None
