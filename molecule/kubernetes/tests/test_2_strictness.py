@@ -1,5 +1,7 @@
 """A pod reaches only the GPUs that it was allocated."""
 
+import json
+
 from harness import clusters, plays
 
 CONFIGS = "/etc/nvidia-container-runtime/config.toml /etc/gpu-node/nvidia-cdi/nvidia-container-runtime/config.toml"
@@ -7,9 +9,13 @@ PLUGIN = ("daemonset", "nvidia-device-plugin", "--namespace=nvidia-device-plugin
 BOTH_WAYS = ("nvidia_kubernetes_install=true", "gpu_strict_allocation=false")
 
 
-def loosen(node):
-    """Leave the node as release 0.3.0 did."""
+def loosen(cluster, node):
+    """Leave the node and the plugin as release 0.3.0 did."""
+    name, namespace = PLUGIN[1:]
+    values = json.loads(cluster.helm("get", "values", name, namespace, "--output=json").stdout)
+    del values["securityContext"], values["managedSettings"]
     node.run(f"sed -i /envvar-when-unprivileged/d {CONFIGS}; rm /etc/gpu-node/requests.json")
+    cluster.helm("upgrade", name, cluster.chart(name), namespace, "--values=-", input=json.dumps(values))
 
 
 def test_pods_that_cheat_get_no_gpu(cluster, nodes):
@@ -18,13 +24,11 @@ def test_pods_that_cheat_get_no_gpu(cluster, nodes):
 
 def test_a_cluster_that_is_not_strict_fails_verification_and_is_made_strict_plugin_first(cluster, nodes, site, verify):
     node = nodes["kube17"]
-    loosen(node)
-    release = ("nvidia-device-plugin", cluster.chart("nvidia-device-plugin"), "--namespace=nvidia-device-plugin")
-    cluster.helm("upgrade", *release, "--reuse-values", "--set=securityContext=null")
     cluster.apply(clusters.deployment("job", clusters.pod_spec("kube17")))
+    clusters.running_pod(cluster, "job")
+    loosen(cluster, node)
     assert clusters.taken_by_cheating(cluster, {"kube17": ["nvidia-cdi"]}) == {0, 1}
     assert "and no GPU request got /dev/nvidia0" in verify(selector="kubernetes.io/hostname=kube17")["msg"]
-    cluster.kubectl("rollout", "status", *PLUGIN)
     job, before = clusters.running_pod(cluster, "job"), clusters.fingerprint(cluster)
 
     for refused in (site(check=False, nvidia_kubernetes_install=False), plays.play(node, check=False)):
