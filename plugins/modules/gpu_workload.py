@@ -30,7 +30,8 @@ options:
     type: str
     choices: [container, vm-vgpu, vm-passthrough]
   keep_passed_through:
-    description: GPUs that stay bound to VFIO when the node leaves V(vm-passthrough).
+    description: GPUs that stay bound to VFIO when the node leaves V(vm-passthrough). If it enters that with none named,
+      M(gpunode.provision.vfio) takes every GPU by default.
     type: list
     elements: raw
     default: []

@@ -23,7 +23,8 @@ options:
     type: list
     elements: raw
   default_all:
-    description: Whether every GPU is taken if O(gpus) is unset and none is on record.
+    description: Whether every GPU is taken if O(gpus) is unset, unless the workload is already C(vm-passthrough) and
+      has GPUs on record.
     type: bool
     default: false
     version_added: 0.4.0

@@ -9,8 +9,8 @@ argument_specs:
       nvidia_vfio_gpus:
         description: >-
           PCI addresses, indexes in PCI address order, or C(all). A GPU that this role bound and that is no longer
-          listed goes back to the host. Unset keeps those on record. With none on record and gpu_workload as
-          vm-passthrough, it means all.
+          listed goes back to the host. Unset keeps those on record. On a switch to vm-passthrough, or on such a node
+          with none on record, it means all.
         type: raw
         default: null
       nvidia_vfio_leave_nvswitches:

@@ -18,7 +18,7 @@ def board():
 
 @pytest.fixture
 def node(board):
-    board.run("rm -f /etc/gpu-node/vfio.json")
+    board.run("rm -f /etc/gpu-node/vfio.json /etc/gpu-node/workload.json")
     return board
 
 
@@ -32,8 +32,30 @@ def test_every_gpu_is_the_default_and_takes_the_switches_along(node):
     )
 
 
-def test_gpus_that_were_chosen_earlier_stay_the_only_ones(node):
+def record_one_gpu(node):
     node.write("/etc/gpu-node/vfio.json", json.dumps({"format": 1, "gpus": {SECOND: {SECOND: "10de:20b0"}}}))
+
+
+def test_gpus_that_were_chosen_earlier_stay_the_only_ones(node):
+    record_one_gpu(node)
+    assert f"bind {SECOND} to VFIO" in planned(node)["changes"]
+    node.write("/etc/gpu-node/workload.json", json.dumps({"format": 1, "workload": "vm-passthrough"}))
+    assert f"bind {SECOND} to VFIO" in planned(node, default_all=True)["changes"]
+
+
+def test_a_switch_to_passthrough_takes_every_gpu_even_if_it_was_cut_off(node):
+    record_one_gpu(node)
+    both = f"bind {FIRST}, {SECOND} to VFIO"
+    assert both in planned(node, default_all=True)["changes"]
+    for asked in ("vm-passthrough", "auto"):
+        assert node.module("gpu_workload", workload=asked)["workload"] == "vm-passthrough"
+        changes = planned(node, default_all=asked != "auto")["changes"]
+        assert both in changes and "write /etc/gpu-node/workload.json" in changes
+
+
+def test_a_switch_with_a_list_of_gpus_keeps_to_it(node):
+    record_one_gpu(node)
+    assert node.module("gpu_workload", workload="vm-passthrough", keep_passed_through=[SECOND])["changed"]
     assert f"bind {SECOND} to VFIO" in planned(node, default_all=True)["changes"]
 
 

@@ -19,10 +19,16 @@ def current() -> str:
     return str(found)
 
 
-def plan_record(workload: str) -> Plan:
+def awaits_every_gpu() -> bool:
+    """Return whether a switch to passthrough has yet to bind the GPUs that the previous workload had."""
+    return bool(state.load(RECORD).get("awaits_every_gpu"))
+
+
+def plan_record(workload: str, *, awaits_every_gpu: bool = False) -> Plan:
     result = Plan()
     if workload == CONTAINER:
         result.no_file(state.path(RECORD))
     else:
-        result.file(state.path(RECORD), state.render({"workload": workload}))
+        pending = {"awaits_every_gpu": True} if awaits_every_gpu else {}
+        result.file(state.path(RECORD), state.render({"workload": workload, **pending}))
     return result

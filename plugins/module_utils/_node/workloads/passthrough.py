@@ -9,7 +9,7 @@ from ..gpu import iommu, pci
 from ..host import files
 from ..host.errors import NodeError
 from ..host.plan import Plan, converge
-from ..partitions import groups, pause, request_values, vfio
+from ..partitions import groups, pause, request_values, vfio, workload
 from ..partitions.request import Entry
 from . import lasting, nvswitches, selection, undivide
 
@@ -35,9 +35,12 @@ def _plan(values: dict[str, Any]) -> Plan:
     before, allow = vfio.load(), values["allow_disruption"]
     if values["gpus"] is None and not before and not values["default_all"]:
         raise NodeError("No GPU is named, and none is on record. List PCI addresses in nvidia_vfio_gpus, or `all`.")
-    chosen = named((list(before) or ["all"]) if values["gpus"] is None else values["gpus"])
+    present = values["state"] == "present"
+    switching = workload.awaits_every_gpu() or (values["default_all"] and workload.current() != workload.PASSTHROUGH)
+    unnamed = list(before) if before and not (present and switching) else ["all"]
+    chosen = named(unnamed if values["gpus"] is None else values["gpus"])
     listed = [*chosen.gpus, *chosen.missing]
-    if values["state"] == "absent":
+    if not present:
         binding, releasing = {}, listed
     else:
         binding, releasing = chosen.gpus, [gpu for gpu in before if values["exclusive"] and gpu not in listed]
@@ -70,6 +73,8 @@ def _plan(values: dict[str, Any]) -> Plan:
     result.extend(
         vfio.plan_record(after if values["persist"] else {gpu: staying[gpu] for gpu in staying if gpu not in listed})
     )
+    if values["persist"] and workload.awaits_every_gpu():
+        result.extend(workload.plan_record(workload.PASSTHROUGH))
     bundle = values["bundle"] if values["persist"] and after else None
     return lasting.finish(result, changes_gpus=bool(work.steps), bundle=bundle, allow_disruption=allow)
 

@@ -8,12 +8,12 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ..gpu import kernel, roots, vgpu_manager
+from ..gpu import kernel, pci, roots, vgpu_manager
 from ..host import processes, program, state
 from ..host.errors import NodeError
 from ..host.plan import Plan, converge
 from ..install import present
-from ..partitions import workload
+from ..partitions import vfio, workload
 from ..partitions.workload import CONTAINER, PASSTHROUGH, VGPU
 from ..upgrade import journal
 
@@ -42,12 +42,21 @@ def _plan(values: dict[str, Any]) -> Plan:
         "switching": bool(result.steps),
         "control_plane": processes.is_control_plane(),
     }
-    result.extend(workload.plan_record(wanted))
+    awaits = wanted == PASSTHROUGH and _awaits_every_gpu(previous, values["keep_passed_through"])
+    result.extend(workload.plan_record(wanted, awaits_every_gpu=awaits))
     if values["forget_gpus"]:
         from . import take_down
 
         result.then("forget the GPUs that were removed", partial(take_down.plan_forget, values["forget_gpus"]))
     return result
+
+
+def _awaits_every_gpu(previous: str, named: list[Any]) -> bool:
+    """GPUs that were passed through beside another workload are no choice of GPUs for this one."""
+    if previous == PASSTHROUGH:
+        return workload.awaits_every_gpu()
+    bound = vfio.load()
+    return bool(bound) and not named and any(gpu.address not in bound for gpu in pci.gpus())
 
 
 def _wanted(asked: str, implied: str | None, previous: str, other_driver: bool) -> str:
