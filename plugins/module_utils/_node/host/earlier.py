@@ -23,6 +23,11 @@ def switch_unit(layer: str, unit: str, *verb: str) -> None:
     systemd.systemctl("--no-reload", *verb, unit)
 
 
+def has_enabled(layer: str, unit: str) -> bool:
+    """Return whether it was we who made this unit start at boot."""
+    return _of(layer, "units").get(unit) is False
+
+
 @contextlib.contextmanager
 def changing(layer: str, path: str, coming: bytes | None = None) -> Iterator[None]:
     """Around our change to a file. Once somebody else has edited it too, its earlier content is given up.

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..cdi import kept as cdi
 from ..gpu import daemons, roots, toolkit
-from ..host import files, layout, state, systemd
+from ..host import earlier, files, layout, state, systemd
 from ..host.choices import Choices, Values
 from ..host.plan import Plan
 from . import apt, driver_packages, managers, module_params, nvidia_role, platforms, recipes, selection
@@ -82,7 +82,8 @@ def _observe_driver(given: dict[str, Any]) -> Values:
     found = _observe_repository(DRIVER, given)
     if version is None:
         return found
-    was_set_up = bool(state.load(cdi.RECORD))
+    # The spec tells that a run got past the driver, and the trace that it did not just find the driver there.
+    was_set_up = bool(state.load(cdi.RECORD)) and _driver_role_left_a_trace(record)
     from_nvidia = record.get("source") == recipes.NVIDIA and "packages" in record
     if from_nvidia and not found and not given["repo_url"]:
         found["add_repository"] = _is_listed_by_others("driver", DRIVER.defaults["repo_url"])
@@ -93,6 +94,12 @@ def _observe_driver(given: dict[str, Any]) -> Values:
     if was_set_up and systemd.booted() and not daemons.starts_at_boot(daemons.PERSISTENCED):
         found["persistence_mode"] = False
     return {**found, "packages": _own_packages(record)}
+
+
+def _driver_role_left_a_trace(record: dict[str, Any]) -> bool:
+    """It leaves none on a driver that it adopts with neither a pin nor a daemon to enable, so the defaults apply."""
+    is_preferred = os.path.exists(driver_packages.STACK.preferences_path)
+    return bool(record) or is_preferred or earlier.has_enabled(earlier.DRIVER, daemons.PERSISTENCED)
 
 
 def _observe_toolkit(given: dict[str, Any]) -> Values:
