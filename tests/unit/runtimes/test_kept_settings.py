@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import tomllib
@@ -155,3 +156,27 @@ def test_docker_keeps_cdi_off_and_gets_its_owners_default_back():
     assert run(*chosen)[0] == chosen[0] and b"features" not in chosen[0]
     data = json.loads(run(*chosen, default_handler="", enable_cdi=True)[0])
     assert (data["default-runtime"], data["features"]) == ("crun", {"cdi": True})
+
+
+@pytest.mark.parametrize("release", [V1_7, V2_1])
+def test_eks_without_a_record_for_the_boot_keeps_what_we_set_but_not_what_nodeadm_did(tmp_path, monkeypatch, release):
+    node = Containerd(tmp_path, release, 'cdi_spec_dirs = ["/theirs"]\n')
+    found = SimpleNamespace(config_path=str(node.root), version=lambda: ".".join(map(str, release)))
+    monkeypatch.setattr(nodeadm.state, "FOLDER", str(tmp_path))
+    monkeypatch.setattr(nodeadm, "DROP_IN", str(tmp_path / "unit.conf"))
+    monkeypatch.setattr(nodeadm.program, "plan", lambda _bundle: nodeadm.Plan())
+    monkeypatch.setattr(nodeadm.daemon, "find", lambda *_arguments: found)
+    monkeypatch.setattr(record, "load", lambda _path: node.record)
+
+    def next_boot(**params):
+        (tmp_path / f"{nodeadm.RECORD}.json").unlink(missing_ok=True)
+        nodeadm.plan(asked(**params), b"").apply()
+        return nodeadm.load()
+
+    node.run()
+    assert next_boot() == nodeadm.Wish(asked().handlers)
+    own = {"name": "own", "binary": "/bin/own", "container_annotations": ["a/*"]}
+    node.run(handlers=[own], default_handler="own", spec_dirs=["/opt/cdi"])
+    every = {**asked().handlers, "own": "/bin/own"}
+    assert next_boot() == nodeadm.Wish(every, {"own": ["a/*"]}, None, ["/opt/cdi"], "own")
+    assert next_boot(**EMPTY) == nodeadm.Wish(every, {"own": ["a/*"]})

@@ -54,6 +54,22 @@ def for_snippet(found: Config, request: Request, kept: Record) -> Request:
     return request
 
 
+def set_by_us(found: Config, kept: Record) -> Request:
+    """Return the request that gives a config which its owner writes anew what our edits have given this one."""
+    now, theirs = handlers.in_force(found), handlers.in_force(undo.everything(found, kept))
+    default, folders = (
+        None if tables.get(now, path) == tables.get(theirs, path) else tables.get(now, path)
+        for path in (DEFAULT_NAME, ("cdi_spec_dirs",))
+    )
+    return Request(
+        handlers=kept.claims.binaries,
+        container_annotations=kept.claims.annotations,
+        enable_cdi=None,
+        spec_dirs=folders,
+        default_handler=default,
+    )
+
+
 def _was_left_off(found: Config, kept: Record) -> bool:
     """For a record that does not tell, the files as we last wrote them do."""
     if not kept.written or found.release < (1, 7) or handlers.in_force(found).get("enable_cdi"):

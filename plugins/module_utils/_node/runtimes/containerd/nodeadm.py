@@ -11,12 +11,12 @@ import os
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
-from ...host import files, ownership, program, state, systemd
+from ...host import files, ownership, program, state, systemd, versions
 from ...host.errors import NodeError
 from ...host.lock import node_lock
 from ...host.plan import Plan
 from ..change import transaction
-from . import daemon, planner
+from . import config, daemon, kept, planner, record
 from .journal import Journal
 from .request import Request
 
@@ -60,9 +60,18 @@ def load() -> Wish:
 def plan(request: Request, bundle: bytes) -> Plan:
     """systemd needs the drop-in only from the next boot on, so it is not reloaded."""
     result = program.plan(bundle)
-    result.file(state.path(RECORD), state.render(asdict(load().completed_by(request))))
+    earlier = load() if state.load(RECORD) else _in_force(request)
+    result.file(state.path(RECORD), state.render(asdict(earlier.completed_by(request))))
     result.file(DROP_IN, UNIT_TEXT)
     return result
+
+
+def _in_force(request: Request) -> Wish:
+    """Return what earlier runs have set in the config, for a node that has no record for its boots yet."""
+    node = daemon.find(request.config_path, request.executable)
+    if node is None or not (edits := record.load(node.config_path)).written:
+        return Wish()
+    return Wish().completed_by(kept.set_by_us(config.load(node.config_path, versions.key(node.version())), edits))
 
 
 def plan_absent() -> Plan:
