@@ -29,6 +29,11 @@ options:
     description: The runtime of containers that name none. Unset leaves it as it is, and empty text takes back what this
       module set.
     type: str
+  spec_path:
+    description: Where the CDI spec is to be, since Docker's own C(cdi-spec-dirs) must hold it. Unset means where
+      M(gpunode.provision.gpu_node) last put it, and empty text its default place.
+    type: path
+    version_added: 0.4.0
 """
 
 EXAMPLES = r"""
@@ -97,6 +102,7 @@ ARGUMENTS = {
     **_runtime_arguments.SHARED,
     "enable_cdi": {"type": "bool"},
     "default_runtime": {"type": "str"},
+    "spec_path": {"type": "path"},
 }
 
 

@@ -61,7 +61,7 @@ def docker(tmp_path, monkeypatch):
         arguments = [f"--host=unix://{tmp_path}/sock", f"--config-file={tmp_path}/daemon.json"]
         found = Service("/bin/true", arguments, {"PATH": str(tmp_path)}, unit="docker.service", pid=node.pid)
         monkeypatch.setattr(daemon.service, "find", lambda *_arguments: found)
-        return manage._make(Request(**request), True)[0].report()
+        return manage._make(Request(**request), {}, True)[0].report()
 
     node.install, node.plan = install, plan
     (tmp_path / "daemon.json").write_text(json.dumps({"runtimes": RUNTIMES, "features": {"cdi": True}}))

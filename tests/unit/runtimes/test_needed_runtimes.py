@@ -6,7 +6,14 @@ import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import commands, state, systemd
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.plan import Plan
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import installed, kubelet, owner, podman
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import (
+    installed,
+    kubelet,
+    needed,
+    owner,
+    pod_runtime,
+    podman,
+)
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.change import policy
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import daemon, effective
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
@@ -248,3 +255,48 @@ def test_a_docker_that_cannot_be_set_up_is_passed_over_only_if_it_is_new_and_not
     node.docker(config, unit="inactive", claims=[])
     with pytest.raises(NodeError, match="An earlier run set Docker up"):
         docker.run(OPTIONAL, True)
+
+
+ONLY_ETC = '{"features": {"cdi": true}, "cdi-spec-dirs": ["/etc/cdi"]}'
+
+
+def test_dockers_folders_are_held_against_where_the_spec_is_going(node):
+    node.docker(ONLY_ETC, unit="inactive")
+    node.set(docker.daemon.Docker, "validate", lambda *_arguments: None)
+    assert docker.run({**OPTIONAL, "spec_path": "/etc/cdi/nvidia.yaml"}, True)["configured"]
+    state.save("cdi", {"path": "/etc/cdi/nvidia.yaml"})
+    assert docker.run(OPTIONAL, True)["configured"]
+    with pytest.raises(NodeError, match="leave out /var/run/cdi"):
+        docker.run({**OPTIONAL, "spec_path": ""}, True)
+
+
+@pytest.mark.parametrize(
+    ("record", "content"),
+    [("docker", {"enable_cdi": False}), ("runtime-settings", {"settings": {"enable_cdi": False}})],
+)
+def test_dockers_folders_do_not_matter_where_cdi_was_declined(node, record, content):
+    node.docker(ONLY_ETC, {"Runtimes": RUNTIMES, "CDISpecDirs": ["/etc/cdi"]})
+    assert "cdi-spec-dirs leave out" in node.fails()
+    state.save(docker.Record.name(str(node.folder / "daemon.json")) if record == "docker" else record, content)
+    assert not node.verify()["failed"]
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+@pytest.mark.parametrize(("socket", "name"), [("cri-dockerd.sock", "docker"), ("crio/crio.sock", "crio")])
+def test_the_endpoint_of_k3s_tells_which_runtime_runs_its_pods(node, socket, name, in_file):
+    node.containerd()
+    node.crio()
+    node.docker()
+    config, endpoint = node.folder / "config.yaml", f"unix:///run/{socket}"
+    config.write_text(f"container-runtime-endpoint: {endpoint}\n" * in_file)
+    argv = ["k3s", "server", f"--config={config}", *[f"--container-runtime-endpoint={endpoint}"] * (not in_file)]
+    unit = {"k3s.service": {"ActiveState": "active", "ExecStart": ""}}
+    node.set(systemd, "booted", lambda: True)
+    node.set(systemd, "systemctl", lambda *_arguments, **_options: SimpleNamespace(out="k3s.service enabled\n"))
+    node.set(systemd, "show", lambda *_arguments: unit)
+    node.set(k3s.service, "environment", lambda _unit: {})
+    node.set(k3s.service, "command_line", lambda *_arguments: argv)
+    node.set(k3s.service, "find", lambda: k3s.service._from_units([]))
+    assert needed.of_kubelet() == name
+    assert docker.exemption.runs_pods() == (name == "docker")
+    assert (pod_runtime.observe([["k3s server"]]).name == "crio") == (name == "crio")

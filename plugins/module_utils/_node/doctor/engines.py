@@ -97,6 +97,7 @@ def nvidia_handlers(data: Table) -> dict[str, str]:
 def containerd(kubelets: list[list[str]]) -> Containerd | None:
     """The one that pods would use."""
     rancher = k3s_service.find() or _idle_rancher()
+    kubelets = k3s_service.with_its_kubelet(rancher, kubelets)
     if rancher and rancher.external:
         rancher = None
     found = _of_rancher(rancher) if rancher else next(iter(daemon.embedded()), None) or _own()

@@ -37,11 +37,13 @@ def of_kubelet() -> str | None:
     kubelets = kubelet.on_host()
     if not (rancher or kubelets or daemon.has_kubelet()):
         return None
-    endpoint = kubelet.setting(kubelets, "container-runtime-endpoint", "containerRuntimeEndpoint")
+    endpoint = kubelet.setting(
+        service.with_its_kubelet(rancher, kubelets), "container-runtime-endpoint", "containerRuntimeEndpoint"
+    )
     for word, name in (("crio", "crio"), ("docker", "docker"), ("containerd", "containerd")):
         if word in os.path.basename(endpoint):
             return name
-    # K3s hides its arguments, and a kubelet that has not joined a cluster has none yet.
+    # A socket's name may not tell, and a kubelet that has not joined a cluster has no arguments yet.
     own, other = daemon.find(), crio.find()
     if other and (own is None or (other.service.pid and not (own.pid and _serves_cri()))):
         return "crio"

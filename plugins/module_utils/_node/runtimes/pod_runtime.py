@@ -10,6 +10,7 @@ from . import kubelet
 from .change import policy
 from .containerd import effective
 from .crio import effective as crio_effective
+from .k3s import service as k3s_service
 
 
 @dataclass
@@ -33,6 +34,7 @@ class Runtime:
 
 def observe(kubelets: list[list[str]]) -> Runtime:
     """A node may run containerd and CRI-O, and then kubelet's endpoint tells which it uses."""
+    kubelets = k3s_service.with_its_kubelet(k3s_service.find(), kubelets)
     return (_crio() if kubelet.uses_crio(kubelets) else _containerd() or _crio()) or Runtime()
 
 

@@ -20,6 +20,7 @@ from ..runtimes import podman
 from ..runtimes.change import policy
 from ..runtimes.containerd.effective import Handler
 from ..runtimes.docker import daemon, edits, exemption, gpus, settings
+from ..runtimes.settings import RUNTIMES
 from . import rootfs, runners
 from .obstacles import IdleError
 from .runners import WORK, Route
@@ -151,6 +152,9 @@ def _reads(found: settings.Settings, spec: Settings) -> bool:
 
 def _require_cdi_as_set_up(found: daemon.Docker, data: dict[str, Any], version: str, spec: Settings) -> None:
     """Raise NodeError unless --device is missing by choice, by Docker's age, or only until a restart."""
+    kept = edits.Record.load(found.config_path)
+    if not RUNTIMES.complete({"enable_cdi": kept.enable_cdi})["enable_cdi"]:
+        return
     arguments, broken = found.service.arguments, f"so `docker run --device {spec.kind}=N` fails"
     on_disk = settings.configured(data, arguments, version)
     if on_disk.spec_dirs and not _reads(on_disk, spec):
@@ -158,7 +162,7 @@ def _require_cdi_as_set_up(found: daemon.Docker, data: dict[str, Any], version: 
             f"Its cdi-spec-dirs leave out {os.path.dirname(spec.target)}, {broken}. "
             f"Add that folder in {found.config_path}, or set gpu_cdi_spec_dirs, and run the site playbook."
         )
-    claimed = [claim["path"] for claim in edits.Record.load(found.config_path).claims]
+    claimed = [claim["path"] for claim in kept.claims]
     if not on_disk.spec_dirs and ["features", "cdi"] in claimed and settings.cdi_switch(data, arguments) is None:
         raise NodeError(f"{found.config_path} has lost features.cdi, {broken}. Run the nvidia_runtime role.")
 

@@ -37,7 +37,8 @@ def runs_pods() -> bool:
     """Return whether kubelet uses Docker, or is set up to. Pods could then not be told from other containers."""
     rancher = k3s_service.find()
     by_rancher = bool(rancher and rancher.external == "docker")
-    return by_rancher or bool(commands.which("cri-dockerd")) or kubelet.uses_docker(kubelet.on_host())
+    kubelets = k3s_service.with_its_kubelet(rancher, kubelet.on_host())
+    return by_rancher or bool(commands.which("cri-dockerd")) or kubelet.uses_docker(kubelets)
 
 
 def counterpart(binary: str | None) -> str | None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...cdi.settings import Settings as SpecSettings
+from ...cdi import kept as kept_spec
 from ...gpu import toolkit
 from ...host import files, state, versions
 from ...host.errors import NodeError
@@ -45,13 +45,14 @@ EXPOSURE = (
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     request = Request.from_params({**params, "default_handler": params["default_runtime"]})
     why_needed = partial(needed.for_change, "docker", request)
+    spec = {"path": params.get("spec_path"), "spec_dirs": params.get("spec_dirs")}
     make = partial(
-        policy.or_warn, partial(_make, request, check), "Docker", RESULT, why_needed, required=request.required
+        policy.or_warn, partial(_make, request, spec, check), "Docker", RESULT, why_needed, required=request.required
     )
     return flow.run(Journal, make, RESULT, params["bundle"], check=check)
 
 
-def _make(request: Request, check: bool) -> tuple[Plan, Journal | None]:
+def _make(request: Request, spec: dict[str, Any], check: bool) -> tuple[Plan, Journal | None]:
     plan = Plan(warnings=daemon.rootless(), result=dict(RESULT))
     present = request.state == "present"
     docker = daemon.find()
@@ -82,7 +83,7 @@ def _make(request: Request, check: bool) -> tuple[Plan, Journal | None]:
     after = Document.parse(new, docker.config_path)
     goal = settings.configured(after.data, docker.service.arguments, version)
     plan.result.update(runtimes=sorted({settings.STOCK, *goal.runtimes}), cdi=bool(goal.spec_dirs))
-    _review(goal, request, kept)
+    _review(goal, request, kept, spec)
     plan.warnings += _exposure(settings.configured(document.data, docker.service.arguments, version), goal)
 
     journal = Journal(unit=docker.service.unit or "", invocation=policy.invocation(docker.service))
@@ -117,7 +118,8 @@ def _present(
     return document.render(), replace(record, enable_cdi=request.enable_cdi)
 
 
-def _review(goal: Settings, request: Request, kept: Record) -> None:
+def _review(goal: Settings, request: Request, kept: Record, spec: dict[str, Any]) -> None:
+    """`spec` has the settings that this run gives the spec, which a check has not recorded."""
     if request.state == "absent":
         if goal.default_runtime in _claimed(kept) and goal.default_runtime not in goal.runtimes:
             raise NodeError(
@@ -125,11 +127,12 @@ def _review(goal: Settings, request: Request, kept: Record) -> None:
                 "it. Choose another default, and run again."
             )
     elif goal.spec_dirs and request.enable_cdi and not request.spec_dirs:
-        ours = os.path.dirname(SpecSettings.of(state.load("cdi")).target)
+        ours = os.path.dirname(kept_spec.completed(spec).target)
         if os.path.realpath(ours) not in map(os.path.realpath, goal.spec_dirs):
             raise NodeError(
                 f"Docker's cdi-spec-dirs leave out {ours}, so --device would find no GPU. Add that folder, or set "
-                "gpu_cdi_spec_dirs to the folders that everything should use."
+                "gpu_cdi_spec_dirs to the folders that everything should use, or nvidia_cdi_spec_path to a file in "
+                "one of Docker's."
             )
 
 

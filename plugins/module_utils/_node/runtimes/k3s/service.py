@@ -22,6 +22,7 @@ ADDRESS = "/run/k3s/containerd/containerd.sock"
 MAX_CONFIG_BYTES = 256 * 1024
 # K3s looks here before its PATH.
 _FIRST_FOLDERS = ("/usr/local/nvidia/toolkit", "/opt/kwasm/bin")
+_ENDPOINT = "container-runtime-endpoint"
 _OFF = ("", "false", "no", "n", "off", "f", "0")
 _COMMAND = re.compile(r"(?:^|[\s/])(k3s|rke2)\s(?:.*?\s)??(server|agent)(?:\s|$)")
 
@@ -39,6 +40,8 @@ class Service:
     variables: dict[str, str] = field(default_factory=dict, repr=False)
     problem: str | None = None
     """Why config.yaml cannot be read. The other fields then come from the unit alone."""
+    endpoint: str = ""
+    """The socket of the runtime that it is told to use in place of its own containerd."""
 
     @property
     def label(self) -> str:
@@ -82,6 +85,11 @@ def find() -> Service | None:
     return found
 
 
+def with_its_kubelet(found: Service | None, kubelets: list[list[str]]) -> list[list[str]]:
+    """Return the kubelets' command lines, led by one that tells the endpoint of the kubelet inside K3s or RKE2."""
+    return [["kubelet", f"--{_ENDPOINT}={found.endpoint}"], *kubelets] if found and found.endpoint else kubelets
+
+
 def _from_units(holding: list[str]) -> Service | None:
     if not systemd.booted():
         return None
@@ -102,7 +110,9 @@ def _from_units(holding: list[str]) -> Service | None:
             settings, problem = _settings_or_problem(program, argv, variables)
             data_dir = _data_dir(program, argv, settings, variables)
             external = _external(argv, settings)
-            return Service(program, is_server, name, state["ActiveState"], data_dir, external, variables, problem)
+            endpoint = str(option(argv, _ENDPOINT) or settings.get(_ENDPOINT) or "")
+            active = state["ActiveState"]
+            return Service(program, is_server, name, active, data_dir, external, variables, problem, endpoint)
     return None
 
 
@@ -113,7 +123,7 @@ def _data_dir(program: str, argv: list[str], settings: dict[str, Any], variables
 
 
 def _external(argv: list[str], settings: dict[str, Any]) -> str | None:
-    for name in ("container-runtime-endpoint", "docker", "disable-agent"):
+    for name in (_ENDPOINT, "docker", "disable-agent"):
         flag = option(argv, name)
         if (flag != "false") if flag is not None else str(settings.get(name) or "").lower() not in _OFF:
             return name
