@@ -211,7 +211,7 @@ def test_a_pools_node_waits_for_its_pods_that_were_served_by_the_variable(node, 
 @pytest.mark.parametrize(("external", "exempt"), [(None, True), ("docker", False)])
 def test_a_docker_that_runs_the_pods_of_k3s_is_strict_too(node, monkeypatch, tmp_path, external, exempt):
     monkeypatch.setattr(exemption, "is_in_place", lambda: True)
-    monkeypatch.setattr(exemption.k3s_service, "find", lambda: SimpleNamespace(external=external))
+    monkeypatch.setattr(exemption.k3s_service, "find", lambda: SimpleNamespace(external=external, endpoint=""))
     plan = docker_programs.plan(node.run().settings, ["/etc/cdi"], str(tmp_path / "runtime"))
     configs = [tomllib.loads(step.diff["after"]) for step in plan.steps if step.summary.endswith(".toml")]
     assert [config[toolkit.ACCEPT_VARIABLE] for config in configs] == [exempt] * 2
