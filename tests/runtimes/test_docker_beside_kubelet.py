@@ -1,6 +1,7 @@
 """Strict allocation is for pods. A real Docker on the same node keeps every way to a GPU."""
 
 import json
+from functools import partial
 
 from harness import plays
 from runtimes.test_docker_podman import CONFIG, prepare, require_only_gpu_0
@@ -25,6 +26,9 @@ def test_docker_keeps_its_gpus_and_containerd_gives_none_by_the_variable():
         assert plays.play(node).changed == 0
         assert node.run("gpu-node doctor").stdout.startswith("Healthy")
 
-        plays.play(node, playbook="gpunode.provision.uninstall", gpu_allow_disruption=True)
+        uninstall = partial(plays.play, node, playbook="gpunode.provision.uninstall", gpu_allow_disruption=True)
+        uninstall(nvidia_uninstall_layers=["runtimes"])
         assert json.loads(node.read(CONFIG)) == THEIRS
+        node.run(f"rm {CONFIG}; systemctl restart docker")
+        uninstall(nvidia_uninstall_layers=["cdi", "toolkit"])
         assert not node.run("find /usr/local/bin /usr/local/sbin /etc/gpu-node -name '*nvidia*'", check=False).stdout

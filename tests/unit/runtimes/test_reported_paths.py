@@ -102,7 +102,7 @@ def test_verification_accepts_a_handler_of_containerd_under_another_name(folders
 
 def test_the_wrapper_is_recognised_through_a_link(monkeypatch, folders):
     linked, real = folders
-    monkeypatch.setattr(toolkit, "CDI_WRAPPER", f"{linked}/{toolkit.CDI_WRAPPER_NAME}")
+    monkeypatch.setattr(toolkit, "HOMES", {f"{linked}/{toolkit.CDI_WRAPPER_NAME}": toolkit.WRAPPER_HOME})
     assert default_kind.config_of(f"{real}/{toolkit.CDI_WRAPPER_NAME}") == toolkit.WRAPPER_CONFIG
 
 
