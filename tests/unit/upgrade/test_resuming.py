@@ -259,7 +259,8 @@ def test_a_rollback_that_would_keep_the_rejected_flavour_fails(node, switching, 
 @pytest.mark.parametrize("asked", [{"target": NEW}, {"target": OLD, "version": OLD}], ids=["same", "old"])
 @pytest.mark.parametrize("named", [True, False])
 def test_return_tasks_that_failed_are_not_skipped_by_leaving_them_out(node, asked, named):
-    closing(node, own_return=True)
+    asked = {**asked, "own_drain": True}
+    closing(node, own_return=True, own_drain=True)
     before = state.load("upgrade")
     with pytest.raises(NodeError, match="nvidia_upgrade_return_tasks"):
         call("prepare", **asked)
@@ -267,6 +268,14 @@ def test_return_tasks_that_failed_are_not_skipped_by_leaving_them_out(node, aske
     assert goal.load(journal.load().old).is_kept()
     assert call("prepare", own_return=named, **asked)["failure"] is None
     assert journal.load().returns is named
+
+
+def test_without_a_drain_of_the_users_only_going_back_needs_no_return_tasks(node):
+    closing(node, own_return=True)
+    with pytest.raises(NodeError, match="nvidia_upgrade_return_tasks"):
+        call("prepare", target=NEW)
+    call("prepare", target=OLD, version=OLD)
+    assert goal_of(journal.load()) == ("switched", OLD, OLD, None)
 
 
 def test_a_drained_node_whose_runtime_would_fail_is_returned_unchanged(node, monkeypatch):

@@ -16,7 +16,7 @@ def check(request: Request) -> None:
     found = journal.load()
     driver = Driver.find(request, found)
     _require_verify_tasks(request, driver, found)
-    _require_return_tasks(request, found)
+    _require_return_tasks(request, driver, found)
     if found is None or (found.stage == CLOSING and _has_work(request, driver, found)):
         halfway = found is not None and not found.is_as_it_was
         pending.refuse(request, pending.drains(request, found), _changes(driver), halfway=halfway)
@@ -64,17 +64,23 @@ def _require_verify_tasks(request: Request, driver: Driver | None, begun: Journa
         return
     if begun.failure and (begun.is_as_it_was or not (driver and _turns_forwards(begun, driver))):
         return
-    wants_old = driver and (_target(driver), driver.wish.flavour) == (begun.version, begun.flavour)
-    goes_back = wants_old and (begun.new or _changes(driver))
-    if request.own_verification is None and not goes_back:
+    if request.own_verification is None and not _goes_back(driver, begun):
         raise NodeError(
             "An earlier run began this upgrade with nvidia_upgrade_verify_tasks, and they have yet to pass. "
             "Set them and run again, or set the variable to an empty string to go on without them."
         )
 
 
-def _require_return_tasks(request: Request, begun: Journal | None) -> None:
-    if begun and begun.returns and request.own_return is None:
+def _goes_back(driver: Driver | None, begun: Journal) -> bool:
+    wants_old = driver and (_target(driver), driver.wish.flavour) == (begun.version, begun.flavour)
+    return bool(wants_old and (begun.new or _changes(driver)))
+
+
+def _require_return_tasks(request: Request, driver: Driver | None, begun: Journal | None) -> None:
+    """Going back needs them only to undo the user's own drain."""
+    if begun is None or not begun.returns or request.own_return is not None:
+        return
+    if pending.TASKS in begun.drains or not _goes_back(driver, begun):
         raise NodeError(
             "An earlier run began this upgrade with nvidia_upgrade_return_tasks, and they have yet to pass. "
             "Set them and run again, or set the variable to an empty string to return the node without them."
