@@ -141,7 +141,8 @@ def test_site_over_ssh_needs_consent_to_a_set_up_that_will_not_last_and_no_packa
     refused = plays.play(node, check=False)
     assert refused.code and "gpu_allow_transient" in refused.text
     assert node.run(f"test -e {cos.HOME}/gpu-node", check=False).returncode
-    run = plays.play(node, gpu_allow_transient=True)
+    # kubelet still remembers the plugin that the last test has removed.
+    run = plays.play(node, gpu_allow_transient=True, gpu_strict_allocation=True)
     assert "2 proved, 0 busy, 0 failed" in run.text
     assert "Only the DaemonSet of the gke_cos playbook persists" in run.text
     pools.assert_gke_settings_are_intact(node)

@@ -259,8 +259,7 @@ def test_a_rollback_that_would_keep_the_rejected_flavour_fails(node, switching, 
 @pytest.mark.parametrize("asked", [{"target": NEW}, {"target": OLD, "version": OLD}], ids=["same", "old"])
 @pytest.mark.parametrize("named", [True, False])
 def test_return_tasks_that_failed_are_not_skipped_by_leaving_them_out(node, asked, named):
-    asked = {**asked, "own_drain": True}
-    closing(node, own_return=True, own_drain=True)
+    closing(node, own_return=True)
     before = state.load("upgrade")
     with pytest.raises(NodeError, match="nvidia_upgrade_return_tasks"):
         call("prepare", **asked)
@@ -271,10 +270,10 @@ def test_return_tasks_that_failed_are_not_skipped_by_leaving_them_out(node, aske
 
 
 def test_without_a_drain_of_the_users_only_going_back_needs_no_return_tasks(node):
-    closing(node, own_return=True)
+    closing(node, own_return=True, own_drain=False, allow_disruption=True)
     with pytest.raises(NodeError, match="nvidia_upgrade_return_tasks"):
-        call("prepare", target=NEW)
-    call("prepare", target=OLD, version=OLD)
+        call("prepare", target=NEW, own_drain=False, allow_disruption=True)
+    call("prepare", target=OLD, version=OLD, own_drain=False, allow_disruption=True)
     assert goal_of(journal.load()) == ("switched", OLD, OLD, None)
 
 

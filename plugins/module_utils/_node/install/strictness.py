@@ -80,7 +80,7 @@ def _plugin_obstacle(*, insisted: bool) -> str | None:
     cause = f"the config file in the pod {unread[0]} cannot be read" if unread else doubt
     return (
         f"This node has a device plugin, but {cause}, so it cannot be told whether strict allocation would take the "
-        "GPUs from it. If it would not, set gpu_strict_allocation=true."
+        "GPUs from it. If it would not, set gpu_strict_allocation=true. If it would, there are two ways on."
     )
 
 
