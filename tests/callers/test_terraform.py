@@ -32,7 +32,7 @@ def test_it_runs_on_each_change_and_fails_with_the_proof(bare, shell, tmp_path):
     failed = apply(check=False, nvidia_driver_branch=580)
     assert failed.returncode and "0 proved, 0 busy, 1 failed" in failed.stdout
     node.configure(bad_drivers=None)
-    assert "1 proved" in apply(nvidia_driver_branch=580).stdout and node.run(holds).stdout == "1\n"
+    assert "1 proved" in apply(nvidia_driver_pin=True).stdout and node.run(holds).stdout == "1\n"
     assert "ansible_host" not in (tmp_path / "terraform.tfstate").read_text()
 
 

@@ -69,7 +69,6 @@ def test_site_adds_handlers_whose_binaries_give_each_gpu_and_a_second_run_change
     assert (
         "2 proved, 0 busy, 0 failed; checked on the host; and through crio nvidia-cdi, crio nvidia" in modules.site.text
     )
-    assert "can ask for any GPU" in modules.site.text
     assert tomllib.loads(modules.node.read(DROP_IN).decode())["crio"]["runtime"]["runtimes"]["nvidia"] == {
         "runtime_path": "/usr/bin/nvidia-container-runtime",
         "runtime_type": "oci",
@@ -81,6 +80,18 @@ def test_site_adds_handlers_whose_binaries_give_each_gpu_and_a_second_run_change
     assert sorted(seen["live_handlers"]) == ["crun", "nvidia", "nvidia-cdi"]
     assert plays.play(modules.node).changed == 0
     assert "gpu-node-verify" not in modules.node.run("ls /run/gpu-node; find /sys/fs/cgroup -maxdepth 2").stdout
+
+
+@pytest.mark.parametrize("binary", ["nvidia-container-runtime", "nvidia-container-runtime.cdi"])
+def test_site_adds_no_handler_that_acts_on_a_pods_annotation(modules, binary):
+    """The device does not exist, so a runtime that acts on the request says so before runc finds no root."""
+
+    def refusal(**bundle):
+        modules.node.write("/tmp/bundle/config.json", json.dumps({"ociVersion": "1.0.2", **bundle}))
+        return modules.node.run(f"{binary} create --bundle /tmp/bundle cheat", check=False).stderr
+
+    assert "unresolvable" in refusal(process={"env": ["NVIDIA_VISIBLE_DEVICES=nvidia.com/gpu=9"]})
+    assert "unresolvable" not in refusal(annotations={"cdi.k8s.io/cheat": "nvidia.com/gpu=9"})
 
 
 def test_the_handlers_fail_verification_without_a_runtime_to_hand_over_to(modules):
