@@ -107,3 +107,10 @@ def test_from_containers_to_passthrough_and_back(node):
     assert partitions.on_vfio(node) == GPUS and not checks.offered(node)
     assert "2 proved, 0 busy, 0 failed" in plays.play(node, gpu_workload="container").text
     assert checks.offered(node) == {gpu["uuid"] for gpu in node.gpus}
+
+
+def test_a_gpu_that_was_chosen_for_passthrough_stays_the_only_one(node):
+    chosen = min(GPUS)
+    plays.play(node, gpu_workload="vm-passthrough", nvidia_vfio_gpus=[chosen])
+    run = plays.play(node, gpu_workload="vm-passthrough")
+    assert (partitions.on_vfio(node), run.changed) == ({chosen}, 0)
