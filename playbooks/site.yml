@@ -36,6 +36,15 @@
           ansible.builtin.import_role:
             name: gpunode.provision.nvidia_runtime
 
+    - name: Require that Docker keeps its GPUs under strict allocation
+      ansible.builtin.assert:
+        that: _nvidia_runtime_docker.configured | default(false)
+        fail_msg: >-
+          Under strict allocation, Docker's NVIDIA runtime would give containers no GPU, and this run does not set Docker up.
+          Add docker to nvidia_runtime_manage, or set gpu_strict_allocation=false.
+        quiet: true
+      when: "'docker' in _nvidia_toolkit_result.strict_pending | default([])"
+
     - name: Require that verification names handlers that will exist
       ansible.builtin.assert:
         that: nvidia_verify_handlers | gpunode.provision._listed | difference(_nvidia_runtime_result.handlers) | length == 0
@@ -59,7 +68,7 @@
              or _gpu_software | selectattr('reboot_required', 'defined') | selectattr('reboot_required') | list is truthy }}
         _gpu_divides: "{{ (_nvidia_mig_result.changes | default([]) + _nvidia_vgpu_result.changes | default([])) is truthy }}"
         _gpu_restarts: "{{ _gpu_is_container and _nvidia_runtime_result.changes is truthy }}"
-        _gpu_strict_pending: "{{ _nvidia_toolkit_result.strict_pending | default(false) }}"
+        _gpu_strict_pending: "{{ _nvidia_toolkit_result.strict_pending | default([]) is truthy }}"
         _gpu_control_plane: "{{ _gpu_workload_result.control_plane }}"
       vars:
         _gpu_software:
@@ -170,7 +179,7 @@
         - name: Keep pods to the GPUs that they are allocated
           gpunode.provision._strict_allocation:
             allow_disruption: "{{ gpu_allow_disruption }}"
-          when: _gpu_strict_pending or _nvidia_toolkit_result.strict_pending | default(false)
+          when: _gpu_strict_pending or _nvidia_toolkit_result.strict_pending | default([]) is truthy
 
         - name: Prove the cluster
           ansible.builtin.include_role:

@@ -69,13 +69,13 @@ options:
     description:
       - Whether the runtime ignores C(NVIDIA_VISIBLE_DEVICES) in containers that lack C(CAP_SYS_ADMIN).
         By default an earlier choice stays, and without one a node with a kubelet is strict.
-      - It is refused if the device plugin on the node, or a running pod, relies on the variable.
+      - It is refused if the device plugin on the node, a running pod or a runtime of Docker relies on the variable.
     type: bool
     version_added: 0.2.0
   strict_after:
     description:
       - What the playbook C(site) has yet to adapt to strict allocation. If that stands in the way, the setting is left
-        for later and RV(strict_pending) is true.
+        for later and RV(strict_pending) names it.
     type: list
     elements: str
     choices: [plugin, docker]
@@ -109,9 +109,10 @@ cdi_runtime:
   returned: when the toolkit is installed
   type: str
 strict_pending:
-  description: Whether strict allocation waits for something in O(strict_after).
+  description: Those of O(strict_after) that strict allocation waits for.
   returned: success
-  type: bool
+  type: list
+  elements: str
 advice:
   description: What a device plugin will need, if the node has none yet and becomes strict. Empty otherwise.
   returned: success

@@ -15,6 +15,8 @@ def test_docker_keeps_its_gpus_and_containerd_gives_none_by_the_variable():
         node.write(CONFIG, json.dumps(THEIRS))
         node.write("/var/lib/kubelet/config.yaml", "")
         node.run("systemctl reload docker")
+        refused = plays.play(node, check=False, nvidia_runtime_enable_cri=True, nvidia_runtime_manage=["containerd"])
+        assert refused.code and not refused.changed and "Add docker to nvidia_runtime_manage" in refused.text, refused
         run = plays.play(node, nvidia_runtime_enable_cri=True)
         assert "docker --gpus" in run.text
         for request in ("--gpus=device=0", f"--runtime=nvidia {ASKING}", f"--runtime=nvidia-cdi {ASKING}"):

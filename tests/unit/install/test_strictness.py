@@ -215,3 +215,11 @@ def test_a_docker_that_runs_the_pods_of_k3s_is_strict_too(node, monkeypatch, tmp
     plan = docker_programs.plan(node.run().settings, ["/etc/cdi"], str(tmp_path / "runtime"))
     configs = [tomllib.loads(step.diff["after"]) for step in plan.steps if step.summary.endswith(".toml")]
     assert [config[toolkit.ACCEPT_VARIABLE] for config in configs] == [exempt] * 2
+
+
+def test_a_docker_that_would_lose_its_gpus_is_refused_unless_the_play_will_change_it(node, monkeypatch):
+    monkeypatch.setattr(exemption, "lacking", lambda: ["nvidia"])
+    with pytest.raises(NodeError, match=r"Docker's runtime nvidia.*Run site.*gpu_strict_allocation=false"):
+        node.run()
+    assert node.run(wait_for=["docker", "plugin"]).pending == ["docker"]
+    assert node.grants(CHEAT) == {"all"}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..cdi import kept
 from ..gpu import toolkit
@@ -29,8 +29,8 @@ WAYS_FORWARD = (
 @dataclass(frozen=True)
 class Decision:
     settings: requests.Settings
-    pending: bool = False
-    """Whether the node is to be strict and has to wait."""
+    pending: list[str] = field(default_factory=list)
+    """What has to be adapted before the node becomes strict."""
     advice: str = ""
 
 
@@ -44,8 +44,10 @@ def decide(strategy: str, asked: bool | None, allow_disruption: bool, wait_for: 
     if obstacle and PLUGIN not in wait_for:
         raise NodeError(f"{obstacle} {WAYS_FORWARD}")
     require_no_pod_loses_its_gpu(allow_disruption)
-    if obstacle or (DOCKER in wait_for and exemption.lacking()):
-        return Decision({name: value for name, value in settings.items() if name != toolkit.ACCEPT_VARIABLE}, True)
+    if DOCKER not in wait_for:
+        _require_that_docker_keeps_its_gpus()
+    if pending := [name for name, found in ((PLUGIN, obstacle), (DOCKER, exemption.lacking())) if found]:
+        return Decision({name: value for name, value in settings.items() if name != toolkit.ACCEPT_VARIABLE}, pending)
     return Decision(settings, advice="" if PLUGIN in wait_for or device_plugin.is_registered() else ADVICE)
 
 
@@ -53,15 +55,19 @@ def plan_pending(allow_disruption: bool) -> Plan:
     """Plan the setting that `decide` left pending. The caller has seen to the plugin."""
     if not toolkit.needs_privilege():
         require_no_pod_loses_its_gpu(allow_disruption)
-        if names := exemption.lacking():
-            raise NodeError(
-                f"Under strict allocation, Docker's runtime {names[0]} would give containers no GPU. Add docker to "
-                f"nvidia_runtime_manage, so that it gets a config of its own, or {OPT_OUT}."
-            )
+        _require_that_docker_keeps_its_gpus()
     settings: requests.Settings = {toolkit.ACCEPT_VARIABLE: False}
     result = wrapper.plan(settings, spec_dirs := kept.wrapper_spec_dirs(None))
     result.extend(docker_programs.plan(settings, spec_dirs, str(wrapper.runtime())))
     return result
+
+
+def _require_that_docker_keeps_its_gpus() -> None:
+    if names := exemption.lacking():
+        raise NodeError(
+            f"Under strict allocation, Docker's runtime {names[0]} would give containers no GPU. Run site, which first "
+            f"gives it a config of its own unless nvidia_runtime_manage leaves docker out, or {OPT_OUT}."
+        )
 
 
 def _plugin_obstacle(*, insisted: bool) -> str | None:
