@@ -119,7 +119,7 @@ def test_check_mode_writes_nothing_and_absent_restores_every_file(plain):
 def test_the_operators_handler_is_shadowed_only_on_request_and_its_file_is_kept(plain):
     plain.node.write(f"{FOLDER}/99-nvidia.toml", OPERATORS)
     assert "99-nvidia.toml is the GPU Operator's" in plain.fails("crio_runtime")
-    assert not plain.succeeds("crio_runtime", required=False)["changed"]
+    assert "only container runtime" in plain.fails("crio_runtime", required=False)
     plain.succeeds("crio_runtime", take_over=True)
     assert observe(plain)["live_handlers"]["nvidia"] == "/usr/bin/nvidia-container-runtime"
     assert not plain.succeeds("crio_runtime")["changed"]
