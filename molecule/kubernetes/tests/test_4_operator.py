@@ -50,7 +50,7 @@ def test_site_cures_the_management_kind_and_leaves_the_operators_files(cluster, 
         error = "unresolvable CDI devices management.nvidia.com/gpu=GPU-"
         cluster.wait(lambda: error in json.dumps(cluster.get("pods", "--selector=app=job")), "the reported error")
 
-        on_node = {**site.keywords, "gpu_device_list_strategy": "envvar"}
+        on_node = {**site.keywords, "gpu_device_list_strategy": "envvar", "gpu_strict_allocation": False}
         refused = clusters.play(cluster, node, check=False, **on_node)
         assert refused.code
         assert "nvidia_runtime_take_over" in refused.text
