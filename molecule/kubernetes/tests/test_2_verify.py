@@ -63,6 +63,7 @@ def test_shared_gpus_are_offered_under_their_new_name(cluster, role, verify):
         role(nvidia_kubernetes_sharing="none", nvidia_kubernetes_rename_shared=False)
     assert not result["failed"], result["msg"]
     assert [node["allocatable"] for node in result["nodes"]] == [{"nvidia.com/gpu.shared": 6}] * 2
+    assert [node["allocatable"] for node in verify()["nodes"]] == [{"nvidia.com/gpu": 2}] * 2
 
 
 def test_the_doctor_compares_the_nodes_with_the_cluster(cluster, nodes, site):
