@@ -31,7 +31,8 @@ def options_of(*types):
 def test_no_expression_takes_a_switch_without_converting_it():
     """The string "false" is true in Jinja. A switch must go to a module as it is, or through `bool`."""
     default = r"(?: \| default\([^)]*\))?"
-    use = re.compile(rf"\b(?:{'|'.join(options_of('bool'))})\b(?!{default}(?: \| bool| }}}}| is none|=true|, or ))")
+    in_a_message = "=true|=false|, or "
+    use = re.compile(rf"\b(?:{'|'.join(options_of('bool'))})\b(?!{default}(?: \| bool| }}}}| is none|{in_a_message}))")
     paths = [*ROOT.glob("roles/*/[tv]*/*.yml"), *ROOT.glob("playbooks/**/*.yml")]
     lines = (line for path in paths for line in path.read_text().splitlines() if not line.lstrip().startswith("#"))
     assert not [line for line in lines if use.search(line)]
