@@ -143,7 +143,7 @@ def test_site_over_ssh_needs_consent_to_a_set_up_that_will_not_last_and_no_packa
     assert node.run(f"test -e {cos.HOME}/gpu-node", check=False).returncode
     # kubelet still remembers the plugin that the last test has removed.
     run = plays.play(node, gpu_allow_transient=True, gpu_strict_allocation=True)
-    assert "2 proved, 0 busy, 0 failed" in run.text
+    assert f"GPUs: {len(node.gpus)} proved, 0 busy, 0 failed" in run.text
     assert "Only the DaemonSet of the gke_cos playbook persists" in run.text
     pools.assert_gke_settings_are_intact(node)
     assert plays.play(node, gpu_allow_transient=True).changed == 0
