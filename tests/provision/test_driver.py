@@ -173,24 +173,28 @@ def test_an_older_toolkit_is_kept_until_another_is_asked_for(bare):
     assert node.run("apt-mark showhold").stdout.count("nvidia-container") == 4
 
 
-@pytest.mark.parametrize(
-    ("setup", "path"),
-    [
-        ("systemctl disable --now containerd; dpkg --purge containerd", "host"),
-        (
-            "echo 'disabled_plugins = [\"cri\"]' > /etc/containerd/config.toml; systemctl restart containerd; "
-            "printf '#!/bin/sh\\necho Docker version 26.1.5' > /usr/bin/dockerd; chmod +x /usr/bin/dockerd",
-            "runtime",
-        ),
-    ],
-    ids=["no-runtime", "docker-only"],
-)
-def test_a_node_without_cri_says_what_was_exercised(bare, setup, path):
-    node = bare(hardware="2xt4")
-    node.run(setup)
-    plays.play(node)
+def exercised(node):
     result = plays.module(node, "gpu_verify")
-    assert (result["path"], [gpu["status"] for gpu in result["gpus"]]) == (path, ["proved"] * 2)
+    return result["path"], [gpu["status"] for gpu in result["gpus"]]
+
+
+def test_a_node_without_a_runtime_is_proved_on_the_host(bare):
+    node = bare(hardware="2xt4")
+    node.run("systemctl disable --now containerd; dpkg --purge containerd")
+    plays.play(node)
+    assert exercised(node) == ("host", ["proved"] * 2)
+
+
+def test_a_containerd_without_cri_stands_in_for_docker_only_if_the_user_says_so(bare):
+    node = bare(hardware="2xt4")
+    node.run(
+        "echo 'disabled_plugins = [\"cri\"]' > /etc/containerd/config.toml; systemctl restart containerd; "
+        "printf '#!/bin/sh\\necho Docker version 26.1.5' > /usr/bin/dockerd; chmod +x /usr/bin/dockerd"
+    )
+    unproved = plays.play(node, check=False)
+    assert unproved.code and "Docker is this node's only container runtime" in unproved.text
+    plays.play(node, nvidia_runtime_manage=["containerd"])
+    assert exercised(node) == ("runtime", ["proved"] * 2)
 
 
 def test_a_driver_in_any_other_root_serves_both_handlers(bare):
