@@ -100,8 +100,9 @@ def test_removal_takes_the_driver_and_nothing_else(node):
     assert all("nvidia" in name or "cuda" in name for name in before - packages(node))
     assert [name for name in packages(node) if "nvidia" in name] == ["nvidia-container-toolkit"]
     left = "apt-mark showhold; ls -A /etc/apt/preferences.d/* /etc/gpu-node/* /sys/module/nvidia*"
-    # These two are for a later uninstall.
-    assert node.run(left, check=False).stdout.split() == ["/etc/gpu-node/earlier.json", "/etc/gpu-node/packages.json"]
+    # The settings are for a switch back, and the other two for a later uninstall.
+    kept = [f"/etc/gpu-node/{name}.json" for name in ("driver-settings", "earlier", "packages")]
+    assert node.run(left, check=False).stdout.split() == kept
     assert remove(node) == "[]\n"
     assert "Set nvidia_vgpu_manager_src" in plays.module(node, "vgpu_manager")["msg"]
 
