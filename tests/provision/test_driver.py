@@ -1,6 +1,5 @@
 """The driver and toolkit on nodes that are not simply bare."""
 
-import pytest
 from harness import checks, plays
 from harness.checks import install_by_hand
 from harness.upgrades import DEFAULT
