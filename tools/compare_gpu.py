@@ -22,7 +22,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-CORE = Path(__file__).resolve().parents[1] / "plugins/module_utils"
+CORE = Path(__file__).resolve().parents[1] / "plugins"
 WHEEL = "nvidia_ml_py-13.620.70-py3-none-any.whl"
 WHEEL_SHA256 = "fc0f62c93a180e6b19ab3f95942aca08d6139ed4208968c95863af499605d201"
 QUERY = "index,uuid,pci.bus_id,memory.total,driver_version,name"
@@ -33,7 +33,7 @@ Pair = tuple[str, set[str], set[str]]
 
 
 def core(name: str) -> Any:
-    return importlib.import_module(f"_node.{name}")
+    return importlib.import_module(f"module_utils.{name}")
 
 
 def fetch_binding(folder: str) -> str:
@@ -69,7 +69,7 @@ def against_smi(facts: dict[str, Any], smi: str) -> Iterator[Pair]:
         for line in output(smi, f"--query-gpu={QUERY}", "--format=csv,noheader,nounits").splitlines()
     ]
     for row in theirs:
-        row[2] = core("gpu.pci").normalise(row[2])
+        row[2] = core("_node.gpu.pci").normalise(row[2])
     yield "GPUs", {", ".join(map(str, row)) for row in ours}, {", ".join(row) for row in theirs}
     listed = re.findall(r"MIG (\S+) +Device +\d+: \(UUID: (\S+)\)", output(smi, "-L"))
     instances = {f"{each['profile']} {each['uuid']}" for gpu in gpus for each in gpu["mig"]["devices"]}
@@ -95,17 +95,19 @@ def against_ctk(ours: dict[str, Any], ctk: str, root: Any) -> Iterator[Pair]:
 
 
 def comparisons() -> Iterator[Pair]:
-    facts, root = core("facts").gather(), core("gpu.roots").find(None)
+    facts, root = core("_node.info.facts").gather(), core("_node.gpu.roots").find(None)
     driver, toolkit = facts["driver"], facts["toolkit"]
-    print(f"System:  {core('host.layout').os_release().get('PRETTY_NAME')}, {os.uname().release}, {os.uname().machine}")
+    print(
+        f"System:  {core('_core.system').os_release().get('PRETTY_NAME')}, {os.uname().release}, {os.uname().machine}"
+    )
     print(f"Driver:  {driver['version']}, {driver['flavour']}, in {driver['root']}\nToolkit: {toolkit['version']}")
     # nvidia-smi would load a module that is not loaded.
     if not facts["nvml"]["available"]:
         raise OSError(facts["nvml"]["error"] or "this machine has no NVIDIA GPU")
     print("GPUs:    " + ", ".join(gpu["name"] or gpu["pci_address"] for gpu in facts["devices"]))
     yield from against_smi(facts, shutil.which("nvidia-smi") or root.host("/usr/bin/nvidia-smi"))
-    settings = core("cdi.settings").Settings(generator="native")
-    spec = core("cdi.generate").generate(settings, core("gpu.nvml").snapshot(root)).spec
+    settings = core("_node.cdi.settings").Settings(generator="native")
+    spec = core("_node.cdi.generate").generate(settings, core("_node.gpu.nvml").snapshot(root)).spec
     if toolkit["path"]:
         yield from against_ctk(spec, toolkit["path"], root)
     else:
@@ -129,7 +131,7 @@ def main() -> int:
                 print(f"{'same   ' if ours == theirs else 'DIFFERS'}  {subject}: {len(ours & theirs)} agree")
                 for side, lines in (("only ours:    ", ours - theirs), ("only NVIDIA's:", theirs - ours)):
                     print("".join(f"  {side} {line}\n" for line in sorted(lines)), end="")
-        except (OSError, subprocess.TimeoutExpired, core("host.errors").NodeError) as error:
+        except (OSError, subprocess.TimeoutExpired, core("_core.errors").NodeError) as error:
             print(f"Cannot compare: {error}")
             return 2
     return int(differs)

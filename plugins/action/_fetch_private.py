@@ -9,8 +9,8 @@ from typing import Any
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 
-from ..module_utils._node.host import files
-from ..module_utils._node.host.errors import NodeError
+from ..module_utils._core import files
+from ..module_utils._core.errors import NodeError
 
 ARGUMENTS = {"src": {"type": "str", "required": True}, "dest": {"type": "str", "required": True}}
 

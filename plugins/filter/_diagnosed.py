@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from ..module_utils._node.doctor import finding, text
+from ..module_utils._core import finding
+from ..module_utils._node.doctor import text
 from ..plugin_utils._report import fleet
 
 DOCUMENTATION = r"""

@@ -7,8 +7,8 @@ from typing import Any
 from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
-from ..module_utils._node.host.errors import NodeError
-from ..module_utils._node.install import source
+from ..module_utils._core.errors import NodeError
+from ..module_utils._node.driver.file import source
 
 DOCUMENTATION = r"""
 name: _preview

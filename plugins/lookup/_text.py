@@ -8,8 +8,8 @@ from typing import Any
 from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
-from ..module_utils._node.host import yaml_reader
-from ..module_utils._node.host.errors import NodeError
+from ..module_utils._core import yaml_reader
+from ..module_utils._core.errors import NodeError
 
 DOCUMENTATION = r"""
 name: _text

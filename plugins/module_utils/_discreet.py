@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ._node.host import secrets
+from ._core import secrets
 
 # These parts of a result are for people. The others are data, such as the Helm values that a role writes to a file.
 SHOWN = ("msg", "reason", "changes", "diff")

@@ -10,8 +10,8 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
+from ._core.errors import NodeError, describe
 from ._discreet import DiscreetModule
-from ._node.host.errors import NodeError, describe
 
 # The module _launcher leaves the zip here, already on the import path. Otherwise it comes as an argument.
 DELIVERED: list[bytes] = []

@@ -38,8 +38,8 @@ changes:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._node.host.plan import converge
-from ..module_utils._node.install import strictness
+from ..module_utils._node.host.lock import converge
+from ..module_utils._node.toolkit import strictness
 
 ARGUMENTS = {"allow_disruption": {"type": "bool", "default": False}}
 

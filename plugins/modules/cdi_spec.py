@@ -70,13 +70,14 @@ changes:
 
 from typing import Any
 
-from ..module_utils import _cdi_arguments, _module
+from ..module_utils import _module
+from ..module_utils._arguments import cdi as cdi_arguments
 from ..module_utils._node.cdi import install
 from ..module_utils._node.cdi.settings import Settings
-from ..module_utils._node.host.plan import converge
+from ..module_utils._node.host.lock import converge
 
 ARGUMENTS = {
-    **_cdi_arguments.ARGUMENTS,
+    **cdi_arguments.ARGUMENTS,
     "kind": {"type": "str", "default": "nvidia.com/gpu"},
     "mode": {"type": "str", "choices": ["devices", "management"]},
     "state": {"type": "str", "default": "present", "choices": ["present", "absent"]},

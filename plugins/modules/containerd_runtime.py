@@ -136,7 +136,8 @@ method:
   choices: [drop-in, in-place, none]
 """
 
-from ..module_utils import _containerd_arguments, _module
+from ..module_utils import _module
+from ..module_utils._arguments import containerd as containerd_arguments
 from ..module_utils._node.runtimes import installed
 from ..module_utils._node.runtimes.containerd import manage
 
@@ -146,7 +147,7 @@ def main() -> None:
         {
             "config_path": {"type": "path"},
             "executable": {"type": "path"},
-            **_containerd_arguments.HANDLERS,
+            **containerd_arguments.HANDLERS,
             "restart": {"type": "bool", "default": True},
             "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
             "enable_cri": {"type": "bool", "default": False},

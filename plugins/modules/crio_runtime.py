@@ -73,12 +73,13 @@ handlers:
   sample: [crun, nvidia, nvidia-cdi]
 """
 
-from ..module_utils import _module, _runtime_arguments
+from ..module_utils import _module
+from ..module_utils._arguments import runtime as runtime_arguments
 from ..module_utils._node.runtimes.crio import manage
 
 
 def main() -> None:
-    _module.run({**_runtime_arguments.SHARED, "default_handler": {"type": "str"}}, manage.run)
+    _module.run({**runtime_arguments.SHARED, "default_handler": {"type": "str"}}, manage.run)
 
 
 if __name__ == "__main__":

@@ -95,11 +95,12 @@ cdi:
   type: bool
 """
 
-from ..module_utils import _module, _runtime_arguments
+from ..module_utils import _module
+from ..module_utils._arguments import runtime as runtime_arguments
 from ..module_utils._node.runtimes.docker import manage
 
 ARGUMENTS = {
-    **_runtime_arguments.SHARED,
+    **runtime_arguments.SHARED,
     "enable_cdi": {"type": "bool"},
     "default_runtime": {"type": "str"},
     "spec_path": {"type": "path"},

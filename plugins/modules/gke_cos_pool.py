@@ -151,13 +151,13 @@ changes:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._cluster import arguments
+from ..module_utils._arguments import cluster
 from ..module_utils._cluster.gke import manage
 
 ARGUMENTS: dict[str, Any] = {
-    **arguments.CONNECTION,
-    **arguments.HELM,
-    **arguments.STRATEGY,
+    **cluster.CONNECTION,
+    **cluster.HELM,
+    **cluster.STRATEGY,
     "pool": {"type": "str", "required": True},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "plugin": {"type": "str", "choices": ["auto", *manage.PLUGINS]},

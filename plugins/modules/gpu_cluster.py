@@ -117,13 +117,14 @@ changes:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._cluster import arguments, charts, manage
+from ..module_utils._arguments import cluster
+from ..module_utils._cluster import charts, manage
 
 ARGUMENTS: dict[str, Any] = {
-    **arguments.CONNECTION,
-    **arguments.NODES,
-    **arguments.HELM,
-    **arguments.STRATEGY,
+    **cluster.CONNECTION,
+    **cluster.NODES,
+    **cluster.HELM,
+    **cluster.STRATEGY,
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "apply": {"type": "bool", "default": True},
     "plugin": {"type": "str", "choices": list(charts.CHARTS)},

@@ -44,9 +44,10 @@ hosts:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._cluster import arguments, diagnose
+from ..module_utils._arguments import cluster
+from ..module_utils._cluster import diagnose
 
-ARGUMENTS: dict[str, Any] = {**arguments.CONNECTION, **arguments.NODES}
+ARGUMENTS: dict[str, Any] = {**cluster.CONNECTION, **cluster.NODES}
 
 
 def work(params: dict[str, Any], check: bool) -> dict[str, Any]:

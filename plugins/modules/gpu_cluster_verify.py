@@ -99,11 +99,12 @@ nodes:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._cluster import arguments, verify
+from ..module_utils._arguments import cluster
+from ..module_utils._cluster import verify
 
 ARGUMENTS: dict[str, Any] = {
-    **arguments.CONNECTION,
-    **arguments.NODES,
+    **cluster.CONNECTION,
+    **cluster.NODES,
     "discover": {"type": "bool", "default": True},
     "selector": {"type": "str"},
     "namespace": {"type": "str", "default": "default"},

@@ -52,12 +52,12 @@ changes:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._cluster import arguments
+from ..module_utils._arguments import cluster
 from ..module_utils._cluster.consumers import workloads
 
 ARGUMENTS: dict[str, Any] = {
-    **arguments.CONNECTION,
-    **arguments.CONSUMERS,
+    **cluster.CONNECTION,
+    **cluster.CONSUMERS,
     "allow_disruption": {"type": "bool", "default": False},
 }
 

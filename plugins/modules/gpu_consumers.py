@@ -58,10 +58,10 @@ changes:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._cluster import arguments
+from ..module_utils._arguments import cluster
 from ..module_utils._cluster.consumers import render
 
-ARGUMENTS: dict[str, Any] = {**arguments.CONSUMERS, **arguments.CONSUMER_FILES, "cluster": {"type": "dict"}}
+ARGUMENTS: dict[str, Any] = {**cluster.CONSUMERS, **cluster.CONSUMER_FILES, "cluster": {"type": "dict"}}
 
 
 def main() -> None:

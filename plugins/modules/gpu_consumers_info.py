@@ -37,7 +37,7 @@ node:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._node import consumers
+from ..module_utils._node.info import consumers
 
 ARGUMENTS = {"timeout": {"type": "float", "default": 30}}
 

@@ -121,7 +121,8 @@ from typing import Any
 
 from ..module_utils import _module
 from ..module_utils._cluster import diagnose
-from ..module_utils._node.doctor import examine, finding, text
+from ..module_utils._core import finding
+from ..module_utils._node.doctor import examine, text
 
 ARGUMENTS = {
     "driver_root": {"type": "path"},

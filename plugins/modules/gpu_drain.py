@@ -110,15 +110,15 @@ changes:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._cluster import arguments
+from ..module_utils._arguments import cluster
 from ..module_utils._cluster.drain import kubernetes
 
 ARGUMENTS: dict[str, Any] = {
-    **arguments.CONNECTION,
+    **cluster.CONNECTION,
     "node": {
         "type": "dict",
         "required": True,
-        "options": {key: arguments.NODES["nodes"]["options"][key] for key in ("host", "info", "name")},
+        "options": {key: cluster.NODES["nodes"]["options"][key] for key in ("host", "info", "name")},
     },
     "state": {"type": "str", "choices": ["drained", "paused", "running", "returned"], "required": True},
     "turn": {"type": "str"},

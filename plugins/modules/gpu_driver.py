@@ -101,16 +101,19 @@ changes:
 
 from typing import Any
 
-from ..module_utils import _driver_arguments, _module, _software_arguments
+from ..module_utils import _module
+from ..module_utils._arguments import driver as driver_arguments
+from ..module_utils._arguments import software as software_arguments
+from ..module_utils._node.driver import install as driver_install
+from ..module_utils._node.driver import machine_image
 from ..module_utils._node.host import network
-from ..module_utils._node.host.plan import converge
-from ..module_utils._node.install import driver, machine_image
+from ..module_utils._node.host.lock import converge
 from ..module_utils._node.upgrade import journal
 
 ARGUMENTS = {
-    **_driver_arguments.ARGUMENTS,
-    **_driver_arguments.EXTRAS,
-    **_software_arguments.ARGUMENTS,
+    **driver_arguments.ARGUMENTS,
+    **driver_arguments.EXTRAS,
+    **software_arguments.ARGUMENTS,
     "kernel": {"type": "str", "default": "running"},
     "persistence_mode": {"type": "bool"},
     "driver_root": {"type": "path"},
@@ -124,8 +127,8 @@ ARGUMENTS = {
 def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
     journal.refuse_unfinished()
     network.use(params)
-    request = driver.Request.of(params, check)
-    return converge(lambda: driver.plan_lasting(request), check=check).report()
+    request = driver_install.Request.of(params, check)
+    return converge(lambda: driver_install.plan_lasting(request), check=check).report()
 
 
 def main() -> None:

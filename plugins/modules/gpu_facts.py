@@ -130,7 +130,7 @@ ansible_facts:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._node import facts
+from ..module_utils._node.info import facts
 
 ARGUMENTS = {"driver_root": {"type": "path"}, "timeout": {"type": "float", "default": 30}}
 

@@ -46,7 +46,7 @@ changes:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._node.host.plan import converge
+from ..module_utils._node.host.lock import converge
 from ..module_utils._node.runtimes.containerd import preload
 
 ARGUMENTS = {"archives": {"type": "list", "elements": "str", "required": True}}

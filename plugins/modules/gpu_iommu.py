@@ -58,8 +58,8 @@ changes:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._node.host.plan import converge
-from ..module_utils._node.install import iommu
+from ..module_utils._node.host.lock import converge
+from ..module_utils._node.kernel import iommu
 
 ARGUMENTS = {
     "kernel_args": {"type": "list", "elements": "str"},

@@ -35,12 +35,12 @@ spared:
 """
 
 from ..module_utils import _module
-from ..module_utils._cluster import arguments
+from ..module_utils._arguments import cluster
 from ..module_utils._cluster.consumers import workloads
 
 
 def main() -> None:
-    _module.run(arguments.CONNECTION, workloads.kubevirt_info)
+    _module.run(cluster.CONNECTION, workloads.kubevirt_info)
 
 
 if __name__ == "__main__":

@@ -84,12 +84,13 @@ changes:
 
 from typing import Any
 
-from ..module_utils import _cdi_arguments, _module
+from ..module_utils import _module
+from ..module_utils._arguments import cdi as cdi_arguments
 from ..module_utils._node.boot import agent
-from ..module_utils._node.host.plan import converge
+from ..module_utils._node.host.lock import converge
 
 ARGUMENTS = {
-    **_cdi_arguments.ARGUMENTS,
+    **cdi_arguments.ARGUMENTS,
     "name_by_uuid": {"type": "bool", "default": False},
     "machine_image": {"type": "bool", "default": False},
     "boot_wait": {"type": "int"},

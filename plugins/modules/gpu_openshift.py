@@ -88,12 +88,12 @@ changes:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._cluster import arguments
+from ..module_utils._arguments import cluster
 from ..module_utils._cluster.consumers import openshift
 
 ARGUMENTS: dict[str, Any] = {
-    **arguments.CONSUMER_FILES,
-    "workload": {"type": "str", "choices": arguments.WORKLOADS, "default": "auto"},
+    **cluster.CONSUMER_FILES,
+    "workload": {"type": "str", "choices": cluster.WORKLOADS, "default": "auto"},
     "vgpu_layout": {"type": "raw"},
     "vgpu_config": {"type": "str"},
     "vgpu_config_name": {"type": "str"},

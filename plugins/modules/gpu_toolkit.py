@@ -126,11 +126,14 @@ changes:
 
 from typing import Any
 
-from ..module_utils import _module, _network_arguments
+from ..module_utils import _module
+from ..module_utils._arguments import network as network_arguments
 from ..module_utils._node.boot import agent
 from ..module_utils._node.host import network
-from ..module_utils._node.host.plan import converge
-from ..module_utils._node.install import requests, strictness, toolkit
+from ..module_utils._node.host.lock import converge
+from ..module_utils._node.toolkit import config as toolkit_config
+from ..module_utils._node.toolkit import install as toolkit_install
+from ..module_utils._node.toolkit import strictness
 
 ARGUMENTS = {
     "version": {"type": "str"},
@@ -141,7 +144,7 @@ ARGUMENTS = {
     "pin": {"type": "bool"},
     "spec_dirs": {"type": "list", "elements": "path"},
     "allow_disruption": {"type": "bool", "default": False},
-    "device_list_strategy": {"type": "str", "choices": list(requests.STRATEGIES), "default": "auto"},
+    "device_list_strategy": {"type": "str", "choices": list(toolkit_config.STRATEGIES), "default": "auto"},
     "strict_allocation": {"type": "bool"},
     "strict_after": {"type": "list", "elements": "str", "choices": list(strictness.AWAITED), "default": []},
     "driver_root": {"type": "path"},
@@ -153,12 +156,12 @@ def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
     agent.refuse_transient(params["allow_transient"])
     network.use(params)
     given = {name: params[name] for name in ARGUMENTS}
-    return converge(lambda: toolkit.plan_lasting(given), check=check).report()
+    return converge(lambda: toolkit_install.plan_lasting(given), check=check).report()
 
 
 def main() -> None:
     consent = {"allow_transient": {"type": "bool", "default": False}}
-    _module.run({**ARGUMENTS, **consent, **_network_arguments.ARGUMENTS}, work)
+    _module.run({**ARGUMENTS, **consent, **network_arguments.ARGUMENTS}, work)
 
 
 if __name__ == "__main__":

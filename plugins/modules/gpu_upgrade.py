@@ -249,17 +249,19 @@ reboot_required:
 
 from typing import Any
 
-from ..module_utils import _driver_arguments, _module, _software_arguments
+from ..module_utils import _module
+from ..module_utils._arguments import driver as driver_arguments
+from ..module_utils._arguments import software as software_arguments
 from ..module_utils._node.upgrade import phases
-from ..module_utils._node.verify import ways
+from ..module_utils._node.verify import strategies
 
 FILE: dict[str, Any] = {
     "name": {"type": "str", "choices": ["driver", "vgpu-manager", "vgpu-guest", "rollback"], "required": True},
-    **{key: _software_arguments.ARGUMENTS[key] for key in ("src", "checksum", "preview")},
+    **{key: software_arguments.ARGUMENTS[key] for key in ("src", "checksum", "preview")},
 }
 CONSENTS = ("force", "repartitions", "has_cluster", "own_drain", "stop_vms", "allow_reboot", "allow_disruption")
 ARGUMENTS: dict[str, Any] = {
-    **_driver_arguments.ARGUMENTS,
+    **driver_arguments.ARGUMENTS,
     **{name: {"type": "bool", "default": False} for name in CONSENTS},
     **{name: {"type": "str"} for name in ("target", "turn", "failure")},
     "phase": {"type": "str", "choices": ["look", "prepare", *phases.STEPS], "default": "look"},
@@ -267,7 +269,7 @@ ARGUMENTS: dict[str, Any] = {
     "own_verification": {"type": "bool"},
     "own_return": {"type": "bool"},
     "handlers": {"type": "list", "elements": "str", "default": ["nvidia-cdi", "nvidia"]},
-    "runtimes": {"type": "list", "elements": "str", "choices": [*ways.RUNTIMES, ways.NONE]},
+    "runtimes": {"type": "list", "elements": "str", "choices": [*strategies.RUNTIMES, strategies.NONE]},
     "require_rollback": {"type": "bool", "default": True},
     "timeout": {"type": "int", "default": 600},
 }

@@ -122,13 +122,13 @@ problems:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._node.install import machine_image
+from ..module_utils._node.driver import machine_image
 from ..module_utils._node.runtimes import settings
-from ..module_utils._node.verify import prove, ways
+from ..module_utils._node.verify import strategies, verification
 
 ARGUMENTS = {
     "handlers": {"type": "list", "elements": "str", "default": ["nvidia-cdi", "nvidia"]},
-    "runtimes": {"type": "list", "elements": "str", "choices": [*ways.RUNTIMES, ways.NONE]},
+    "runtimes": {"type": "list", "elements": "str", "choices": [*strategies.RUNTIMES, strategies.NONE]},
     "timeout": {"type": "float", "default": 120},
     "machine_image": {"type": "bool", "default": False},
     "require_vgpus": {"type": "bool", "default": True},
@@ -143,7 +143,7 @@ def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
         return {"changed": False, "skipped": True, "msg": machine_image.NOT_VERIFIED}
     params = {**params, "runtimes": settings.managed(params["runtimes"])}
     names = ("handlers", "bundle", "timeout", "runtimes", "require_vgpus", "restart_pending")
-    return prove.run(**{name: params[name] for name in names})
+    return verification.run(**{name: params[name] for name in names})
 
 
 def main() -> None:

@@ -117,14 +117,15 @@ method:
   choices: [detection, drop-in, template, none]
 """
 
-from ..module_utils import _containerd_arguments, _module
+from ..module_utils import _module
+from ..module_utils._arguments import containerd as containerd_arguments
 from ..module_utils._node.runtimes.k3s import manage
 
 
 def main() -> None:
     _module.run(
         {
-            **_containerd_arguments.HANDLERS,
+            **containerd_arguments.HANDLERS,
             "restart": {"type": "bool", "default": True},
             "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
             "copy_cri_table": {"type": "bool"},

@@ -79,12 +79,13 @@ changes:
   elements: str
 """
 
-from ..module_utils import _layout_arguments, _module
+from ..module_utils import _module
+from ..module_utils._arguments import layout as layout_arguments
 from ..module_utils._node.workloads import mig
 
 
 def main() -> None:
-    _module.run(_layout_arguments.ARGUMENTS, mig.run)
+    _module.run(layout_arguments.ARGUMENTS, mig.run)
 
 
 if __name__ == "__main__":

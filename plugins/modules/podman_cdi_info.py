@@ -56,12 +56,12 @@ import os
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._node.cdi import kept
+from ..module_utils._node.cdi import previous
 from ..module_utils._node.runtimes import needed, podman
 
 
 def work(params: dict[str, Any], _check: bool) -> dict[str, Any]:
-    found = podman.observe(os.path.dirname(kept.completed(params).target))
+    found = podman.observe(os.path.dirname(previous.completed(params).target))
     if found is None:
         return {"changed": False, "cdi": False, "reason": "Podman is not installed.", "version": None, "spec_dirs": []}
     return {

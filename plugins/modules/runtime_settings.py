@@ -59,7 +59,7 @@ changes:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._node.host.plan import converge
+from ..module_utils._node.host.lock import converge
 from ..module_utils._node.runtimes import settings
 
 ARGUMENTS = {

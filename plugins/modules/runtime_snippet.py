@@ -90,15 +90,16 @@ handlers:
   sample: [nvidia, nvidia-cdi, runc]
 """
 
-from ..module_utils import _containerd_arguments, _module
-from ..module_utils._node.owners import manage
+from ..module_utils import _module
+from ..module_utils._arguments import containerd as containerd_arguments
 from ..module_utils._node.runtimes import owner
+from ..module_utils._node.runtimes.snippets import manage
 
 
 def main() -> None:
     _module.run(
         {
-            **_containerd_arguments.HANDLERS,
+            **containerd_arguments.HANDLERS,
             "owner": {"type": "str", "choices": ["auto", *owner.LABELS], "default": "auto"},
             "machine_config_pool": {"type": "str", "default": "worker"},
             "strict_allocation": {"type": "bool"},

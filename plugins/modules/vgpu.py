@@ -88,12 +88,13 @@ changes:
   elements: str
 """
 
-from ..module_utils import _layout_arguments, _module
+from ..module_utils import _module
+from ..module_utils._arguments import layout as layout_arguments
 from ..module_utils._node.workloads import vgpu
 
 
 def main() -> None:
-    _module.run({**_layout_arguments.ARGUMENTS, "kubevirt_spares": {"type": "list", "elements": "str"}}, vgpu.run)
+    _module.run({**layout_arguments.ARGUMENTS, "kubevirt_spares": {"type": "list", "elements": "str"}}, vgpu.run)
 
 
 if __name__ == "__main__":

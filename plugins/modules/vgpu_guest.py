@@ -72,14 +72,16 @@ changes:
 
 from typing import Any
 
-from ..module_utils import _module, _network_arguments, _software_arguments
+from ..module_utils import _module
+from ..module_utils._arguments import network as network_arguments
+from ..module_utils._arguments import software as software_arguments
+from ..module_utils._node.driver.vgpu import guest
 from ..module_utils._node.host import network
-from ..module_utils._node.host.plan import converge
-from ..module_utils._node.install import guest
+from ..module_utils._node.host.lock import converge
 
 ARGUMENTS = {
-    **_network_arguments.ARGUMENTS,
-    **_software_arguments.ARGUMENTS,
+    **network_arguments.ARGUMENTS,
+    **software_arguments.ARGUMENTS,
     "token": {"type": "str", "no_log": True},
     "feature_type": {"type": "raw"},
     "gridd": {"type": "dict", "default": {}},

@@ -61,21 +61,25 @@ changes:
 
 from typing import Any
 
-from ..module_utils import _module, _network_arguments, _software_arguments
+from ..module_utils import _module
+from ..module_utils._arguments import network as network_arguments
+from ..module_utils._arguments import software as software_arguments
+from ..module_utils._node.driver import installed
+from ..module_utils._node.driver.file import software
+from ..module_utils._node.driver.vgpu import manager
 from ..module_utils._node.host import network
-from ..module_utils._node.host.plan import converge
-from ..module_utils._node.install import manager, present, software
+from ..module_utils._node.host.lock import converge
 
 ARGUMENTS = {
-    **_network_arguments.ARGUMENTS,
-    **_software_arguments.ARGUMENTS,
+    **network_arguments.ARGUMENTS,
+    **software_arguments.ARGUMENTS,
     "after_switch": {"type": "bool", "default": False},
 }
 
 
 def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
     network.use(params)
-    request = software.Request.of(present.MANAGER, params, check)
+    request = software.Request.of(installed.MANAGER, params, check)
     return converge(lambda: manager.plan(request), check=check).report()
 
 

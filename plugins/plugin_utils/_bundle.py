@@ -16,7 +16,9 @@ import yaml
 from ansible.errors import AnsibleActionFail
 
 COLLECTION = Path(__file__).resolve().parents[2]
-CORE = COLLECTION / "plugins/module_utils/_node"
+UTILS = COLLECTION / "plugins/module_utils"
+# The packages that run on a node without Ansible.
+PACKAGES = ("_core", "_node")
 LIBRARIES = {
     "pynvml": "nvidia-ml-py",
     "tomlkit": "tomlkit",
@@ -25,12 +27,14 @@ LIBRARIES = {
     "hpack": "hpack",
     "hyperframe": "hyperframe",
 }
-MAIN = b"import sys\n\nfrom gpu_node.cli import main\n\nsys.exit(main())\n"
+MAIN = b"import sys\n\nfrom gpu_node._node.cli import main\n\nsys.exit(main())\n"
 
 
 def build(libraries: tuple[str, ...] = tuple(LIBRARIES)) -> bytes:
     entries = {name: data for library in libraries for name, data in _library(library)}
-    entries.update(sources(CORE, "gpu_node"))
+    for package in PACKAGES:
+        entries.update(sources(UTILS / package, f"gpu_node/{package}"))
+    entries["gpu_node/__init__.py"] = b""
     entries["__main__.py"] = MAIN
     entries["RELEASE"] = release().encode()
     entries["licenses/gpunode.provision/COPYING"] = (COLLECTION / "COPYING").read_bytes()

@@ -70,7 +70,9 @@ def _utils(packages: tuple[str, ...]) -> bytes:
     for package in (*Path(PLUGINS, "modules").parents[:-1], f"{PLUGINS}/modules", f"{PLUGINS}/module_utils"):
         entries[f"{package}/__init__.py"] = b""
     entries.update({f"{PLUGINS}/module_utils/{path.name}": path.read_bytes() for path in UTILS.glob("_*.py")})
-    entries[f"{PLUGINS}/module_utils/_node/__init__.py"] = b"from gpu_node import __path__\n"
+    entries.update(_bundle.sources(UTILS / "_arguments", f"{PLUGINS}/module_utils/_arguments"))
+    for name in _bundle.PACKAGES:
+        entries[f"{PLUGINS}/module_utils/{name}/__init__.py"] = f"from gpu_node.{name} import __path__\n".encode()
     for name in packages:
         entries.update(_bundle.sources(UTILS / name, f"{PLUGINS}/module_utils/{name}"))
     return _bundle.pack(entries)

@@ -310,7 +310,7 @@ def test_observe_tells_the_files_from_the_daemon(rig):
     rig.node.write("/opt/rig/bundle.zip", base64.b64decode(rig.bundle))
     script = (
         "import json\n"
-        "from gpu_node.runtimes.containerd.effective import observe\n"
+        "from gpu_node._node.runtimes.containerd.effective import observe\n"
         "print(json.dumps(observe(), default=vars))\n"
     )
     seen = json.loads(rig.node.run("PYTHONPATH=/opt/rig/bundle.zip python3 -", input=script).stdout)

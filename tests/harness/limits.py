@@ -15,11 +15,11 @@ def shortened(node, file, constant, seconds):
     changed = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(original)) as source, zipfile.ZipFile(changed, "w") as target:
         text, count = re.subn(
-            rf"(?m)^{constant} = \d+$", f"{constant} = {seconds}", source.read(f"gpu_node/{file}").decode()
+            rf"(?m)^{constant} = \d+$", f"{constant} = {seconds}", source.read(f"gpu_node/_node/{file}").decode()
         )
         assert count == 1, f"{file} does not set {constant}"
         for name in source.namelist():
-            target.writestr(name, text if name == f"gpu_node/{file}" else source.read(name))
+            target.writestr(name, text if name == f"gpu_node/_node/{file}" else source.read(name))
     node.write(PROGRAM, original.partition(b"\n")[0] + b"\n" + changed.getvalue(), 0o755)
     try:
         yield

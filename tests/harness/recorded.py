@@ -4,8 +4,8 @@ import json
 import random
 import uuid
 
-from ansible_collections.gpunode.provision.plugins.module_utils._node.doctor import finding
-from ansible_collections.gpunode.provision.plugins.module_utils._node.doctor.finding import Finding, site
+from ansible_collections.gpunode.provision.plugins.module_utils._core import finding
+from ansible_collections.gpunode.provision.plugins.module_utils._core.finding import Finding, site
 from lab.hardware import GPU_BUSES, MODELS
 
 FAULTS = [

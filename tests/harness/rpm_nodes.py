@@ -12,7 +12,11 @@ from runtimes.by_hand import Modules
 from . import checks
 
 CORE = "ansible_collections.gpunode.provision.plugins.module_utils._node"
-IMPORTS = f"import glob, json, os, shutil\nfrom {CORE}.install import driver_packages, managers, packages, platforms\n"
+IMPORTS = f"""\
+import glob, json, os, shutil
+from {CORE}.driver import packages as driver_packages
+from {CORE}.packages import base as packages, managers, platforms
+"""
 # A cache that ldconfig writes in no fixed order, and folders that are udev's on a real node.
 PLACES = "/etc /usr/local /usr/lib/systemd/system ! -name ld.so.cache ! -path /etc/udev ! -path /etc/udev/rules.d"
 STREAM = "/etc/dnf/modules.d/nvidia-driver.module"

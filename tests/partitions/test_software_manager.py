@@ -18,8 +18,9 @@ RECORD = "/etc/gpu-node/vgpu-manager.json"
 CORE = """
 import sys
 sys.path.insert(0, "/srv/core.zip")
-from gpu_node.host.plan import converge
-from gpu_node.install import guest, removal
+from gpu_node._node.driver import removal
+from gpu_node._node.driver.vgpu import guest
+from gpu_node._node.host.lock import converge
 print(converge(lambda: {}, check=False).report()["changes"])
 """
 

@@ -83,7 +83,7 @@ def test_a_kernel_that_waits_for_a_reboot_gets_its_compiler_before_its_module(ba
     driver.node.run(
         "touch /boot/vmlinuz-99.1; rm /boot/grub/grub.cfg; install -D /dev/null /lib/modules/99.1/build/Makefile"
     )
-    RpmNode(driver.node).core(f"from {CORE}.install import next_kernel\nnext_kernel.require_module('Due', build=True)")
+    RpmNode(driver.node).core(f"from {CORE}.kernel import next_kernel\nnext_kernel.require_module('Due', build=True)")
     assert driver.out("modinfo -k 99.1 -F version nvidia") == upgrades.DEFAULT
 
 

@@ -57,7 +57,9 @@ def plain(modules):
 
 def observe(modules):
     modules.node.write("/opt/rig/bundle.zip", base64.b64decode(modules.bundle))
-    script = "import json\nfrom gpu_node.runtimes.crio.effective import observe\nprint(json.dumps(vars(observe())))"
+    script = (
+        "import json\nfrom gpu_node._node.runtimes.crio.effective import observe\nprint(json.dumps(vars(observe())))"
+    )
     return json.loads(modules.node.run("PYTHONPATH=/opt/rig/bundle.zip python3 -", input=script).stdout)
 
 

@@ -4,7 +4,7 @@ import json
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.commands import Result
+from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
 from ansible_collections.gpunode.provision.plugins.module_utils._node.verify.verdict import judge
 
 DEVICE = SimpleNamespace(uuid="GPU-a", gpu=SimpleNamespace(minor=2))

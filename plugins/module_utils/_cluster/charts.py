@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._core import images, versions
+from .._core.errors import NodeError
+from .._core.yaml_writer import to_yaml
 from .._node.gpu import roots
-from .._node.host import images, versions
-from .._node.host.errors import NodeError
-from .._node.host.yaml_text import to_yaml
 from .kubectl import OWNER
 from .labels import FOR_MACHINES, PRESENT, WORKLOAD
 from .objects import CDI_CLASS

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._node.host.errors import NodeError
+from .._core.errors import NodeError
 from .._node.runtimes.plugin_settings import LACKS_SYS_ADMIN
 from . import hosts, labels, marks, objects, resources, support
 from .charts import Chart, Setup

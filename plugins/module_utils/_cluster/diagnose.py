@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._node import kubernetes
-from .._node.doctor.finding import ERROR, LAYERS, WARNING, Finding, clean, site
+from .._core.errors import NodeError
+from .._core.finding import ERROR, LAYERS, WARNING, Finding, clean, site
 from .._node.host import isolate
-from .._node.host.errors import NodeError
+from .._node.info import kubernetes
 from .._node.runtimes.change import policy
 from .._node.runtimes.plugin_settings import CDI_PREFIX, LACKS_SYS_ADMIN
 from . import design, hosts, labels, objects, plugins, probes, resources, support

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Mapping, Sequence
 
-from .._node.host.yaml_text import to_yaml
+from .._core.yaml_writer import to_yaml
 from . import marks
 from .charts import Values
 from .helm import Release, without_login

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from .._node.host.errors import NodeError
-from .._node.host.plan import Plan
+from .._core.errors import NodeError
+from .._core.plan import Plan
 from . import hosts, plugins, resources, support
 from .charts import Values
 from .helm import Release

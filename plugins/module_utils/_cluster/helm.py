@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from .._node.host.commands import Result
-from .._node.host.errors import NodeError
-from .._node.host.plan import Plan
+from .._core.commands import Result
+from .._core.errors import NodeError
+from .._core.plan import Plan
 from . import kubectl, objects
 from .charts import MARK, Chart, Values
 from .kubectl import OWNER, Kubectl

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .._node.host import versions
-from .._node.host.errors import NodeError
+from .._core import versions
+from .._core.errors import NodeError
 from .kubectl import Object
 from .objects import dig, name_of
 

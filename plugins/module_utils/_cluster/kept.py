@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from .._node.host.errors import NodeError
+from .._core.errors import NodeError
 from . import labels, marks, recovered
 from .charts import CHARTS, HAMI_NODES, Chart, Setup, Values
 from .helm import Release

@@ -12,9 +12,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from .._node.host import commands
-from .._node.host.commands import Result
-from .._node.host.errors import HungError, NodeError
+from .._core import commands
+from .._core.commands import Result
+from .._core.errors import HungError, NodeError
 
 Object = dict[str, Any]
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from .._node.host import versions
+from .._core import versions
 from .kubectl import Object
 from .objects import labels_of
 from .sharing import CONFIG_KEYS, GPU, Sharing

@@ -7,9 +7,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from .._node.host.errors import NodeError
-from .._node.host.plan import Plan
-from .._node.install import requests
+from .._core.errors import NodeError
+from .._core.plan import Plan
+from .._node.toolkit import config as toolkit_config
 from . import (
     design,
     gitops,
@@ -139,7 +139,7 @@ def _require_fit_plugins(seen: Seen, chart: Chart) -> None:
 def _setup(params: dict[str, Any], chart: Chart, seen: Seen) -> Setup:
     tolerate = [marks.parse_taint(taint)["key"] for host in seen.matched.values() for taint in host.taints or []]
     setup = design.setup(params, chart, seen.supports, seen.running, [*seen.tolerate, *tolerate])
-    requests.switches(setup.strategy, any(not seen.supports[name].strictness_declined for name in seen.matched))
+    toolkit_config.switches(setup.strategy, any(not seen.supports[name].strictness_declined for name in seen.matched))
     if params["strategy"] == "auto" and setup.strict:
         own = {name: seen.supports[name] for name in seen.matched}
         support.require_no_set_up(own, setup.strategy, chart.plugin_spec(params["chart_version"]))

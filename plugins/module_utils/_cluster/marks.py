@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from .._node.host.errors import NodeError
-from .._node.host.plan import Plan, text_diff
+from .._core.errors import NodeError
+from .._core.plan import Plan, text_diff
 from . import objects
 from .kubectl import OWNER, ConflictError, Kubectl, Object
 from .objects import dig, name_of

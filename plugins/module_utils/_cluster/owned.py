@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from .._node.host.errors import NodeError
-from .._node.host.plan import Plan, text_diff
-from .._node.host.yaml_text import to_yaml
+from .._core.errors import NodeError
+from .._core.plan import Plan, text_diff
+from .._core.yaml_writer import to_yaml
 from . import kubectl as client
 from .kubectl import OWNER, Kubectl, Object
 from .objects import MANAGED_BY, dig, labels_of, name_of

@@ -5,8 +5,8 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Collection
 
-from .._node.host import yaml_reader
-from .._node.host.errors import NodeError
+from .._core import yaml_reader
+from .._core.errors import NodeError
 from .._node.runtimes.plugin_settings import stated
 from .kubectl import ForbiddenError, Kubectl, Object
 from .objects import dig, labels_of, name_of

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from .._node.host import versions
-from .._node.host.errors import NodeError
+from .._core import versions
+from .._core.errors import NodeError
 from .._node.runtimes import plugin_settings
 from .._node.runtimes.plugin_settings import PluginSettings
 from . import plugin_configs

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from .._node.host.plan import Plan
+from .._core.plan import Plan
 from . import guards, hosts, kept, marks, objects, owned, plugins
 from .charts import CHARTS
 from .helm import Release

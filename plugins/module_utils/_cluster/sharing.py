@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._node.host.errors import NodeError
+from .._core.errors import NodeError
 
 GPU = "nvidia.com/gpu"
 METHODS = ("none", "time-slicing", "mps")

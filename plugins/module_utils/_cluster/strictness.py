@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from .._node.host.errors import NodeError
+from .._core.errors import NodeError
 from .._node.runtimes.plugin_settings import LACKS_SYS_ADMIN, NEEDED_VALUES, OPT_OUT, USES_ENVVAR
 from . import objects, plugins, probes, resources, trial
 from .hosts import listing

@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+from .._core import system, versions
+from .._core.errors import NodeError
 from .._node.gpu import toolkit
-from .._node.host import layout, versions
-from .._node.host.errors import NodeError
 from .._node.runtimes.change import policy
 from .._node.runtimes.plugin_settings import CDI_PREFIX, OPT_OUT
 from .hosts import listing
@@ -186,7 +186,7 @@ class Support:
 
 
 def is_our_wrapper(binary: str) -> bool:
-    return binary in (f"{folder}/{toolkit.CDI_WRAPPER_NAME}" for folder in (layout.USUAL_BIN, layout.COS_BIN))
+    return binary in (f"{folder}/{toolkit.CDI_WRAPPER_NAME}" for folder in (system.USUAL_BIN, system.COS_BIN))
 
 
 def passes(patterns: Sequence[str], prefix: str = CDI_PREFIX) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 
-from .._node.host.errors import NodeError
+from .._core.errors import NodeError
 from .._node.verify.verdict import FAILED, PROVED, Verdict
 from . import probes, resources
 from .kubectl import Kubectl, Object

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._node.host import images
-from .._node.host.errors import NodeError
+from .._core import images
+from .._core.errors import NodeError
 from .._node.verify.verdict import BUSY, FAILED, PROVED, Verdict
 from . import cheating, hosts, labels, marks, objects, plugins, probes, resources, support, trial
 from .hosts import Host

@@ -8,8 +8,8 @@ import sys
 from collections.abc import Sequence
 from types import ModuleType
 
+from .._core.errors import NodeError
 from .boot import apply
-from .host.errors import NodeError
 
 # Every boot waits for `apply`, so a command imports only its own code.
 QUICK = ("apply", "facts", "doctor", "bundle")
@@ -70,7 +70,7 @@ def _doctor() -> ModuleType:
 
 
 def _show_facts(arguments: argparse.Namespace) -> int:
-    from . import facts
+    from .info import facts
 
     found = facts.gather()
     if arguments.json:

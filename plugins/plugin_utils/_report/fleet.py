@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from ...module_utils._node.doctor.finding import ERROR, WARNING
+from ...module_utils._core.finding import ERROR, WARNING
 
 UNREACHABLE, STALE, UNCHECKED, HEALTHY = "unreachable", "stale", "unchecked", "healthy"
 WORST_FIRST = (ERROR, UNREACHABLE, STALE, UNCHECKED, WARNING, HEALTHY)

@@ -12,7 +12,7 @@ from xml.etree import ElementTree
 
 import jinja2
 
-from ...module_utils._node.doctor.finding import NOTE
+from ...module_utils._core.finding import NOTE
 from . import records
 from .fleet import UNREACHABLE, VERSIONS, Fleet, Node, counted
 

@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from ...module_utils._node.host import files
-from ...module_utils._node.host.errors import NodeError
+from ...module_utils._core import files
+from ...module_utils._core.errors import NodeError
 from .fleet import UNDATED, UNREACHABLE, Node
 
 FORMAT = 1

@@ -4,8 +4,8 @@ import json
 import random
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi import document, schema
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from harness import FIXTURES
 
 HEALTHY = (FIXTURES / "cdi/healthy/var/run/cdi/nvidia.yaml").read_text()

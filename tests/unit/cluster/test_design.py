@@ -4,8 +4,8 @@ import pytest
 import yaml
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster import support
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.support import Support
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import images
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core import images
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 
 
 def labels_of(result):

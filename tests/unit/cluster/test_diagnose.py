@@ -4,7 +4,7 @@ import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster import diagnose
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.hosts import Host
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.plugins import Plugin
-from ansible_collections.gpunode.provision.plugins.module_utils._node.doctor import finding
+from ansible_collections.gpunode.provision.plugins.module_utils._core import finding
 
 CLASSES = {"nvidia": "nvidia", "nvidia-cdi": "nvidia-cdi", "crun": "crun"}
 OPERATORS = "/usr/local/nvidia/toolkit/nvidia-container-runtime.cdi"

@@ -9,7 +9,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster import 
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.gke import manifests
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.gke.pool import POOL_LABELS, Pool
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.plugins import GKE_OPT_OUT as OPT_OUT
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from harness import ROOT
 from harness.simulation import bundle
 

@@ -8,9 +8,9 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster import 
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.gke import manage, pool, rollout
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.helm import Release
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.kubectl import Kubectl
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.commands import Result
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.plan import Plan, Step
+from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan, Step
 from ansible_collections.gpunode.provision.plugins.module_utils._node.pod import serve
 from ansible_collections.gpunode.provision.plugins.modules import gke_cos_pool
 from harness import ROOT

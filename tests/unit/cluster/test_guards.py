@@ -6,7 +6,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster.marks i
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.plugins import Plugin
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.support import Support
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.verify import Target
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}
 

@@ -7,8 +7,8 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster import 
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.charts import CHARTS
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.helm import Release
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.kubectl import Kubectl
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.commands import Result
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.modules import gpu_cluster
 from harness import ROOT
 

@@ -3,13 +3,13 @@
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import labels
+from ansible_collections.gpunode.provision.plugins.module_utils._core import selinux_labels
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import pod_runtime
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import (
     cri,
     dump,
     effective,
-    proof,
+    validation,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
 
@@ -45,12 +45,12 @@ def test_a_containerd_that_has_spec_folders_and_no_switch_has_cdi_on(runtime, co
 
 
 def test_cdi_cannot_be_turned_off_where_the_switch_is_gone():
-    proof.request_holds(DUMP, Request(handlers={}))
-    with pytest.raises(proof.NodeError, match="enable_cdi"):
-        proof.request_holds(DUMP, Request(handlers={}, enable_cdi=False))
+    validation.request_holds(DUMP, Request(handlers={}))
+    with pytest.raises(validation.NodeError, match="enable_cdi"):
+        validation.request_holds(DUMP, Request(handlers={}, enable_cdi=False))
 
 
 @pytest.mark.parametrize(("in_kernel", "in_runtime"), [(True, True), (True, False), (False, True)])
 def test_selinux_confines_pods_where_kernel_and_runtime_have_it(runtime, monkeypatch, in_kernel, in_runtime):
-    monkeypatch.setattr(labels, "enabled", lambda: in_kernel)
+    monkeypatch.setattr(selinux_labels, "enabled", lambda: in_kernel)
     assert runtime({"enableSelinux": in_runtime})["selinux"] == (in_kernel and in_runtime)

@@ -6,7 +6,7 @@ import random
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster import hosts, marks
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.marks import Marks
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 
 
 def node(name="n", boot_id="", labels=None, taints=(), annotations=None):

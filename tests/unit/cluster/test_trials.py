@@ -4,7 +4,7 @@ import json
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster import kubectl, trial, verify
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.commands import Result
+from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
 from ansible_collections.gpunode.provision.plugins.modules import gpu_cluster_verify
 from harness.simulation import bundle
 

@@ -14,9 +14,9 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster import 
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.helm import Release
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.support import Support
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.commands import Result
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.plan import Plan
+from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
 from ansible_collections.gpunode.provision.plugins.modules import gpu_cluster
 
 NO_CAPABILITIES = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}

@@ -8,8 +8,8 @@ import pytest
 import yaml
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.consumers import kubevirt, render, slurm
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.consumers.offers import Offer
-from ansible_collections.gpunode.provision.plugins.module_utils._node import consumers
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.info import consumers
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import report
 from harness.simulation import Simulation
 

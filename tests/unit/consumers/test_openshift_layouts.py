@@ -6,8 +6,8 @@ from dataclasses import replace
 import pytest
 import yaml
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.consumers import openshift
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import pci
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import request
 from ansible_collections.gpunode.provision.plugins.modules import gpu_openshift
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster import labels, marks
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.consumers import entries, kubevirt, workloads
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 
 
 def merged(item, change):

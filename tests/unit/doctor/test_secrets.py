@@ -5,7 +5,7 @@ import tarfile
 import time
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import secrets
+from ansible_collections.gpunode.provision.plugins.module_utils._core import secrets
 from harness.patients import CRI, NVIDIA, RUNC, WITH_CDI, Patient
 
 LINES = [

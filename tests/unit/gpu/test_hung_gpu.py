@@ -3,16 +3,16 @@
 import sys
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.boot import agent
-from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import kernel, nvml
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import kmod, nvml
 from ansible_collections.gpunode.provision.plugins.modules import gpu_node
 from harness.simulation import Simulation, bundle, node_fixture
 
 SNAPSHOT = """
 import sys, time
 sys.path.insert(0, sys.argv[1])
-from gpu_node.gpu import nvml, roots
+from gpu_node._node.gpu import nvml, roots
 nvml.STRAGGLER_SECONDS, started = 0.5, time.monotonic()
 found = nvml.snapshot(roots.find(None))
 print(len(found.gpus), found.hung, time.monotonic() - started < nvml.TIMEOUT - 5)
@@ -32,7 +32,7 @@ def test_the_last_gpu_is_not_given_the_whole_time_limit():
 def test_a_play_stops_at_its_first_look(monkeypatch, check):
     hung = nvml.Snapshot("580.82.07", error="NVML did not answer within 15 s.", hung=True)
     monkeypatch.setattr(nvml, "snapshot", lambda _root: hung)
-    monkeypatch.setattr(kernel, "plan_load", agent.Plan)
+    monkeypatch.setattr(kmod, "plan_load", agent.Plan)
     monkeypatch.setattr(agent, "_refuse_the_impossible", lambda _request: None)
     values = {name: spec.get("default") for name, spec in gpu_node.ARGUMENTS.items()}
     with pytest.raises(NodeError, match=r"did not answer within 15 s\. .*Reset the GPU or reboot"):

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 import yaml
-from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import driver_files, kernel, roots
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import commands
+from ansible_collections.gpunode.provision.plugins.module_utils._core import commands
+from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import driver_files, kmod, roots
 from harness.patients import LIBRARIES, Patient, ids, told
 from harness.simulation import Simulation, node_fixture
 from lab import libraries
@@ -61,7 +61,7 @@ def whole(folder):
 
 @pytest.fixture
 def tree(tmp_path, monkeypatch):
-    monkeypatch.setattr(kernel, "loaded", lambda: None)
+    monkeypatch.setattr(kmod, "loaded", lambda: None)
     return Tree(tmp_path)
 
 
@@ -94,7 +94,7 @@ def test_the_libraries_of_the_loaded_module_come_before_a_leftover_in_the_cache(
     tree.install(USUAL)
     tree.install(OWN, OLDER)
     tree.ldconfig(OWN)
-    monkeypatch.setattr(kernel, "loaded", lambda: kernel.Module(VERSION, "open"))
+    monkeypatch.setattr(kmod, "loaded", lambda: kmod.Module(VERSION, "open"))
     assert tree.found() == whole(USUAL)
 
 

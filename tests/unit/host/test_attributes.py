@@ -6,8 +6,9 @@ import stat
 import struct
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import earlier, files, state, systemd
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core import files
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import backups, state, systemd
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import owners
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.change.journal import Change
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import planner
@@ -40,10 +41,10 @@ def attributes(path):
 
 def test_an_edit_and_its_undo_keep_the_acl_and_every_attribute(config):
     before = attributes(config)
-    with earlier.changing(earlier.DRIVER, str(config)):
+    with backups.changing(backups.DRIVER, str(config)):
         files.write(str(config), b"edited")
     assert attributes(config) == before
-    earlier.plan_restore(earlier.DRIVER).apply()
+    backups.plan_restore(backups.DRIVER).apply()
     assert (config.read_bytes(), attributes(config)) == (b"password", before)
 
 
@@ -138,9 +139,9 @@ def test_a_hard_link_survives_a_kill_and_the_rollback(config, tmp_path, monkeypa
 def test_a_link_to_a_file_that_we_created_outlasts_the_undo(config):
     link = config.parent / "link"
     link.symlink_to("absent")
-    with earlier.changing(earlier.DRIVER, str(link)):
+    with backups.changing(backups.DRIVER, str(link)):
         files.write(str(link), b"ours")
-    earlier.plan_restore(earlier.DRIVER).apply()
+    backups.plan_restore(backups.DRIVER).apply()
     assert link.is_symlink() and not link.exists()
 
 

@@ -18,7 +18,7 @@ from gpu_node import zipped
 zipped.CACHE_FOLDER, zipped.CACHE = "cache", "cache/bytecode"
 zipped._cached.cache_clear()
 """
-WRITE = "from gpu_node.host import bytecode; sys.path.remove('bundle.zip'); bytecode.write()"
+WRITE = "from gpu_node._node.host import bytecode; sys.path.remove('bundle.zip'); bytecode.write()"
 COMPILES = """
 compiled = []
 sys.addaudithook(lambda event, arguments: event == "compile" and compiled.append(arguments))
@@ -94,5 +94,5 @@ def test_other_peoples_files_neither_stop_it_nor_go_with_it(node, tmp_path):
     (tmp_path / "cache/theirs").touch()
     node(f"sys.path.append('theirs.egg'); {WRITE}")
     assert node(COMPILES) == "1 False"
-    node("from gpu_node.host import bytecode; bytecode.remove()")
+    node("from gpu_node._node.host import bytecode; bytecode.remove()")
     assert sorted(os.listdir("cache")) == ["bytecode.folder", "theirs"]

@@ -8,16 +8,16 @@ import time
 
 import pytest
 from ansible.plugins.callback import CallbackBase
+from ansible_collections.gpunode.provision.plugins.module_utils._core import commands, files
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import HungError, NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import (
-    commands,
-    files,
     isolate,
     lock,
+    own_files,
     processes,
     state,
 )
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import HungError, NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.plan import Plan
 
 
 def test_a_write_keeps_links_and_modes(tmp_path):
@@ -89,7 +89,7 @@ def test_ansible_prints_each_step_of_a_diff_on_its_own_line(tmp_path):
     plan = Plan()
     plan.add("first", print)
     plan.add("second", print, {"prepared": "second\n  detail"})
-    plan.file(f"{tmp_path}/new", "text\n")
+    own_files.plan_write(plan, f"{tmp_path}/new", "text\n")
     printed = CallbackBase()._get_diff(plan.report()["diff"]).splitlines()
     assert printed[:3] == ["first", "second", "  detail"]
     assert f"--- before: {tmp_path}/new" in printed[3]

@@ -6,11 +6,11 @@ import zipfile
 
 import pytest
 import yaml
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.boot import units
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import daemons, extra_modules, toolkit
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import ownership, program
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import iommu, module_params, nouveau
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import own_files, program
+from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import iommu, module_params, nouveau
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import nodeadm
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import planner, record
 from ansible_collections.gpunode.provision.plugins.plugin_utils import _bundle
@@ -125,4 +125,4 @@ def test_so_does_one_in_the_folder_of_k3s(tmp_path):
 @pytest.mark.parametrize(("section", "anothers"), [("gpu-node-driver", False), ("cuda", True)])
 def test_our_repository_is_ours_without_its_comment(tmp_path, section, anothers):
     (tmp_path / "gpu-node-driver.repo").write_text(f"[{section}]\nenabled=0\n")
-    assert ownership.is_anothers(str(tmp_path / "gpu-node-driver.repo")) == anothers
+    assert own_files.is_anothers(str(tmp_path / "gpu-node-driver.repo")) == anothers

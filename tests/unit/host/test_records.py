@@ -7,13 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.boot import agent, units
 from ansible_collections.gpunode.provision.plugins.module_utils._node.doctor.faults import records
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import inventory
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import earlier, state
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import rpm_record
-from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import record, vfio
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import backups, state
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import record as rpm_record
+from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import record
+from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.vfio import binding as vfio_binding
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import record as containerd
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import edits, journal
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import record as k3s
@@ -28,8 +29,8 @@ READERS = {
     "cdi": agent.recorded_settings,
     "gpus": inventory.expected,
     "partitions": lambda: [layout.lines() for layout in record.load().values()],
-    "vfio": lambda: [sorted(group) for group in vfio.load().values()],
-    "earlier": lambda: earlier.can_restore("toolkit", "/no/config.toml"),
+    "vfio": lambda: [sorted(group) for group in vfio_binding.load().values()],
+    "earlier": lambda: backups.can_restore("toolkit", "/no/config.toml"),
     "rpm": lambda: rpm_record.get("keys"),
     "containerd": lambda: sorted(containerd.load("/etc/containerd/config.toml").claims.keys.items()),
     "docker": lambda: edits.Record.load("/etc/docker/daemon.json").claim({}, ("features", "cdi")),

@@ -5,8 +5,8 @@ from ansible.errors import AnsibleLookupError
 from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.vault import VaultLib, VaultSecret
 from ansible_collections.gpunode.provision.plugins.lookup import _text
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi import document, schema
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import config_files, request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import service
 from harness import plays

@@ -3,8 +3,8 @@
 import os
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import dkms
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import dkms
 
 VERSION = "550.163.01"
 TITLE = f"DKMS make.log for nvidia-current/{VERSION} for kernel 6.12.1-amd64 (x86_64)\n"

@@ -3,17 +3,15 @@
 from dataclasses import replace
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import install as driver_install
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import nvlink
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import packages as driver_packages
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.selection import Choice
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import daemons, pci
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import (
-    driver,
-    driver_packages,
-    nvlink,
-    platforms,
-)
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.packages import Package
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.selection import Choice
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import platforms
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.base import Package
 from ansible_collections.gpunode.provision.plugins.modules.gpu_driver import ARGUMENTS
 
 OFFERS = {
@@ -57,7 +55,9 @@ def for_image(monkeypatch, tmp_path):
 
     def specs(fabric, version, branches=(580,)):
         values = {name: spec.get("default") for name, spec in ARGUMENTS.items()}
-        request = driver.Request.of({**values, "machine_image": True, "machine_image_fabric": fabric}, check=True)
+        request = driver_install.Request.of(
+            {**values, "machine_image": True, "machine_image_fabric": fabric}, check=True
+        )
         return driver_packages.resolve(request.source(), Choice("open", branches, version), offered).specs
 
     return specs

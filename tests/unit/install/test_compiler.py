@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import compiler
+from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import compiler
 
 UEK = "gcc (GCC) 14.2.1 20240801 (Red Hat 14.2.1-1)"
 RHEL = "gcc (GCC) 11.5.0 20240719 (Red Hat 11.5.0-5)"

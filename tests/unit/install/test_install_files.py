@@ -2,8 +2,10 @@
 
 import pytest
 import tomlkit
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import apt_sources, repository, wrapper
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import repository
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.apt import sources as apt_sources
+from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import wrapper
 
 URL = "repo.example.com/stable/deb/amd64"
 

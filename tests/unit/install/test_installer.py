@@ -3,10 +3,11 @@
 import os
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import kernel, signing
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import compiler, dkms, installer
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.present import GUEST
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.file import installer
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.installed import GUEST
+from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import kmod, signing
+from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import compiler, dkms
 
 
 @pytest.fixture
@@ -74,6 +75,6 @@ def test_dkms_is_asked_for_this_driver_by_name(folder, monkeypatch):
         (folder / tree / "dkms.conf").touch()
     program(folder / "dkms", f'echo "$*" >> {calls}')
     monkeypatch.setattr(dkms, "SOURCES", str(folder))
-    monkeypatch.setattr(kernel, "on_disk", lambda _: kernel.Module("580.65.06", "open") if calls.exists() else None)
+    monkeypatch.setattr(kmod, "on_disk", lambda _: kmod.Module("580.65.06", "open") if calls.exists() else None)
     dkms.ensure_built("580.65.06")
     assert calls.read_text() == f"install nvidia-srv/580.65.06 -k {os.uname().release}\n"

@@ -3,11 +3,12 @@
 import os
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._core import commands
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import iommu as reading
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import pci
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import commands, state
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import iommu
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
+from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import iommu
 
 GPU = pci.Device("0000:07:00.0", 0x20B0)
 UPDATE_GRUB = """cd {0}; GRUB_CMDLINE_LINUX=quiet

@@ -3,23 +3,19 @@
 import contextlib
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import daemons, kernel, roots
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import companions, installed
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import install as driver_install
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import options as driver_options
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.file import software
+from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import daemons, kmod, roots
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.plan import Plan
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import (
-    apt,
-    apt_sources,
-    companions,
-    driver,
-    driver_options,
-    guards,
-    next_kernel,
-    platforms,
-    present,
-    software,
-)
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.packages import Package
+from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import guards, next_kernel
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import platforms
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.apt import apt
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.apt import sources as apt_sources
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.base import Package
 from ansible_collections.gpunode.provision.plugins.modules.gpu_driver import ARGUMENTS
 
 MIRROR, FINGERPRINT, VERSION = "https://mirror.example/cuda", "AB" * 20, "580.178.04"
@@ -44,16 +40,18 @@ def node(tmp_path, monkeypatch):
     monkeypatch.setattr(apt_sources, "SOURCES", str(tmp_path))
     monkeypatch.setattr(platforms, "this_node", lambda: platforms.Platform("debian", "13", "x86_64"))
     monkeypatch.setattr(guards, "host_gpus", lambda **_options: [])
-    monkeypatch.setattr(driver.systemd, "booted", lambda: True)
-    monkeypatch.setattr(present, "other_owner", lambda _root: None)
-    monkeypatch.setattr(present, "find", lambda: None)
+    monkeypatch.setattr(driver_install.systemd, "booted", lambda: True)
+    monkeypatch.setattr(installed, "other_owner", lambda _root: None)
+    monkeypatch.setattr(installed, "find", lambda: None)
     monkeypatch.setattr(driver_options, "plan_settings", lambda *_arguments: Plan())
-    monkeypatch.setattr(driver, "_plan_own", lambda *_arguments: None)
+    monkeypatch.setattr(driver_install, "_plan_own", lambda *_arguments: None)
 
 
 def run(**values):
-    request = driver.Request.of({**{name: spec.get("default") for name, spec in ARGUMENTS.items()}, **values}, False)
-    driver.plan_lasting(request).apply()
+    request = driver_install.Request.of(
+        {**{name: spec.get("default") for name, spec in ARGUMENTS.items()}, **values}, False
+    )
+    driver_install.plan_lasting(request).apply()
     return request
 
 
@@ -125,13 +123,13 @@ def test_a_masked_fabric_manager_is_refused(monkeypatch):
 
 @pytest.mark.parametrize(("on_disk", "is_whole"), [((), False), (("next",), True)], ids=["deleted", "new-kernel"])
 def test_a_runfiles_module_that_is_only_in_memory_does_not_count(monkeypatch, on_disk, is_whole):
-    module = kernel.Module(VERSION, "open")
+    module = kmod.Module(VERSION, "open")
     monkeypatch.setattr(roots.DriverRoot, "library_version", VERSION)
-    monkeypatch.setattr(kernel, "loaded", lambda: module)
-    monkeypatch.setattr(kernel, "on_disk", lambda release=None: module if release in on_disk else None)
+    monkeypatch.setattr(kmod, "loaded", lambda: module)
+    monkeypatch.setattr(kmod, "on_disk", lambda release=None: module if release in on_disk else None)
     monkeypatch.setattr(next_kernel, "release", lambda: "next")
-    monkeypatch.setattr(present, "find", lambda: present.Driver(present.DATA_CENTER, VERSION))
-    monkeypatch.setattr(present, "other_owner", lambda: None)
-    request = software.Request(present.DATA_CENTER, None, False, False, check=True, after_switch=False)
+    monkeypatch.setattr(installed, "find", lambda: installed.Driver(installed.DATA_CENTER, VERSION))
+    monkeypatch.setattr(installed, "other_owner", lambda: None)
+    request = software.Request(installed.DATA_CENTER, None, False, False, check=True, after_switch=False)
     with contextlib.nullcontext() if is_whole else pytest.raises(NodeError, match="has no module for this kernel"):
         assert not software.plan(request).steps

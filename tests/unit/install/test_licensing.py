@@ -3,8 +3,8 @@
 import random
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import gridd, guest, licence
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.vgpu import gridd, guest, licence
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,10 @@
 """Module parameters: the forms that are taken, and the files that they become."""
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import initramfs, module_params
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.module_params import HEADER, Wanted
+from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import initramfs, module_params
+from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel.module_params import HEADER, Wanted
 
 LINE = 'options nvidia NVreg_A=1 NVreg_B="x=1; y=2"\n'
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import daemons, pci
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import apt
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.apt import apt
 
 RUNNING = f"linux-headers-{os.uname().release}"
 

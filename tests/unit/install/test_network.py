@@ -3,9 +3,9 @@
 from types import SimpleNamespace
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import network
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.repository import Repository
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.repository import Repository
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,7 @@
 """Which entry GRUB starts."""
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import next_kernel
+from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import next_kernel
 
 HEAD = """\
 if [ "${next_entry}" ] ; then

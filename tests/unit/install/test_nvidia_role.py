@@ -5,11 +5,12 @@ import re
 import pytest
 import yaml
 from ansible_collections.gpunode.provision.plugins.filter._misspelt import misspelt
-from ansible_collections.gpunode.provision.plugins.module_utils._driver_arguments import ARGUMENTS
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import platforms, settings
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.driver_request import Wanted
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.selection import Wish
+from ansible_collections.gpunode.provision.plugins.module_utils._arguments.driver import ARGUMENTS
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import settings
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.request import Wanted
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.selection import Wish
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import platforms
 from harness import ROOT
 
 UBUNTU = platforms.Platform("ubuntu", "22.04", "x86_64")

@@ -3,8 +3,8 @@
 from types import SimpleNamespace
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import settings
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import settings
 
 ENABLED_BY_US = {"driver": {"units": {"nvidia-persistenced.service": False}}}
 

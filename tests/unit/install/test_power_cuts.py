@@ -1,8 +1,8 @@
 """What other programs install has to be on the disk before a run goes on, and a module that was lost is rebuilt."""
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import dkms
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import dkms
 
 VERSION, RELEASE = "580.178.04", "6.12.1-amd64"
 # As in DKMS 2.8.7 and later: a step counts as done if its file is there, whole or not, and nothing is ever synced.

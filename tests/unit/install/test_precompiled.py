@@ -3,9 +3,10 @@
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import driver_packages, managers, recipes
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.selection import Choice
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import packages as driver_packages
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.selection import Choice
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import managers, recipes
 
 KERNEL = "6.8.0-79-generic"
 MODULES = f"linux-modules-nvidia-580-server-open-{KERNEL}"

@@ -25,9 +25,10 @@ head -c 1000000 /dev/urandom > %{{buildroot}}/usr/bin/{program}
 %files
 /usr/bin/{program}
 """
+CORE = "ansible_collections.gpunode.provision.plugins.module_utils._node"
 IMPORTS = (
-    "from ansible_collections.gpunode.provision.plugins.module_utils._node.install "
-    "import managers, payload, present, removal, source"
+    f"from {CORE}.driver import installed as present, removal; from {CORE}.driver.file import payload, source; "
+    f"from {CORE}.packages import managers"
 )
 
 

@@ -3,8 +3,9 @@
 import subprocess
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import files
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import (
+from ansible_collections.gpunode.provision.plugins.module_utils._core import files
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.base import Package
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import (
     dnf,
     dnf_locks,
     openpgp,
@@ -13,7 +14,6 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.install im
     zypper,
     zypper_locks,
 )
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.packages import Package
 from lab import keys
 
 DNF_TABLE = """\

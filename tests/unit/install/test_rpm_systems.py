@@ -3,23 +3,18 @@
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import commands
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import (
-    dnf,
-    dnf_locks,
-    managers,
-    platforms,
-    rpm,
-    rpm_headers,
-    rpm_manager,
-    rpm_sources,
-    toolkit,
-)
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.packages import Package
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.platforms import NVIDIA_HOST, Platform
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.repository import Repository
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.rpm_tool import Change
+from ansible_collections.gpunode.provision.plugins.module_utils._core import commands
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import managers, platforms
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.base import Package
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.platforms import NVIDIA_HOST, Platform
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.repository import Repository
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import dnf, dnf_locks, rpm
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import headers as rpm_headers
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import manager as rpm_manager
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import sources as rpm_sources
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm.tool import Change
+from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import install as toolkit_install
 from lab import keys
 
 OFFERS = {
@@ -74,7 +69,7 @@ def test_the_folders_for_arm64(monkeypatch, name, release, folder):
     monkeypatch.setattr(platforms, "this_node", lambda: platform)
     monkeypatch.setattr(rpm, "is_native", lambda: True)
     monkeypatch.setattr(managers, "exists", lambda: True)
-    assert (platform.driver_folder, toolkit._folder()) == (f"{folder}/sbsa", "stable/rpm/aarch64")
+    assert (platform.driver_folder, toolkit_install._folder()) == (f"{folder}/sbsa", "stable/rpm/aarch64")
 
 
 def test_beside_dnf_5_the_older_dnf_is_used_or_asked_for(monkeypatch, tmp_path):

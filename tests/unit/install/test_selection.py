@@ -3,13 +3,9 @@
 import random
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.selection import EVERY_BRANCH, Wish, choose
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu.pci import Device
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.selection import (
-    EVERY_BRANCH,
-    Wish,
-    choose,
-)
 
 K80, M60, V100, T4, A100, GH200, B200 = 0x102D, 0x13F2, 0x1DB1, 0x1EB8, 0x20B0, 0x2342, 0x2901
 

@@ -3,10 +3,11 @@
 import os
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import files, labels, state
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import selinux
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.selinux import NARROW, WIDE
+from ansible_collections.gpunode.provision.plugins.module_utils._core import files, selinux_labels
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
+from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import selinux
+from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel.selinux import NARROW, WIDE
 
 SETSEBOOL = '[ "$1" = -P ] && if [ "$3" = on ]; then echo 1 1; else echo 0 0; fi > {folder}/booleans/$2'
 
@@ -19,8 +20,8 @@ def policy(tmp_path, monkeypatch):
         (tmp_path / name).write_text(f"#!/bin/sh\n{text.format(folder=tmp_path)}\n")
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    monkeypatch.setattr(labels, "SELINUX", str(tmp_path))
-    monkeypatch.setattr(labels, "SEARCH_PATH", str(tmp_path))
+    monkeypatch.setattr(selinux_labels, "SELINUX", str(tmp_path))
+    monkeypatch.setattr(selinux_labels, "SEARCH_PATH", str(tmp_path))
     monkeypatch.setattr(state, "FOLDER", str(tmp_path / "state"))
     return tmp_path
 
@@ -65,7 +66,7 @@ def test_what_is_new_gets_the_policys_label_under_its_final_name(policy):
 
 
 def test_a_replaced_file_keeps_its_label(policy, monkeypatch):
-    monkeypatch.setattr(labels, "ATTRIBUTE", "user.label")
+    monkeypatch.setattr(selinux_labels, "ATTRIBUTE", "user.label")
     (policy / "file").touch()
     try:
         os.setxattr(policy / "file", "user.label", b"chosen_t")

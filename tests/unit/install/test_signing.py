@@ -4,12 +4,14 @@ import os
 import subprocess
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._core import system
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.file import runfile
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.selection import Wish
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import pci, signing
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu.signing import Key
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import layout, state
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import runfile, secure_boot
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.selection import Wish
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
+from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import secure_boot
 
 T4 = [pci.Device("0000:01:00.0", 0x1EB8)]
 
@@ -20,7 +22,7 @@ def folder(tmp_path, monkeypatch):
         monkeypatch.setattr(signing, name, str(tmp_path / name))
     (tmp_path / "SIGNATURES_ENFORCED").write_text("Y")
     monkeypatch.setattr(signing, "USUAL_KEY", Key(str(tmp_path / "key"), str(tmp_path / "certificate")))
-    monkeypatch.setattr(layout, "os_release", lambda: {"ID": "debian"})
+    monkeypatch.setattr(system, "os_release", lambda: {"ID": "debian"})
     monkeypatch.setattr(state, "FOLDER", str(tmp_path / "state"))
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     mokutil(tmp_path, "is not enrolled")
@@ -38,7 +40,7 @@ def give_key(folder):
 
 
 def test_dkms_settings_outrank_the_systems_key_and_the_last_one_wins(folder, monkeypatch):
-    monkeypatch.setattr(layout, "os_release", lambda: {"ID": "ubuntu"})
+    monkeypatch.setattr(system, "os_release", lambda: {"ID": "ubuntu"})
     (folder / "DKMS_SETTINGS").write_text('# mok_signing_key="/commented"\n')
     assert signing.dkms_key() == signing.UBUNTU_KEY
     (folder / "DKMS_SETTINGS").write_text("mok_signing_key=/first\r\nmok_certificate='/a b/$kernelver.der'\r\n")

@@ -7,9 +7,9 @@ import os
 import threading
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import payload, source
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.present import GUEST, MANAGER
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.file import payload, source
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.installed import GUEST, MANAGER
 from lab.archives import Package
 from partitions.guest_driver import checksum
 

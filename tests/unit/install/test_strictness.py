@@ -7,15 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 import tomllib
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import toolkit
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import (
-    docker_programs,
-    requests,
-    strictness,
-    wrapper,
-)
 from ansible_collections.gpunode.provision.plugins.module_utils._node.pod import provision
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import (
     allocation,
@@ -23,6 +17,12 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes i
     pod_runtime,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import exemption
+from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import config as toolkit_config
+from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import (
+    docker_programs,
+    strictness,
+    wrapper,
+)
 from lab.standin.toolkit import config as stand_in_config
 from lab.standin.toolkit import runtime as stand_in
 
@@ -51,7 +51,7 @@ class Node:
 
     def run(self, strategy="auto", asked=None, wait_for=(), allow_disruption=False):
         decision = strictness.decide(strategy, asked, allow_disruption, wait_for)
-        requests.plan(decision.settings)[0].apply()
+        toolkit_config.plan(decision.settings)[0].apply()
         return decision
 
     def grants(self, bundle):

@@ -1,17 +1,13 @@
 """What an uninstall does to files that others have changed since."""
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import leftovers
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import toolkit
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import earlier, state
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import (
-    dkms,
-    initramfs,
-    leftovers,
-    nouveau,
-    packages,
-    requests,
-)
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import backups, state
+from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import dkms, initramfs, nouveau
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import base as packages_base
+from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import config as toolkit_config
 
 CONFIG = b'\xef\xbb\xbf[nvidia-container-runtime]\r\nmode = "auto"  # usual\r\n'
 
@@ -25,25 +21,25 @@ def config(tmp_path, monkeypatch):
 
 
 def change(settings):
-    requests.plan(settings)[0].apply()
+    toolkit_config.plan(settings)[0].apply()
 
 
 def undo():
-    requests.plan_undo().apply()
-    plan = earlier.plan_restore(earlier.TOOLKIT)
+    toolkit_config.plan_undo().apply()
+    plan = backups.plan_restore(backups.TOOLKIT)
     plan.apply()
     return plan.warnings
 
 
 def test_several_changes_of_ours_are_undone_to_the_byte(config):
-    change({requests.MODE: "cdi"})
-    change({toolkit.ACCEPT_MOUNTS: True, requests.DRIVER_ROOT: "/opt/driver"})
+    change({toolkit_config.MODE: "cdi"})
+    change({toolkit.ACCEPT_MOUNTS: True, toolkit_config.DRIVER_ROOT: "/opt/driver"})
     assert not undo() and config.read_bytes() == CONFIG
     assert not list((config.parent / "state").iterdir())
 
 
 def test_an_edit_between_two_of_ours_survives(config):
-    change({requests.MODE: "cdi"})
+    change({toolkit_config.MODE: "cdi"})
     config.write_bytes(config.read_bytes() + b"# mine\r\n")
     change({toolkit.ACCEPT_MOUNTS: True})
     assert undo()
@@ -52,7 +48,7 @@ def test_an_edit_between_two_of_ours_survives(config):
 
 
 def test_a_setting_of_ours_that_somebody_changed_is_theirs(config):
-    change({requests.MODE: "cdi"})
+    change({toolkit_config.MODE: "cdi"})
     config.write_bytes(config.read_bytes().replace(b'"cdi"', b'"legacy"'))
     undo()
     assert config.read_bytes() == CONFIG.replace(b'"auto"', b'"legacy"')
@@ -73,6 +69,6 @@ def test_a_failed_rebuild_of_the_initramfs_is_repeated(tmp_path, monkeypatch):
 def test_build_tools_stay_for_another_dkms_module(config, tmp_path, monkeypatch):
     monkeypatch.setattr(dkms, "TREES", str(tmp_path / "dkms"))
     (tmp_path / "dkms/lustre").mkdir(parents=True)
-    state.save(packages.ADDED, {"packages": ["dpkg"], "named": ["dpkg"]})
+    state.save(packages_base.ADDED, {"packages": ["dpkg"], "named": ["dpkg"]})
     plan = leftovers.plan_of_driver()
     assert not plan.steps and "lustre" in plan.warnings[0]

@@ -6,11 +6,14 @@ from subprocess import PIPE
 from unittest.mock import Mock
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._core import files
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import toolkit
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import earlier, files, lock, state
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.plan import Plan, converge
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import requests, wrapper
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import backups, lock, state
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host.lock import converge
+from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import config as toolkit_config
+from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import wrapper
 from ansible_collections.gpunode.provision.plugins.module_utils._node.uninstall import runtimes
 from harness.simulation import Simulation
 from lab.packages import toolkit as lab_toolkit
@@ -187,8 +190,8 @@ def test_an_edit_that_was_killed_before_it_was_noted_is_still_undone(tmp_path, m
 
     with monkeypatch.context() as patch:
         patch.setattr(files, "write", until_the_config)
-        requests.plan({toolkit.ACCEPT_MOUNTS: True})[0].apply()
-    undone = earlier.plan_restore(earlier.TOOLKIT)
+        toolkit_config.plan({toolkit.ACCEPT_MOUNTS: True})[0].apply()
+    undone = backups.plan_restore(backups.TOOLKIT)
     undone.apply()
     assert not undone.warnings and (tmp_path / "config.toml").read_text() == "# theirs\n"
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.model import VENDOR_VFIO, Layout, Vgpu
 from ansible_collections.gpunode.provision.plugins.module_utils._node.workloads import kubevirt
 from harness.cards import T4

@@ -5,8 +5,8 @@ import textwrap
 
 import pytest
 import yaml
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import pci
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import request
 
 A100, T4 = 0x20B0, 0x1EB8

@@ -3,13 +3,9 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import (
-    change,
-    mig_layout,
-    record,
-    vgpu_layout,
-)
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import change, record
+from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.mig import layout as mig_layout
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.model import (
     Instance,
     Layout,
@@ -17,6 +13,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions
     VgpuType,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.transition import Transition
+from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.vgpu import layout as vgpu_layout
 from harness.cards import A100, L40S, T4
 
 VM = ("qemu (pid 7)",)

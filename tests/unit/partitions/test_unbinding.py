@@ -1,8 +1,8 @@
 """The lock that a vGPU host's driver wants before an unbind."""
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import procfs
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import unbinding
 
 GPU = "0000:07:00.0"

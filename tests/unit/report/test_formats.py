@@ -6,7 +6,7 @@ import os
 from xml.etree import ElementTree
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from harness import recorded
 
 THREE = list(recorded.fleet(3))

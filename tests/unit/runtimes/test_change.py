@@ -4,8 +4,9 @@ import base64
 import json
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._core import files
 from ansible_collections.gpunode.provision.plugins.module_utils._node import cli
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import files, lock, state, systemd
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import lock, state, systemd
 
 
 @pytest.fixture(autouse=True)

@@ -8,9 +8,12 @@ import time
 
 import pytest
 import tomllib
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import toml_reader
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import document, syntax
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.formats import (
+    toml_editor,
+    toml_reader,
+    toml_syntax,
+)
 
 KEYS = ["a", "b", "cri", "io.x.v1", "two words", "é", "#", "x=y"]
 VALUES = [True, False, 0, 1, 2.5, "", "text", 'quote " # [x] = {', "back\\slash", "line\n[t]\nk = 1", [], ["p", "q]"]]
@@ -102,11 +105,11 @@ def test_any_edit_of_any_layout_gives_the_data_and_keeps_comments_line_ends_and_
         text = ("# top\n" + text.rstrip("\n") + rng.choice(["", "\n"])).replace("\n", newline)
         content = (bom + text).encode()
         assert tomllib.loads(text) == data
-        assert document.rewrite(content, data, "f") == content
+        assert toml_editor.rewrite(content, data, "f") == content
         for _edit in range(rng.randint(1, 4)):
             mutate(rng, data)
 
-        edited = document.rewrite(content, data, "f").decode()
+        edited = toml_editor.rewrite(content, data, "f").decode()
 
         assert canonical(tomllib.loads(edited.removeprefix(bom))) == canonical(data), text
         assert sorted(re.findall(r"# note \d+:", edited)) == sorted(re.findall(r"# note \d+:", text))
@@ -124,13 +127,13 @@ def test_any_edit_of_any_layout_gives_the_data_and_keeps_comments_line_ends_and_
     ],
 )
 def test_a_rename_touches_only_the_key(before, after):
-    assert document.rename(before.encode(), ("plugins", "cri"), "x.y", "f").decode() == after
+    assert toml_editor.rename(before.encode(), ("plugins", "cri"), "x.y", "f").decode() == after
 
 
 def test_other_lines_stay_as_they_are():
     text = "t = '''\n[x] # no comment\n''''\n[[a]]\nx = 0x10\n[b] # caf\xe9\n[[a]]\nx = 2\n".encode("latin-1")
-    data = syntax.parse(text, "f")
-    assert document.rewrite(text, {**data, "c": {"k": 1}}, "f") == text + b"\n[c]\n  k = 1\n"
+    data = toml_syntax.parse(text, "f")
+    assert toml_editor.rewrite(text, {**data, "c": {"k": 1}}, "f") == text + b"\n[c]\n  k = 1\n"
 
 
 @pytest.mark.parametrize(
@@ -150,7 +153,7 @@ def test_other_lines_stay_as_they_are():
 def test_bad_files_are_refused_quickly_without_quoting_them(content, cause):
     started = time.process_time()
     with pytest.raises(NodeError, match=cause) as raised:
-        syntax.parse(content, "f")
+        toml_syntax.parse(content, "f")
     assert "hunter2" not in str(raised.value)
     assert time.process_time() - started < 5
 
@@ -158,11 +161,11 @@ def test_bad_files_are_refused_quickly_without_quoting_them(content, cause):
 def test_a_file_that_is_slow_to_read_is_refused(monkeypatch):
     monkeypatch.setattr(toml_reader, "MAX_STATEMENT_SECONDS", 0.02)
     with pytest.raises(NodeError, match="takes longer to read"):
-        syntax.parse(b"t = {%s}" % b", ".join(b"a.b.key%d.c = 1" % number for number in range(10_000)), "f")
+        toml_syntax.parse(b"t = {%s}" % b", ".join(b"a.b.key%d.c = 1" % number for number in range(10_000)), "f")
 
 
 def test_the_same_text_is_parsed_once_and_each_caller_gets_its_own_data(monkeypatch):
     content = b"[once]\nitems = [1]\n"
-    syntax.parse(content, "f")["once"]["items"].append(2)
+    toml_syntax.parse(content, "f")["once"]["items"].append(2)
     monkeypatch.setattr("tomlkit.parse", None)
-    assert syntax.parse(content, "f") == {"once": {"items": [1]}}
+    assert toml_syntax.parse(content, "f") == {"once": {"items": [1]}}

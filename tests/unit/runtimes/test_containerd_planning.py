@@ -4,19 +4,19 @@ import os
 
 import pytest
 import tomllib
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import service
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import (
     config,
     daemon,
     diff,
     handlers,
-    passed,
+    pod_annotations,
     prepare,
-    proof,
     record,
     settings,
     undo,
+    validation,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
 
@@ -261,7 +261,7 @@ def test_the_proof_names_what_moved_but_no_value_or_registry_address():
         return {"version": 2, "plugins": {config.CRI_V2: cri}}
 
     with pytest.raises(NodeError, match=r"sandbox_image.*registry\.auths") as raised:
-        proof.nothing_else_moved(dump("hunter2"), dump("hunter3"), ["nvidia"], ["enable_cdi"])
+        validation.nothing_else_moved(dump("hunter2"), dump("hunter3"), ["nvidia"], ["enable_cdi"])
     assert "hunter" not in str(raised.value)
 
 
@@ -330,7 +330,7 @@ def test_pod_annotations_that_reach_cdi_are_not_copied_and_are_named(folder):
     folder.present(V1_7)
     assert folder.runtimes(V1_7)["nvidia"]["pod_annotations"] == ["*", "io.kata/*"]
     found = dict.fromkeys(["runc", "gpu"], settings.Handler("", "", {}, {"podannotations": globs}))
-    (inherited,) = passed.warnings(found, ["gpu"], "runc")
+    (inherited,) = pod_annotations.warnings(found, ["gpu"], "runc")
     assert "cdi.k8s.io/*, */*, *.cdi.k8s.io/gpu?. They were not copied" in inherited
 
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 import tomllib
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import (
     config,

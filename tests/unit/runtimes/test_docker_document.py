@@ -7,7 +7,7 @@ import random
 import time
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker.document import Document
 
 KEYS = ["a", "runtimes", "features", 'q"}{,:', "é\u2028", ""]

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import hooked
+from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import legacy_hook
 from harness import FIXTURES
 
 LEGACY = json.loads((FIXTURES / "oci/legacy-hook.json").read_text())
@@ -22,4 +22,4 @@ LEGACY = json.loads((FIXTURES / "oci/legacy-hook.json").read_text())
     ids=["variable", "mounts", "no-gpu", "cdi", "cgroupfs", "declared-devices"],
 )
 def test_exposure(change, exposed):
-    assert hooked.is_exposed({**LEGACY, **change}) == exposed
+    assert legacy_hook.is_exposed({**LEGACY, **change}) == exposed

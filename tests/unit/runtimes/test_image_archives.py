@@ -4,7 +4,7 @@ import gzip
 import json
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import archives, preload
 from lab.archives import tar
 

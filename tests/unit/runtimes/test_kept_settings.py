@@ -10,8 +10,8 @@ import tomllib
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import (
     config,
     handlers,
-    kept,
     nodeadm,
+    previous,
     record,
     undo,
 )
@@ -55,8 +55,8 @@ class Containerd:
     def run(self, **params):
         """The record is left without the CDI switch, as earlier releases wrote it."""
         found = self.load()
-        request = kept.completed(found, asked(**params), self.record)
-        edit = handlers.add(kept.taken_back(found, found, request, self.record), request, self.record.claims)
+        request = previous.completed(found, asked(**params), self.record)
+        edit = handlers.add(previous.taken_back(found, found, request, self.record), request, self.record.claims)
         self.record = undo.remembering(self.record, found, edit.config.changes_from(found), edit.claims)
         save(edit.config.changes_from(found))
         table = handlers.in_force(self.load())
@@ -93,9 +93,9 @@ def test_cdi_that_somebody_else_turned_off_is_turned_on_again(tmp_path):
 def test_a_snippet_keeps_the_settings_in_force(tmp_path):
     node = Containerd(tmp_path, V2_1)
     node.run(**CHOSEN, enable_cdi=False)
-    request = kept.for_snippet(node.load(), asked(), node.record)
+    request = previous.for_snippet(node.load(), asked(), node.record)
     assert (request.default_handler, request.spec_dirs, request.enable_cdi) == ("nvidia", ["/opt/cdi"], False)
-    request = kept.for_snippet(node.load(), asked(**EMPTY), node.record)
+    request = previous.for_snippet(node.load(), asked(**EMPTY), node.record)
     assert (request.default_handler, request.spec_dirs) == (None, None)
 
 

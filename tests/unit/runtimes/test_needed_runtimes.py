@@ -3,9 +3,10 @@
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import commands, state, systemd
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.plan import Plan
+from ansible_collections.gpunode.provision.plugins.module_utils._core import commands
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state, systemd
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import (
     installed,
     kubelet,
@@ -22,7 +23,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.c
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import manage as docker
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import manage as k3s
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.service import Service
-from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import prove, runners, ways
+from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import runners, strategies, verification
 from ansible_collections.gpunode.provision.plugins.module_utils._node.verify.verdict import PROVED, Verdict
 
 BINARIES = Request().handlers
@@ -45,23 +46,23 @@ class Machine:
             (daemon, "embedded"),
             (kubelet, "on_host"),
             (daemon, "has_kubelet"),
-            (prove.handover, "drift"),
+            (verification.handover, "drift"),
         ):
             self.set(module, name, list)
         for module, name in (
             *((each, "find") for each in (daemon, k3s.service, crio.daemon, docker.daemon, owner)),
-            (ways.crio_effective, "observe"),
+            (strategies.crio_effective, "observe"),
             (podman, "observe"),
         ):
             self.set(module, name, lambda *_arguments: None)
         self.set(effective, "observe", lambda **_options: self.own)
         self.set(effective, "observe_for_pods", lambda: self.own)
-        self.set(prove, "node_lock", lambda: (folder / "lock").open("w"))
-        self.set(prove.inventory, "expected", list)
-        self.set(prove.nvml, "snapshot", lambda *_arguments: SimpleNamespace(gpus=[GPU], error=None))
+        self.set(verification, "node_lock", lambda: (folder / "lock").open("w"))
+        self.set(verification.inventory, "expected", list)
+        self.set(verification.nvml, "snapshot", lambda *_arguments: SimpleNamespace(gpus=[GPU], error=None))
         self.set(runners, "Containerd", lambda *_arguments: None)
         proved = [(SimpleNamespace(gpu=GPU, uuid=GPU.uuid), runners.ON_HOST, Verdict(PROVED))]
-        self.set(prove, "_probe_ways", lambda _chooser, found, *_rest: [(way, proved) for way in found])
+        self.set(verification, "_probe_ways", lambda _chooser, found, *_rest: [(way, proved) for way in found])
 
     def containerd(self, handlers=HANDLERS, live=HANDLERS, cri=True, distribution=None):
         found = effective.Effective("c", "2.1", "f", "a", True, cri, handlers, live, [], distribution=distribution)
@@ -80,8 +81,8 @@ class Machine:
     def crio(self, handlers=BINARIES, live=BINARIES):
         self.names.append("crio")
         self.set(crio.daemon, "find", lambda: crio.daemon.Crio(Service("crio", pid=8)))
-        found = ways.crio_effective.Effective("1.33", True, "a", handlers, live, "crun", [])
-        self.set(ways.crio_effective, "observe", lambda: found)
+        found = strategies.crio_effective.Effective("1.33", True, "a", handlers, live, "crun", [])
+        self.set(strategies.crio_effective, "observe", lambda: found)
 
     def docker(self, config="{}", info=None, unit="active", claims=None):
         self.names.append("docker")
@@ -102,7 +103,7 @@ class Machine:
 
     def verify(self, *runtimes, **options):
         try:
-            return prove.run(list(BINARIES), b"", 1, list(runtimes), **options)
+            return verification.run(list(BINARIES), b"", 1, list(runtimes), **options)
         except NodeError as error:
             return {"failed": True, "msg": str(error)}
 

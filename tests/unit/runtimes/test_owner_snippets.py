@@ -9,15 +9,15 @@ import pytest
 import tomllib
 import yaml
 from ansible_collections.gpunode.provision.plugins.filter._summed import summed
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.owners import (
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import config, record
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.snippets import (
     kubespray,
     needs,
     openshift,
     toml_snippets,
 )
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import config, record
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
 from harness import COLLECTIONS
 
 OLD = 'plugins."io.containerd.grpc.v1.cri"'

@@ -3,11 +3,11 @@
 import json
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi import default_kind, registry, schema
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi.settings import Settings
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import toolkit
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.plan import Plan
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.effective import (
     Effective,
     Handler,
@@ -23,7 +23,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.d
     settings,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import journal as k3s
-from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import ways
+from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import strategies
 
 
 @pytest.fixture
@@ -97,7 +97,7 @@ def test_k3s_agrees_with_its_config_under_other_names_of_the_same_paths(folders)
 def test_verification_accepts_a_handler_of_containerd_under_another_name(folders):
     written, live = ({"nvidia": Handler("io.containerd.runc.v2", f"{each}/runtime", {})} for each in folders)
     found = Effective("c", "2.1", "f", "a", True, True, written, live, [], ctr=("ctr",))
-    assert ways.Chooser(["nvidia"], [], Settings(), b"", None, 1)._containerd("containerd", found).problems == []
+    assert strategies.Chooser(["nvidia"], [], Settings(), b"", None, 1)._containerd("containerd", found).problems == []
 
 
 def test_the_wrapper_is_recognised_through_a_link(monkeypatch, folders):

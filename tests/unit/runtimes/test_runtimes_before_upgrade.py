@@ -2,7 +2,7 @@
 
 import pytest
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import workload
 from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade import pending, prepare
 from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade.request import Request

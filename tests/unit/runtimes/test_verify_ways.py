@@ -1,14 +1,14 @@
 """Which runtimes verification tries, skips or fails, given what is found on a node."""
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi.settings import Settings
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.effective import (
     Effective,
     Handler,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s.service import Service
-from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import ways
+from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import strategies
 
 HANDLERS = {"nvidia": Handler("io.containerd.runc.v2", "/usr/bin/nvidia-container-runtime", {})}
 
@@ -19,16 +19,16 @@ def chooser(monkeypatch):
         found = Effective(
             "c", "2.1", "f", "a", running, True, handlers, handlers, [], ctr=("ctr",), distribution=distribution
         )
-        monkeypatch.setattr(ways.effective, "observe_for_pods", lambda: found)
-        monkeypatch.setattr(ways.effective, "observe", lambda: None)
+        monkeypatch.setattr(strategies.effective, "observe_for_pods", lambda: found)
+        monkeypatch.setattr(strategies.effective, "observe", lambda: None)
         monkeypatch.setattr(
-            ways.service, "find", lambda: problem and Service("k3s", False, None, "active", "/d", problem=problem)
+            strategies.service, "find", lambda: problem and Service("k3s", False, None, "active", "/d", problem=problem)
         )
-        monkeypatch.setattr(ways.crio_effective, "observe", lambda: None)
-        monkeypatch.setattr(ways.engines, "docker", lambda *_arguments: None)
-        monkeypatch.setattr(ways.engines, "podman_engine", lambda *_arguments: None)
-        monkeypatch.setattr(ways.needed, "of_kubelet", distribution.lower)
-        return ways.Chooser(["nvidia"], list(wanted), Settings(), b"", None, 1)
+        monkeypatch.setattr(strategies.crio_effective, "observe", lambda: None)
+        monkeypatch.setattr(strategies.engines, "docker", lambda *_arguments: None)
+        monkeypatch.setattr(strategies.engines, "podman_engine", lambda *_arguments: None)
+        monkeypatch.setattr(strategies.needed, "of_kubelet", distribution.lower)
+        return strategies.Chooser(["nvidia"], list(wanted), Settings(), b"", None, 1)
 
     return make
 

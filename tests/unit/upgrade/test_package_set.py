@@ -4,12 +4,12 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.nvlink import FABRIC_MANAGER
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.packages import Source
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import roots
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import managers
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.driver_packages import Source
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.nvlink import FABRIC_MANAGER
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install.packages import Package
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import managers
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.base import Package
 from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade import package_set
 
 

@@ -7,9 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import installed
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.install import platforms, present
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import platforms
 from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade import (
     goal,
     holders,
@@ -19,7 +20,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade im
     phases,
     switch,
 )
-from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import ways
+from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import strategies
 from ansible_collections.gpunode.provision.plugins.modules.gpu_upgrade import ARGUMENTS
 from harness import FIXTURES
 
@@ -30,7 +31,7 @@ PARAMETERS = {"NVreg_A": 1}
 @pytest.fixture
 def node(monkeypatch, tmp_path):
     """A node with driver packages, whose repository has three versions."""
-    found = SimpleNamespace(installed=OLD, kind=present.DATA_CENTER, fetched=[], offered=[OLD, NEW, NEWEST])
+    found = SimpleNamespace(installed=OLD, kind=installed.DATA_CENTER, fetched=[], offered=[OLD, NEW, NEWEST])
 
     def fetch_new(_source, choice, _had, _flavour, _own, name="new"):
         if choice.version not in found.offered:
@@ -58,8 +59,8 @@ def node(monkeypatch, tmp_path):
         (goal.kernel, "on_disk", lambda: SimpleNamespace(flavour="open")),
         (goal.offers, "of_every_source", contextlib.nullcontext),
         (goal.driver_packages, "candidates", lambda *_args: [SimpleNamespace(version=v) for v in found.offered]),
-        (present, "find", lambda: present.Driver(found.kind, found.installed)),
-        (present, "packages", lambda version: ["libcuda1"] * (version == found.installed)),
+        (installed, "find", lambda: installed.Driver(found.kind, found.installed)),
+        (installed, "packages", lambda version: ["libcuda1"] * (version == found.installed)),
         (package_set, "source_for", lambda *_args: SimpleNamespace(repository=None)),
         (package_set, "fetch_new", fetch_new),
         (package_set, "fetch_old", lambda _new, version, flavour: packages(version, flavour, "old")),
@@ -68,8 +69,8 @@ def node(monkeypatch, tmp_path):
         (pending.module_params, "plan", lambda wanted: SimpleNamespace(steps=wanted.content)),
         (holders.processes, "running", list),
         (goal.roots, "find", lambda _path: None),
-        (ways.Chooser, "choose", lambda _self: []),
-        (ways.Chooser, "unproved", lambda _self, _ways: []),
+        (strategies.Chooser, "choose", lambda _self: []),
+        (strategies.Chooser, "unproved", lambda _self, _ways: []),
     ]:
         monkeypatch.setattr(owner, name, value)
     return found
@@ -279,7 +280,7 @@ def test_without_a_drain_of_the_users_only_going_back_needs_no_return_tasks(node
 
 def test_a_drained_node_whose_runtime_would_fail_is_returned_unchanged(node, monkeypatch):
     released(node, "prepared")
-    monkeypatch.setattr(ways.Chooser, "unproved", lambda _self, _ways: ["Docker is stopped."])
+    monkeypatch.setattr(strategies.Chooser, "unproved", lambda _self, _ways: ["Docker is stopped."])
     told = call("prepare", target=NEW)
     assert told["stage"] == "prepared"
     assert "Docker is stopped." in str(told["failure"])
@@ -287,7 +288,7 @@ def test_a_drained_node_whose_runtime_would_fail_is_returned_unchanged(node, mon
 
 def test_a_node_that_is_halfway_goes_on_whatever_its_runtimes(node, monkeypatch):
     closing(node)
-    monkeypatch.setattr(ways.Chooser, "unproved", lambda _self, _ways: ["Docker is stopped."])
+    monkeypatch.setattr(strategies.Chooser, "unproved", lambda _self, _ways: ["Docker is stopped."])
     call("prepare", target=OLD, version=OLD)
     assert goal_of(journal.load()) == ("switched", OLD, OLD, None)
 
@@ -302,7 +303,7 @@ def test_consent_leaves_no_trace_in_the_journal(node, monkeypatch):
     assert len(texts) == 1
 
 
-@pytest.mark.parametrize("kind", present.LICENSED, ids=lambda kind: kind.record)
+@pytest.mark.parametrize("kind", installed.LICENSED, ids=lambda kind: kind.record)
 @pytest.mark.parametrize(
     ("asked", "name"),
     [

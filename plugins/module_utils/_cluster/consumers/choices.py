@@ -6,8 +6,8 @@ import json
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from ..._node.host import files
-from ..._node.host.errors import NodeError
+from ..._core import files
+from ..._core.errors import NodeError
 from . import folder, offers
 
 FILE = "settings.json"

@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ..._core.errors import NodeError
+from ..._core.yaml_writer import to_yaml
 from ..._node.gpu import pci
-from ..._node.host.errors import NodeError
-from ..._node.host.yaml_text import to_yaml
 from ..._node.partitions import config_files, request
 from ..._node.partitions.request import Entry, Kind
 from .. import objects

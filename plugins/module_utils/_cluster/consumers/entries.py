@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..._node.host.errors import NodeError
+from ..._core.errors import NodeError
 from .. import labels
 from ..hosts import listing
 from . import kubevirt, offers

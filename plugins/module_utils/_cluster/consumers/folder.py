@@ -7,9 +7,10 @@ import os
 import textwrap
 from collections.abc import Iterable, Mapping
 
-from ..._node.host import files
-from ..._node.host.errors import NodeError
-from ..._node.host.plan import Plan
+from ..._core import files
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
+from ..._node.host import own_files
 from ..kubectl import OWNER
 
 MARK = f"Written by {OWNER}."
@@ -33,12 +34,12 @@ def plan(root: str, wanted: Mapping[str, str], swept: Iterable[str]) -> Plan:
         path = os.path.join(root, name)
         if os.path.lexists(path) and not _is_ours(path):
             raise NodeError(f"{path} was not written by {OWNER}. Move it, or choose another folder.")
-        result.file(path, text)
+        own_files.plan_write(result, path, text)
     for folder, pattern in map(os.path.split, swept):
         for name in fnmatch.filter(files.listdir(os.path.join(root, folder)), pattern):
             path = os.path.join(root, folder, name)
             if os.path.join(folder, name) not in wanted and _is_ours(path):
-                result.no_file(path)
+                own_files.plan_remove(result, path)
     return result
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._node.host.yaml_text import to_yaml
+from ..._core.yaml_writer import to_yaml
 from ..._node.workloads.kubevirt import ANY_TYPE, GATE
 from ..kubectl import Object
 from ..objects import dig, name_of

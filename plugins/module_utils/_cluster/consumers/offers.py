@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..._node.host.errors import NodeError
+from ..._core.errors import NodeError
 from .. import labels, objects
 
 MDEV, VENDOR_VFIO, WHOLE = "mdev", "vendor-vfio", "passthrough"

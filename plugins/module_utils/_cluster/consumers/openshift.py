@@ -8,11 +8,11 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..._node.host.errors import NodeError
-from ..._node.host.yaml_text import to_yaml
-from ..._node.owners import openshift as machine_configs
+from ..._core.errors import NodeError
+from ..._core.yaml_writer import to_yaml
 from ..._node.partitions import request, request_values
 from ..._node.partitions.request import Entry
+from ..._node.runtimes.snippets import openshift as machine_configs
 from .. import labels, objects
 from ..kubectl import Object
 from ..objects import name_of

@@ -13,9 +13,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 from urllib.parse import quote
 
-from ..._node.host import files
-from ..._node.host.errors import NodeError
-from ..._node.host.yaml_text import to_yaml
+from ..._core import files
+from ..._core.errors import NodeError
+from ..._core.yaml_writer import to_yaml
 from .. import charts, labels
 from ..hosts import Host, listing
 from . import choices, entries, folder, kubevirt, libvirt, offers, slurm

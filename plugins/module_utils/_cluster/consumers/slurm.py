@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from ..._node.host.errors import NodeError
+from ..._core.errors import NodeError
 from .folder import headed
 from .offers import passed_through
 

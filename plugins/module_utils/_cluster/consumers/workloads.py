@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ..._node.host.errors import NodeError
-from ..._node.host.plan import Plan
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
 from .. import hosts, labels, marks
 from ..charts import CHARTS
 from ..hosts import Host, listing

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 
-from ..._node.host.errors import NodeError
+from ..._core.errors import NodeError
 from .. import resources
 from ..kubectl import OWNER, ConflictError, Kubectl, Object
 from ..objects import dig, name_of, patch_node

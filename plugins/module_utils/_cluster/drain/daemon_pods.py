@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Sequence
 
-from ..._node.host.errors import NodeError
+from ..._core.errors import NodeError
 from .. import plugins, resources
 from ..kubectl import OWNER, Kubectl, Object
 from ..objects import container_statuses, dig, is_ready, labels_of, name_of

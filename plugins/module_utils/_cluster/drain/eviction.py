@@ -6,8 +6,8 @@ import re
 import time
 from collections.abc import Sequence
 
-from ..._node.host.commands import Result
-from ..._node.host.errors import NodeError
+from ..._core.commands import Result
+from ..._core.errors import NodeError
 from ..hosts import listing
 from ..kubectl import Kubectl, Object, failure
 from ..objects import labels_of

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ..._node.host.errors import NodeError
+from ..._core.errors import NodeError
 from .. import hosts, labels, marks, resources
 from ..hosts import Host, listing
 from ..kubectl import UNREACHABLE, Kubectl, Object

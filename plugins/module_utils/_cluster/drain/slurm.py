@@ -10,8 +10,8 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from ..._node.host import commands, files
-from ..._node.host.errors import NodeError
+from ..._core import commands, files
+from ..._core.errors import NodeError
 from ..hosts import listing
 from ..kubectl import OWNER
 

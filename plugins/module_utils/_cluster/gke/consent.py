@@ -7,7 +7,7 @@ import posixpath
 import time
 from collections.abc import Iterator
 
-from ..._node.host.errors import NodeError
+from ..._core.errors import NodeError
 from ..._node.pod import serve
 from .. import objects, owned
 from ..kubectl import Kubectl

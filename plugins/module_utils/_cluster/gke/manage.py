@@ -9,8 +9,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..._node.host.errors import NodeError
-from ..._node.host.plan import Plan
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
 from .. import design, gitops, guards, kept, objects, owned, plugins, strictness, support
 from ..charts import CHARTS, Values
 from ..helm import Release

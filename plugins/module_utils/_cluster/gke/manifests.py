@@ -7,10 +7,11 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..._node.host import images, layout
-from ..._node.host.errors import NodeError
-from ..._node.install import toolkit, unpacked
+from ..._core import images, system
+from ..._core.errors import NodeError
 from ..._node.pod import serve
+from ..._node.toolkit import install as toolkit_install
+from ..._node.toolkit import unpacked
 from .. import objects, probes
 from ..kubectl import Object
 from ..owned import POOL_LABEL
@@ -26,7 +27,7 @@ MAX_PROGRAM_BYTES = 1024 * 1024 - 1024
 SHEBANG = b"#!/usr/bin/env python3\n"
 IMAGES = {
     "python": probes.PYTHON_IMAGE,
-    "toolkit": f"{unpacked.IMAGE}:v{toolkit.DEFAULT_VERSION}",
+    "toolkit": f"{unpacked.IMAGE}:v{toolkit_install.DEFAULT_VERSION}",
     # Every COS node has this one, and no registry does.
     "installer": "cos-nvidia-installer:fixed",
     "partitioner": "gcr.io/gke-release/nvidia-partition-gpu@sha256:"
@@ -35,8 +36,8 @@ IMAGES = {
 }
 # For each of the installer's folders: the prefix of its two variables, and its path on the node and in the container.
 INSTALLER_FOLDERS = {
-    "driver": ("NVIDIA_INSTALL_DIR", layout.COS_DRIVER_ROOT, "/usr/local/nvidia"),
-    "vulkan": ("VULKAN_ICD_DIR", f"{layout.COS_DRIVER_ROOT}/vulkan/icd.d", "/etc/vulkan/icd.d"),
+    "driver": ("NVIDIA_INSTALL_DIR", system.COS_DRIVER_ROOT, "/usr/local/nvidia"),
+    "vulkan": ("VULKAN_ICD_DIR", f"{system.COS_DRIVER_ROOT}/vulkan/icd.d", "/etc/vulkan/icd.d"),
     "tools": ("COS_TOOLS_DIR", "/var/lib/cos-tools", "/build/cos-tools"),
 }
 PRIVILEGED = {"privileged": True}
@@ -146,7 +147,7 @@ def agent(pool: str, namespace: str, image: Mapping[str, str], program_name: str
         AGENT,
         image["python"],
         {"node": "/host", "toolkit": "/toolkit", "program": "/program", "consent": consent.FOLDER},
-        {layout.ROOT_VARIABLE: "/host"},
+        {system.ROOT_VARIABLE: "/host"},
         command=["python3", "-I", "/program/gpu-node.pyz", "serve", "--toolkit=/toolkit", *flags],
         securityContext=PRIVILEGED,
         readinessProbe={"exec": {"command": ["test", "-e", serve.READY_FILE]}, "periodSeconds": 5, "timeoutSeconds": 5},

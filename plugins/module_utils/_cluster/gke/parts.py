@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..._node.host.errors import NodeError
-from ..._node.host.plan import Plan
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
 from .. import objects, owned, plugins
 from ..hosts import listing
 from ..kubectl import Kubectl, Object

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..._core import system
+from ..._core.errors import NodeError
 from ..._node.gpu import toolkit
-from ..._node.host import layout
-from ..._node.host.errors import NodeError
-from ..._node.install import requests
+from ..._node.toolkit import config as toolkit_config
 from .. import design, owned
 from ..charts import CHARTS, EVERY_TAINT, HAMI_NODES, Chart, Setup
 from ..helm import Release
@@ -99,12 +99,12 @@ def _setup(params: dict[str, Any], chart: Chart, nodes: dict[str, Support], runn
         # The only set-up that is known to have run on COS.
         chart = replace(chart, strategies=("envvar",))
     setup = design.setup(params, chart, nodes, running, [EVERY_TAINT])
-    requests.switches(setup.strategy, params["strict_allocation"])
+    toolkit_config.switches(setup.strategy, params["strict_allocation"])
     return replace(
         setup,
-        driver_root=layout.COS_DRIVER_ROOT,
+        driver_root=system.COS_DRIVER_ROOT,
         hook_path=toolkit.COS_HOOK,
         strict=setup.strict or params["strict_allocation"],
         selector=SERVED,
-        hami_home=layout.COS_DRIVER_ROOT,
+        hami_home=system.COS_DRIVER_ROOT,
     )

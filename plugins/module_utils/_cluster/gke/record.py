@@ -7,8 +7,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ..._node.host.errors import NodeError
-from ..._node.install import unpacked
+from ..._core.errors import NodeError
+from ..._node.toolkit import unpacked
 from ..kubectl import Object
 from ..objects import dig, name_of
 from ..owned import SETTINGS

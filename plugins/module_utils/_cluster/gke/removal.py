@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._node.host.plan import Plan
+from ..._core.plan import Plan
 from .. import guards, objects, owned, removal
 from ..helm import Release
 from ..kubectl import Kubectl

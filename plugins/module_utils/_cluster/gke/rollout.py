@@ -6,7 +6,7 @@ import contextlib
 import time
 from collections.abc import Sequence
 
-from ..._node.host.errors import NodeError
+from ..._core.errors import NodeError
 from .. import objects, plugins, probes, trial
 from ..kubectl import Kubectl, Object
 from ..objects import name_of

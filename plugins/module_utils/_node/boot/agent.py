@@ -7,14 +7,14 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-from ..cdi import install, kept
+from ..._core import system
+from ..._core.errors import HungError, NodeError
+from ..._core.plan import Plan
+from ..cdi import install, previous
 from ..cdi.settings import Settings
-from ..gpu import inventory, roots, toolkit
-from ..host import layout, program, state, systemd
-from ..host.errors import HungError, NodeError
-from ..host.plan import Plan
-from ..install import machine_image
-from ..partitions import pause
+from ..driver import machine_image
+from ..gpu import inventory, pause, roots, toolkit
+from ..host import own_files, program, state, systemd
 from ..runtimes.containerd import effective
 from . import bring_up, units
 
@@ -24,7 +24,7 @@ PACKAGED_HOOKS = ("/usr/bin/nvidia-cdi-hook", "/usr/bin/nvidia-ctk", toolkit.COS
 
 
 def recorded_settings() -> Settings | None:
-    return kept.recorded()
+    return previous.recorded()
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,13 @@ class Request:
         plain = {key: values[key] for key in ("bundle", "forget_gpus", "allow_disruption", "allow_transient")}
         plain["boot_wait"] = units.installed_wait() if values["boot_wait"] is None else values["boot_wait"]
         is_image = machine_image.is_being_built(values["machine_image"])
-        settings = kept.completed(values)
+        settings = previous.completed(values)
         if values["name_by_uuid"] and "uuid" not in settings.name_strategies:
             settings = replace(settings, name_strategies=[*settings.name_strategies, "uuid"])
         # The runtimes follow chosen folders, also when that choice is taken back.
-        dirs_given = bool(values["spec_dirs"] or kept.chosen_spec_dirs()) or settings.spec_dirs != Settings().spec_dirs
+        dirs_given = (
+            bool(values["spec_dirs"] or previous.chosen_spec_dirs()) or settings.spec_dirs != Settings().spec_dirs
+        )
         return cls(settings, dirs_given, is_image=is_image, **plain)
 
 
@@ -69,7 +71,7 @@ def plan(request: Request, *, check: bool) -> Plan:
     if before and before.spec_dirs != settings.spec_dirs:
         result.then("leave the earlier spec folders", partial(install.plan_leave_folders, before, settings))
     # Only after the spec, so that settings which cannot work are never recorded.
-    result.file(state.path(units.RECORD), state.render(asdict(settings)))
+    own_files.plan_write(result, state.path(units.RECORD), state.render(asdict(settings)))
     result.extend(plan_program(request.bundle, request.boot_wait, request.forget_gpus, request.allow_disruption))
     # Replacing the driver, earlier in the play, leaves the node's own monitors paused.
     result.extend(pause.plan_resume())
@@ -81,8 +83,8 @@ def plan_program(bundle: bytes, boot_wait: int, forget_gpus: list[str], allow_di
     result = Plan()
     result.extend(program.plan(bundle))
     result.extend(inventory.plan(forget_gpus))
-    if layout.IS_COS:
-        result.warnings.append(layout.FORGETS)
+    if system.IS_COS:
+        result.warnings.append(system.FORGETS)
     else:
         result.extend(units.plan(boot_wait, allow_disruption))
     return result
@@ -99,8 +101,8 @@ def _with_lasting_root(settings: Settings, before: Settings | None) -> Settings:
 
 def refuse_transient(allowed: bool) -> None:
     """Raise NodeError on a system whose next boot wipes the set-up, unless the user accepts that."""
-    if layout.IS_COS and not allowed:
-        raise NodeError(f"{layout.FORGETS} {layout.ALLOW_TRANSIENT}")
+    if system.IS_COS and not allowed:
+        raise NodeError(f"{system.FORGETS} {system.ALLOW_TRANSIENT}")
 
 
 def _refuse_the_impossible(request: Request) -> None:

@@ -6,17 +6,19 @@ import os
 import time
 from collections.abc import Callable
 
+from ..._core import commands
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
 from ..cdi.settings import Settings
-from ..gpu import daemons, extra_modules, inventory, kernel, nodes, pci, roots, vgpu_manager
-from ..host import commands, program, state, systemd
-from ..host.errors import NodeError
-from ..host.lock import node_lock
-from ..host.plan import Plan, converge
-from ..partitions import record, vfio, workload
+from ..gpu import daemons, extra_modules, inventory, kmod, nodes, pci, roots, vgpu_manager
+from ..host import program, state, systemd
+from ..host.lock import converge, node_lock
+from ..partitions import record, workload
+from ..partitions.vfio import binding as vfio_binding
 from . import agent, bring_up, rebuild, units
 
 STAGES = ("all", "modules", "refresh", "recheck")
-RECORDS = (units.RECORD, record.NAME, vfio.RECORD, workload.RECORD)
+RECORDS = (units.RECORD, record.NAME, vfio_binding.RECORD, workload.RECORD)
 SETTLE_SECONDS = 2
 SEEN = "GPU_NODE_SEEN"
 
@@ -83,7 +85,7 @@ def _boot(wait: float, *, again: bool = False) -> int:
 
 
 def _refresh() -> int:
-    from ..install import managers  # Slow to import, and a boot has no use for it.
+    from ..packages import managers  # Slow to import, and a boot has no use for it.
 
     if agent.recorded_settings() is None or not _needs_driver():
         return _boot(0, again=True) if _boot_failed() else 0
@@ -96,7 +98,7 @@ def _refresh() -> int:
         time.sleep(SETTLE_SECONDS)
         if managers.native().is_busy() or _watched() != before:
             continue
-        if kernel.loaded() is None:
+        if kmod.loaded() is None:
             raise NodeError("The NVIDIA kernel module is not loaded. The spec is updated once it is.")
         status = _boot(0, again=True) if _boot_failed() else _bring_up()
         if _watched() == before:
@@ -117,7 +119,7 @@ def _boot_failed() -> bool:
 
 def _needs_driver() -> bool:
     gpus = pci.gpus()
-    all_passed_through = bool(vfio.load()) and all(gpu.passed_through for gpu in gpus)
+    all_passed_through = bool(vfio_binding.load()) and all(gpu.passed_through for gpu in gpus)
     return not all_passed_through and any(map(_is_recorded, (units.RECORD, record.NAME)))
 
 
@@ -136,10 +138,10 @@ def _load_modules() -> None:
     def plan() -> Plan:
         settings = agent.recorded_settings()
         ours = _needs_driver() and bring_up.loads_modules(settings or Settings())
-        return kernel.plan_load(uvm=not vgpu_manager.installed()) if ours else Plan()
+        return kmod.plan_load(uvm=not vgpu_manager.installed()) if ours else Plan()
 
     _say(converge(plan, check=False))
-    if extra_modules.listed() and kernel.loaded():
+    if extra_modules.listed() and kmod.loaded():
         with node_lock():
             _say(extra_modules.load_listed())
 

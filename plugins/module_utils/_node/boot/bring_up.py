@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from functools import partial
 
+from ..._core import system
+from ..._core.errors import HungError, NodeError
+from ..._core.plan import Plan
 from ..cdi import devices, install, own_spec
 from ..cdi.settings import Settings
-from ..gpu import inventory, kernel, nested, nodes, nvml, roots
-from ..host import layout
-from ..host.errors import HungError, NodeError
-from ..host.plan import Plan
+from ..gpu import inventory, kmod, nested, nodes, nvml, roots
 from ..partitions import record
 from ..partitions.model import Layout
 
@@ -30,11 +30,11 @@ def plan(settings: Settings, replaces: str | None = None, *, refuse_hung: bool =
     A boot offers those that answer. A play sets `refuse_hung`, since each of its later steps would wait again.
     """
     ours = owns_driver(settings)
-    if layout.IS_COS and kernel.loaded() is None:
-        raise NodeError(kernel.NOT_ON_COS)
+    if system.IS_COS and kmod.loaded() is None:
+        raise NodeError(kmod.NOT_ON_COS)
     if nested.is_nested():
         inventory.require_lent(settings.driver_root)
-    result = kernel.plan_load() if loads_modules(settings) and not layout.IS_COS else Plan()
+    result = kmod.plan_load() if loads_modules(settings) and not system.IS_COS else Plan()
     loaded = partial(_plan_loaded, settings, ours, replaces, refuse_hung)
     return result.then(f"make the device nodes and {settings.target}", loaded)
 

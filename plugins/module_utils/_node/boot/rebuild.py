@@ -6,13 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from ..gpu import inventory, pci
-from ..host import files
-from ..host.errors import NodeError
+from ..._core import files
+from ..._core.errors import NodeError
+from ..gpu import inventory, pause, pci
 from ..host.lock import node_lock
-from ..partitions import change, mig_mode, observe, pause, record, vfio
-from ..partitions.groups import Member
+from ..partitions import change, observe, record
+from ..partitions.mig import mode as mig_mode
 from ..partitions.model import Card, Layout
+from ..partitions.vfio import binding as vfio_binding
+from ..partitions.vfio.groups import Member
 
 # Each may stop and start the driver's daemons.
 ATTEMPTS = 6
@@ -52,10 +54,10 @@ def run(part: Callable[[Outcome], None], *, again: bool) -> Outcome:
 
 def bindings(outcome: Outcome) -> None:
     with node_lock():
-        recorded = vfio.load()
+        recorded = vfio_binding.load()
         for address in recorded:
             try:
-                members = vfio.recorded_members(address, recorded)
+                members = vfio_binding.recorded_members(address, recorded)
             except NodeError as error:
                 outcome.fail(error, retry=False)
             else:
@@ -63,10 +65,10 @@ def bindings(outcome: Outcome) -> None:
 
 
 def _bind(members: list[Member]) -> list[str]:
-    plan = vfio.plan_bind(members)
+    plan = vfio_binding.plan_bind(members)
     if plan.steps:
         # The play that recorded this had the consent that it takes.
-        vfio.refuse_harm(members, allow_disruption=True)
+        vfio_binding.refuse_harm(members, allow_disruption=True)
         plan.apply()
     return [step.summary for step in plan.steps]
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from functools import partial
 
-from ..gpu import daemons, driver_files, vgpu_manager
-from ..host import files, program, state, systemd
-from ..host.plan import Plan
+from ..._core import files
+from ..._core.plan import Plan
+from ..gpu import daemons, driver_files, legacy_hook, vgpu_manager
+from ..host import own_files, program, state, systemd
 from ..partitions import record
-from ..runtimes import hooked
 
 RECORD = "cdi"
 MODULES = "gpu-node-modules.service"
@@ -127,7 +127,7 @@ def plan(wait: int, allow_disruption: bool) -> Plan:
     result = Plan()
     states = {unit: systemd.file_state(unit) for unit in (MODULES, BOOT, REFRESH, WATCH, WATCH_TRANSIENT)}
     for path, text in contents(wait).items():
-        result.file(path, text)
+        own_files.plan_write(result, path, text)
     for unit in (unit for unit, found in states.items() if found.startswith("masked")):
         result.add(f"unmask {unit}", partial(systemd.unmask, unit))
     reload = bool(result.steps)
@@ -135,11 +135,11 @@ def plan(wait: int, allow_disruption: bool) -> Plan:
         if states[unit] != "enabled":
             result.add(f"enable {unit}", partial(systemd.systemctl, "enable", "--no-reload", unit))
     if reload:
-        hooked.refuse_reload("Installing the boot units", allow_disruption)
+        legacy_hook.refuse_reload("Installing the boot units", allow_disruption)
         result.add("reload systemd", partial(systemd.systemctl, "daemon-reload"))
     for unit in (WATCH, WATCH_TRANSIENT):
         if systemd.active_state(unit) != "active":
             result.add(f"start {unit}", partial(systemd.systemctl, "start", unit))
     on_load = 'ACTION=="add", SUBSYSTEM=="module", KERNEL=="nvidia|nvidia_uvm"'
-    result.file(UDEV_RULE, f'{HEADER}{on_load}, RUN+="/bin/systemctl --no-block start {REFRESH}"\n')
+    own_files.plan_write(result, UDEV_RULE, f'{HEADER}{on_load}, RUN+="/bin/systemctl --no-block start {REFRESH}"\n')
     return result

@@ -7,8 +7,9 @@ import os
 import re
 from functools import partial
 
-from ..host import files
-from ..host.plan import Plan
+from ..._core import files
+from ..._core.plan import Plan
+from ..host import own_files
 
 SUFFIX = ".set-aside-by-gpu-node"
 NAME = re.compile(rf"(.+){re.escape(SUFFIX)}([0-9]*)")
@@ -23,7 +24,7 @@ def newest(folder: str) -> dict[str, str]:
 def plan_move(path: str) -> Plan:
     result, aside = Plan(), _free_name(path)
     if _is_kept(path):
-        result.no_file(path)
+        own_files.plan_remove(result, path)
     else:
         result.add(f"set {path} aside as {aside}", partial(files.rename, path, aside))
     return result

@@ -6,11 +6,11 @@ import json
 import os
 import re
 
-from ..gpu import driver_files, kernel, toolkit
+from ..._core import commands, system, versions
+from ..._core.errors import NodeError
+from ..gpu import driver_files, kmod, toolkit
 from ..gpu.driver_files import File
 from ..gpu.roots import DriverRoot
-from ..host import commands, layout, versions
-from ..host.errors import NodeError
 from . import document, native, schema
 from .schema import Spec
 from .settings import Settings
@@ -47,9 +47,9 @@ def _run(settings: Settings, root: DriverRoot, dev_root: str) -> Spec:
     argv += [f"--device-name-strategy={strategy}" for strategy in dict.fromkeys(settings.name_strategies)]
     # Its default is in /usr/bin, where a toolkit that was not installed from packages has nothing.
     beside = os.path.join(os.path.dirname(program), "nvidia-cdi-hook")
-    hook = settings.hook_path or (beside if layout.IS_COS else None)
+    hook = settings.hook_path or (beside if system.IS_COS else None)
     argv += [f"--nvidia-cdi-hook-path={hook}"] if hook else []
-    kernel.refuse_if_stuck()
+    kmod.refuse_if_stuck()
     # It looks for the driver's programs on PATH, which must not differ between a play and a boot.
     result = commands.run(argv, timeout=TIMEOUT, check=False, env={"PATH": commands.SYSTEM_PATH})
     if result.code:

@@ -6,8 +6,8 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
+from ..._core import files
 from ..gpu import toolkit
-from ..host import files
 from . import schema
 
 RUNTIME = "nvidia-container-runtime"

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ..._core import files
 from ..gpu import access, nodes, pci, procfs
 from ..gpu.nvml import Gpu, MigDevice
-from ..host import files
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from ..host import yaml_reader
+from ..._core import yaml_reader
 
 MAX_BYTES = yaml_reader.MAX_BYTES
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
+from ..._core.errors import NodeError
 from ..gpu import roots, toolkit
 from ..gpu.nvml import Snapshot
-from ..host.errors import NodeError
 from . import ctk, devices, health, link_targets, native, schema
 from .schema import Spec
 from .settings import Settings

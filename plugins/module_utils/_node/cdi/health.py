@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ..gpu import access, kernel, nodes
+from ..gpu import access, kmod, nodes
 from . import schema
 from .schema import Spec
 
@@ -46,7 +46,7 @@ def _missing_files(spec: Spec) -> Iterator[tuple[str, str]]:
     mounts = [mount["hostPath"] for mount in schema.entries(spec, "mounts") if mount["hostPath"].startswith("/")]
     devices = [_host_path(node) for node in schema.entries(spec, "deviceNodes")]
     missing = [path for path in dict.fromkeys(mounts + devices) if not os.path.exists(path)]
-    module = kernel.loaded()
+    module = kmod.loaded()
     named = {version for version in _core_libraries(spec).values() if "." in version}
     if missing:
         yield "cdi-stale", f"names files that do not exist, so containers cannot start: {listing(missing)}."
@@ -73,7 +73,7 @@ def _completeness(spec: Spec) -> Iterator[tuple[str, str]]:
 
 
 def _majors(spec: Spec) -> Iterator[tuple[str, str]]:
-    current = kernel.majors()
+    current = kmod.majors()
     drifted = []
     for node in schema.entries(spec, "deviceNodes"):
         on_host = access.numbers(_host_path(node))

@@ -7,10 +7,10 @@ import re
 from dataclasses import replace
 from functools import partial
 
+from ..._core import files
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
 from ..gpu import nvml, roots
-from ..host import files
-from ..host.errors import NodeError
-from ..host.plan import Plan
 from . import aside, document, own_spec, registry
 from .generate import generate
 from .settings import Settings

@@ -9,7 +9,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from ..gpu import driver_files, elf, nodes
+from ..formats import elf
+from ..gpu import driver_files, nodes
 from ..gpu.driver_files import File
 from ..gpu.roots import TRIPLET, DriverRoot
 from .schema import Spec

@@ -13,9 +13,10 @@ import os
 from collections.abc import Iterator
 from functools import partial
 
-from ..host import files, state
-from ..host.errors import NodeError
-from ..host.plan import Plan, text_diff
+from ..._core import files
+from ..._core.errors import NodeError
+from ..._core.plan import Plan, text_diff
+from ..host import own_files, state
 from . import aside, document
 from .settings import Settings
 
@@ -39,7 +40,7 @@ def is_anothers(path: str) -> bool:
 
 def plan_write(path: str, text: str) -> Plan:
     result, content, theirs = Plan(), text.encode(), is_anothers(path)
-    if theirs or Plan().file(path, content, MODE):
+    if theirs or own_files.plan_write(Plan(), path, content, MODE):
         old = files.read_bytes(path) or b""
         if theirs and (os.path.islink(path) or old != content):
             result.extend(aside.plan_keep(path))
@@ -52,8 +53,8 @@ def plan_remove(path: str) -> Plan:
     """Somebody else's stays."""
     result = Plan()
     if not is_anothers(path):
-        result.no_file(path)
-    result.no_file(_sums_path(path))
+        own_files.plan_remove(result, path)
+    own_files.plan_remove(result, _sums_path(path))
     return result
 
 

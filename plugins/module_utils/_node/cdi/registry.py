@@ -7,9 +7,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..gpu import kernel, pci
-from ..host import files
-from ..host.errors import NodeError
+from ..._core import files
+from ..._core.errors import NodeError
+from ..gpu import kmod, pci
 from . import document, health, schema
 from .health import Problem
 from .schema import Spec
@@ -90,7 +90,7 @@ def _expect(kind: str | None, spec_dirs: Sequence[str], found: Registry) -> None
     similar = [path for name, path in kinds.items() if "nvidia" in name.lower()]
     if kind is None:
         explained = len(found.specs) < sum(len(spec_files(folder)) for folder in spec_dirs)
-        if explained or schema.MANAGEMENT_KIND in kinds or not (similar or kernel.loaded() or pci.gpus()):
+        if explained or schema.MANAGEMENT_KIND in kinds or not (similar or kmod.loaded() or pci.gpus()):
             return
         kind = schema.GPU_KIND
     if kind not in kinds:

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..host import versions
-from ..host.errors import NodeError
+from ..._core import versions
+from ..._core.errors import NodeError
 
 Spec = dict[str, Any]
 

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from ..host.errors import NodeError
+from ..._core.errors import NodeError
 from . import registry, schema
 
 GENERATORS = ("auto", "nvidia-ctk", "native")

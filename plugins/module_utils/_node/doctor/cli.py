@@ -6,7 +6,7 @@ import argparse
 import json
 import os
 
-from ..host import files
+from ..._core import files
 from . import examine, metrics, support, text
 
 EXIT_UNHEALTHY = 3

@@ -6,14 +6,15 @@ import os
 import re
 from dataclasses import dataclass, field
 
+from ..._core import commands, files, versions
+from ..._core.errors import NodeError
 from ..cdi.schema import SPEC_DIRS
-from ..host import commands, files, versions
-from ..host.errors import NodeError
+from ..formats import tables
+from ..formats.tables import Table
 from ..runtimes import installed, kubelet, podman
 from ..runtimes.change import policy
-from ..runtimes.containerd import checks, config, cri, daemon, handlers, settings, tables
+from ..runtimes.containerd import checks, config, cri, daemon, handlers, settings
 from ..runtimes.containerd.config import BINARY, DEFAULT_NAME, RUNTIMES, Config
-from ..runtimes.containerd.tables import Table
 from ..runtimes.crio import effective as crio_effective
 from ..runtimes.docker import daemon as docker_daemon
 from ..runtimes.docker import settings as docker_settings

@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timezone
 from typing import Any
 
-from .. import facts
-from ..host import isolate, layout
-from ..host.errors import NodeError
-from . import finding
+from ..._core import finding
+from ..._core import system as core_system
+from ..._core.errors import NodeError
+from ..._core.finding import Finding
+from ..host import isolate
+from ..info import facts
 from .faults import (
     allocation,
     boot,
@@ -39,7 +41,6 @@ from .faults import (
     vgpu_guest,
     vgpu_host,
 )
-from .finding import Finding
 from .node import Node
 
 TIMEOUT = 15
@@ -100,7 +101,7 @@ def run(driver_root: str | None = None, timeout: float = TIMEOUT) -> dict[str, A
     )
     system = {
         "hostname": socket.gethostname(),
-        "os": layout.os_release().get("PRETTY_NAME"),
+        "os": core_system.os_release().get("PRETTY_NAME"),
         "kernel": os.uname().release,
     }
     seconds = round(time.monotonic() - started, 2)

@@ -9,14 +9,17 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any, TypeVar
 
+from ..._core import files, system
+from ..._core.errors import NodeError
 from ..boot import agent
 from ..cdi import registry, schema
 from ..cdi.health import Problem
 from ..cdi.settings import Settings
-from ..gpu import access, kernel, kernel_log, nested, nodes, nvml, pci, procfs, roots, vgpu_manager
-from ..host import files, isolate, layout, processes, state, systemd
-from ..host.errors import NodeError
-from ..partitions import vfio, vgpu_sysfs, workload
+from ..gpu import access, kernel_log, kmod, nested, nodes, nvml, pci, procfs, roots, vgpu_manager
+from ..host import isolate, processes, state, systemd
+from ..partitions import workload
+from ..partitions.vfio import binding as vfio_binding
+from ..partitions.vgpu import sysfs as vgpu_sysfs
 from ..runtimes import installed, kubelet
 from ..runtimes.containerd import settings as containerd_settings
 from ..runtimes.docker import settings as docker_settings
@@ -74,12 +77,12 @@ class Node:
             return nested.OWNER
         if self.root().path == roots.OPERATOR_ROOT:
             return "the GPU Operator's driver pod"
-        return "the driver's installer" if self.root().path != "/" or layout.IS_COS else None
+        return "the driver's installer" if self.root().path != "/" or system.IS_COS else None
 
     @observed
     def has_gkes_plugin(self) -> bool:
         """It mounts the driver and the devices itself, and needs no spec or handler."""
-        return self.settings() is None and os.path.isdir(layout.COS_DRIVER_ROOT)
+        return self.settings() is None and os.path.isdir(system.COS_DRIVER_ROOT)
 
     @observed
     def bus(self) -> list[pci.Device]:
@@ -94,7 +97,7 @@ class Node:
         for name in fnmatch.filter(files.listdir("/etc/modprobe.d"), "*.conf"):
             options += files.peek(f"/etc/modprobe.d/{name}").splitlines()
         ids = " ".join(re.findall(r"(?m)^[^#\n]*vfio[-_]pci[. \t][^#\n]*?ids=(\S+)", "\n".join(options))).lower()
-        recorded = vfio.load()
+        recorded = vfio_binding.load()
         every = state.load(workload.RECORD).get("workload") == workload.PASSTHROUGH and not recorded
 
         def is_meant(gpu: pci.Device) -> bool:
@@ -118,7 +121,7 @@ class Node:
     def is_vgpu_host(self) -> bool:
         parents = (each for gpu in self.gpus() for each in (gpu.address, *vgpu_sysfs.functions(gpu.address)[:1]))
         return (
-            vgpu_manager.installed() or kernel.is_loaded(vgpu_manager.MODULE) or any(map(vgpu_sysfs.interface, parents))
+            vgpu_manager.installed() or kmod.is_loaded(vgpu_manager.MODULE) or any(map(vgpu_sysfs.interface, parents))
         )
 
     @observed
@@ -126,12 +129,12 @@ class Node:
         return self.needs_driver() and not self.is_vgpu_host()
 
     @observed
-    def loaded(self) -> kernel.Module | None:
-        return kernel.loaded()
+    def loaded(self) -> kmod.Module | None:
+        return kmod.loaded()
 
     @observed
-    def on_disk(self) -> kernel.Module | None:
-        return None if self.owner() else kernel.on_disk()
+    def on_disk(self) -> kmod.Module | None:
+        return None if self.owner() else kmod.on_disk()
 
     @observed
     def device_nodes(self) -> list[str]:

@@ -8,8 +8,8 @@ import json
 import re
 from typing import Any
 
-from ..host import secrets, yaml_reader
-from ..runtimes.containerd import syntax
+from ..._core import secrets, yaml_reader
+from ..formats import toml_syntax
 
 SECRET_KEY = re.compile(rf"{secrets.NAME}|header|^log-opts$", re.IGNORECASE)
 # A string that sets one variable or option, as in `env` and `args`, and an option whose value is the next word.
@@ -18,7 +18,7 @@ OPTION = re.compile(rf"(?=[\w-]*?(?:{secrets.NAME}))-[\w-]{{1,200}}", re.IGNOREC
 
 
 def parse(content: bytes, *, is_toml: bool) -> Any:
-    return syntax.parse(content, "It") if is_toml else yaml_reader.load(content, strict=True, typed=True)
+    return toml_syntax.parse(content, "It") if is_toml else yaml_reader.load(content, strict=True, typed=True)
 
 
 def without_secrets(value: Any, known: set[str], *, secret: bool = False, depth: int = 0) -> Any:

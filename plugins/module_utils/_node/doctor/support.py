@@ -17,10 +17,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from ..._core import commands, files, secrets
+from ..._core.errors import NodeError
 from ..cdi import registry, schema
-from ..gpu import kernel, kernel_log, toolkit
-from ..host import commands, files, secrets, state
-from ..host.errors import NodeError
+from ..gpu import kernel_log, kmod, toolkit
+from ..host import state
 from ..runtimes import kubelet
 from ..runtimes.containerd import daemon as containerd_daemon
 from ..runtimes.docker import daemon as docker_daemon
@@ -136,7 +137,7 @@ def _parsed(path: str, content: bytes | None) -> Any:
 
 def _outputs(driver_answers: bool, problems: list[str]) -> Iterator[tuple[str, str]]:
     """nvidia-smi would load a module that is not loaded, and hang on a sick one."""
-    asked = {**COMMANDS, **({"nvidia-smi": ("nvidia-smi", "-q")} if driver_answers and kernel.loaded() else {})}
+    asked = {**COMMANDS, **({"nvidia-smi": ("nvidia-smi", "-q")} if driver_answers and kmod.loaded() else {})}
     for name, argv in asked.items():
         try:
             result = commands.run(argv, timeout=COMMAND_SECONDS, check=False)

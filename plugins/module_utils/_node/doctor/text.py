@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from typing import Any
 
-from .finding import ERROR
+from ..._core.finding import ERROR
 
 WIDTH = 110
 

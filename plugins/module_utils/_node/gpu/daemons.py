@@ -8,9 +8,10 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from ..host import commands, earlier, files, processes, systemd
-from ..host.errors import HungError, NodeError
-from ..host.plan import Plan
+from ..._core import commands, files
+from ..._core.errors import HungError, NodeError
+from ..._core.plan import Plan
+from ..host import backups, own_files, processes, systemd
 from . import monitors, switches
 
 PERSISTENCED = "nvidia-persistenced.service"
@@ -59,7 +60,7 @@ def plan(persistence: bool, also: Sequence[str] = (), *, now: bool = True) -> Pl
             # Ubuntu's unit has no [Install] section, and stops when nothing that systemd has loaded wants it.
             static = systemd.file_state(unit) == "static"
             verb = ("add-wants", "multi-user.target") if static else ("enable",)
-            result.add(f"enable {unit}", partial(earlier.switch_unit, earlier.DRIVER, unit, *verb))
+            result.add(f"enable {unit}", partial(backups.switch_unit, backups.DRIVER, unit, *verb))
             reload = reload or static
         if reload:
             result.add(RELOAD, partial(systemd.systemctl, "daemon-reload"))
@@ -126,7 +127,7 @@ def _plan_own_unit(result: Plan) -> bool:
         return False
     if any(process.name == "nvidia-persiste" for process in processes.running()):
         return False
-    result.file(OWN_UNIT, OWN_UNIT_TEXT.format(program=program))
+    own_files.plan_write(result, OWN_UNIT, OWN_UNIT_TEXT.format(program=program))
     return True
 
 
@@ -142,6 +143,6 @@ def _plan_persistence_mode(result: Plan, exec_start: str) -> bool:
     if command is None:
         return False
     line = command[1].replace("--no-persistence-mode", "--persistence-mode").replace("%", "%%")
-    return result.file(
-        PERSISTENCE_DROP_IN, f"# Written by gpunode.provision.\n[Service]\nExecStart=\nExecStart={line}\n"
+    return own_files.plan_write(
+        result, PERSISTENCE_DROP_IN, f"# Written by gpunode.provision.\n[Service]\nExecStart=\nExecStart={line}\n"
     )

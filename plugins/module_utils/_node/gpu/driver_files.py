@@ -6,7 +6,7 @@ import os
 import stat
 from dataclasses import dataclass
 
-from ..host import files
+from ..._core import files
 from .roots import DriverRoot
 
 PROGRAM_FOLDERS = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from functools import partial
 
-from ..host import commands, files
-from ..host.errors import NodeError
-from ..host.plan import Plan
-from . import kernel, switches
+from ..._core import commands, files
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
+from ..host import own_files
+from . import kmod, switches
 
 LIST = "/etc/modules-load.d/gpu-node.conf"
 PEERMEM, UMAD = "nvidia_peermem", "ib_umad"
@@ -27,14 +28,14 @@ def listed() -> list[str]:
 def is_available(name: str, release: str | None = None) -> bool:
     """Return whether a kernel, by default the running one, has this module loaded or on disk."""
     running = os.uname().release
-    if release in (None, running) and kernel.is_loaded(name):
+    if release in (None, running) and kmod.is_loaded(name):
         return True
     argv = ["modinfo", "-k", release or running, name]
     return bool(commands.which("modinfo")) and commands.run(argv, check=False).code == 0
 
 
 def require_peer_memory(release: str) -> None:
-    if not kernel.is_loaded(PEERMEM) and PEER_SYMBOL not in files.peek(f"/lib/modules/{release}/modules.symbols"):
+    if not kmod.is_loaded(PEERMEM) and PEER_SYMBOL not in files.peek(f"/lib/modules/{release}/modules.symbols"):
         raise NodeError(
             f"The InfiniBand modules of kernel {release} have no peer memory interface, so {PEERMEM} cannot load. "
             "Nothing was changed. Install DOCA-OFED or MLNX_OFED before the driver, or unset nvidia_driver_peermem "
@@ -53,12 +54,12 @@ def plan(peermem: bool | None) -> Plan:
 
 
 def plan_list(result: Plan, names: list[str]) -> None:
-    result.file(LIST, "".join(f"{line}\n" for line in ("# Written by gpunode.provision.", *names)))
+    own_files.plan_write(result, LIST, "".join(f"{line}\n" for line in ("# Written by gpunode.provision.", *names)))
 
 
 def plan_undo() -> Plan:
     result = Plan()
-    result.no_file(LIST)
+    own_files.plan_remove(result, LIST)
     return result
 
 
@@ -77,13 +78,13 @@ def load_listed() -> Plan:
 def _plan_load(names: list[str]) -> Plan:
     result = Plan()
     for name in names:
-        if not kernel.is_loaded(name):
+        if not kmod.is_loaded(name):
             result.add(f"load the {name} module", partial(_load, name))
     return result
 
 
 def _load(name: str) -> None:
     try:
-        kernel.modprobe(name)
+        kmod.modprobe(name)
     except NodeError as error:
         raise NodeError(f"The module {name} did not load. {error}\n{HINTS[name]}") from error

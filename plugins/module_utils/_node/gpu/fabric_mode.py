@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from ..host import files, processes
+from ..._core import files
+from ..host import processes
 from . import switches
 
 PROCESS = "nv-fabricmanage"

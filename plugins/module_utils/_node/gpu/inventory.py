@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from ..host import files, state
-from ..host.errors import NodeError
-from ..host.plan import Plan
-from . import access, kernel, nested, pci, procfs, roots
+from ..._core import files
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
+from ..host import own_files, state
+from . import access, kmod, nested, pci, procfs, roots
 
 RECORD = "gpus"
 ADDRESS = re.compile(r"([0-9a-f]{4,8}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]", re.IGNORECASE)
@@ -33,7 +34,7 @@ def lent() -> set[str]:
 
 def require_lent(driver_root: str | None) -> None:
     """A nested node can mend none of this itself."""
-    if kernel.loaded() is None or "nvidia-uvm" not in kernel.majors():
+    if kmod.loaded() is None or "nvidia-uvm" not in kmod.majors():
         lacks = "its host has not loaded the nvidia and nvidia_uvm modules. Run the site playbook on the host"
     elif not roots.find(driver_root).library(roots.NVML):
         lacks = "it was not given the driver's libraries. Create it with NVIDIA's runtime, as nvkind does"
@@ -46,7 +47,7 @@ def require_lent(driver_root: str | None) -> None:
 
 def plan(forget: Sequence[str]) -> Plan:
     result = Plan()
-    result.file(state.path(RECORD), state.render({"addresses": expected(forget)}))
+    own_files.plan_write(result, state.path(RECORD), state.render({"addresses": expected(forget)}))
     return result
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..host import files
+from ..._core import files
 from . import pci, procfs
 
 INTEL_ON = "intel_iommu=on"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from ..host import commands
-from ..host.errors import NodeError
+from ..._core import commands
+from ..._core.errors import NodeError
 
 SOURCES = (("dmesg",), ("journalctl", "--dmesg", "--boot", "--output=cat", "--no-pager", "--lines=20000"))
 SECONDS = 5

@@ -6,7 +6,7 @@ import functools
 import os
 import re
 
-from ..host import commands
+from ..._core import commands
 
 CACHE = "/etc/ld.so.cache"
 _ENTRY = re.compile(r"^\t\S+ \(.*\) => (/.*)$", re.MULTILINE)

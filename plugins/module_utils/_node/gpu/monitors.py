@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..host import files, processes
+from ..._core import files
+from ..host import processes
 
 DCGM = "nvidia-dcgm.service"
 EXPORTER = "nvidia-dcgm-exporter.service"

@@ -8,8 +8,8 @@ from __future__ import annotations
 import os
 import re
 
-from ..host import files, layout
-from ..host.errors import NodeError
+from ..._core import files, system
+from ..._core.errors import NodeError
 
 CONTAINER_MARKS = ("/run/systemd/container", "/.dockerenv", "/run/.containerenv")
 KIND = "/kind"
@@ -19,7 +19,7 @@ _LENT = re.compile(r"^(?:\S+ ){4}(?:\S*/libnvidia-ml\.so\.[\d.]+|/proc/driver/nv
 
 def is_nested() -> bool:
     """A container with a driver of its own making does not count: a lent driver is mounted file by file."""
-    if layout.HOST_ROOT or not any(map(os.path.exists, CONTAINER_MARKS)):
+    if system.HOST_ROOT or not any(map(os.path.exists, CONTAINER_MARKS)):
         return False
     return os.path.isdir(KIND) or bool(_LENT.search(files.peek("/proc/self/mountinfo")))
 

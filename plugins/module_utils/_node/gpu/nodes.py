@@ -8,10 +8,11 @@ import stat
 from dataclasses import dataclass
 from functools import partial
 
-from ..host import files, labels, processes
-from ..host.errors import NodeError
-from ..host.plan import Plan
-from . import kernel, monitors, nested, procfs
+from ..._core import files, selinux_labels
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
+from ..host import own_files, processes
+from . import kmod, monitors, nested, procfs
 from .access import MAJOR, numbers
 from .nvml import Gpu, MigDevice
 
@@ -71,7 +72,7 @@ def plan(gpus: list[Gpu]) -> Plan:
     links = {"/dev/char/{}:{}".format(*pair): path for path, pair in every.items() if pair}
     for link in (f"/dev/char/{name}" for name in files.listdir("/dev/char")):
         if link not in links and os.path.realpath(link) in every:
-            result.no_file(link)
+            own_files.plan_remove(result, link)
     for link, path in links.items():
         if os.path.realpath(link) != path:
             result.add(f"link {link} to {path}", partial(_link, link, path))
@@ -79,7 +80,7 @@ def plan(gpus: list[Gpu]) -> Plan:
 
 
 def _wanted(gpus: list[Gpu]) -> list[Node]:
-    majors, params = kernel.majors(), procfs.fields("/proc/driver/nvidia/params")
+    majors, params = kmod.majors(), procfs.fields("/proc/driver/nvidia/params")
     mode, uid, gid = (
         int(params.get(f"DeviceFile{key}", default)) for key, default in (("Mode", 0o666), ("UID", 0), ("GID", 0))
     )
@@ -102,7 +103,7 @@ def _make(node: Node) -> None:
     os.chown(temporary, node.uid, node.gid)
     os.chmod(temporary, node.mode)
     os.replace(temporary, node.path)
-    labels.restore(node.path)
+    selinux_labels.restore(node.path)
 
 
 def _link(link: str, path: str) -> None:

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..._core.errors import HungError, NodeError
 from ..host import isolate
-from ..host.errors import HungError, NodeError
-from . import access, kernel, nested, pci
+from . import access, kmod, nested, pci
 from .roots import NVML, DriverRoot
 
 TIMEOUT = 30
@@ -60,7 +60,7 @@ class Snapshot:
 
 
 def snapshot(root: DriverRoot, timeout: float = TIMEOUT) -> Snapshot:
-    module, library = kernel.loaded(), root.library(NVML)
+    module, library = kmod.loaded(), root.library(NVML)
     if module is None:
         # Starting NVML would load it.
         return Snapshot(error="The NVIDIA kernel module is not loaded.")
@@ -68,7 +68,7 @@ def snapshot(root: DriverRoot, timeout: float = TIMEOUT) -> Snapshot:
         return Snapshot(error=f"The kernel module is loaded, but there is no {NVML} under {root.path}.")
     found, errors = Snapshot(), []
     try:
-        kernel.refuse_if_stuck()
+        kmod.refuse_if_stuck()
         for kind, value in isolate.stream("NVML", lambda: _ask(library, timeout), timeout):
             if kind == "driver":
                 found.driver_version, found.cuda_version = value

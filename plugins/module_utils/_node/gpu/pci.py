@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..host import files
-from ..host.errors import NodeError
+from ..._core import files
+from ..._core.errors import NodeError
 
 DEVICES = "/sys/bus/pci/devices"
 NVIDIA = "0x10de"

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from ..host import files, isolate
-from ..host.errors import NodeError
-from . import kernel, pci
+from ..._core import files
+from ..._core.errors import NodeError
+from ..host import isolate
+from . import kmod, pci
 
 GPUS = "/proc/driver/nvidia/gpus"
 MIG_MINORS = "/proc/driver/nvidia-caps/mig-minors"
@@ -26,7 +27,7 @@ def details(addresses: list[str], timeout: float = 5) -> dict[str, dict[str, Any
 
     found: dict[str, dict[str, Any]] = {}
     try:
-        kernel.refuse_if_stuck()
+        kmod.refuse_if_stuck()
         for address, values in isolate.stream("The driver", produce, timeout) if addresses else ():
             found[address] = values
     except NodeError:

@@ -9,11 +9,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..host import files, layout
-from . import elf, kernel, linker
+from ..._core import files, system
+from ..formats import elf
+from . import kmod, linker
 
 OPERATOR_ROOT = "/run/nvidia/driver"
-KNOWN_ROOTS = ("/", OPERATOR_ROOT, layout.COS_DRIVER_ROOT)
+KNOWN_ROOTS = ("/", OPERATOR_ROOT, system.COS_DRIVER_ROOT)
 TRIPLET = f"{os.uname().machine}-linux-gnu"
 LIBRARY_FOLDERS = tuple(
     folder + below
@@ -78,7 +79,7 @@ class DriverRoot:
     def _drivers_copy(self, name: str) -> str | None:
         """Return the linker's choice, unless that is a stub or a leftover and a later copy fits the loaded module."""
         copies = self.copies(name)
-        loaded = kernel.loaded() if len(copies) > 1 else None
+        loaded = kmod.loaded() if len(copies) > 1 else None
         fitting = [path for path in copies if loaded and version_of(path) == loaded.version]
         return next(iter(fitting or list(filter(version_of, copies)) or copies), None)
 

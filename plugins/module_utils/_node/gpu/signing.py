@@ -7,7 +7,7 @@ import os
 import re
 from dataclasses import dataclass
 
-from ..host import files, layout
+from ..._core import files, system
 
 LOCKDOWN = "/sys/kernel/security/lockdown"
 SIGNATURES_ENFORCED = "/sys/module/module/parameters/sig_enforce"
@@ -41,7 +41,7 @@ def dkms_key() -> Key:
     text = "\n".join(map(files.peek, (DKMS_SETTINGS, *sorted(glob.glob(f"{DKMS_SETTINGS}.d/*.conf")))))
     lines = re.findall(r"""(?m)^[ \t]*(mok_signing_key|mok_certificate)=(?:"(.*?)"|'(.*?)'|(\S*))""", text)
     own = {name: re.sub(r"\$kernelver|\$\{kernelver\}", os.uname().release, "".join(value)) for name, *value in lines}
-    if not own.get("mok_signing_key") and layout.os_release().get("ID", "").lower() == "ubuntu":
+    if not own.get("mok_signing_key") and system.os_release().get("ID", "").lower() == "ubuntu":
         return UBUNTU_KEY
     return Key(own.get("mok_signing_key") or USUAL_KEY.private, own.get("mok_certificate") or USUAL_KEY.certificate)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from ..host import files
+from ..._core import files
 from . import pci
 
 MELLANOX = "0x15b3"

@@ -5,16 +5,18 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from ..host import commands, files, layout, state, toml_reader, versions
-from ..host.errors import NodeError
+from ..._core import commands, files, system, versions
+from ..._core.errors import NodeError
+from ..formats import toml_reader
+from ..host import state
 
 CONFIG = "/etc/nvidia-container-runtime/config.toml"
 CDI_WRAPPER_NAME = "nvidia-container-runtime.cdi"
-CDI_WRAPPER = f"{layout.BIN}/{CDI_WRAPPER_NAME}"
+CDI_WRAPPER = f"{system.BIN}/{CDI_WRAPPER_NAME}"
 WRAPPER_HOME = f"{state.FOLDER}/nvidia-cdi"
 CONFIG_IN_HOME = "nvidia-container-runtime/config.toml"
 WRAPPER_CONFIG = f"{WRAPPER_HOME}/{CONFIG_IN_HOME}"
-DOCKER_RUNTIME = f"{layout.BIN}/nvidia-container-runtime-docker"
+DOCKER_RUNTIME = f"{system.BIN}/nvidia-container-runtime-docker"
 DOCKER_CDI_RUNTIME = f"{DOCKER_RUNTIME}.cdi"
 # For each script of ours that starts NVIDIA's runtime, the folder of its config.
 HOMES = {
@@ -22,7 +24,7 @@ HOMES = {
     DOCKER_RUNTIME: f"{state.FOLDER}/docker-nvidia",
     DOCKER_CDI_RUNTIME: f"{state.FOLDER}/docker-nvidia-cdi",
 }
-COS_HOOK = f"{layout.COS_BIN}/nvidia-cdi-hook"
+COS_HOOK = f"{system.COS_BIN}/nvidia-cdi-hook"
 ACCEPT_MOUNTS = "accept-nvidia-visible-devices-as-volume-mounts"
 ACCEPT_VARIABLE = "accept-nvidia-visible-devices-envvar-when-unprivileged"
 PREFIXES = "nvidia-container-runtime.modes.cdi.annotation-prefixes"

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from functools import partial
 
-from ..host import earlier, files, systemd
-from ..host.errors import NodeError
-from ..host.plan import Plan
-from . import daemons, kernel
+from ..._core import files
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
+from ..host import backups, systemd
+from . import daemons, kmod
 
 PROGRAM = "/usr/bin/nvidia-vgpu-mgr"
 MODULE = "nvidia_vgpu_vfio"
@@ -32,15 +33,15 @@ def plan_running() -> Plan:
                 f"{unit} is {found[unit]['LoadState']}, and no vGPU works without it. "
                 "Unmask it, or reinstall the vGPU manager."
             )
-    result.extend(kernel.plan_load(uvm=False))
+    result.extend(kmod.plan_load(uvm=False))
     fresh = bool(result.steps)
-    if not kernel.is_loaded(MODULE):
-        result.add(f"load the {MODULE} module", partial(kernel.modprobe, MODULE))
+    if not kmod.is_loaded(MODULE):
+        result.add(f"load the {MODULE} module", partial(kmod.modprobe, MODULE))
     if not os.path.isdir(DEV_CHAR):
         result.add(f"make {DEV_CHAR}", partial(files.make_dirs, DEV_CHAR))
     for unit in UNITS:
         if not daemons.starts_at_boot(unit):
-            result.add(f"enable {unit}", partial(earlier.switch_unit, earlier.DRIVER, unit, "enable"))
+            result.add(f"enable {unit}", partial(backups.switch_unit, backups.DRIVER, unit, "enable"))
     if fresh or found[MANAGER]["ActiveState"] != "active":
         result.add(f"run {VGPUD}", _run_vgpud)
         result.add(f"start {MANAGER}", _start_manager)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..host import files
+from ..._core import files
 from . import pci
 
 # Subsystem ids of the profiles by device id, as drivers 535 to 595 name them. Only the kernel log tells newer ones.

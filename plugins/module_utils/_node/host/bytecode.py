@@ -10,9 +10,9 @@ import warnings
 import zipfile
 import zipimport
 
+from ..._core import files
+from ..._core.errors import NodeError
 from .. import zipped
-from . import files
-from .errors import NodeError
 
 
 def write() -> None:

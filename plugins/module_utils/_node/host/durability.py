@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from . import commands
+from ..._core import commands
 
 SYSTEM_FOLDERS = ("/usr", "/etc", "/boot", "/lib/modules", "/var/lib")
 

@@ -13,8 +13,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from . import files
-from .errors import HungError, NodeError
+from ..._core import files
+from ..._core.errors import HungError, NodeError
 
 PROCESS_NAME = "gpu-node-probe"
 

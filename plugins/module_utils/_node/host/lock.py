@@ -6,10 +6,11 @@ import contextlib
 import fcntl
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from . import files
-from .errors import NodeError
+from ..._core import files
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
 
 PATH = "/run/gpu-node/lock"
 WAIT_SECONDS = 120
@@ -66,3 +67,22 @@ def _acquire(descriptor: int, wait: float) -> None:
             time.sleep(0.1)
     os.ftruncate(descriptor, 0)
     os.write(descriptor, str(os.getpid()).encode())
+
+
+def converge(make_plan: Callable[[], Plan], *, check: bool) -> Plan:
+    """Observe, plan and apply under the node lock. A check takes no lock, so it leaves nothing on the node.
+
+    A check that is refused while another run changes the node may have seen half of that, so it waits and looks again.
+    """
+    if check:
+        before = last_taken()
+        try:
+            return make_plan()
+        except NodeError:
+            if before is not None and before == last_taken():
+                raise
+    with node_lock():
+        plan = make_plan()
+        if not check:
+            plan.apply()
+    return plan

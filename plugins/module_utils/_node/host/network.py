@@ -7,7 +7,7 @@ import re
 import urllib.error
 from typing import Any
 
-from .errors import NodeError
+from ..._core.errors import NodeError
 
 PROXY = r"(https?)://(([\w.~!$&'()*+,;=:-]|%[0-9a-f]{2})+@)?([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?/?"
 

@@ -7,7 +7,7 @@ import os
 import signal
 from dataclasses import dataclass
 
-from . import files
+from ..._core import files
 
 
 @dataclass(frozen=True)

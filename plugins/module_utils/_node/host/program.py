@@ -9,11 +9,12 @@ import zipfile
 import zlib
 from functools import partial
 
-from . import bytecode, files, layout, ownership, versions
-from .errors import NodeError
-from .plan import Plan
+from ..._core import files, system, versions
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
+from . import bytecode, own_files
 
-PATH = ownership.PROGRAM
+PATH = own_files.PROGRAM
 MODE = 0o755
 SYSTEM_PYTHON = "/usr/bin/python3"
 # The entry of the zip that names the collection's release.
@@ -33,11 +34,11 @@ def executable(bundle: bytes) -> bytes:
 def preflight(bundle: bytes) -> None:
     """For the start of a play, since later steps are planned only once the first have changed the node."""
     refuse_newer(bundle)
-    ownership.refuse_anothers()
+    own_files.refuse_anothers()
 
 
 def refuse_newer(bundle: bytes) -> None:
-    installed = None if ownership.is_anothers(PATH) else files.read_bytes(PATH)
+    installed = None if own_files.is_anothers(PATH) else files.read_bytes(PATH)
     if not installed or installed.endswith(bundle):
         return
     theirs, ours = _release(installed), _release(bundle)
@@ -61,7 +62,7 @@ def _release(program: bytes) -> str:
 def plan(bundle: bytes) -> Plan:
     """The bytecode comes and goes with the program, as no change of its own: a cleared cache is no drift."""
     result, content = Plan(), executable(bundle)
-    if Plan().file(PATH, content, MODE):
+    if own_files.plan_write(Plan(), PATH, content, MODE):
         refuse_newer(bundle)
         result.add(f"write {PATH}", partial(_install, content))
     return result
@@ -69,7 +70,7 @@ def plan(bundle: bytes) -> Plan:
 
 def plan_absent() -> Plan:
     result = Plan()
-    if os.path.lexists(PATH) and not ownership.is_anothers(PATH):
+    if os.path.lexists(PATH) and not own_files.is_anothers(PATH):
         result.add(f"remove {PATH}", _remove)
     return result
 
@@ -77,7 +78,7 @@ def plan_absent() -> Plan:
 def _install(content: bytes) -> None:
     files.write(PATH, content, MODE)
     # On COS the program runs in a pod, under another Python.
-    if not layout.IS_COS:
+    if not system.IS_COS:
         bytecode.write()
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from . import files, record_kinds, shapes
-from .errors import NodeError
+from ..._core import files
+from ..._core.errors import NodeError
+from . import record_kinds, shapes
 
 FOLDER = "/etc/gpu-node"
 FORMAT = 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from . import commands
+from ..._core import commands
 
 UNIT_FOLDER = "/etc/systemd/system"
 

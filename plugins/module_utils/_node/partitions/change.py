@@ -6,10 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ..host.errors import NodeError
-from ..host.plan import Plan, Step, text_diff
-from . import mig_mode, observe, record
-from .mig_layout import ProfilesHiddenError
+from ..._core.errors import NodeError
+from ..._core.plan import Plan, Step, text_diff
+from . import observe, record
+from .mig import mode as mig_mode
+from .mig.layout import ProfilesHiddenError
 from .model import Card, Layout
 from .transition import Transition
 

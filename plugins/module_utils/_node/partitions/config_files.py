@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..host import yaml_reader
-from ..host.errors import NodeError
+from ..._core import yaml_reader
+from ..._core.errors import NodeError
 from .request_values import check_keys, shown
 
 SECTIONS = {"mig-configs": "mig-parted", "vgpu-configs": "vgpu-device-manager"}

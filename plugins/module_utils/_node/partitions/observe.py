@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..._core.errors import NodeError
 from ..gpu import inventory, nvml, pci, vgpu_manager
-from ..host.errors import NodeError
-from . import mig_nvml, session, vgpu_nvml, vgpu_sysfs
+from ..gpu.usage import Users
+from . import session
+from .mig import nvml as mig_nvml
 from .model import Card, Instance, Profile, Vgpu, VgpuType
-from .users import Users
+from .vgpu import nvml as vgpu_nvml
+from .vgpu import sysfs as vgpu_sysfs
 
 
 def cards(addresses: Sequence[str], timeout: float = nvml.TIMEOUT) -> tuple[dict[str, Card], dict[str, str]]:

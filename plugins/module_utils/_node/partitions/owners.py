@@ -11,9 +11,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from ..host import earlier, files, processes, systemd
-from ..host.errors import NodeError
-from ..host.plan import Plan
+from ..._core import files
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
+from ..host import backups, processes, systemd
 from .model import Card, Layout, Vgpu
 
 MIG_PARTED = "nvidia-mig-manager.service"
@@ -39,7 +40,7 @@ class Takeover:
         if systemd.booted() and systemd.file_state(MIG_PARTED) == "enabled":
             self._require(f"mig-parted divides this node's GPUs at each boot, through {MIG_PARTED}")
             for steps, verb in ((self.plan, "disable"), (self.undo, "enable")):
-                steps.add(f"{verb} {MIG_PARTED}", partial(earlier.switch_unit, earlier.PARTITIONS, MIG_PARTED, verb))
+                steps.add(f"{verb} {MIG_PARTED}", partial(backups.switch_unit, backups.PARTITIONS, MIG_PARTED, verb))
 
     def of_vgpus(self, cards: Iterable[Card]) -> None:
         _refuse_operator(*VGPU_DEVICE_MANAGER)

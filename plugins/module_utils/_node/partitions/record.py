@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..host import state
-from ..host.plan import Plan
+from ..._core.plan import Plan
+from ..host import own_files, state
 from .model import Instance, Layout, Vgpu
 
 NAME = "partitions"
@@ -20,9 +20,9 @@ def plan(layouts: dict[str, Layout]) -> Plan:
     result = Plan()
     gpus = {address: plain(layout) for address, layout in layouts.items() if layout != Layout()}
     if gpus:
-        result.file(PATH, state.render({"gpus": gpus}))
+        own_files.plan_write(result, PATH, state.render({"gpus": gpus}))
     else:
-        result.no_file(PATH)
+        own_files.plan_remove(result, PATH)
     return result
 
 

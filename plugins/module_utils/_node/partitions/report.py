@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from ..._core import files
 from ..gpu import pci
-from ..host import files
 from .model import VENDOR_VFIO, Card, Vgpu
 
 

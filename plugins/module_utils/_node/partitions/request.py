@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..._core import files, yaml_reader
+from ..._core.errors import NodeError
 from ..gpu import pci
-from ..host import files, yaml_reader
-from ..host.errors import NodeError
 from . import config_files
 from . import request_values as values
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from ..._core.errors import NodeError
 from ..gpu import pci
-from ..host.errors import NodeError
 
 MAX_COUNT = 256
 MAX_ITEMS = 1024

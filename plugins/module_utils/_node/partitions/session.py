@@ -6,9 +6,9 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ..gpu import kernel, nvml, roots
+from ..._core.errors import NodeError
+from ..gpu import kmod, nvml, roots
 from ..host import isolate, state
-from ..host.errors import NodeError
 
 CHANGE_SECONDS = 120
 
@@ -18,7 +18,7 @@ def driver_root() -> roots.DriverRoot:
 
 
 def why_unavailable() -> str | None:
-    if kernel.loaded() is None:
+    if kmod.loaded() is None:
         return "The NVIDIA kernel module is not loaded."
     root = driver_root()
     return None if root.library(roots.NVML) else f"There is no {roots.NVML} under {root.path}."
@@ -35,7 +35,7 @@ def change(address: str, what: str, function: Callable[[Any], Any]) -> Any:
             return function(pynvml.nvmlDeviceGetHandleByPciBusId(address))
 
     try:
-        kernel.refuse_if_stuck()
+        kmod.refuse_if_stuck()
         return isolate.call("NVML", work, CHANGE_SECONDS)
     except NodeError as error:
         raise NodeError(f"Could not {what} on GPU {address}: {str(error).rstrip('.')}.") from error
@@ -63,7 +63,7 @@ def ask(
     errors: dict[str, str] = {}
     stopped = why_unavailable()
     try:
-        kernel.refuse_if_stuck()
+        kmod.refuse_if_stuck()
         for address, answer, error in isolate.stream("NVML", produce, timeout) if addresses and not stopped else ():
             if error:
                 errors[address] = error

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
-from ..gpu import kernel
+from ..._core.errors import NodeError
+from ..gpu import kmod
 from ..host import isolate
-from ..host.errors import NodeError
 
 SECONDS = 60
 
@@ -22,5 +22,5 @@ def write(path: str, text: str) -> None:
         except OSError as error:
             raise NodeError(f"Writing {text or 'nothing'} to {path} failed: {error.strerror}.") from error
 
-    kernel.refuse_if_stuck()
+    kmod.refuse_if_stuck()
     isolate.call(path, work, SECONDS)

@@ -7,11 +7,16 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ..gpu import nodes, procfs
-from ..host.errors import NodeError
-from ..host.plan import Plan
-from . import functions, mig_mode, mig_nvml, observe, pause, session, users, vgpu_nvml, vgpu_sysfs
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
+from ..gpu import nodes, pause, procfs, usage
+from . import observe, session
+from .mig import mode as mig_mode
+from .mig import nvml as mig_nvml
 from .model import Card, Instance, Layout, Profile, Vgpu
+from .vgpu import functions
+from .vgpu import nvml as vgpu_nvml
+from .vgpu import sysfs as vgpu_sysfs
 
 FREE_THE_GPU = "Nothing was changed. Stop that work first."
 
@@ -72,16 +77,16 @@ class Transition:
 
     def refuse_harm(self, allow_disruption: bool) -> None:
         """The driver refuses to take anything from running work. It does not know of a container that is idle."""
-        card, present = self.card, users.Users()
+        card, present = self.card, usage.Users()
         for vgpu in self.lost_vgpus:
             if vgpu.holders:
                 raise NodeError(
-                    f"The change would remove vGPU {vgpu} of {card}, which {users.listing(vgpu.holders)} holds. "
+                    f"The change would remove vGPU {vgpu} of {card}, which {usage.listing(vgpu.holders)} holds. "
                     "Nothing was changed. Stop or migrate that VM first."
                 )
         pids = [*(card.pids if self.wipes else ()), *(pid for each in self.lost_instances for pid in each.pids)]
         if pids:
-            raise NodeError(f"{card} is in use by {users.listing(users.named(pids))}. {FREE_THE_GPU}")
+            raise NodeError(f"{card} is in use by {usage.listing(usage.named(pids))}. {FREE_THE_GPU}")
         if allow_disruption:
             return
         if self.enables_functions or self.disables_functions:
@@ -93,7 +98,7 @@ class Transition:
             losers += present.given(f"{nodes.CAPS}{table.get(f'gpu{card.minor}/gi{instance.id}/access')}")
         if losers:
             raise NodeError(
-                f"Dividing {card} anew would take it from {users.listing(losers)}. Nothing was changed. "
+                f"Dividing {card} anew would take it from {usage.listing(losers)}. Nothing was changed. "
                 "Drain the node, or run again with gpu_allow_disruption=true."
             )
 
@@ -158,9 +163,9 @@ def _word(on: bool | None) -> str:
 
 def _remove_vgpu(address: str, vgpu: Vgpu) -> None:
     # The kernel would not refuse: it asks the VM to let go, and waits.
-    holders = users.Users().of_vfio(vgpu_sysfs.folder_of(address, vgpu))
+    holders = usage.Users().of_vfio(vgpu_sysfs.folder_of(address, vgpu))
     if holders:
-        raise NodeError(f"{users.listing(holders)} has just taken vGPU {vgpu}.")
+        raise NodeError(f"{usage.listing(holders)} has just taken vGPU {vgpu}.")
     vgpu_sysfs.remove(address, vgpu)
 
 

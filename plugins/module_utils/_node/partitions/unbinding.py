@@ -7,10 +7,11 @@ import os
 import time
 from collections.abc import Iterator
 
-from ..gpu import procfs
-from ..host import files, processes
-from ..host.errors import NodeError
-from . import sysfs, users
+from ..._core import files
+from ..._core.errors import NodeError
+from ..gpu import procfs, usage
+from ..host import processes
+from . import sysfs
 
 # Seconds before each attempt: a daemon that has just stopped may still be closing the GPU.
 DELAYS = (0, 0.2, 1, 2)
@@ -37,7 +38,7 @@ def guarded(address: str) -> Iterator[None]:
 
 def _holder(address: str) -> str | None:
     node = f"/dev/nvidia{procfs.details([address]).get(address, {}).get('minor')}"
-    holders = users.listing(str(process) for process in processes.running() if node in process.open_files)
+    holders = usage.listing(str(process) for process in processes.running() if node in process.open_files)
     return holders or ("a display, through nvidia_drm" if files.peek(MODESET) == "Y" else None)
 
 

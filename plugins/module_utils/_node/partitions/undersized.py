@@ -6,7 +6,7 @@ remakes them once the node is drained.
 
 from __future__ import annotations
 
-from ..host.errors import NodeError
+from ..._core.errors import NodeError
 from . import change, observe, record
 from .model import Card, Layout
 from .transition import Transition

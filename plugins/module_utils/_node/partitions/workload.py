@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
 from ..gpu import vgpu_manager
-from ..host import state
-from ..host.errors import NodeError
-from ..host.plan import Plan
+from ..host import own_files, state
 
 CONTAINER, VGPU, PASSTHROUGH = ALL = ("container", "vm-vgpu", "vm-passthrough")
 RECORD = "workload"
@@ -27,8 +27,8 @@ def awaits_every_gpu() -> bool:
 def plan_record(workload: str, *, awaits_every_gpu: bool = False) -> Plan:
     result = Plan()
     if workload == CONTAINER:
-        result.no_file(state.path(RECORD))
+        own_files.plan_remove(result, state.path(RECORD))
     else:
         pending = {"awaits_every_gpu": True} if awaits_every_gpu else {}
-        result.file(state.path(RECORD), state.render({"workload": workload, **pending}))
+        own_files.plan_write(result, state.path(RECORD), state.render({"workload": workload, **pending}))
     return result

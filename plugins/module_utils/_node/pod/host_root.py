@@ -8,7 +8,7 @@ import importlib
 import os
 import sys
 
-from ..host import layout
+from ..._core import system
 from ..verify.rootfs import C_LIBRARIES
 
 # Loaded later, these would be linked with the node's libraries, which suit another C library.
@@ -27,5 +27,5 @@ def move(pod_root: str) -> None:
         if isinstance(paths, list):
             paths[:] = [pod_root + os.path.abspath(path) for path in paths]
     sys.path_importer_cache.clear()
-    os.chroot(layout.HOST_ROOT)
+    os.chroot(system.HOST_ROOT)
     os.chdir("/")

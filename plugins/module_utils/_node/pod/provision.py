@@ -7,17 +7,20 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import partial
 
+from ..._core import system
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
 from ..boot import bring_up, units
 from ..cdi.settings import Settings
 from ..gpu import inventory, nvml, roots, toolkit
-from ..host import layout, state
-from ..host.errors import NodeError
-from ..host.plan import Plan, converge
-from ..install import requests, strictness, unpacked, wrapper
+from ..host import own_files, state
+from ..host.lock import converge
 from ..runtimes.change import flow
 from ..runtimes.containerd import daemon, effective, planner
 from ..runtimes.containerd.journal import Journal
 from ..runtimes.containerd.request import Request
+from ..toolkit import config as toolkit_config
+from ..toolkit import strictness, unpacked, wrapper
 
 HANDLER = "nvidia-cdi"
 
@@ -42,7 +45,7 @@ class Wish:
 
 def run(wish: Wish) -> Iterator[str]:
     """Yields what it changes. containerd is not touched until there is a spec for its handler to read."""
-    settings = Settings(driver_root=layout.COS_DRIVER_ROOT)
+    settings = Settings(driver_root=system.COS_DRIVER_ROOT)
     yield from _told(converge(partial(_plan_toolkit, wish, settings), check=False))
     try:
         if wish.mig and not all(gpu.mig_devices for gpu in nvml.snapshot(roots.find(settings.driver_root)).gpus):
@@ -61,7 +64,7 @@ def _told(plan: Plan) -> list[str]:
 def _plan_toolkit(wish: Wish, settings: Settings) -> Plan:
     # containerd has CDI on here, so it reads a plugin's annotations itself, unless it is too old for that.
     prefixes = [wrapper.ANNOTATION_PREFIX] if wish.strategy == "cdi-annotations" else []
-    switches = {**requests.switches(wish.strategy, wish.strict), toolkit.PREFIXES: prefixes}
+    switches = {**toolkit_config.switches(wish.strategy, wish.strict), toolkit.PREFIXES: prefixes}
     # After a boot there is no wrapper's config, and no pod that has got a GPU through it.
     if wish.strict and not toolkit.needs_privilege() and os.path.exists(toolkit.WRAPPER_CONFIG):
         strictness.require_no_pod_loses_its_gpu(wish.allow_disruption)
@@ -71,7 +74,7 @@ def _plan_toolkit(wish: Wish, settings: Settings) -> Plan:
 
 def _plan_records(settings: Settings) -> Plan:
     plan = inventory.plan([])
-    plan.file(state.path(units.RECORD), state.render(asdict(settings)))
+    own_files.plan_write(plan, state.path(units.RECORD), state.render(asdict(settings)))
     return plan
 
 

@@ -13,9 +13,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..host import files, layout
-from ..host.errors import NodeError
-from ..install import requests
+from ..._core import files, system
+from ..._core.errors import NodeError
+from ..toolkit import config as toolkit_config
 from . import host_root, provision
 from .provision import Wish
 
@@ -29,9 +29,11 @@ PAUSES = {READY: (60, 60), FAILED: (5, 60), NO_DRIVER: (1, 10), RESTARTED_IN_VAI
 
 
 def register(subparsers: Any) -> None:
-    parser = subparsers.add_parser("serve", help=f"keep the node at ${layout.ROOT_VARIABLE} provisioned, from a pod")
+    parser = subparsers.add_parser("serve", help=f"keep the node at ${system.ROOT_VARIABLE} provisioned, from a pod")
     parser.add_argument("--toolkit", required=True, metavar="FOLDER", help="where the pod has the toolkit's programs")
-    parser.add_argument("--strategy", choices=requests.STRATEGIES, default="auto", help="the device list strategy")
+    parser.add_argument(
+        "--strategy", choices=toolkit_config.STRATEGIES, default="auto", help="the device list strategy"
+    )
     parser.add_argument("--strict", action=argparse.BooleanOptionalAction, help="ignore requests by variable")
     parser.add_argument("--mig", action="store_true", help="wait until every GPU has MIG instances")
     parser.add_argument("--take-over", action="store_true", help="replace somebody else's handler nvidia-cdi")
@@ -39,8 +41,8 @@ def register(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if not layout.HOST_ROOT or not layout.IS_COS:
-        raise NodeError(f"{layout.ROOT_VARIABLE} must name the root of a node that runs Container-Optimized OS.")
+    if not system.HOST_ROOT or not system.IS_COS:
+        raise NodeError(f"{system.ROOT_VARIABLE} must name the root of a node that runs Container-Optimized OS.")
     pod_root = f"/proc/{os.getpid()}/root"
     wish = Wish(
         pod_root + arguments.toolkit,

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from ..._core import commands
 from ..gpu import toolkit
-from ..host import commands, state
+from ..host import state
 from . import kubelet
 
 RECORD = "requests"

@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from ..._core import commands, files, yaml_reader
+from ..._core.errors import NodeError
 from ..gpu import toolkit
-from ..host import commands, files, processes, yaml_reader
-from ..host.errors import NodeError
+from ..host import processes
 from . import plugin_settings
 from .containerd import effective
 from .plugin_settings import PluginSettings

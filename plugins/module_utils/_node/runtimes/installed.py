@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..host import commands, processes, versions
-from ..host.errors import NodeError
+from ..._core import commands, versions
+from ..._core.errors import NodeError
+from ..host import processes
 from . import owner
 
 # Runtime, its program, and the names its daemon runs under.

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 
-from ..host import commands, files, processes
+from ..._core import commands, files
+from ..host import processes
 from . import service
 
 NAMES = ("kubelet", "kubelite", "k3s", "k3s-server", "k3s-agent")

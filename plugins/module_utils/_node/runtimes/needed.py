@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import os
 
+from ..._core.errors import NodeError
 from ..host import state
-from ..host.errors import NodeError
 from . import installed, kubelet
 from .containerd import daemon, effective
 from .containerd.request import Request

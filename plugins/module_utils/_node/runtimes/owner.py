@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from ..host import files
+from ..._core import files
 from .containerd import daemon
 
 LABELS = {"k0s": "k0s", "microk8s": "MicroK8s", "eks": "EKS", "kubespray": "Kubespray", "openshift": "OpenShift"}

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from ..._core import selinux_labels
 from ..cdi import schema
-from ..host import labels
 from . import kubelet
 from .change import policy
 from .containerd import effective
@@ -46,7 +46,7 @@ def _crio() -> Runtime | None:
     # CRI-O passes all of a pod's annotations on.
     runtime = Runtime("crio", crio.version, True, crio.spec_dirs, handlers, crio.default_handler, ["*"], ["*"])
     # It uses SELinux by default wherever the kernel has it.
-    runtime.selinux = labels.enabled()
+    runtime.selinux = selinux_labels.enabled()
     return runtime
 
 
@@ -66,5 +66,5 @@ def _containerd() -> Runtime | None:
         container_annotations=handlers["nvidia-cdi"].container_annotations if "nvidia-cdi" in handlers else [],
         pod_annotations=[pattern for handler in ours for pattern in handler.pod_annotations],
         plugin_annotations=[pattern for handler in ours for pattern in handler.container_annotations],
-        selinux=containerd.enable_selinux and labels.enabled(),
+        selinux=containerd.enable_selinux and selinux_labels.enabled(),
     )

@@ -7,10 +7,10 @@ import json
 import os
 from dataclasses import dataclass
 
+from ..._core import commands, files, versions
+from ..._core.errors import NodeError
 from ..cdi.schema import SPEC_DIRS
-from ..host import commands, files, versions
-from ..host.errors import NodeError
-from .containerd import syntax
+from ..formats import toml_syntax
 from .installed import NO_HOME
 
 FIRST_WITH_CDI = (4, 1)
@@ -59,7 +59,7 @@ def spec_dirs(version: str, configs: list[str]) -> list[str]:
         return list(SPEC_DIRS) if release >= FIRST_WITH_CDI else []
     folders, appending = list(SPEC_DIRS if release >= FIRST_WITH_BOTH_DEFAULTS else SPEC_DIRS[:1]), False
     for path in configs:
-        engine = syntax.parse(files.read_bytes(path) or b"", path).get("engine")
+        engine = toml_syntax.parse(files.read_bytes(path) or b"", path).get("engine")
         listed = engine.get("cdi_spec_dirs") if isinstance(engine, dict) else None
         if isinstance(listed, list):
             # An item {append = true} holds for later files too, until one turns it off.

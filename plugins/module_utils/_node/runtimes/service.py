@@ -7,8 +7,9 @@ import re
 import shlex
 from dataclasses import dataclass, field, replace
 
-from ..host import commands, files, processes, systemd, versions
-from ..host.errors import NodeError
+from ..._core import commands, files, versions
+from ..._core.errors import NodeError
+from ..host import processes, systemd
 
 # The relations along which systemd passes on a restart or a stop.
 _FOLLOWERS = ("RequiredBy", "RequisiteOf", "BoundBy", "ConsistsOf", "PropagatesStopTo")

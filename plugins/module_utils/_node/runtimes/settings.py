@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..cdi import kept
-from ..host.choices import Choices
-from ..host.plan import Plan
+from ..._core.plan import Plan
+from ..cdi import previous
+from ..host.stored_settings import Choices
 
 RUNTIMES = Choices("runtime-settings", {"manage": [], "config_path": None, "executable": None, "enable_cdi": True})
 
@@ -17,7 +17,7 @@ def plan(given: dict[str, Any]) -> Plan:
     chosen = RUNTIMES.chosen(values)
     result = RUNTIMES.plan(values) if chosen else RUNTIMES.plan_forget()
     # A run that was cut off may have moved the spec and not reached the runtimes.
-    spec_dirs = kept.chosen_spec_dirs() if given["spec_dirs"] is None else given["spec_dirs"]
+    spec_dirs = previous.chosen_spec_dirs() if given["spec_dirs"] is None else given["spec_dirs"]
     told = {"manage": [], "enable_cdi": given["enable_cdi"], "spec_dirs": spec_dirs, **chosen}
     result.result["settings"] = {name: value for name, value in told.items() if value is not None}
     return result

@@ -6,15 +6,16 @@ import os
 from collections.abc import Collection
 from functools import partial
 
+from ..._core import files
+from ..._core.plan import Plan
 from ..boot import agent, units
 from ..cdi import install
 from ..cdi.settings import Settings
-from ..gpu import inventory
-from ..host import files, ownership, program, state, systemd
-from ..host.plan import Plan
-from ..partitions import record, vfio
-from ..runtimes import hooked
-from ..workloads import lasting
+from ..gpu import inventory, legacy_hook
+from ..host import own_files, program, state, systemd
+from ..partitions import record
+from ..partitions.vfio import binding as vfio_binding
+from ..workloads import persistence
 
 # The watchers first, or they would start the others again.
 UNITS = (units.WATCH, units.WATCH_TRANSIENT, units.REFRESH, units.BOOT, units.MODULES)
@@ -29,30 +30,30 @@ def plan_spec() -> Plan:
     elif install.plan_put_back(Settings()).steps:
         # The record is lost, or a switch to virtual machines has taken it and left the other specs aside.
         result.steps = install.plan_absent(Settings()).steps
-    result.no_file(state.path(units.RECORD))
+    own_files.plan_remove(result, state.path(units.RECORD))
     return result
 
 
 def plan_stock_spec() -> Plan:
     """NVIDIA's refresh unit would write over a spec that has come back to its path."""
-    return Plan() if os.path.lexists(Settings().target) else lasting.plan_stock_spec()
+    return Plan() if os.path.lexists(Settings().target) else persistence.plan_stock_spec()
 
 
 def plan_units(layers: Collection[str], allow_disruption: bool) -> Plan:
     result = Plan()
     for_spec = "cdi" not in layers and state.load(units.RECORD)
-    for_layouts = "partitions" not in layers and (record.load() or vfio.load())
+    for_layouts = "partitions" not in layers and (record.load() or vfio_binding.load())
     if for_spec or for_layouts or not {"cdi", "partitions"} & set(layers):
         return result
     present = filter(os.path.lexists, (units.UDEV_RULE, *units.contents(units.DEFAULT_WAIT)))
-    paths = [path for path in present if not ownership.is_anothers(path)]
+    paths = [path for path in present if not own_files.is_anothers(path)]
     removal = program.plan_absent()
     files.require_writable(*map(os.path.dirname, [*paths, program.PATH] if removal.steps else paths))
     if paths:
-        hooked.refuse_reload("Removing the boot units", allow_disruption)
+        legacy_hook.refuse_reload("Removing the boot units", allow_disruption)
         result.add("stop and remove the boot units", partial(_remove_units, paths))
     result.extend(removal)
-    result.no_file(state.path(inventory.RECORD))
+    own_files.plan_remove(result, state.path(inventory.RECORD))
     return result
 
 

@@ -6,13 +6,17 @@ from collections.abc import Collection
 from functools import partial
 from typing import Any
 
+from ..._core import files, system
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
 from ..boot import units
-from ..gpu import nodes
-from ..host import files, layout, processes, program, state
-from ..host.errors import NodeError
-from ..host.plan import Plan, converge
-from ..install import guards, managers, unload
-from ..partitions import pause, record, users, vfio
+from ..gpu import nodes, pause, usage
+from ..host import processes, program, state
+from ..host.lock import converge
+from ..kernel import guards, unload
+from ..packages import managers
+from ..partitions import record
+from ..partitions.vfio import binding as vfio_binding
 from ..runtimes import settings
 from ..runtimes.containerd import preload
 from ..upgrade import journal
@@ -25,7 +29,7 @@ NEEDED_BY = {"cdi": ("runtimes",), "toolkit": ("runtimes", "cdi"), "driver": ("r
 
 
 def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
-    if layout.IS_COS:
+    if system.IS_COS:
         raise NodeError("Container-Optimized OS forgets this set-up at its next boot. For a pool, set gke_cos_pool.")
     program.refuse_newer(values["bundle"])
     journal.refuse_unfinished()
@@ -61,7 +65,11 @@ def _look_past_pods(
 
 
 def _refuse_gaps(layers: Collection[str], runtimes: list[str]) -> None:
-    present = {"runtimes": runtimes, "cdi": state.load(units.RECORD), "partitions": record.load() or vfio.load()}
+    present = {
+        "runtimes": runtimes,
+        "cdi": state.load(units.RECORD),
+        "partitions": record.load() or vfio_binding.load(),
+    }
     for layer in layers:
         staying = [other for other in NEEDED_BY.get(layer, ()) if present[other]]
         staying = [other for other in staying if other == "runtimes" or other not in layers]
@@ -102,14 +110,14 @@ def _plan(layers: Collection[str], allow_disruption: bool, restarts_runtimes: bo
 
 
 def _holders() -> list[processes.Process]:
-    return [process for process in nodes.holders() if process.name not in (*guards.DAEMONS, *users.PAUSABLE)]
+    return [process for process in nodes.holders() if process.name not in (*guards.DAEMONS, *usage.PAUSABLE)]
 
 
 def _refuse_busy(*, pods_too: bool) -> None:
     holders = [str(process) for process in _holders() if pods_too or not process.in_pod]
-    working = [*holders, *users.Users().given(nodes.CONTROL, pods_too=pods_too)]
+    working = [*holders, *usage.Users().given(nodes.CONTROL, pods_too=pods_too)]
     if working:
         raise NodeError(
-            f"The GPUs are in use by {users.listing(working)}, which could not start again after an uninstall. "
+            f"The GPUs are in use by {usage.listing(working)}, which could not start again after an uninstall. "
             "Nothing was changed. Drain the node, or run again with gpu_allow_disruption=true."
         )

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from functools import partial
 
+from ..._core.plan import Plan
 from ..gpu import pci
-from ..host import earlier, state
-from ..host.plan import Plan
-from ..install import iommu
-from ..partitions import observe, owners, record, vfio, workload
-from ..workloads import lasting, undivide
+from ..host import backups, own_files, state
+from ..kernel import iommu
+from ..partitions import observe, owners, record, workload
+from ..partitions.vfio import binding as vfio_binding
+from ..workloads import persistence, unpartition
 
 
 def plan(allow_disruption: bool, *, keeps_spec: bool, every_gpu: bool) -> Plan:
@@ -17,20 +18,20 @@ def plan(allow_disruption: bool, *, keeps_spec: bool, every_gpu: bool) -> Plan:
 
     It stays as it is, except with `every_gpu`, which is for when the driver goes too.
     """
-    layouts, bound = record.load(), vfio.load()
+    layouts, bound = record.load(), vfio_binding.load()
     declared = [address for address, layout in layouts.items() if layout.mig is not None or layout.vgpus is not None]
     # A driver that no longer answers can still be removed.
     declared += observe.cards([gpu.address for gpu in pci.gpus()])[0] if every_gpu else []
-    result = undivide.plan(declared, allow_disruption, Plan, on_record=True) if declared else Plan()
-    result.extend(vfio.plan_release(bound))
+    result = unpartition.plan(declared, allow_disruption, Plan, on_record=True) if declared else Plan()
+    result.extend(vfio_binding.plan_release(bound))
     if keeps_spec and (layouts or bound):
-        result.add(lasting.UPDATE_SPEC, lasting.plan_spec)
+        result.add(persistence.UPDATE_SPEC, persistence.plan_spec)
     # The records go last, so that a run which is cut off can be finished.
     if layouts or declared:
         result.add(f"forget the layouts in {record.PATH}", partial(record.plan, {}))
-    result.extend(vfio.plan_record({}))
+    result.extend(vfio_binding.plan_record({}))
     result.extend(owners.plan_put_back())
-    result.extend(earlier.plan_restore(earlier.PARTITIONS))
+    result.extend(backups.plan_restore(backups.PARTITIONS))
     result.extend(iommu.plan_undo())
-    result.no_file(state.path(workload.RECORD))
+    own_files.plan_remove(result, state.path(workload.RECORD))
     return result

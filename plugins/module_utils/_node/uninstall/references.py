@@ -12,11 +12,11 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator
 
-from ..host import commands, files, versions
-from ..host.errors import NodeError
-from ..owners.toml_snippets import K0S_DROP_IN, MICROK8S_TEMPLATE
+from ..._core import commands, files, versions
+from ..._core.errors import NodeError
+from ..formats import tables, toml_syntax
 from ..runtimes import podman
-from ..runtimes.containerd import config, daemon, effective, record, syntax, tables, undo
+from ..runtimes.containerd import config, daemon, effective, record, undo
 from ..runtimes.crio import config as crio_config
 from ..runtimes.crio import daemon as crio_daemon
 from ..runtimes.crio import effective as crio_effective
@@ -26,6 +26,7 @@ from ..runtimes.docker import settings as docker_settings
 from ..runtimes.docker.document import Document
 from ..runtimes.k3s import planner as k3s_planner
 from ..runtimes.k3s.record import Record as K3sRecord
+from ..runtimes.snippets.toml_snippets import K0S_DROP_IN, MICROK8S_TEMPLATE
 from . import runtimes
 
 # Where an owner keeps what it makes containerd's config from at each start.
@@ -116,7 +117,7 @@ def _rancher(undone: Collection[str]) -> Texts:
             yield path, _text(edits[path]) if path in edits else text
         generated = f"{folder}/config.toml"
         with contextlib.suppress(NodeError):
-            data = syntax.parse(files.read_bytes(generated) or b"", generated)
+            data = toml_syntax.parse(files.read_bytes(generated) or b"", generated)
             for cri in (tables.subtable(data, ("plugins", name)) for name in config.CRI_IDS):
                 default = str(tables.get(cri, config.DEFAULT_NAME))
                 yield generated, str(tables.get(cri, (*config.RUNTIMES, default, *config.BINARY)) or "")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ..host import commands, files, state
+from ..._core import commands, files
+from ..host import state
 from ..runtimes import installed
 from ..runtimes.containerd import config, daemon
 from ..runtimes.containerd.record import DROP_IN_HEADER

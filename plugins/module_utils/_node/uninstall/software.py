@@ -6,30 +6,23 @@ import os
 from collections.abc import Collection
 from functools import partial
 
-from ..gpu import daemons, extra_modules, toolkit
-from ..host import earlier, files, ownership, state, systemd
-from ..host.errors import NodeError
-from ..host.plan import Plan
-from ..install import (
-    companions,
-    delivery,
-    docker_programs,
-    driver_options,
-    guards,
-    guest,
-    leftovers,
-    managers,
-    nouveau,
-    present,
-    removal,
-    requests,
-    settings,
-    toolkit_files,
-)
-from ..install.driver_packages import STACK as DRIVER
-from ..install.packages import ADDED
-from ..install.toolkit import STACK as TOOLKIT
-from ..runtimes import hooked
+from ..._core import files
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
+from ..driver import companions, leftovers, removal, settings
+from ..driver import installed as driver_installed
+from ..driver import options as driver_options
+from ..driver.file import delivery
+from ..driver.packages import STACK as DRIVER
+from ..driver.vgpu import guest
+from ..gpu import daemons, extra_modules, legacy_hook, toolkit
+from ..host import backups, own_files, state, systemd
+from ..kernel import guards, nouveau
+from ..packages import managers
+from ..packages.base import ADDED
+from ..toolkit import config as toolkit_config
+from ..toolkit import docker_programs, generated_files
+from ..toolkit.install import STACK as TOOLKIT
 from . import references
 
 PACKAGE_FOLDERS = ("/usr", "/usr/bin", "/usr/lib", "/var/lib")
@@ -37,14 +30,14 @@ PACKAGE_FOLDERS = ("/usr", "/usr/bin", "/usr/lib", "/var/lib")
 
 def plan_toolkit(allow_disruption: bool, undone: Collection[str]) -> Plan:
     """`undone` are the runtimes that will have lost our changes by then."""
-    result, record = toolkit_files.plan_settle(), state.load(TOOLKIT.name)
-    going = [script for script in toolkit.HOMES if result.no_file(script)]
+    result, record = generated_files.plan_settle(), state.load(TOOLKIT.name)
+    going = [script for script in toolkit.HOMES if own_files.plan_remove(result, script)]
     files.require_writable(*map(os.path.dirname, going))
     result.extend(docker_programs.plan_remove_hook())
     for script in toolkit.HOMES:
         if files.read_bytes(toolkit.config_of(script)) is not None:
             result.add(f"remove {toolkit.config_of(script)}", partial(_remove_config, script))
-    result.extend(requests.plan_undo())
+    result.extend(toolkit_config.plan_undo())
     result.extend(TOOLKIT.plan("", pin=False))
     ours = [] if record.get("adopted") else record.get("packages", [])
     manager = managers.native()
@@ -62,11 +55,11 @@ def plan_toolkit(allow_disruption: bool, undone: Collection[str]) -> Plan:
             )
         guards.before_changing_packages("Removing the container toolkit", allow_disruption)
         result.add(f"remove {', '.join(installed)}", partial(_remove_packages, installed))
-        result.add("remove the spec that the toolkit made", partial(toolkit_files.plan_remove_spec, package_files))
+        result.add("remove the spec that the toolkit made", partial(generated_files.plan_remove_spec, package_files))
     elif toolkit.ctk() and result.steps:
         result.warnings.append("The container toolkit stays, since the collection did not install it.")
     result.then("delete the settings of the toolkit's packages", partial(leftovers.plan_purge, ours))
-    result.then("put the toolkit's config back", partial(earlier.plan_restore, earlier.TOOLKIT))
+    result.then("put the toolkit's config back", partial(backups.plan_restore, backups.TOOLKIT))
     result.extend(managers.sources().plan_remove("toolkit"))
     result.extend(settings.TOOLKIT.plan_forget())
     if record:
@@ -76,7 +69,7 @@ def plan_toolkit(allow_disruption: bool, undone: Collection[str]) -> Plan:
 
 
 def _remove_packages(names: list[str]) -> None:
-    with toolkit_files.removing():
+    with generated_files.removing():
         managers.native().remove(names)
 
 
@@ -87,7 +80,7 @@ def _remove_config(script: str) -> None:
 
 def plan_driver(allow_disruption: bool) -> Plan:
     result, goes = guest.plan_remove_token(), removes_driver()
-    staying = None if goes else present.find()
+    staying = None if goes else driver_installed.find()
     files.require_writable(*(PACKAGE_FOLDERS if goes else ()))
     # The initramfs is rebuilt.
     files.require_writable(*(["/boot"] if goes or os.path.exists(nouveau.BLACKLIST) else []))
@@ -100,48 +93,55 @@ def plan_driver(allow_disruption: bool) -> Plan:
         result.warnings.append("Our blacklist goes. Unless another names nouveau, it may take the GPUs at a boot.")
     result.extend(nouveau.plan_undo())
     result.extend(managers.sources().plan_remove("driver"))
-    for kind in present.LICENSED:
-        result.no_file(delivery.path(kind))
-    result.then("put the driver's units and settings back", partial(earlier.plan_restore, earlier.DRIVER))
+    for kind in driver_installed.LICENSED:
+        own_files.plan_remove(result, delivery.path(kind))
+    result.then("put the driver's units and settings back", partial(backups.plan_restore, backups.DRIVER))
     # A driver that stays needs its fabric manager and its build tools, whoever installed them.
     return result if staying else result.then("remove the packages that came along", leftovers.plan_of_driver)
 
 
 def plan_forget_packages(layers: Collection[str]) -> Plan:
     """Both layers need the list of what their installs brought along."""
-    records = {"toolkit": [TOOLKIT.name], "driver": [companions.RECORD, *(kind.record for kind in present.KINDS)]}
+    records = {
+        "toolkit": [TOOLKIT.name],
+        "driver": [companions.RECORD, *(kind.record for kind in driver_installed.KINDS)],
+    }
     result = Plan()
     if set(records) & set(layers) and not any(
         state.load(name) for layer, names in records.items() if layer not in layers for name in names
     ):
-        result.no_file(state.path(ADDED))
+        own_files.plan_remove(result, state.path(ADDED))
     return result
 
 
 def removes_driver() -> bool:
     """Adopting a driver records none of its packages."""
-    found = None if present.other_owner() else present.find()
-    if state.load(present.REMOVAL_RECORD) or found is None:
-        return bool(state.load(present.REMOVAL_RECORD))
+    found = None if driver_installed.other_owner() else driver_installed.find()
+    if state.load(driver_installed.REMOVAL_RECORD) or found is None:
+        return bool(state.load(driver_installed.REMOVAL_RECORD))
     record = state.load(found.kind.record)
-    if found.kind in present.LICENSED or "package" in record:
+    if found.kind in driver_installed.LICENSED or "package" in record:
         return "package" in record and record["version"] == found.version
     ours = {*record.get("packages", []), *state.load(ADDED).get("packages", [])}
-    return "packages" in record and not record.get("adopted") and bool(ours & set(present.packages(found.version)))
+    return (
+        "packages" in record
+        and not record.get("adopted")
+        and bool(ours & set(driver_installed.packages(found.version)))
+    )
 
 
 def _plan_let_go(allow_disruption: bool) -> Plan:
     result = DRIVER.plan("", pin=False)
     result.extend(extra_modules.plan_undo())
-    if os.path.exists(daemons.PERSISTENCE_DROP_IN) and not ownership.is_anothers(daemons.PERSISTENCE_DROP_IN):
-        hooked.refuse_reload("Removing our settings of nvidia-persistenced", allow_disruption)
+    if os.path.exists(daemons.PERSISTENCE_DROP_IN) and not own_files.is_anothers(daemons.PERSISTENCE_DROP_IN):
+        legacy_hook.refuse_reload("Removing our settings of nvidia-persistenced", allow_disruption)
         remove = partial(files.remove_with_empty_folder, daemons.PERSISTENCE_DROP_IN)
         result.add(f"remove {daemons.PERSISTENCE_DROP_IN}", remove)
         result.add(daemons.RELOAD, partial(systemd.systemctl, "daemon-reload"))
     own_unit = daemons.plan_remove_own_unit()
     if own_unit.steps:
-        hooked.refuse_reload("Removing our unit for nvidia-persistenced", allow_disruption)
+        legacy_hook.refuse_reload("Removing our unit for nvidia-persistenced", allow_disruption)
     result.extend(own_unit)
-    for kind in present.KINDS:
-        result.no_file(state.path(kind.record))
+    for kind in driver_installed.KINDS:
+        own_files.plan_remove(result, state.path(kind.record))
     return result

@@ -6,13 +6,15 @@ import os
 import shutil
 from dataclasses import dataclass
 
-from ..gpu import kernel, roots
-from ..host import files, state
-from ..host.errors import NodeError
-from ..install import installer, payload, present, removal, software
-from ..install.delivery import Delivery
-from ..install.payload import Payload
-from ..install.present import Kind
+from ..._core import files
+from ..._core.errors import NodeError
+from ..driver import installed, removal
+from ..driver.file import installer, payload, software
+from ..driver.file.delivery import Delivery
+from ..driver.file.payload import Payload
+from ..driver.installed import Kind
+from ..gpu import kmod, roots
+from ..host import state
 
 
 @dataclass(frozen=True)
@@ -30,17 +32,17 @@ class FileSet:
         return os.path.exists(self.path)
 
     def is_installed(self) -> bool:
-        module = kernel.on_disk()
+        module = kmod.on_disk()
         if state.load(self.kind).get("unfinished") or roots.DriverRoot().library_version != self.version:
             return False
         return module is not None and self.flavour in (None, module.flavour)
 
     def install(self) -> None:
-        kind, found = present.kind_of(self.kind), present.find()
+        kind, found = installed.kind_of(self.kind), installed.find()
         # A runfile replaces a runfile, and a package itself.
-        if found and present.packages(found.version) != ([self.package] if self.package else []):
+        if found and installed.packages(found.version) != ([self.package] if self.package else []):
             removal.plan_uninstall(found).apply()
-        beside = ["--allow-installation-with-running-driver"] if kernel.loaded() else []
+        beside = ["--allow-installation-with-running-driver"] if kmod.loaded() else []
         # The installer uses its file up, and a run that is cut off needs it again.
         spare = f"{self.path}.spare"
         files.remove(spare)

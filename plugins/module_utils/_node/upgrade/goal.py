@@ -8,11 +8,16 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any, Union
 
-from ..gpu import kernel, pci, roots
-from ..host import state, versions
-from ..host.errors import NodeError
-from ..install import driver_packages, guards, next_kernel, offers, platforms, present, recipes, runfile
-from ..install.selection import Choice, Wish, branch_of
+from ..._core import versions
+from ..._core.errors import NodeError
+from ..driver import installed
+from ..driver import packages as driver_packages
+from ..driver.file import runfile
+from ..driver.selection import Choice, Wish, branch_of
+from ..gpu import kmod, pci, roots
+from ..host import state
+from ..kernel import guards, next_kernel
+from ..packages import offers, platforms, recipes
 from . import file_set, package_set
 from .file_set import FileSet
 from .journal import CLOSING, SWITCHED, Journal, file_path
@@ -33,7 +38,7 @@ def lacks_way_back(begun: Journal) -> bool:
     # With no verify tasks, the rollback itself proves a driver that the patch tasks brought.
     if begun.old is not None or not (begun.new or begun.verifies) or begun.version is None:
         return False
-    module = kernel.on_disk()
+    module = kmod.on_disk()
     other_flavour = bool(module and begun.flavour and module.flavour not in (None, begun.flavour))
     return other_flavour or roots.DriverRoot().library_version != begun.version
 
@@ -43,7 +48,7 @@ class Driver:
     """The driver that the node has, or had when an unfinished upgrade began."""
 
     request: Request
-    kind: present.Kind
+    kind: installed.Kind
     version: str
     flavour: str | None
     packaged: bool
@@ -54,7 +59,7 @@ class Driver:
         """None where every GPU is passed through."""
         if all(gpu.passed_through for gpu in pci.gpus()):
             return None
-        found, module = present.find(), kernel.on_disk() or kernel.loaded()
+        found, module = installed.find(), kmod.on_disk() or kmod.loaded()
         halfway = None if begun is None or begun.is_as_it_was else begun
         version = halfway.version if halfway else roots.DriverRoot().library_version
         if version is None:
@@ -62,9 +67,9 @@ class Driver:
         flavour = halfway.flavour if halfway else module.flavour if module else None
         new = load(halfway.new) if halfway else None
         if isinstance(new, FileSet):
-            return cls(request, present.kind_of(new.kind), version, flavour, False, begun)
-        kind = found.kind if found else present.DATA_CENTER
-        packaged = bool(new or present.packages(version) or (halfway and found and present.packages(found.version)))
+            return cls(request, installed.kind_of(new.kind), version, flavour, False, begun)
+        kind = found.kind if found else installed.DATA_CENTER
+        packaged = bool(new or installed.packages(version) or (halfway and found and installed.packages(found.version)))
         return cls(request, kind, version, flavour, packaged, begun)
 
     @property
@@ -98,7 +103,7 @@ class Driver:
     @property
     def way(self) -> str:
         has_file, source = self.kind.record in self.request.files, self.request.wanted.source
-        if self.kind != present.DATA_CENTER:
+        if self.kind != installed.DATA_CENTER:
             return FILE if has_file else FIXED
         if has_file if self.packaged else source in (recipes.NVIDIA, recipes.DISTRIBUTION):
             raise NodeError(
@@ -110,7 +115,7 @@ class Driver:
     @property
     def wish(self) -> Wish:
         """What is unset stays as it is."""
-        asked = self.request.wanted.wish if self.kind == present.DATA_CENTER else Wish()
+        asked = self.request.wanted.wish if self.kind == installed.DATA_CENTER else Wish()
         version, flavour = self.heading
         usual = self.flavour if asked.unmet_by(version, None) else flavour
         return Wish(asked.flavour or usual, asked.branch, asked.version)
@@ -131,7 +136,7 @@ class Driver:
     def offered(self) -> list[str]:
         """The versions that meet the settings, newest first."""
         found = self._offered()
-        if self.kind != present.DATA_CENTER:
+        if self.kind != installed.DATA_CENTER:
             self._refuse_other_wishes(found[0])
         return found
 
@@ -143,7 +148,7 @@ class Driver:
             "nvidia_driver_flavour": Wish(asked.flavour),
         }
         unmet = {name: wish.unmet_by(version, self.flavour) for name, wish in settings.items()}
-        if self.way == FIXED and present.DATA_CENTER.record in self.request.files:
+        if self.way == FIXED and installed.DATA_CENTER.record in self.request.files:
             unmet["nvidia_driver_runfile_src"] = "a data center driver"
         for name, what in unmet.items():
             if what:
@@ -256,7 +261,7 @@ class Driver:
         if wanted is None:
             raise NodeError("Set nvidia_upgrade_rollback_src to its file, and nvidia_upgrade_rollback_checksum.")
         flavour = self.flavour if old else self.wish.flavour
-        choosing = self.kind == present.DATA_CENTER
+        choosing = self.kind == installed.DATA_CENTER
         options = runfile.options(guards.host_gpus(), Wish(flavour), version) if choosing else []
         found = file_set.fetch(wanted, self.kind, flavour, options)
         if found.version != version:
@@ -269,7 +274,7 @@ class Driver:
             version = self.version
         else:
             version = file_set.identify(wanted, self.kind).version
-        if self.kind == present.DATA_CENTER:
+        if self.kind == installed.DATA_CENTER:
             runfile.options(guards.host_gpus(), self.wish, version)
         needs_file = (version != self.version or self.changes_flavour) and not self._has_way_back()
         if needs_file and self.request.require_rollback and self.request.delivery(self.kind, old=True) is None:

@@ -6,12 +6,12 @@ import re
 import time
 from collections.abc import Iterable
 
-from ..gpu import monitors, nodes
-from ..host import commands, files, processes
-from ..host.errors import NodeError
+from ..._core import commands, files
+from ..._core.errors import NodeError
+from ..gpu import monitors, nodes, usage
+from ..host import processes
 from ..host.processes import Process
-from ..install import guards, unload
-from ..partitions import users
+from ..kernel import guards, unload
 
 POD = re.compile(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12})")
 VIRSH = ("virsh", "--connect", "qemu:///system")
@@ -19,7 +19,7 @@ VIRSH = ("virsh", "--connect", "qemu:///system")
 
 def working() -> list[Process]:
     """The processes that have a GPU open, other than the driver's daemons. Only a reboot ends one that is stuck."""
-    found = (each for each in processes.running() if each.name not in (*guards.DAEMONS, *users.PAUSABLE))
+    found = (each for each in processes.running() if each.name not in (*guards.DAEMONS, *usage.PAUSABLE))
     return [
         each
         for each in found
@@ -30,7 +30,7 @@ def working() -> list[Process]:
 
 def given() -> list[Process]:
     """One process of each container that has a GPU. It keeps the libraries that it started with."""
-    return users.Users().containers_with(nodes.CONTROL)
+    return usage.Users().containers_with(nodes.CONTROL)
 
 
 def pod_of(process: Process) -> str | None:
@@ -47,7 +47,7 @@ def named(found: Iterable[Process]) -> str:
         pod, unit = pod_of(process), re.search(r"/([^/\n]+\.service)$", files.peek(f"/proc/{process.pid}/cgroup"))
         return f"{process}{f' in the pod with UID {pod}' if pod else f' of {unit[1]}' if unit else ''}"
 
-    return users.listing(map(title, found))
+    return usage.listing(map(title, found))
 
 
 def machines(*, every: bool) -> list[Process]:
@@ -76,7 +76,7 @@ def why_not_stop(found: list[Process], consent: bool) -> str | None:
     transient = commands.run([*VIRSH, "list", "--name", "--transient"]).out.splitlines() if found else []
     if lost := [name for name in map(domain_of, found) if name in transient]:
         return (
-            f"libvirt has no definition of {users.listing(map(str, lost))}, so it could not be started again. Define "
+            f"libvirt has no definition of {usage.listing(map(str, lost))}, so it could not be started again. Define "
             "it with `virsh define`, or stop it in your drain tasks."
         )
     return None

@@ -8,8 +8,9 @@ import time
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ..host import files, state
-from ..host.errors import NodeError
+from ..._core import files
+from ..._core.errors import NodeError
+from ..host import state
 
 NAME = "upgrade"
 # Not under /var/cache, which people empty when a disk is full.

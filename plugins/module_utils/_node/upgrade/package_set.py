@@ -10,15 +10,19 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from ..._core import files
+from ..._core.errors import NodeError
+from ..driver import nvlink
+from ..driver import packages as driver_packages
+from ..driver.packages import STACK, Resolved, Source
+from ..driver.request import Wanted
+from ..driver.selection import Choice, branch_of
 from ..gpu import roots
-from ..host import files, state, systemd
-from ..host.errors import NodeError
-from ..install import dkms, driver_packages, managers, nvlink, recipes
-from ..install.driver_packages import STACK, Resolved, Source
-from ..install.driver_request import Wanted
-from ..install.packages import Offers, Package, exactly, is_any, is_driver_version, name_of
-from ..install.recipes import Recipe
-from ..install.selection import Choice, branch_of
+from ..host import state, systemd
+from ..kernel import dkms
+from ..packages import managers, recipes
+from ..packages.base import Offers, Package, exactly, is_any, is_driver_version, name_of
+from ..packages.recipes import Recipe
 from . import journal
 
 T = TypeVar("T")

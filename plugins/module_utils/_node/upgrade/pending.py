@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import os
 
+from ..._core.errors import NodeError
 from ..boot.apply import RECORDS
-from ..gpu import fabric_mode, kernel, pci, roots, vgpu_manager
+from ..driver import installed
+from ..gpu import fabric_mode, kmod, pci, roots, vgpu_manager
 from ..host import processes, state
-from ..host.errors import NodeError
-from ..install import guards, module_params, next_kernel, present, unload
-from ..partitions import functions, undersized, vgpu_sysfs
+from ..kernel import guards, module_params, next_kernel, unload
+from ..partitions import undersized
+from ..partitions.vgpu import functions
+from ..partitions.vgpu import sysfs as vgpu_sysfs
 from ..runtimes import kubelet
-from ..verify import foresight
+from ..verify import preflight
 from . import holders
 from .journal import Journal
 from .request import Request
@@ -21,7 +24,7 @@ KUBERNETES, SLURM, TASKS = "kubernetes", "slurm", "tasks"
 
 
 def require_provisioned() -> None:
-    owner = present.other_owner()
+    owner = installed.other_owner()
     if owner:
         raise NodeError(f"The driver in {owner[0]} belongs to {owner[1]}, which has to upgrade it.")
     if not any(map(state.load, RECORDS)):
@@ -30,7 +33,7 @@ def require_provisioned() -> None:
 
 def stale_module() -> str | None:
     """Why the loaded module is not the one that a load would give."""
-    loaded, on_disk = kernel.loaded(), kernel.on_disk()
+    loaded, on_disk = kmod.loaded(), kmod.on_disk()
     libraries = roots.DriverRoot().library_version
     if loaded and libraries and loaded.version != libraries:
         return f"the loaded module is {loaded.version}, and the libraries are {libraries}"
@@ -115,7 +118,7 @@ def refuse_users(request: Request) -> None:
 
 def why_unprovable(request: Request) -> str | None:
     """Return why the node would fail its verification on the new driver, and after the rollback too."""
-    found = " ".join(foresight.problems(request.handlers, request.runtimes))
+    found = " ".join(preflight.problems(request.handlers, request.runtimes))
     if not found:
         return None
     return f"No driver would pass the verification here, so none was tried. Run the site playbook first. {found}"

@@ -7,13 +7,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from ..._core import files, system
+from ..._core.plan import Plan
+from ..driver import settings
 from ..gpu import roots
-from ..host import files, layout, network, processes, program, state
+from ..host import network, processes, program, state
 from ..host.lock import node_lock
-from ..host.plan import Plan
-from ..install import settings
 from ..partitions import undersized, workload
-from ..workloads import lasting
+from ..workloads import persistence
 from . import holders, journal, pending, prepare, services, switch
 from .goal import Driver
 from .journal import CLOSING, FAILURE_CHARACTERS, PREPARED, STOPPED, SWITCHED, Journal
@@ -57,7 +58,7 @@ def _told(begun: Journal | None) -> dict[str, Any]:
         "turn": str(begun.turn) if begun else None,
         "repartitions": bool(begun and begun.repartitions),
         "installed": roots.DriverRoot().library_version or "",
-        "boot_id": layout.boot_id(),
+        "boot_id": system.boot_id(),
         "pods": holders.pods(),
         "has_machines": bool(holders.machines(every=True)),
     }
@@ -130,7 +131,7 @@ def _remake_undersized(request: Request) -> Plan:
         else:
             undersized.remake(card, request.allow_disruption)
     if cards:
-        lasting.plan_spec().apply()
+        persistence.plan_spec().apply()
     return result
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..host.errors import NodeError
+from ..._core.errors import NodeError
 from . import goal, journal, pending
 from .goal import Driver
 from .journal import CLOSING, FAILURE_CHARACTERS, SWITCHED, Journal

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..host.errors import NodeError
-from ..install import module_params, present, settings
-from ..install.delivery import Delivery
-from ..install.driver_request import Wanted
+from ..._core.errors import NodeError
+from ..driver import installed, settings
+from ..driver.file.delivery import Delivery
+from ..driver.request import Wanted
+from ..kernel import module_params
 from . import journal
 
 ROLLBACK = "rollback"
@@ -45,7 +46,7 @@ class Request:
         if values["timeout"] < 1:
             raise NodeError("nvidia_upgrade_drain_timeout must be a number of seconds, from 1 on.")
         given = {each["name"]: each for each in values["files"]}
-        values = settings.of_driver({**values, "src": None, "upload": present.DATA_CENTER.record in given})
+        values = settings.of_driver({**values, "src": None, "upload": installed.DATA_CENTER.record in given})
         made: dict[str, Any] = {
             "wanted": Wanted.of(values),
             "lasting": {name: values[name] for name in settings.DRIVER.defaults},
@@ -54,7 +55,7 @@ class Request:
         }
         return cls(**{key: made[key] if key in made else values[key] for key in cls.__annotations__})
 
-    def delivery(self, kind: present.Kind, *, old: bool = False) -> Delivery | None:
+    def delivery(self, kind: installed.Kind, *, old: bool = False) -> Delivery | None:
         values = self.files.get(ROLLBACK if old else kind.record)
         if values is None:
             return None

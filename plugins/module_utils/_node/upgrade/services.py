@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
+from ..._core import system as layout
+from ..._core.errors import HungError, NodeError
 from ..boot import agent, bring_up, units
-from ..gpu import daemons, kernel, nodes, pci, vgpu_manager
-from ..host import layout, systemd
-from ..host.errors import HungError, NodeError
-from ..install import unload
-from ..partitions import change, observe, pause, record, session
+from ..gpu import daemons, kmod, nodes, pause, pci, vgpu_manager
+from ..host import systemd
+from ..kernel import unload
+from ..partitions import change, observe, record, session
 from ..partitions.model import Card, Layout
 from . import pending
 from .journal import Journal
@@ -27,7 +28,7 @@ def observed() -> dict[str, Any]:
     return {
         "units": [unit for unit in UNITS if found[unit]["ActiveState"] in ("active", "activating")],
         "enabled": list(filter(daemons.starts_at_boot, UNITS)),
-        "modules": list(filter(kernel.is_loaded, unload.MODULES)),
+        "modules": list(filter(kmod.is_loaded, unload.MODULES)),
         "recorded_layouts": {address: record.plain(layout) for address, layout in record.load().items()},
         "seen_layouts": {address: record.plain(card.layout) for address, card in _cards().items()},
         "boot_id": layout.boot_id(),
@@ -62,10 +63,10 @@ def await_boot(journal: Journal) -> None:
 def start(journal: Journal) -> None:
     manager = vgpu_manager.installed()
     if any(not gpu.passed_through for gpu in pci.gpus()):
-        kernel.plan_load(uvm=not manager).apply()
+        kmod.plan_load(uvm=not manager).apply()
         for name in reversed(journal.modules):
-            if not kernel.is_loaded(name):
-                kernel.modprobe(name)
+            if not kmod.is_loaded(name):
+                kmod.modprobe(name)
         nodes.plan([]).apply()
         if manager:
             vgpu_manager.plan_running().apply()

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from ..gpu import kernel, roots
-from ..host import files, state
-from ..host.errors import NodeError
-from ..host.plan import Plan
-from ..install import dkms, driver_packages, initramfs, module_params, next_kernel
+from ..._core import files
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
+from ..driver import packages as driver_packages
+from ..gpu import kmod, roots
+from ..host import state
+from ..kernel import dkms, initramfs, module_params, next_kernel
 from . import goal, holders, pending, services
 from .journal import SWITCHED, Journal
 from .request import Request
@@ -72,7 +74,7 @@ def _change_driver(request: Request, journal: Journal) -> str | None:
         # Whoever changed the packages behind the module has released their holds.
         driver_packages.plan_pin(str(version), request.wanted.pin).apply()
     # A package's script may have started a daemon, and with it a module, halfway through.
-    return _unload() if kernel.loaded() and pending.stale_module() else None
+    return _unload() if kmod.loaded() and pending.stale_module() else None
 
 
 def _change_parameters(request: Request, journal: Journal) -> None:

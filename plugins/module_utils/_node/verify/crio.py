@@ -8,10 +8,10 @@ import os
 import shutil
 from typing import Any
 
+from ..._core import commands, files
+from ..._core.errors import NodeError
 from ..cdi.devices import Device
 from ..gpu import toolkit
-from ..host import commands, files
-from ..host.errors import NodeError
 from . import rootfs, runners
 from .runners import NAMESPACE, WORK, Route
 

@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..._core import commands
+from ..._core.errors import NodeError
 from ..cdi import schema
 from ..cdi.devices import Device
 from ..cdi.settings import Settings
 from ..gpu.roots import DriverRoot
-from ..host import commands, systemd
-from ..host.errors import NodeError
+from ..host import systemd
 from ..runtimes import podman
 from ..runtimes.change import policy
 from ..runtimes.containerd.effective import Handler

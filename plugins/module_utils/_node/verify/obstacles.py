@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..host.errors import NodeError
+from ..._core.errors import NodeError
 
 
 class IdleError(NodeError):

@@ -14,10 +14,10 @@ import sys
 import sysconfig
 import zipfile
 
-from ..host import commands, files
+from ..._core import commands, files
 
 PROBE_FOLDER = "/probe"
-PROBE_FILES = {"pynvml.py": "pynvml.py", "gpu_node/verify/probe.py": "probe.py"}
+PROBE_FILES = {"pynvml.py": "pynvml.py", "gpu_node/_node/verify/probe.py": "probe.py"}
 # The driver's libraries need these, which Python itself may not.
 C_LIBRARIES = ("libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1", "libutil.so.1", "libgcc_s.so.1")
 

@@ -9,11 +9,11 @@ import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..._core import commands
+from ..._core.errors import NodeError
 from ..cdi.devices import Device
 from ..gpu import toolkit
 from ..gpu.roots import NVML, DriverRoot
-from ..host import commands
-from ..host.errors import NodeError
 from ..runtimes.containerd.effective import Effective, Handler
 from . import rootfs
 

@@ -6,8 +6,8 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from ..._core.commands import Result
 from ..cdi.devices import Device
-from ..host.commands import Result
 
 PROVED, BUSY, FAILED = "proved", "busy", "failed"
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ..._core.errors import NodeError
 from ..host import processes
-from ..host.errors import NodeError
 from ..partitions.model import VENDOR_VFIO, Card, Layout
 from ..runtimes import kubelet
 

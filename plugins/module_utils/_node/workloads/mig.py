@@ -6,13 +6,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..gpu import kernel
-from ..host.errors import NodeError
-from ..partitions import mig_layout, observe, owners, request, session
+from ..._core.errors import NodeError
+from ..gpu import kmod
+from ..partitions import observe, owners, request, session
+from ..partitions.mig import layout as mig_layout
 from ..partitions.model import Card, Layout
 from ..partitions.request import Entry
-from . import divide, selection
-from .divide import Job, Options
+from . import partitioning, selection
+from .partitioning import Job, Options
 
 BEFORE_MIG = ("kepler-or-older", "maxwell", "pascal", "volta", "turing")
 
@@ -21,7 +22,7 @@ def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
     entries = request.mig_entries(values["layout"], values["config"], values["config_name"])
     if not entries:
         raise NodeError("No MIG layout is given. Give a layout, or the text of a mig-parted config file.")
-    return divide.run(partial(_job, entries, Options.of(values, check=check), check), check=check)
+    return partitioning.run(partial(_job, entries, Options.of(values, check=check), check), check=check)
 
 
 def _job(entries: list[Entry], options: Options, check: bool) -> Job:
@@ -35,8 +36,10 @@ def _job(entries: list[Entry], options: Options, check: bool) -> Job:
         return Job(takeover.plan)
     if unavailable:
         raise NodeError(f"{unavailable} MIG is set through the driver: run the nvidia_driver role first.")
-    cards, warnings = divide.observed(chosen)
-    return divide.job(_capable(cards, chosen.entries), partial(_decide, chosen.entries), takeover, options, warnings)
+    cards, warnings = partitioning.observed(chosen)
+    return partitioning.job(
+        _capable(cards, chosen.entries), partial(_decide, chosen.entries), takeover, options, warnings
+    )
 
 
 def _capable(cards: dict[str, Card], entries: dict[str, Entry]) -> dict[str, Card]:
@@ -71,7 +74,7 @@ def _decide(entries: dict[str, Entry], card: Card, recorded: Layout) -> Layout:
             f"Changing the MIG mode of {card} would remove its vGPUs. Nothing was changed. "
             "Change nvidia_vgpu_layout instead: the mode follows from its types."
         )
-    if entry.enabled and card.mig is False and kernel.memory_mode_excludes_mig():
+    if entry.enabled and card.mig is False and kmod.memory_mode_excludes_mig():
         raise NodeError(
             f"Driver branch 580 does not support MIG on {card} while NVreg_CoherentGPUMemoryMode is driver. Run site "
             "with this layout, which withdraws that parameter unless you set it, and then reboot or run upgrade."

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from ..._core.errors import NodeError
 from ..gpu import fabric_mode, pci, switches
-from ..host.errors import NodeError
-from ..partitions import vfio
+from ..partitions.vfio import binding as vfio_binding
 
 
-def to_hand_over(before: vfio.Record, after: Collection[str], leave: bool | None, *, persist: bool) -> list[str]:
+def to_hand_over(
+    before: vfio_binding.Record, after: Collection[str], leave: bool | None, *, persist: bool
+) -> list[str]:
     """Return the switches that are to be ours on VFIO once the GPUs `after` are. With `leave` as None, a choice stays.
 
     Raises NodeError if they would have to stay with the host, and nobody has provided for that.
     """
-    ours = [switch.address for switch in vfio.recorded_switches(before)]
+    ours = [switch.address for switch in vfio_binding.recorded_switches(before)]
     if leave is None and set(after) == set(before):
         return ours
     if not after or (bool(before) and not ours if leave is None else leave):

@@ -5,18 +5,21 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ..gpu import iommu, pci
-from ..host import files
-from ..host.errors import NodeError
-from ..host.plan import Plan, converge
-from ..partitions import groups, pause, request_values, vfio, workload
+from ..._core import files
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
+from ..gpu import iommu, pause, pci
+from ..host.lock import converge
+from ..partitions import request_values, workload
 from ..partitions.request import Entry
-from . import lasting, nvswitches, selection, undivide
+from ..partitions.vfio import binding as vfio_binding
+from ..partitions.vfio import groups
+from . import nvswitches, persistence, selection, unpartition
 
 
 def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
     if values["state"] == "present" and values["gpus"] != []:
-        lasting.refuse_transient(values)
+        persistence.refuse_transient(values)
     result = converge(partial(_plan, values), check=check).report()
     return {**result, "gpus": [_described(address) for address in result["gpus"]]}
 
@@ -32,7 +35,7 @@ def named(gpus: Any) -> selection.Selection:
 
 
 def _plan(values: dict[str, Any]) -> Plan:
-    before, allow = vfio.load(), values["allow_disruption"]
+    before, allow = vfio_binding.load(), values["allow_disruption"]
     if values["gpus"] is None and not before and not values["default_all"]:
         raise NodeError("No GPU is named, and none is on record. List PCI addresses in nvidia_vfio_gpus, or `all`.")
     present = values["state"] == "present"
@@ -52,31 +55,37 @@ def _plan(values: dict[str, Any]) -> Plan:
     if missing:
         raise NodeError(missing)
     passed = [*staying, *binding]
-    vfio.refuse_harm([member for gpu in binding for member in groups.members(gpu)[:1]], allow)
+    vfio_binding.refuse_harm([member for gpu in binding for member in groups.members(gpu)[:1]], allow)
     switches = nvswitches.to_hand_over(before, passed, values["leave_nvswitches"], persist=values["persist"])
     fabric = [member for switch in switches for member in groups.to_hand_over(switch, [*passed, *switches])]
     handed = {gpu: [*groups.to_hand_over(gpu, [*passed, *switches]), *fabric] for gpu in binding}
     members = list(dict.fromkeys(member for group in handed.values() for member in group))
-    vfio.refuse_harm([member for member in members if member.address not in binding], allow)
+    vfio_binding.refuse_harm([member for member in members if member.address not in binding], allow)
 
     result = pause.plan_resume()
     result.warnings, result.result = chosen.warnings, {"gpus": sorted({*staying, *binding})}
-    work = vfio.plan_release(releasing)
+    work = vfio_binding.plan_release(releasing)
     if not releasing:
-        work.extend(vfio.plan_unbind(each for each in vfio.recorded_switches(before) if each.address not in switches))
-    work.extend(undivide.plan(list(binding), allow, partial(vfio.plan_bind, members)))
-    back = {switch.address for switch in vfio.recorded_switches(before)} - set(switches)
+        work.extend(
+            vfio_binding.plan_unbind(
+                each for each in vfio_binding.recorded_switches(before) if each.address not in switches
+            )
+        )
+    work.extend(unpartition.plan(list(binding), allow, partial(vfio_binding.plan_bind, members)))
+    back = {switch.address for switch in vfio_binding.recorded_switches(before)} - set(switches)
     staying = {gpu: {name: ids for name, ids in group.items() if name not in back} for gpu, group in staying.items()}
     after = {**staying, **{gpu: {member.address: member.ids for member in group} for gpu, group in handed.items()}}
     result.extend(work)
     # Last, so that a binding which failed is never recorded.
     result.extend(
-        vfio.plan_record(after if values["persist"] else {gpu: staying[gpu] for gpu in staying if gpu not in listed})
+        vfio_binding.plan_record(
+            after if values["persist"] else {gpu: staying[gpu] for gpu in staying if gpu not in listed}
+        )
     )
     if values["persist"] and workload.awaits_every_gpu():
         result.extend(workload.plan_record(workload.PASSTHROUGH))
     bundle = values["bundle"] if values["persist"] and after else None
-    return lasting.finish(result, changes_gpus=bool(work.steps), bundle=bundle, allow_disruption=allow)
+    return persistence.finish(result, changes_gpus=bool(work.steps), bundle=bundle, allow_disruption=allow)
 
 
 def _described(address: str) -> dict[str, Any]:

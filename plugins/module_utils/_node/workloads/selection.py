@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from ..._core.errors import NodeError
 from ..gpu import inventory, nested, pci, procfs
-from ..host.errors import NodeError
-from ..partitions import record, request, vfio
+from ..partitions import record, request
 from ..partitions.request import Entry
+from ..partitions.vfio import binding as vfio_binding
 
 
 @dataclass
@@ -33,7 +34,7 @@ def select(entries: list[Entry]) -> Selection:
     """A GPU that has left the bus keeps its index, so that the others do not get their neighbour's layout."""
     nested.refuse("dividing a GPU or passing one through")
     on_bus = on_the_bus()
-    gone = {*inventory.expected(), *record.load(), *vfio.load()} - set(on_bus)
+    gone = {*inventory.expected(), *record.load(), *vfio_binding.load()} - set(on_bus)
     by_uuid = any(name.upper().startswith("GPU-") for entry in entries for name in entry.gpus or ())
     uuids = {address: told["uuid"] for address, told in procfs.details(list(on_bus) if by_uuid else []).items()}
     matched = request.resolve(entries, [*on_bus.values(), *(pci.Device(address, 0) for address in gone)], uuids)

@@ -1,6 +1,6 @@
 """The gpu_workload module: which workload a node is to have, and whether that takes a switch.
 
-`take_down` brings most of the core with it, which is slow to import, and few runs have anything for it to do.
+`teardown` brings most of the core with it, which is slow to import, and few runs have anything for it to do.
 """
 
 from __future__ import annotations
@@ -8,12 +8,14 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ..gpu import kernel, pci, roots, vgpu_manager
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
+from ..driver import installed
+from ..gpu import kmod, pci, roots, vgpu_manager
 from ..host import processes, program, state
-from ..host.errors import NodeError
-from ..host.plan import Plan, converge
-from ..install import present
-from ..partitions import vfio, workload
+from ..host.lock import converge
+from ..partitions import workload
+from ..partitions.vfio import binding as vfio_binding
 from ..partitions.workload import CONTAINER, PASSTHROUGH, VGPU
 from ..upgrade import journal
 
@@ -26,16 +28,16 @@ def _plan(values: dict[str, Any]) -> Plan:
     program.preflight(values["bundle"])
     journal.refuse_unfinished()
     previous = workload.current()
-    other_driver = not vgpu_manager.installed() and bool(kernel.loaded() or roots.find().library(roots.NVML))
+    other_driver = not vgpu_manager.installed() and bool(kmod.loaded() or roots.find().library(roots.NVML))
     wanted = _wanted(values["workload"], values["implied"], previous, other_driver)
     wrong_driver = {CONTAINER: vgpu_manager.installed(), VGPU: other_driver, PASSTHROUGH: False}[wanted]
     # Half a driver is what an interrupted removal leaves.
-    wrong_driver = wrong_driver or bool(state.load(present.REMOVAL_RECORD))
+    wrong_driver = wrong_driver or bool(state.load(installed.REMOVAL_RECORD))
     result = Plan()
     if wanted != previous or wrong_driver:
-        from . import take_down
+        from . import teardown
 
-        result = take_down.plan(previous, wanted, wrong_driver, values)
+        result = teardown.plan(previous, wanted, wrong_driver, values)
     result.result = {
         "workload": wanted,
         "previous": previous,
@@ -45,9 +47,9 @@ def _plan(values: dict[str, Any]) -> Plan:
     awaits = wanted == PASSTHROUGH and _awaits_every_gpu(previous, values["keep_passed_through"])
     result.extend(workload.plan_record(wanted, awaits_every_gpu=awaits))
     if values["forget_gpus"]:
-        from . import take_down
+        from . import teardown
 
-        result.then("forget the GPUs that were removed", partial(take_down.plan_forget, values["forget_gpus"]))
+        result.then("forget the GPUs that were removed", partial(teardown.plan_forget, values["forget_gpus"]))
     return result
 
 
@@ -55,7 +57,7 @@ def _awaits_every_gpu(previous: str, named: list[Any]) -> bool:
     """GPUs that were passed through beside another workload are no choice of GPUs for this one."""
     if previous == PASSTHROUGH:
         return workload.awaits_every_gpu()
-    bound = vfio.load()
+    bound = vfio_binding.load()
     return bool(bound) and not named and any(gpu.address not in bound for gpu in pci.gpus())
 
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
 from ..gpu import fabric_mode, iommu, vgpu_manager
-from ..host.errors import NodeError
-from ..host.plan import Plan
-from ..partitions import functions, owners, request, session, vgpu_layout
+from ..partitions import owners, request, session
 from ..partitions.model import Card, Layout
 from ..partitions.request import Entry
-from . import divide, kubevirt, selection
-from .divide import Job, Options
+from ..partitions.vgpu import functions
+from ..partitions.vgpu import layout as vgpu_layout
+from . import kubevirt, partitioning, selection
+from .partitioning import Job, Options
 
 EVERY_GPU = Entry(None, (), {})
 
@@ -20,7 +22,7 @@ EVERY_GPU = Entry(None, (), {})
 def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
     entries = request.vgpu_entries(values["layout"], values["config"], values["config_name"])
     options = Options.of(values, check=check)
-    return divide.run(partial(_job, entries, options, values["kubevirt_spares"], check), check=check)
+    return partitioning.run(partial(_job, entries, options, values["kubevirt_spares"], check), check=check)
 
 
 def _job(entries: list[Entry], options: Options, spared: list[str] | None, check: bool) -> Job:
@@ -34,7 +36,7 @@ def _job(entries: list[Entry], options: Options, spared: list[str] | None, check
         return _later("the vGPU manager runs")
     for reason in filter(None, (iommu.why_missing(list(every.gpus.values())), _why_not_ready())):
         raise NodeError(reason)
-    cards, warnings = divide.observed(every)
+    cards, warnings = partitioning.observed(every)
     own = [card for address, card in cards.items() if address in declared]
     takeover = owners.Takeover(options.take_over, "nvidia_vgpu")
     if entries:
@@ -42,7 +44,7 @@ def _job(entries: list[Entry], options: Options, spared: list[str] | None, check
     if any(card.mig or _is_mig_backed(card, declared[card.address]) for card in own):
         takeover.of_mig()
     try:
-        job = divide.job(cards, partial(_decide, declared), takeover, options, warnings)
+        job = partitioning.job(cards, partial(_decide, declared), takeover, options, warnings)
     except functions.NoLspciError:
         if not check:
             raise

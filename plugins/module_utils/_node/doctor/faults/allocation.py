@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...._core.finding import WARNING, Finding, site
 from ...gpu import toolkit
 from ...runtimes import allocation, device_plugin, pod_runtime
 from ...runtimes.docker import exemption
 from ...runtimes.plugin_settings import NEEDED_VALUES, OPT_OUT
-from ..finding import WARNING, Finding, site
 from ..node import Node
 
 

@@ -6,12 +6,14 @@ import os
 import zipfile
 from collections.abc import Iterator
 
+from ...._core import files, system
+from ...._core.finding import Finding, site
 from ...boot import units
 from ...cdi.settings import Settings
 from ...gpu import toolkit
-from ...host import files, layout, ownership, program, state, systemd
-from ...partitions import record, vfio, workload
-from ..finding import Finding, site
+from ...host import own_files, program, state, systemd
+from ...partitions import record, workload
+from ...partitions.vfio import binding as vfio_binding
 from ..node import Node
 
 STOCK_REFRESH = "nvidia-cdi-refresh.service"
@@ -26,11 +28,11 @@ RUNTIME_RECORDS = ("containerd", "crio", "docker", "k3s", "rke2")
 def check(node: Node) -> Iterator[Finding]:
     has_units = os.path.lexists(f"{units.FOLDER}/{units.BOOT}")
     settings = node.settings()
-    by_pod = settings and settings.driver_root == layout.COS_DRIVER_ROOT and not has_units
-    if layout.IS_COS or by_pod or not systemd.booted():
+    by_pod = settings and settings.driver_root == system.COS_DRIVER_ROOT and not has_units
+    if system.IS_COS or by_pod or not systemd.booted():
         return
     has_spec = _is_recorded(units.RECORD)
-    has_layouts = _is_recorded(record.NAME) or _is_recorded(vfio.RECORD)
+    has_layouts = _is_recorded(record.NAME) or _is_recorded(vfio_binding.RECORD)
     lost_spec = has_units and not has_spec and _needs_our_spec(node, has_layouts)
     if lost_spec:
         yield Finding(
@@ -68,7 +70,7 @@ def _program(layer: str, loss: str) -> Iterator[Finding]:
     advice = ""
     if not os.path.exists(program.PATH):
         cause = "does not exist"
-    elif ownership.is_anothers(program.PATH):
+    elif own_files.is_anothers(program.PATH):
         cause, advice = "is another program", "Move it away first, since the play does not replace it."
     elif not zipfile.is_zipfile(program.PATH):
         cause = "is damaged"

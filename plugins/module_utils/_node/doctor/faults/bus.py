@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from ...._core.finding import NOTE, WARNING, Finding
 from ...gpu import access, inventory, pci, procfs
 from ...host import state
-from ..finding import NOTE, WARNING, Finding
 from ..node import Node
 from . import flavour, vgpu_guest
 

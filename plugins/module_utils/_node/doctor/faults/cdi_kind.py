@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...._core.finding import WARNING, Finding, site
 from ...cdi import default_kind, schema
 from ...cdi.default_kind import RUNTIME
-from ..finding import WARNING, Finding, site
 from ..node import Node
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from ...._core import files
+from ...._core.finding import DRIVER, ERROR, NOTE, WARNING, Finding, site
 from ...boot import units
 from ...cdi import schema
 from ...cdi.health import Problem, listing
 from ...gpu import nodes, toolkit
-from ...host import files
 from .. import engines
-from ..finding import DRIVER, ERROR, NOTE, WARNING, Finding, site
 from ..node import Node
 from . import cdi_kind
 

@@ -6,15 +6,14 @@ import os
 import re
 from collections.abc import Iterator
 
+from ...._core import files, selinux_labels
+from ...._core.errors import NodeError
+from ...._core.finding import DRIVER, WARNING, Finding, site
 from ...cdi import default_kind
 from ...cdi.health import listing
-from ...gpu import access, toolkit
-from ...host import files, labels
-from ...host.errors import NodeError
-from ...install import selinux
-from ...runtimes import hooked
+from ...gpu import access, legacy_hook, toolkit
+from ...kernel import selinux
 from .. import engines
-from ..finding import DRIVER, WARNING, Finding, site
 from ..node import Node
 
 AUDIT_LOG = "/var/log/audit/audit.log"
@@ -51,7 +50,7 @@ def _no_cgroups(node: Node) -> Iterator[Finding]:
 
 
 def _reload(node: Node) -> Iterator[Finding]:
-    exposed = hooked.containers()
+    exposed = legacy_hook.containers()
     by_systemd = [engine.name for engine in node.engines() if engine.systemd_cgroups]
     by_hook = engines.has_legacy_hook() or any(engine.nvidia_handlers for engine in node.engines())
     linked = any(name.startswith(f"{access.MAJOR}:") for name in files.listdir("/dev/char"))
@@ -73,7 +72,7 @@ def _reload(node: Node) -> Iterator[Finding]:
 
 
 def _selinux(node: Node) -> Iterator[Finding]:
-    if files.peek(f"{labels.SELINUX}/enforce") != "1" or selinux.allows_devices():
+    if files.peek(f"{selinux_labels.SELINUX}/enforce") != "1" or selinux.allows_devices():
         return
     denials = [line for line in _audit_lines() if "nvidia" in line and re.search(DENIAL, line)][-2:] + node.logged(
         DENIAL

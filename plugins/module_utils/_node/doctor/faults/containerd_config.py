@@ -8,14 +8,15 @@ import json
 import os
 from collections.abc import Iterator
 
+from ...._core import commands, files
+from ...._core.errors import HungError, NodeError
+from ...._core.finding import ERROR, WARNING, Finding, site
 from ...cdi.health import listing
-from ...host import commands, files
-from ...host.errors import HungError, NodeError
-from ...runtimes.containerd import checks, daemon, dump, syntax, tables
+from ...formats import tables, toml_syntax
+from ...runtimes.containerd import checks, daemon, dump
 from ...runtimes.containerd.config import DEFAULT_NAME, MAX_FILE_BYTES, MAX_FILES, RUNTIMES, Config
 from .. import engines
 from ..engines import Containerd
-from ..finding import ERROR, WARNING, Finding, site
 from ..node import Node
 
 CNI_FOLDERS = ("/opt/cni/bin", "/home/kubernetes/bin", "/usr/lib/cni", "/usr/libexec/cni")
@@ -133,7 +134,7 @@ def handlers_in(path: str) -> dict[str, str]:
     """Of a file that containerd does not load, and which therefore need not parse."""
     with contextlib.suppress(NodeError):
         content = files.read_bytes(path, MAX_FILE_BYTES) or b""
-        return engines.nvidia_handlers(syntax.parse(content, path)) if b"nvidia" in content else {}
+        return engines.nvidia_handlers(toml_syntax.parse(content, path)) if b"nvidia" in content else {}
     return {}
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from ...._core.errors import NodeError
+from ...._core.finding import DRIVER, ERROR, WARNING, Finding, site
 from ...cdi import schema
 from ...cdi.health import GPU_NODE, listing
-from ...gpu import access, kernel, nodes
-from ...host.errors import NodeError
-from ..finding import DRIVER, ERROR, WARNING, Finding, site
+from ...gpu import access, kmod, nodes
 from ..node import Node
 
 
@@ -66,7 +66,7 @@ def _missing(node: Node) -> Iterator[Finding]:
         f"Nothing has made {listing(missing)}. A first use by root would; a container cannot.",
         [
             f"Present: {listing(node.device_nodes(), 12) or 'none'}",
-            "nvidia_uvm is not loaded" * ("nvidia-uvm" not in kernel.majors()),
+            "nvidia_uvm is not loaded" * ("nvidia-uvm" not in kmod.majors()),
         ],
         f"They must come from {node.owner()}." if node.owner() else "That also makes them at each boot.",
         None if node.owner() else site(),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...._core.finding import Finding, site
 from ...cdi.health import listing
 from ...runtimes.change import policy
 from ...runtimes.change.journal import decode
@@ -11,7 +12,6 @@ from ...runtimes.docker import daemon, settings
 from ...runtimes.docker.document import Document
 from ...runtimes.docker.edits import Record
 from ...runtimes.docker.settings import Settings
-from ..finding import Finding, site
 from ..node import Node
 
 RESTART = "If a restart would stop containers, drain the node first or add gpu_allow_disruption=true."

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...._core.finding import DRIVER, WARNING, Finding, site
 from ...runtimes.docker import daemon, gpus, settings
-from ..finding import DRIVER, WARNING, Finding, site
 from ..node import Node
 
 ANSWER_SECONDS = 5

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from ...._core import commands, versions
+from ...._core.finding import DRIVER, ERROR, WARNING, Finding, site
+from ...driver import nvlink
 from ...gpu import daemons, pci, switches
-from ...host import commands, systemd, versions
-from ...install import managers, nvlink
-from ...install.packages import is_driver_version
-from ..finding import DRIVER, ERROR, WARNING, Finding, site
+from ...host import systemd
+from ...packages import managers
+from ...packages.base import is_driver_version
 from ..node import Node
 
 PROGRAM = "nv-fabricmanager"

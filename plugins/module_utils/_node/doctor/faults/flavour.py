@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ...._core.errors import NodeError
+from ...._core.finding import Finding, site
+from ...driver import selection
 from ...gpu import pci
-from ...host.errors import NodeError
-from ...install import selection
-from ..finding import Finding, site
 from ..node import Node
 from . import vgpu_guest
 

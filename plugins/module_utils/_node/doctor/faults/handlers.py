@@ -5,18 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from ...._core import commands, versions
+from ...._core.errors import NodeError
+from ...._core.finding import ERROR, NOTE, WARNING, Finding, Repair, site
 from ...cdi.default_kind import RUNTIME
 from ...cdi.health import listing
+from ...formats import tables
 from ...gpu import toolkit
-from ...host import commands, versions
-from ...host.errors import NodeError
 from ...runtimes import kubelet, owner, paths
-from ...runtimes.containerd import record, tables
+from ...runtimes.containerd import record
 from ...runtimes.containerd.config import RUNTIMES
 from ...runtimes.containerd.handlers import CGROUP
 from .. import engines
 from ..engines import Containerd, Engine
-from ..finding import ERROR, NOTE, WARNING, Finding, Repair, site
 from ..node import Node
 
 OUR_BINARIES = {"nvidia": f"/usr/bin/{RUNTIME}", "nvidia-cdi": toolkit.CDI_WRAPPER}

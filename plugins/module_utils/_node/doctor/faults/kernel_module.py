@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...gpu import kernel, signing
-from ...host import commands, files, versions
-from ...install import dkms, next_kernel, nouveau, secure_boot
-from ...install.packages import has_headers
-from ..finding import WARNING, Finding, site
+from ...._core import commands, files, versions
+from ...._core.finding import WARNING, Finding, site
+from ...gpu import kmod, signing
+from ...kernel import dkms, next_kernel, nouveau, secure_boot
+from ...packages.base import has_headers
 from ..node import Node
 
 MODULES = "/lib/modules"
@@ -69,7 +69,7 @@ def _other_drivers(node: Node) -> Iterator[Finding]:
 
 def _has_file(release: str) -> bool:
     for folder, below, names in os.walk(f"{MODULES}/{release}"):
-        if any(name.partition(".ko")[0] in kernel.DISK_NAMES and ".ko" in name for name in names):
+        if any(name.partition(".ko")[0] in kmod.DISK_NAMES and ".ko" in name for name in names):
             return True
         if folder.endswith("/kernel/drivers"):
             below[:] = [name for name in below if name == "video" or name.startswith("nvidia")]
@@ -77,7 +77,7 @@ def _has_file(release: str) -> bool:
 
 
 def _field(name: str) -> str:
-    asked = (["modinfo", "-F", name, module] for module in kernel.DISK_NAMES if commands.which("modinfo"))
+    asked = (["modinfo", "-F", name, module] for module in kmod.DISK_NAMES if commands.which("modinfo"))
     return next(filter(None, (commands.run(argv, check=False).out.strip() for argv in asked)), "")
 
 
@@ -187,7 +187,7 @@ def check_next_kernel(node: Node) -> Iterator[Finding]:
     if (
         coming != node.release
         and os.path.isdir(f"{MODULES}/{coming}")
-        and not (kernel.on_disk(coming) or _has_file(coming))
+        and not (kmod.on_disk(coming) or _has_file(coming))
     ):
         buildable = dkms.can_build(node.root().library_version) and not node.is_vgpu_host()
         yield Finding(

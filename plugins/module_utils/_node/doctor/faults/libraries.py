@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...._core import versions
+from ...._core.finding import DRIVER, WARNING, Finding, Repair, site
 from ...gpu import roots
-from ...host import versions
-from ..finding import DRIVER, WARNING, Finding, Repair, site
 from ..node import Node
 
 CUDA = "libcuda.so.1"

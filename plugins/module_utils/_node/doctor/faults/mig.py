@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...._core.finding import DRIVER, ERROR, WARNING, Finding, Repair
 from ...cdi.health import listing
 from ...partitions import observe, record, undersized
 from ...partitions.model import Layout
-from ...verify import handover
-from ..finding import DRIVER, ERROR, WARNING, Finding, Repair
+from ...verify import vm_host
 from ..node import Node
 
 APPLY = "Run `gpu-node apply` on the node, which rebuilds the declared layout and says what fails."
@@ -73,7 +73,7 @@ def _undersized(addresses: list[str], layouts: dict[str, Layout], timeout: float
 def check_declared(node: Node) -> Iterator[Finding]:
     if not node.needs_driver() or not record.load() or not node.answering() or node.snapshot().hung:
         return
-    if differences := handover.drift(bindings=False):
+    if differences := vm_host.drift(bindings=False):
         message = "The GPUs are not divided as this node's record declares."
         causes = ("pci", *DRIVER, "mig-no-instances", "vgpu-vfs-lost", "vgpu-manager-stopped")
         yield Finding("layout-drift", "partitions", message, differences, APPLY, severity=ERROR, follows=causes)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...._core.finding import Finding, site
 from ...gpu import iommu, pci
-from ...partitions import groups, vfio
-from ..finding import Finding, site
+from ...partitions.vfio import binding as vfio_binding
+from ...partitions.vfio import groups
 from ..node import Node
 
 
@@ -17,7 +18,7 @@ def check(node: Node) -> Iterator[Finding]:
     outside = [gpu for gpu in (*node.for_machines(), *divided) if gpu.iommu_group is None]
     if outside:
         boot = iommu.Boot.read()
-        ours = bool(divided or vfio.load()) and not boot.obstacle
+        ours = bool(divided or vfio_binding.load()) and not boot.obstacle
         yield Finding(
             "iommu-off",
             "pci",

@@ -6,16 +6,17 @@ import glob
 import os
 from collections.abc import Iterator
 
+from ...._core import commands, files
+from ...._core.finding import ERROR, WARNING, Finding, site
 from ...cdi.default_kind import RUNTIME
 from ...cdi.health import listing
-from ...host import commands, files
-from ...runtimes.containerd import daemon, tables
+from ...formats import tables
+from ...runtimes.containerd import daemon
 from ...runtimes.containerd.config import DEFAULT_NAME
 from ...runtimes.k3s import template
 from ...runtimes.k3s.service import Service
 from .. import engines
 from ..engines import Containerd
-from ..finding import ERROR, WARNING, Finding, site
 from ..node import Node
 from . import containerd_config
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
+from ...._core.errors import NodeError
+from ...._core.finding import Finding
 from ...boot import agent, apply, units
+from ...driver.settings import DRIVER, TOOLKIT
 from ...gpu import inventory
 from ...host import state
-from ...host.errors import NodeError
-from ...install.settings import DRIVER, TOOLKIT
 from ...partitions import workload
 from ...runtimes.settings import RUNTIMES
-from ..finding import Finding
 from ..node import Node
 
 # These also judge the values.

@@ -8,11 +8,13 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ...._core import files, system, versions
+from ...._core.errors import NodeError
+from ...._core.finding import ERROR, WARNING, Finding
 from ...gpu import roots
-from ...host import files, layout, versions
-from ...host.errors import NodeError
-from ...install import apt_sources, openpgp, platforms
-from ..finding import ERROR, WARNING, Finding
+from ...packages import platforms
+from ...packages.apt import sources as apt_sources
+from ...packages.rpm import openpgp
 from ..node import Node
 
 NVIDIA = re.compile(r"nvidia|/compute/cuda/|gpu-node", re.IGNORECASE)
@@ -72,7 +74,7 @@ def check(node: Node) -> Iterator[Finding]:
 
 
 def _key(entry: Entry, severity: str) -> Iterator[Finding]:
-    release = layout.os_release()
+    release = system.os_release()
     cuda = re.search(r"/compute/cuda/repos/(?:debian|ubuntu)(\d+)", entry.url)
     keys, problem = _keys(entry)
     strict = release.get("ID", "").lower() == "debian" and versions.key(release.get("VERSION_ID", "99")) >= (13,)

@@ -6,15 +6,15 @@ import contextlib
 import os
 from collections.abc import Iterator
 
+from ...._core.errors import NodeError
+from ...._core.finding import ERROR, WARNING, Finding, site
 from ...cdi import registry, schema
 from ...cdi.settings import Settings
 from ...host import isolate
-from ...host.errors import NodeError
 from ...runtimes import needed, paths, podman
 from ...runtimes.crio import config as crio_config
 from ...runtimes.crio import daemon as crio_daemon
 from ..engines import Engine
-from ..finding import ERROR, WARNING, Finding, site
 from ..node import Node
 
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from ...._core import commands, files
+from ...._core.finding import DRIVER, Finding
+from ...driver import installed
+from ...driver.vgpu import gridd, licence
 from ...gpu import pci, roots, vgpu_profiles
-from ...host import commands, files
-from ...install import gridd, licence, present
-from ..finding import DRIVER, Finding
 from ..node import Node
 
 SETTINGS = "/etc/nvidia/gridd.conf"
@@ -22,7 +23,7 @@ def is_refused(node: Node, gpu: pci.Device) -> bool:
 
 
 def _has_guest_driver(node: Node) -> bool:
-    return node.root().exists(present.GUEST.program)
+    return node.root().exists(installed.GUEST.program)
 
 
 def _lacks_guest_driver(node: Node, gpu: pci.Device) -> list[str]:
@@ -30,7 +31,7 @@ def _lacks_guest_driver(node: Node, gpu: pci.Device) -> list[str]:
     if node.answers(gpu):
         return []
     profile = vgpu_profiles.is_vgpu(gpu) and not _has_guest_driver(node)
-    told = [f"The subsystem id of {gpu} is a vGPU profile, and there is no {present.GUEST.program}"] * profile
+    told = [f"The subsystem id of {gpu} is a vGPU profile, and there is no {installed.GUEST.program}"] * profile
     return told + node.logged(REFUSED, gpu)
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 import glob
 from collections.abc import Iterator
 
+from ...._core.finding import DRIVER, ERROR, WARNING, Finding, site
 from ...cdi.health import listing
 from ...gpu import fabric_mode, switches, vgpu_manager
 from ...host import isolate
-from ...partitions import owners, record, vgpu_sysfs
+from ...partitions import owners, record
 from ...partitions.model import VENDOR_VFIO, Layout
-from ..finding import DRIVER, ERROR, WARNING, Finding, site
+from ...partitions.vgpu import sysfs as vgpu_sysfs
 from ..node import Node
 from . import passthrough
 

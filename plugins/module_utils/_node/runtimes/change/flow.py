@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from ...._core.errors import NodeError
+from ...._core.plan import Plan
 from ...host import systemd
-from ...host.errors import NodeError
-from ...host.plan import Plan
 from . import guard, transaction, worker
 from .journal import Journal
 

@@ -11,7 +11,8 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ...host import commands, files, lock, state, systemd
+from ...._core import commands, files
+from ...host import lock, state, systemd
 from . import worker
 from .journal import Journal, decode
 

@@ -14,9 +14,10 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from ...host import files, ownership, program, state, systemd
-from ...host.attributes import Attributes
-from ...host.errors import NodeError
+from ...._core import files
+from ...._core.attributes import Attributes
+from ...._core.errors import NodeError
+from ...host import own_files, program, state, systemd
 
 _Journal = TypeVar("_Journal", bound="Journal")
 
@@ -91,7 +92,7 @@ class Journal:
 
     @classmethod
     def refuse_anothers_unit(cls) -> None:
-        ownership.refuse_anothers(cls._paths()[3:4])
+        own_files.refuse_anothers(cls._paths()[3:4])
 
     @classmethod
     def is_open(cls) -> bool:

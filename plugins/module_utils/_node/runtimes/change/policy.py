@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ...host import commands
-from ...host.errors import NodeError
-from ...host.plan import Plan
+from ...._core import commands
+from ...._core.errors import NodeError
+from ...._core.plan import Plan
 from ..service import Service
 from . import transaction
 from .journal import Journal

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 
+from ...._core.errors import NodeError
 from ...host import systemd
-from ...host.errors import NodeError
 from ..service import RUNNING
 from .journal import Journal
 

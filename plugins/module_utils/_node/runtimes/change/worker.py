@@ -13,8 +13,9 @@ import shlex
 import time
 from collections.abc import Iterator
 
-from ...host import commands, files, lock, systemd
-from ...host.errors import NodeError
+from ...._core import commands, files
+from ...._core.errors import NodeError
+from ...host import lock, systemd
 from . import transaction
 from .journal import Journal
 

@@ -8,7 +8,7 @@ import tarfile
 from dataclasses import dataclass
 from typing import Any
 
-from ...host.errors import NodeError
+from ...._core.errors import NodeError
 
 MAX_INDEX_BYTES = 1024 * 1024
 FORMS = "Make it with `ctr images export`, `docker save` or `podman save`, and do not compress it."

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 import re
 
-from ...host import files
-from ...host.errors import NodeError
-from . import daemon, syntax, tables
+from ...._core import files
+from ...._core.errors import NodeError
+from ...formats import tables, toml_syntax
+from ...formats.tables import Path
+from . import daemon
 from .config import CRI_IMAGES, CRI_V2, CRI_V3, RUNTIMES, Config, Source, describe_all
-from .tables import Path
 
 # What version 3 still reads from the old CRI table.
 _SERVER_KEYS = re.compile(r"disable_tcp_service|stream_.*|enable_tls_streaming|x509_key_pair_streaming")
@@ -37,7 +38,7 @@ def refuse_unreadable(config: Config) -> None:
     release = ".".join(map(str, config.release))
     highest = 3 if config.merges else 2
     for source in config.sources:
-        if config.merges and (source.content or b"").startswith(syntax.BOM):
+        if config.merges and (source.content or b"").startswith(toml_syntax.BOM):
             raise NodeError(
                 f"{source.path} starts with a byte-order mark (BOM), which containerd {release} cannot read. "
                 "Save it as UTF-8 without one."

@@ -7,10 +7,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ...host import files
-from ...host.errors import NodeError
-from . import document, syntax, tables
-from .tables import Path, Table
+from ...._core import files
+from ...._core.errors import NodeError
+from ...formats import tables, toml_editor, toml_syntax
+from ...formats.tables import Path, Table
 
 MAX_FILE_BYTES = 256 * 1024
 MAX_TOTAL_BYTES = 1024 * 1024
@@ -112,7 +112,7 @@ class Config:
     def data(self, path: str) -> Table:
         """A file's data, as a copy that the caller may change."""
         loaded = self._source(path)
-        return tables.merged(loaded.data) if loaded else syntax.parse(self.content(path) or b"", path)
+        return tables.merged(loaded.data) if loaded else toml_syntax.parse(self.content(path) or b"", path)
 
     def changes_from(self, found: Config) -> dict[str, bytes | None]:
         """The files that differ. The root comes last, so it never imports a file that is still to be written."""
@@ -127,7 +127,7 @@ class Config:
     def with_data(self, path: str, data: Table) -> Config:
         if tables.same(data, self.data(path)):
             return self
-        return self.with_content(path, document.rewrite(self.content(path) or b"", data, path))
+        return self.with_content(path, toml_editor.rewrite(self.content(path) or b"", data, path))
 
 
 def load(root: str, release: tuple[int, ...], edits: Mapping[str, bytes | None] | None = None) -> Config:
@@ -146,7 +146,7 @@ def load(root: str, release: tuple[int, ...], edits: Mapping[str, bytes | None] 
         size += len(content or b"")
         if size > MAX_TOTAL_BYTES:
             raise NodeError(f"{root} and its imports are larger than the limit of {MAX_TOTAL_BYTES // 1024} KiB.")
-        source = Source(path, content, syntax.parse(content or b"", path))
+        source = Source(path, content, toml_syntax.parse(content or b"", path))
         _check_types(source)
         sources.append(source)
         for entry in source.data.get("imports", []):
@@ -166,7 +166,7 @@ def drop_in_of(root: str) -> str:
 
 def describe(path: Path) -> str:
     """The name of a setting for a message. The keys below a registry table can be URLs with passwords."""
-    return syntax.dotted(path[: path.index("registry") + 2] if "registry" in path else path)
+    return toml_syntax.dotted(path[: path.index("registry") + 2] if "registry" in path else path)
 
 
 def describe_all(paths: list[Path]) -> str:

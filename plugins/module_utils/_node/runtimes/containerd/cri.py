@@ -7,8 +7,8 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 
-from ...host.errors import HungError, NodeError
-from .tables import Table
+from ...._core.errors import HungError, NodeError
+from ...formats.tables import Table
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
 _METHOD = "/runtime.v1.RuntimeService/Status"

@@ -7,8 +7,9 @@ import re
 import time
 from dataclasses import dataclass, replace
 
-from ...host import commands, files, systemd, versions
-from ...host.errors import NodeError
+from ...._core import commands, files, versions
+from ...._core.errors import NodeError
+from ...host import systemd
 from .. import service
 
 UNIT = "containerd.service"

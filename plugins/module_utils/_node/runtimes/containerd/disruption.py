@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ...host import commands, processes, systemd
+from ...._core import commands
+from ...host import processes, systemd
 from .. import service
 
 _LEAVE_CONTAINERS_RUNNING = ("kubelet.service", "cri-docker.service")

@@ -6,11 +6,11 @@ import os
 import re
 import tempfile
 
-from ...host import commands
-from ...host.errors import NodeError
-from . import document, syntax
+from ...._core import commands
+from ...._core.errors import NodeError
+from ...formats import toml_editor, toml_syntax
+from ...formats.tables import Table
 from .config import Config
-from .tables import Table
 
 # containerd's errors can quote a value, which may be a password. Only these parts of them are passed on.
 _HARMLESS = re.compile(
@@ -37,7 +37,7 @@ def of_plan(executable: str, config: Config) -> Table:
             if source is config.root and copies[1:]:
                 data["imports"] = copies[1:]
             with open(copy, "wb") as stream:
-                stream.write(document.rewrite(source.content or b"", data, source.path))
+                stream.write(toml_editor.rewrite(source.content or b"", data, source.path))
         return _dump(executable, copies[0], f"{config.root.path} as it would be after the change")
 
 
@@ -46,6 +46,6 @@ def _dump(executable: str, path: str, subject: str) -> Table:
     if result.code:
         cause = ", ".join(dict.fromkeys(_HARMLESS.findall(result.err))) or f"exit status {result.code}"
         raise NodeError(f"containerd does not accept ({cause}) {subject}.")
-    data = syntax.parse(result.out.encode(), f"The output of `{executable} config dump`")
+    data = toml_syntax.parse(result.out.encode(), f"The output of `{executable} config dump`")
     data.pop("imports", None)
     return data

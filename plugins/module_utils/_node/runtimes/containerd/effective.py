@@ -6,8 +6,8 @@ import contextlib
 import os
 from dataclasses import dataclass
 
-from ...host import commands
-from ...host.errors import NodeError
+from ...._core import commands
+from ...._core.errors import NodeError
 from ..k3s import service
 from . import cri, daemon, dump, settings
 from .settings import Handler

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field, replace
 
-from ...host.errors import NodeError
-from . import checks, dump, handlers, passed, prepare, proof, settings, undo
+from ...._core.errors import NodeError
+from ...formats.tables import Table, subtable
+from . import checks, dump, handlers, pod_annotations, prepare, settings, undo, validation
 from .config import RUNTIMES, Config
-from .kept import completed, taken_back
+from .previous import completed, taken_back
 from .record import Claims, Record
 from .request import Request
-from .tables import Table, subtable
 
 
 @dataclass(frozen=True)
@@ -33,20 +33,22 @@ def present(found: Config, executable: str, request: Request, kept: Record, *, c
     prepared = prepare.prepare(found, request)
     edit = handlers.add(taken_back(prepared.config, found, request, kept), request, kept.claims)
     edits = edit.config.changes_from(found)
-    keys = proof.asked_keys(request)
+    keys = validation.asked_keys(request)
     if prepared.on_purpose:
         before = dump.of_plan(executable, prepared.config)
     else:
         before = dump.of_file(executable, found.root.path)
     after = dump.of_plan(executable, edit.config) if edits else before
-    proof.nothing_else_moved(before, after, request.handlers, keys)
-    proof.request_holds(after, request)
-    proof.default_exists(after)
+    validation.nothing_else_moved(before, after, request.handlers, keys)
+    validation.request_holds(after, request)
+    validation.default_exists(after)
     # In check mode the tasks that install the binaries have not run.
     if not check:
         require_binaries(request)
     warnings = checks.shadowed_settings(edit.config)
-    warnings += passed.warnings(settings.from_dump(after).handlers, list(request.handlers), edit.claims.template)
+    warnings += pod_annotations.warnings(
+        settings.from_dump(after).handlers, list(request.handlers), edit.claims.template
+    )
     if request.spec_dirs and found.release < (1, 7):
         warnings.append("containerd 1.6 reads no CDI specs itself, so `spec_dirs` has no effect on it.")
     claims = replace(edit.claims, enable_cdi=request.enable_cdi)
@@ -61,11 +63,13 @@ def absent(found: Config, executable: str, request: Request, kept: Record) -> Go
     if not edits:
         return Goal({}, dump.of_file(executable, found.root.path), names, [], "none")
     after = dump.of_plan(executable, config)
-    proof.default_exists(after)
+    validation.default_exists(after)
     # Undoing a conversion, or disabling CRI again, is meant to move other settings.
     if config.version == found.version and config.cri_disabled == found.cri_disabled:
-        proof.nothing_else_moved(dump.of_file(executable, found.root.path), after, names, proof.SETTING_PATHS)
-    return Goal(edits, after, names, list(proof.SETTING_PATHS), "drop-in" if found.drop_in in edits else "in-place")
+        validation.nothing_else_moved(dump.of_file(executable, found.root.path), after, names, validation.SETTING_PATHS)
+    return Goal(
+        edits, after, names, list(validation.SETTING_PATHS), "drop-in" if found.drop_in in edits else "in-place"
+    )
 
 
 def require_binaries(request: Request) -> None:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import copy
 from dataclasses import dataclass, replace
 
-from ...host.errors import NodeError
+from ...._core.errors import NodeError
+from ...formats import tables
+from ...formats.tables import Path, Table
 from ..change import policy
-from . import passed, prepare, settings, tables
+from . import pod_annotations, prepare, settings
 from .config import BINARY, DEFAULT_NAME, RUNC_TYPE, RUNTIMES, Config
 from .record import DROP_IN_HEADER, Claims, is_operators, was_taken_from_us
 from .request import Request
-from .tables import Path, Table
 
 CGROUP = ("options", "SystemdCgroup")
 
@@ -33,7 +34,7 @@ def needs(config: Config, request: Request, claims: Claims) -> tuple[Table, list
     runtimes = tables.subtable(table, RUNTIMES)
     _check_default(config, table, request)
     template_name = _template_name(config, table, claims)
-    template = passed.safe_to_copy({"runtime_type": RUNC_TYPE, **runtimes.get(template_name, {})})
+    template = pod_annotations.safe_to_copy({"runtime_type": RUNC_TYPE, **runtimes.get(template_name, {})})
     claims = replace(copy.deepcopy(claims), template=template_name)
     wanted = _settings(config, table, request)
     stale: list[Path] = []
@@ -43,9 +44,11 @@ def needs(config: Config, request: Request, claims: Claims) -> tuple[Table, list
             systemd_cgroup = bool(tables.get(template, CGROUP))
             if bool(tables.get(runtimes[name], CGROUP)) != systemd_cgroup:
                 tables.put(wanted, (*RUNTIMES, name, *CGROUP), systemd_cgroup)
-            theirs = passed.patterns(runtimes[name], passed.CONTAINER)
+            theirs = pod_annotations.patterns(runtimes[name], pod_annotations.CONTAINER)
             if not set(asked or []) <= set(theirs):
-                tables.put(wanted, (*RUNTIMES, name, passed.CONTAINER), passed.joined(theirs, asked or []))
+                tables.put(
+                    wanted, (*RUNTIMES, name, pod_annotations.CONTAINER), pod_annotations.joined(theirs, asked or [])
+                )
             continue
         handler = tables.merged(template, {"options": {"BinaryName": binary}})
         handler["runtime_type"] = handler["runtime_type"] or RUNC_TYPE
@@ -64,13 +67,13 @@ def needs(config: Config, request: Request, claims: Claims) -> tuple[Table, list
 
 
 def _annotate(handler: Table, name: str, current: Table, asked: list[str], claims: Claims) -> None:
-    found = passed.patterns(current, passed.CONTAINER)
-    was_ours = claims.annotated.get(name, found if [passed.CONTAINER] in claims.keys.get(name, []) else [])
+    found = pod_annotations.patterns(current, pod_annotations.CONTAINER)
+    was_ours = claims.annotated.get(name, found if [pod_annotations.CONTAINER] in claims.keys.get(name, []) else [])
     users = [glob for glob in found if glob not in was_ours]
-    ours = passed.joined(passed.patterns(handler, passed.CONTAINER), asked)
+    ours = pod_annotations.joined(pod_annotations.patterns(handler, pod_annotations.CONTAINER), asked)
     claims.annotations[name], claims.annotated[name] = asked, [glob for glob in ours if glob not in users]
     if users or ours:
-        handler[passed.CONTAINER] = passed.joined(users, ours)
+        handler[pod_annotations.CONTAINER] = pod_annotations.joined(users, ours)
 
 
 def _declared(config: Config) -> Table:

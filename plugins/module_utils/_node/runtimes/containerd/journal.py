@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ...host.errors import NodeError
+from ...._core.errors import NodeError
+from ...formats import tables
 from ..change import journal
-from . import cri, dump, proof, settings, tables
+from . import cri, dump, settings, validation
 
 CRI_SECONDS = 120
 
@@ -27,7 +28,7 @@ class Journal(journal.Journal):
     """Names of handlers and settings, and what CRI must report for them. None if CRI need not answer."""
 
     def prove_files(self) -> None:
-        if proof.digest(dump.of_file(self.executable, self.config_path)) != self.digest:
+        if validation.digest(dump.of_file(self.executable, self.config_path)) != self.digest:
             raise NodeError("containerd reads the written files otherwise than their tested copies.")
 
     def check_health(self, require_alive: Callable[[], None]) -> None:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from . import document, tables
+from ...formats import tables, toml_editor
+from ...formats.tables import Table
 from .config import Config
-from .tables import Table
 
 PLUGIN_LISTS = ("disabled_plugins", "required_plugins")
 
@@ -57,9 +57,9 @@ def converted(config: Config) -> Config:
         content = source.content or b""
         for name in filter(is_short, source.plugins):
             if long_name(name) not in source.plugins:
-                content = document.rename(content, ("plugins", name), long_name(name), source.path)
+                content = toml_editor.rename(content, ("plugins", name), long_name(name), source.path)
         data = with_long_names(source.data)
         if data.get("version", 0) < 2 and (source is config.root or "version" in data):
             data["version"] = 2
-        config = config.with_content(source.path, document.rewrite(content, data, source.path))
+        config = config.with_content(source.path, toml_editor.rewrite(content, data, source.path))
     return config

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ...host.plan import Plan, converge
+from ...._core.plan import Plan
+from ...host.lock import converge
 from .. import owner, settings
 from ..change import flow
 from . import daemon, nodeadm, planner

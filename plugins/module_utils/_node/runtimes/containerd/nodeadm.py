@@ -11,12 +11,13 @@ import os
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
-from ...host import files, ownership, program, state, systemd, versions
-from ...host.errors import NodeError
+from ...._core import files, versions
+from ...._core.errors import NodeError
+from ...._core.plan import Plan
+from ...host import own_files, program, state, systemd
 from ...host.lock import node_lock
-from ...host.plan import Plan
 from ..change import transaction
-from . import config, daemon, kept, planner, record
+from . import config, daemon, planner, previous, record
 from .journal import Journal
 from .request import Request
 
@@ -61,8 +62,8 @@ def plan(request: Request, bundle: bytes) -> Plan:
     """systemd needs the drop-in only from the next boot on, so it is not reloaded."""
     result = program.plan(bundle)
     earlier = load() if state.load(RECORD) else _in_force(request)
-    result.file(state.path(RECORD), state.render(asdict(earlier.completed_by(request))))
-    result.file(DROP_IN, UNIT_TEXT)
+    own_files.plan_write(result, state.path(RECORD), state.render(asdict(earlier.completed_by(request))))
+    own_files.plan_write(result, DROP_IN, UNIT_TEXT)
     return result
 
 
@@ -71,15 +72,15 @@ def _in_force(request: Request) -> Wish:
     node = daemon.find(request.config_path, request.executable)
     if node is None or not (edits := record.load(node.config_path)).written:
         return Wish()
-    return Wish().completed_by(kept.set_by_us(config.load(node.config_path, versions.key(node.version())), edits))
+    return Wish().completed_by(previous.set_by_us(config.load(node.config_path, versions.key(node.version())), edits))
 
 
 def plan_absent() -> Plan:
     """A unit that systemd still has loaded does nothing without the record."""
     result = Plan()
-    if os.path.lexists(DROP_IN) and not ownership.is_anothers(DROP_IN):
+    if os.path.lexists(DROP_IN) and not own_files.is_anothers(DROP_IN):
         result.add(f"remove {DROP_IN}", partial(files.remove_with_empty_folder, DROP_IN))
-    result.no_file(state.path(RECORD))
+    own_files.plan_remove(result, state.path(RECORD))
     return result
 
 

@@ -6,14 +6,16 @@ import os
 from dataclasses import replace
 from functools import partial
 
-from ...host import files, ownership, state, versions
-from ...host.attributes import Attributes
-from ...host.errors import NodeError
-from ...host.plan import Plan
+from ...._core import files, versions
+from ...._core.attributes import Attributes
+from ...._core.errors import NodeError
+from ...._core.plan import Plan
+from ...formats import tables
+from ...host import own_files, state
 from .. import service
 from ..change import policy
 from ..change.journal import Change, encode, missing_folders
-from . import checks, config, cri, daemon, diff, disruption, goal, proof, record, settings, tables, undo
+from . import checks, config, cri, daemon, diff, disruption, goal, record, settings, undo, validation
 from .config import Config
 from .daemon import Daemon
 from .goal import Goal
@@ -49,7 +51,7 @@ def make(request: Request, *, check: bool) -> tuple[Plan, Journal | None]:
     kept = record.load(node.config_path)
     if present:
         checks.refuse_generated(node.config_path)
-        ownership.refuse_anothers({config.drop_in_of(node.config_path)} - kept.written.keys())
+        own_files.refuse_anothers({config.drop_in_of(node.config_path)} - kept.written.keys())
     try:
         found = config.load(node.config_path, versions.key(version))
         if present and found.cri_disabled and not request.enable_cri and (reason := _why_no_cri_needed()):
@@ -70,7 +72,10 @@ def make(request: Request, *, check: bool) -> tuple[Plan, Journal | None]:
     if node.other_config:
         plan.warnings.append(f"This node's containerd reads {node.other_config}, so it is not restarted or asked.")
     journal = Journal(
-        executable=node.executable, config_path=node.config_path, digest=proof.digest(wanted.dump), unit=node.unit or ""
+        executable=node.executable,
+        config_path=node.config_path,
+        digest=validation.digest(wanted.dump),
+        unit=node.unit or "",
     )
     if node.pid:
         _plan_restart(plan, journal, node, found, wanted, request)

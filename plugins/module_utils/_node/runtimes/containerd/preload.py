@@ -6,9 +6,10 @@ import json
 from collections.abc import Sequence
 from functools import partial
 
-from ...host import commands, state
-from ...host.errors import NodeError
-from ...host.plan import Plan
+from ...._core import commands
+from ...._core.errors import NodeError
+from ...._core.plan import Plan
+from ...host import own_files, state
 from . import archives, effective
 from .archives import Image
 
@@ -73,7 +74,7 @@ def plan_undo() -> Plan:
     names = [image.name for image in store.among([Image(*pair) for pair in ours.items()])] if store else []
     if store and names:
         result.add(f"remove the images {', '.join(names)}", partial(_remove, store, names))
-    result.no_file(state.path(RECORD))
+    own_files.plan_remove(result, state.path(RECORD))
     return result
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ...host.errors import NodeError
-from . import checks, legacy, tables
+from ...._core.errors import NodeError
+from ...formats import tables
+from . import checks, legacy
 from .config import CRI_IDS, CRI_IMAGES, CRI_V2, CRI_V3, Config
 from .request import Request
 

@@ -6,8 +6,8 @@ import hashlib
 import os
 from dataclasses import asdict, dataclass, field
 
+from ...._core.errors import NodeError
 from ...host import state
-from ...host.errors import NodeError
 from .daemon import DEFAULT_CONFIG
 
 DROP_IN_HEADER = b"# Written by gpunode.provision, which keeps these handlers in step with the default one.\n"

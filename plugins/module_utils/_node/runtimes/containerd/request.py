@@ -7,13 +7,13 @@ import re
 from dataclasses import dataclass, field, fields
 from typing import Any
 
+from ...._core import system
+from ...._core.errors import NodeError
 from ...gpu.toolkit import CDI_WRAPPER
-from ...host import layout
-from ...host.errors import NodeError
 
 DEFAULT_HANDLERS = {
     # Only CDI works on Container-Optimized OS.
-    "nvidia": CDI_WRAPPER if layout.IS_COS else "/usr/bin/nvidia-container-runtime",
+    "nvidia": CDI_WRAPPER if system.IS_COS else "/usr/bin/nvidia-container-runtime",
     "nvidia-cdi": CDI_WRAPPER,
 }
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import tables
+from ...formats import tables
+from ...formats.tables import Path, Table
 from .config import CRI_IDS, CRI_V2, CRI_V3, DEFAULT_NAME, RUNTIMES
-from .tables import Path, Table
 
 DEFAULT_ADDRESS = "/run/containerd/containerd.sock"
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from ...host import ownership
+from ...formats import tables, toml_editor, toml_syntax
+from ...formats.tables import Table
+from ...host import own_files
 from ..change.journal import decode, encode
-from . import document, legacy, record, syntax, tables
+from . import legacy, record
 from .config import BINARY, CRI_V1, CRI_V2, CRI_V3, RUNTIMES, Config
 from .record import DROP_IN_HEADER, Claims, Record
-from .tables import Table
 
 _SETS = ("imports", *legacy.PLUGIN_LISTS)
 
@@ -27,7 +28,7 @@ def everything(config: Config, kept: Record) -> Config:
     for path in kept.written:
         config = config.with_content(path, _original(path, found.content(path), kept))
     if config.drop_in not in kept.written:
-        if ownership.is_anothers(config.drop_in):
+        if own_files.is_anothers(config.drop_in):
             return config
         config = config.with_content(config.drop_in, None)
     root = config.data(config.root.path)
@@ -43,9 +44,11 @@ def _original(path: str, current: bytes | None, kept: Record) -> bytes | None:
     before, written = decode(kept.originals[path]), decode(kept.written[path])
     if current == written:
         return before
-    now, ours, theirs = (syntax.parse(content or b"", path) for content in (current, written, before))
-    content = document.rewrite(current, _without_ours(now, ours, theirs), path)
-    content = document.without_bare_headers(content, document.headers(written or b"") - document.headers(before or b""))
+    now, ours, theirs = (toml_syntax.parse(content or b"", path) for content in (current, written, before))
+    content = toml_editor.rewrite(current, _without_ours(now, ours, theirs), path)
+    content = toml_editor.without_bare_headers(
+        content, toml_editor.headers(written or b"") - toml_editor.headers(before or b"")
+    )
     return None if before is None and not content.removeprefix(DROP_IN_HEADER).strip() else content
 
 

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...._core import commands, files, versions
+from ...._core.errors import NodeError
 from ...cdi.schema import SPEC_DIRS
-from ...host import commands, files, versions
-from ...host.errors import NodeError
+from ...formats import toml_syntax
 from .. import paths
-from ..containerd import syntax
 
 DROP_IN = "zz-gpu-node.conf"
 DEFAULT_SOCKET = "/var/run/crio/crio.sock"
@@ -38,7 +38,7 @@ class Settings:
 
     def update(self, content: bytes, path: str) -> None:
         """A handler's table replaces an earlier one of its name as a whole."""
-        crio = _typed(syntax.parse(content, path), "crio", dict, path) or {}
+        crio = _typed(toml_syntax.parse(content, path), "crio", dict, path) or {}
         runtime = _typed(crio, "runtime", dict, path) or {}
         handlers = _typed(runtime, "runtimes", dict, path) or {}
         self.handlers.update({name: _typed(handlers, name, dict, path) for name in handlers})

@@ -6,9 +6,10 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...host import commands
-from ...host.errors import NodeError
-from .. import service, unix_http
+from ...._core import commands
+from ...._core.errors import NodeError
+from ...formats import unix_http
+from .. import service
 from ..service import Service
 from . import config
 from .config import Settings

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from ...host import files, processes, systemd, versions
+from ...._core import files, versions
+from ...host import processes, systemd
 from .config import Settings
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...host.errors import NodeError
+from ...._core.errors import NodeError
+from ...formats import toml_syntax
 from .. import paths
 from ..change import policy
-from ..containerd import syntax
 from ..containerd.record import DROP_IN_HEADER
 from ..containerd.request import Request
 from .config import Settings
@@ -59,8 +59,8 @@ def render(theirs: Settings, ours: Settings, request: Request) -> bytes | None:
             tables["crio", "runtime", "runtimes", name] = {"runtime_path": binary, "runtime_type": "oci", **copied}
     lines = []
     for path, table in tables.items():
-        lines += ["", f"[{syntax.dotted(path)}]"]
-        lines += [f"{syntax.dotted((key,))} = {syntax.render(value)}" for key, value in table.items()]
+        lines += ["", f"[{toml_syntax.dotted(path)}]"]
+        lines += [f"{toml_syntax.dotted((key,))} = {toml_syntax.render(value)}" for key, value in table.items()]
     return DROP_IN_HEADER + "".join(line + "\n" for line in lines).encode() if lines else None
 
 
@@ -68,12 +68,12 @@ def view(content: bytes | None, path: str) -> str:
     """For the diff. The copied environment and annotations are the user's, and may hold secrets."""
     found = Settings()
     found.update(content or b"", path)
-    lines = [f"default_runtime = {syntax.render(found.default_handler)}"] if found.default_handler else []
-    lines += [f"cdi_spec_dirs = {syntax.render(found.spec_dirs)}"] if "cdi_spec_dirs" in found.origins else []
+    lines = [f"default_runtime = {toml_syntax.render(found.default_handler)}"] if found.default_handler else []
+    lines += [f"cdi_spec_dirs = {toml_syntax.render(found.spec_dirs)}"] if "cdi_spec_dirs" in found.origins else []
     for name, table in found.handlers.items():
-        lines.append(f"[{syntax.dotted(('crio', 'runtime', 'runtimes', name))}]")
+        lines.append(f"[{toml_syntax.dotted(('crio', 'runtime', 'runtimes', name))}]")
         for key, value in table.items():
-            shown = "(not shown)" if key in ("monitor_env", "default_annotations") else syntax.render(value)
+            shown = "(not shown)" if key in ("monitor_env", "default_annotations") else toml_syntax.render(value)
             lines.append(f"{key} = {shown}")
     return "".join(line + "\n" for line in lines)
 

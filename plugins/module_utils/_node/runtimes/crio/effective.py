@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from dataclasses import dataclass
 
-from ...host.errors import NodeError
+from ...._core.errors import NodeError
 from . import config, daemon
 
 WAIT_SECONDS = 10

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import shutil
 
-from ...host import commands
-from ...host.errors import NodeError
-from ..containerd import document, syntax, tables
+from ...._core import commands
+from ...._core.errors import NodeError
+from ...formats import tables, toml_editor, toml_syntax
 
 TABLE = "nvidia-container-runtime"
 DEFAULT = ["runc", "crun"]
 
 
 def listed(content: bytes, path: str) -> list[str]:
-    table = syntax.parse(content, path).get(TABLE, {})
+    table = toml_syntax.parse(content, path).get(TABLE, {})
     names = table.get("runtimes", DEFAULT) if isinstance(table, dict) else None
     if not isinstance(names, list):
         raise NodeError(f"{TABLE}.runtimes in {path} is not a list. Mend it and run again.")
@@ -26,6 +26,6 @@ def finds_one(content: bytes, path: str) -> bool:
 
 def with_list(content: bytes, names: list[str]) -> bytes:
     name = "The NVIDIA runtime's config"
-    wanted = syntax.parse(content, name)
+    wanted = toml_syntax.parse(content, name)
     tables.put(wanted, (TABLE, "runtimes"), names)
-    return document.rewrite(content, wanted, name)
+    return toml_editor.rewrite(content, wanted, name)

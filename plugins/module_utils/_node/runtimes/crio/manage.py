@@ -7,11 +7,12 @@ from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
+from ...._core import files
+from ...._core.attributes import Attributes
+from ...._core.errors import NodeError
+from ...._core.plan import Plan, text_diff
 from ...gpu import toolkit
-from ...host import files, state
-from ...host.attributes import Attributes
-from ...host.errors import NodeError
-from ...host.plan import Plan, text_diff
+from ...host import state
 from .. import needed, owner, paths, service
 from ..change import flow, policy
 from ..change.journal import Change, decode, encode, missing_folders

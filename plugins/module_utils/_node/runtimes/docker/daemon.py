@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ...host import commands, files, systemd, versions
-from ...host.errors import NodeError
-from .. import service, unix_http
+from ...._core import commands, files, versions
+from ...._core.errors import NodeError
+from ...formats import unix_http
+from ...host import systemd
+from .. import service
 from ..service import Service
 from .document import MAX_BYTES, Document
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from ...host.errors import NodeError
+from ...._core.errors import NodeError
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 32

@@ -6,9 +6,10 @@ import hashlib
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from ...._core import versions
+from ...._core.errors import NodeError
 from ...cdi.schema import SPEC_DIRS
-from ...host import state, versions
-from ...host.errors import NodeError
+from ...host import state
 from .. import paths
 from ..change import policy
 from ..change.journal import decode, encode

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import os
 
+from ...._core import commands, system
 from ...gpu import toolkit
-from ...host import commands, layout
 from .. import allocation, kubelet
 from ..change import policy
 from ..containerd.request import DEFAULT_HANDLERS
@@ -28,7 +28,7 @@ def is_wanted() -> bool:
     """Once made it stays, because a container needs the runtime that started it until it ends."""
     if is_in_place():
         return True
-    if layout.IS_COS or not commands.which("dockerd") or not allocation.has_kubelet():
+    if system.IS_COS or not commands.which("dockerd") or not allocation.has_kubelet():
         return False
     return not runs_pods()
 

@@ -11,11 +11,11 @@ import os
 import shutil
 import time
 
+from ...._core import commands, files, versions
+from ...._core.errors import NodeError
 from ...cdi import default_kind
+from ...formats import unix_http
 from ...gpu import toolkit
-from ...host import commands, files, versions
-from ...host.errors import NodeError
-from .. import unix_http
 from ..change import policy
 from ..service import Service
 from .settings import STOCK, Settings

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...host.errors import NodeError
+from ...._core.errors import NodeError
 from ..change import journal
 from . import daemon, settings
 

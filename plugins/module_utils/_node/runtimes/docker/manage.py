@@ -8,11 +8,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ...cdi import kept as kept_spec
+from ...._core import files, versions
+from ...._core.errors import NodeError
+from ...._core.plan import Plan, text_diff
+from ...cdi import previous as kept_spec
 from ...gpu import toolkit
-from ...host import files, state, versions
-from ...host.errors import NodeError
-from ...host.plan import Plan, text_diff
+from ...host import state
 from .. import needed, service
 from ..change import flow, policy
 from ..change.journal import Change, encode, missing_folders

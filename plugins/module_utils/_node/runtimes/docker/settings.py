@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from ...._core import versions
+from ...._core.errors import NodeError
 from ...cdi.schema import SPEC_DIRS
-from ...host import versions
-from ...host.errors import NodeError
 from .. import paths
 from ..service import options
 

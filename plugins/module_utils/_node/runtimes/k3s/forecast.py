@@ -6,9 +6,10 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ...host import files
-from ...host.errors import NodeError
-from ..containerd import config, handlers, tables
+from ...._core import files
+from ...._core.errors import NodeError
+from ...formats import tables
+from ..containerd import config, handlers
 from ..containerd.config import BINARY, MAX_FILE_BYTES, RUNC_TYPE, RUNTIMES, Config
 from . import template
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field, replace
 
-from ...host import files
-from ...host.errors import NodeError
-from ..containerd import checks, document, handlers, syntax, tables
+from ...._core import files
+from ...._core.errors import NodeError
+from ...formats import tables, toml_editor, toml_syntax
+from ...formats.tables import Table
+from ..containerd import checks, handlers
 from ..containerd.config import BINARY, CRI_V2, CRI_V3, MAX_FILE_BYTES, RUNTIMES, Config, describe_all
 from ..containerd.record import Claims
 from ..containerd.request import Request
-from ..containerd.tables import Table
 from . import forecast, template
 from .forecast import Forecast
 
@@ -61,7 +62,7 @@ def _our_table(ahead: Forecast) -> Table | None:
     if content is None:
         return None
     try:
-        plugins = tables.subtable(syntax.parse(content, ahead.drop_in), ("plugins",))
+        plugins = tables.subtable(toml_syntax.parse(content, ahead.drop_in), ("plugins",))
     except NodeError:
         return {"enable_cdi": True}  # It is written anew.
     return tables.subtable(plugins, (CRI_V3,)) or tables.subtable(plugins, (CRI_V2,))
@@ -93,7 +94,7 @@ def _by_drop_in(ahead: Forecast, goal: Goal, wanted: Table) -> Goal:
     tables.put(
         data, found.cri_path, wanted if found.merges else tables.merged(found.cri_table(*found.cri_sources), wanted)
     )
-    content = document.rewrite(HEADER, data, ahead.drop_in)
+    content = toml_editor.rewrite(HEADER, data, ahead.drop_in)
     goal = replace(goal, config=found.with_content(ahead.drop_in, content), method="drop-in", drop_in=content)
     if goal.config.loads(ahead.drop_in):
         return goal

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...host.errors import NodeError
+from ...._core.errors import NodeError
+from ...formats import tables
 from .. import paths
 from ..change import journal
-from ..containerd import cri, settings, tables
+from ..containerd import cri, settings
 
 CRI_SECONDS = 120
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ...host.errors import NodeError
-from ...host.plan import Plan
+from ...._core.errors import NodeError
+from ...._core.plan import Plan
 from .. import needed
 from ..change import flow, policy
 from ..change.journal import Journal

@@ -6,16 +6,18 @@ import contextlib
 import os
 from functools import partial
 
-from ...host import files, ownership, state, versions
-from ...host.errors import NodeError
-from ...host.plan import Plan, text_diff
+from ...._core import files, versions
+from ...._core.errors import NodeError
+from ...._core.plan import Plan, text_diff
+from ...formats import tables
+from ...formats.tables import Table
+from ...host import own_files, state
 from ..change import policy
 from ..change.journal import Change, encode, missing_folders
-from ..containerd import cri, diff, disruption, dump, passed, proof, settings, tables
+from ..containerd import cri, diff, disruption, dump, pod_annotations, settings, validation
 from ..containerd.daemon import Daemon
 from ..containerd.goal import require_binaries
 from ..containerd.request import Request
-from ..containerd.tables import Table
 from ..service import followers
 from . import forecast, goal, record, template
 from .goal import Goal
@@ -53,7 +55,7 @@ def make(
     version, kept, present = node.version(), record.load(service.program), asked.state == "present"
     plan.result.update(version=version, config_path=node.config_path, configured=present)
     if present:
-        ownership.refuse_anothers(forecast.our_files(service.folder)[1])
+        own_files.refuse_anothers(forecast.our_files(service.folder)[1])
     edits = without_ours(service.folder, kept)
     if not present and not _changed(edits) and kept == Record():
         return plan, None
@@ -73,8 +75,10 @@ def make(
             edits[ahead.template_path] = wanted.template
         plan.result["method"] = wanted.method
         plan.warnings += wanted.warnings
-        plan.warnings += passed.warnings(settings.from_dump(after).handlers, list(request.handlers), wanted.model)
-    proof.default_exists(after)
+        plan.warnings += pod_annotations.warnings(
+            settings.from_dump(after).handlers, list(request.handlers), wanted.model
+        )
+    validation.default_exists(after)
     plan.result["handlers"] = sorted(settings.from_dump(after).handlers)
     edits = _changed(edits)
     journal = JOURNALS[service.program](unit=service.unit or "", address=node.address or "")
@@ -98,7 +102,7 @@ def without_ours(folder: str, kept: Record) -> Edits:
     for path in filter(os.path.exists, templates):
         theirs = template.without_ours(files.read_bytes(path) or b"")
         edits[path] = None if path in kept.created and theirs == template.BASE else theirs
-    return {**edits, **{path: None for path in drop_ins if not ownership.is_anothers(path)}}
+    return {**edits, **{path: None for path in drop_ins if not own_files.is_anothers(path)}}
 
 
 def _changed(edits: Edits) -> Edits:
@@ -107,8 +111,8 @@ def _changed(edits: Edits) -> Edits:
 
 def _proved(node: Daemon, wanted: Goal, before: Table) -> Table:
     after = before if wanted.method == "detection" else dump.of_plan(node.executable, wanted.config)
-    proof.nothing_else_moved(before, after, wanted.request.handlers, proof.asked_keys(wanted.request))
-    proof.request_holds(after, wanted.request)
+    validation.nothing_else_moved(before, after, wanted.request.handlers, validation.asked_keys(wanted.request))
+    validation.request_holds(after, wanted.request)
     return after
 
 
@@ -120,7 +124,7 @@ def _plan_restart(
             f"{service.label} is {service.state} and its containerd is {'running' if node.pid else 'not running'}, so "
             f"a change could not be checked. Let it finish starting, or stop it: see `journalctl -u {service.unit}`."
         )
-    journal.handlers, journal.keys = list(request.handlers), proof.asked_keys(request)
+    journal.handlers, journal.keys = list(request.handlers), validation.asked_keys(request)
     journal.values = essentials(settings.from_dump(after), journal.handlers, journal.keys)
     live = settings.from_daemon(cri.running_config(journal.address, CRI_SECONDS))
     stale = not tables.same(essentials(live, journal.handlers, journal.keys), journal.values)
@@ -141,7 +145,7 @@ def _plan_restart(
 def _takes_effect(node: Daemon, after: Table) -> bool:
     """An edit needs no restart if the config stays the same, as when an upgrade has made our template needless."""
     with contextlib.suppress(NodeError):
-        return proof.digest(dump.of_file(node.executable, node.config_path)) != proof.digest(after)
+        return validation.digest(dump.of_file(node.executable, node.config_path)) != validation.digest(after)
     return True
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field, replace
 
+from ...._core.errors import NodeError
 from ...host import state
-from ...host.errors import NodeError
 from ..containerd.request import Request
 
 

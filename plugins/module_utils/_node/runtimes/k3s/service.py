@@ -11,8 +11,9 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...host import commands, files, systemd, yaml_reader
-from ...host.errors import NodeError
+from ...._core import commands, files, yaml_reader
+from ...._core.errors import NodeError
+from ...host import systemd
 from ..containerd import daemon
 from ..containerd.daemon import Daemon
 from ..service import command_line, environment, option, units_holding

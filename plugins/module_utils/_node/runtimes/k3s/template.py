@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import re
 
-from ..containerd import document, syntax, tables
+from ...formats import tables, toml_editor, toml_syntax
+from ...formats.tables import Path, Table
 from ..containerd.config import RUNTIMES
-from ..containerd.tables import Path, Table
 
 V2, V3 = "config.toml.tmpl", "config-v3.toml.tmpl"
 BASE = b'{{ template "base" . }}\n'
@@ -43,8 +43,8 @@ def importing(theirs: bytes, pattern: str) -> bytes:
 
     containerd takes the key in capitals too. TOML sees that as another key, and the base's then wins.
     """
-    text = theirs.removeprefix(syntax.BOM)
-    line = _literal(f"IMPORTS = {syntax.render([pattern])}\n".encode())
+    text = theirs.removeprefix(toml_syntax.BOM)
+    line = _literal(f"IMPORTS = {toml_syntax.render([pattern])}\n".encode())
     stop = _STOP if text.lstrip().startswith(b"{{-") else b""
     return theirs[: len(theirs) - len(text)] + _BEGIN + line + _END + stop + text
 
@@ -55,7 +55,7 @@ def appending(theirs: bytes, cri_path: Path, handlers: Table) -> bytes:
     for name, handler in handlers.items():
         data: Table = {}
         tables.put(data, (*cri_path, *RUNTIMES, name), handler)
-        text = _literal(document.rewrite(b"", data, "The template"))
+        text = _literal(toml_editor.rewrite(b"", data, "The template"))
         if detects(theirs):
             text = b'{{ if not (index .ExtraRuntimes "%s").BinaryName }}\n%s{{ end }}\n' % (name.encode(), text)
         parts.append(text)

@@ -1,0 +1,240 @@
+"""The packages beside a driver: the fabric manager that fits it, NVLSM, and DCGM with its exporter."""
+
+from __future__ import annotations
+
+import contextlib
+import fnmatch
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from ..._core import commands
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
+from ..gpu import daemons, extra_modules, fabric_mode, monitors, pause, pci, switches
+from ..host import own_files, state, systemd
+from ..kernel import guards
+from ..packages import managers, offers, recipes
+from ..packages.base import ADDED, Offers, Package, name_of
+from ..packages.repository import Repository
+from . import leftovers, nvlink, selection
+from . import packages as driver_packages
+from .request import Wanted
+
+# The packages of DCGM that we asked for, each with its unit.
+RECORD = "dcgm"
+NVLSM = "/opt/nvidia/nvlsm/sbin/nvlsm"
+PARTS = {monitors.DCGM: "dcgm", monitors.EXPORTER: "dcgm_exporter"}
+
+
+@dataclass(frozen=True)
+class Request:
+    wanted: Wanted
+    monitors: tuple[str, ...]
+    """The units of DCGM that are to run."""
+    allow_disruption: bool
+    release: str
+    """Of the kernel that gets the driver."""
+    image_fabric: str | None = None
+    """For a machine image: what its machines will have."""
+
+    @property
+    def has_switches(self) -> bool:
+        return self.image_fabric != "none" if self.image_fabric else switches.any_managed()
+
+    @property
+    def has_bridges(self) -> bool:
+        return self.image_fabric == "nvlsm" if self.image_fabric else bool(switches.bridges())
+
+
+def look_ahead(request: Request, version: str | None) -> None:
+    """Refuse before any change. Without a version the driver has yet to be chosen, and a fabric manager with it."""
+    if request.has_switches and daemons.is_masked(daemons.FABRIC_MANAGER) and not fabric_mode.running_config():
+        raise NodeError(
+            f"This node has NVSwitches and {daemons.FABRIC_MANAGER} is masked, so CUDA would fail with error 802. "
+            "Unmask it, and run again."
+        )
+    if version and _needs_fabric_manager(request, version):
+        guards.before_installing("the fabric manager", request.allow_disruption)
+        pause.refuse_harm(f"Installing fabric manager {version}", request.allow_disruption)
+        source = request.wanted.packages_from()
+        _look(source.repository, partial(nvlink.require_fabric_manager, version, daemon=source.fabric_manager))
+    branch = selection.branch_of(version) if version else request.wanted.wish.branch or recipes.FIRST_CUDA_13_BRANCH
+    names = [*_nvlsm(request, branch), *_dcgm_specs(request, branch)[0]]
+    if names:
+        guards.before_installing(", ".join(names), request.allow_disruption)
+        _look(request.wanted.nvidia_repository(), partial(_require, names))
+    if _lacks_umad(request):
+        guards.before_installing("the kernel's extra modules", request.allow_disruption)
+        _look(None, partial(_umad_packages, request.release))
+
+
+def plan(request: Request, version: str) -> Plan:
+    result, branch = Plan(), selection.branch_of(version)
+    if _needs_fabric_manager(request, version):
+        source, others = request.wanted.packages_from(), _other_fabric_managers(request, version)
+        install = partial(driver_packages.install_fabric_manager, source, version, others)
+        result.add(f"install fabric manager {version}", install)
+    dcgm, unfit = _dcgm_specs(request, branch)
+    if unfit:
+        result.warnings.append(
+            f"No repository offers {', '.join(unfit)} in the version of the installed DCGM, which is not upgraded "
+            "while it runs, so some of its metrics may be missing. Upgrade DCGM when it suits you, and run again."
+        )
+    if dcgm:
+        added = {name_of(spec): unit for spec, unit in dcgm.items()}
+        own_files.plan_write(result, state.path(RECORD), state.render({"packages": {**_recorded(), **added}}))
+    names = [*_nvlsm(request, branch), *dcgm]
+    if names:
+        result.add(f"install {', '.join(names)}", partial(_install, request.wanted.nvidia_repository(), names))
+    if _lacks_umad(request):
+        result.add(
+            f"install the kernel's extra modules, for {extra_modules.UMAD}", partial(_install_umad, request.release)
+        )
+    return result
+
+
+def plan_remove_dcgm(allow_disruption: bool) -> Plan:
+    """If we installed it. Unlike the fabric manager, it also goes from beside a driver that stays."""
+    result, manager, recorded = Plan(), managers.native(), _recorded()
+    if not recorded:
+        return result
+    added = set(state.load(ADDED).get("packages", [])) & set(manager.installed())
+    names = sorted({*fnmatch.filter(added, recipes.DCGM_PARTS), *added.intersection(recorded)})
+    others = manager.dependents(names) if names else []
+    if others:
+        result.warnings.append(f"DCGM stays, since {', '.join(others)} needs it.")
+    elif names:
+        guards.before_changing_packages("Removing DCGM", allow_disruption)
+        result.add(f"remove {', '.join(names)}", partial(_remove, names, set(recorded.values())))
+    result.add("remove the packages that came along with DCGM", leftovers.plan_unneeded)
+    own_files.plan_remove(result, state.path(RECORD))
+    return result
+
+
+def _recorded() -> dict[str, str]:
+    return dict(state.load(RECORD).get("packages", {}))
+
+
+def _needs_fabric_manager(request: Request, version: str) -> bool:
+    return request.has_switches and (not daemons.has_fabric_manager() or bool(_other_fabric_managers(request, version)))
+
+
+def _other_fabric_managers(request: Request, version: str) -> list[Package]:
+    return request.wanted.fabric_manager.misfits(managers.native().installed(), version)
+
+
+def _lacks_umad(request: Request) -> bool:
+    """Cloud images leave the InfiniBand modules in a kernel package that they do not install."""
+    return request.has_bridges and not extra_modules.is_available(extra_modules.UMAD, request.release)
+
+
+def _umad_packages(release: str, offered: Offers) -> list[str]:
+    specs = managers.native().extra_modules(offered, release)
+    if not specs:
+        raise NodeError(
+            f"The NVLink subnet manager needs the module {extra_modules.UMAD}. Kernel {release} lacks it, and no "
+            "repository offers further modules for that kernel. Boot a kernel that has it, or install DOCA-OFED."
+        )
+    return specs
+
+
+def _install_umad(release: str) -> None:
+    manager = managers.native()
+    manager.update()
+    manager.install(_umad_packages(release, manager.available))
+
+
+def _nvlsm(request: Request, branch: int) -> list[str]:
+    if not request.has_bridges:
+        return []
+    return _lacking(request, "nvlsm", branch, os.path.exists(NVLSM) and bool(commands.which("ibstat")))
+
+
+def _dcgm(request: Request, branch: int) -> dict[str, str]:
+    """Somebody else's DCGM is adopted as it is, and ours is completed."""
+    found, ours = systemd.show(request.monitors, "LoadState") if request.monitors else {}, _recorded().values()
+    theirs = {unit: values["LoadState"] != "not-found" and unit not in ours for unit, values in found.items()}
+    return {name: unit for unit in theirs for name in _lacking(request, PARTS[unit], branch, theirs[unit])}
+
+
+def _dcgm_specs(request: Request, branch: int) -> tuple[dict[str, str], list[str]]:
+    """Return the specs to install, each with its unit, and the names that are not on offer in DCGM's version.
+
+    The parts of DCGM depend on each other's exact versions, so a newer part would upgrade the one that runs.
+    """
+    lacking = _dcgm(request, branch)
+    core = managers.native().installed().get(recipes.DCGM_CORE) if lacking else None
+    parts = fnmatch.filter(lacking, recipes.DCGM_VERSIONED_PARTS)
+    if core is None or not core.configured or not parts:
+        return lacking, []
+    specs = {f"{name}={core.version}" if name in parts else name: unit for name, unit in lacking.items()}
+    exact = [spec for spec in specs if "=" in spec]
+    try:
+        _look(request.wanted.nvidia_repository(), partial(_require, exact))
+    except NodeError:
+        return {spec: unit for spec, unit in specs.items() if spec not in exact}, parts
+    return specs, []
+
+
+def _lacking(request: Request, part: str, branch: int, present: bool) -> list[str]:
+    """What is `present` is adopted under whichever names it came, unless it is what our own install left unfinished."""
+    patterns = [recipes.expand(name, branch, "") for name in request.wanted.names_of(part)]
+    names = dict.fromkeys(name.replace("{cuda}", cuda) for cuda in _cudas(request, branch) for name in patterns)
+    packages, ours = managers.native().installed(), state.load(ADDED).get("packages", [])
+    lacking = (name for name in names if name not in packages or not packages[name].configured)
+    return [name for name in lacking if not present or name in ours]
+
+
+def _cudas(request: Request, branch: int) -> tuple[str, ...]:
+    """DCGM needs the CUDA of the driver, and for GPUs before Turing, which CUDA 13 has dropped, also CUDA 12."""
+    if branch < recipes.FIRST_CUDA_13_BRANCH:
+        return ("12",)
+    if request.image_fabric:
+        old_gpus = request.wanted.wish.flavour == "proprietary"
+    else:
+        old_gpus = any(gpu.device_id < selection.FIRST_OPEN_ID for gpu in pci.gpus())
+    return ("12", "13") if old_gpus else ("13",)
+
+
+def _missing(specs: Sequence[str], offered: Offers) -> list[str]:
+    def is_offered(spec: str) -> bool:
+        name, _equals, version = spec.partition("=")
+        return version in offered(name) if version else bool(offered(name))
+
+    return [spec for spec in specs if not is_offered(spec)]
+
+
+def _require(names: Sequence[str], offered: Offers) -> None:
+    missing = _missing(names, offered)
+    if missing:
+        raise NodeError(
+            f"No repository offers {', '.join(missing)}. Add one that does, or name other packages in "
+            "nvidia_driver_companion_packages."
+        )
+
+
+def _look(repository: Repository | None, require: Callable[[Offers], object]) -> None:
+    """The node's own sources come first, so NVIDIA's need not be in reach."""
+    with contextlib.suppress(NodeError), managers.native().fresh() as own:
+        require(own)
+        return
+    with offers.of_every_source(repository) as offered:
+        require(offered)
+
+
+def _install(repository: Repository | None, names: Sequence[str]) -> None:
+    manager = managers.native()
+    manager.update()
+    if _missing(names, manager.available):
+        offers.update_with(repository)
+    _require(names, manager.available)
+    manager.install(names)
+
+
+def _remove(names: Sequence[str], units: set[str]) -> None:
+    """Not every package stops its own service."""
+    for unit in filter(units.__contains__, reversed(monitors.UNITS)):
+        systemd.systemctl("disable", "--now", "--no-reload", unit, check=False)
+    managers.native().remove(names)

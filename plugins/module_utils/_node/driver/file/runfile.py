@@ -1,0 +1,29 @@
+"""What the data center driver's runfile is told."""
+
+from __future__ import annotations
+
+from ...._core.errors import NodeError
+from ...gpu import pci, signing
+from .. import selection
+from ..selection import Wish
+
+FIRST_BRANCH_WITH_MODULE_TYPE = 560
+
+
+def options(gpus: list[pci.Device], wish: Wish, version: str) -> list[str]:
+    """Refuses a version that the GPUs or the other settings rule out."""
+    unmet, branch = wish.unmet_by(version, None), selection.branch_of(version)
+    if unmet:
+        raise NodeError(f"The runfile is version {version}, and the play asks for {unmet}. Set only one of the two.")
+    flavour = selection.choose(gpus, Wish(wish.flavour, branch, version)).flavour
+    if branch >= FIRST_BRANCH_WITH_MODULE_TYPE:
+        return [f"--kernel-module-type={flavour}", *_signing()]
+    return ["-m=kernel-open"] * (flavour == "open") + _signing()
+
+
+def _signing() -> list[str]:
+    """The installer loads a module that it builds itself, before DKMS has any part in it."""
+    key = signing.dkms_key()
+    if not (signing.enforced() and key.exists):
+        return []
+    return [f"--module-signing-secret-key={key.private}", f"--module-signing-public-key={key.certificate}"]

@@ -1,0 +1,228 @@
+"""Give the node a driver that comes as a file: adopt the one it has, finish one, or install the user's file.
+
+The record says which version a checksum stands for, so that a run need not see the file to know that it is installed.
+"""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ...._core import files, system
+from ...._core.errors import NodeError
+from ...._core.plan import Plan
+from ...gpu import kmod, roots
+from ...host import own_files, processes, state, systemd
+from ...kernel import dkms, guards, next_kernel, nouveau, unload
+from ...packages import recipes
+from .. import installed, removal
+from ..installed import Driver, Kind
+from . import delivery, installer, payload
+from .delivery import Delivery
+from .payload import Payload
+
+
+@dataclass(frozen=True)
+class Request:
+    kind: Kind
+    delivery: Delivery | None
+    allow_reboot: bool
+    allow_disruption: bool
+    check: bool
+    after_switch: bool
+    runfile_options: Callable[[str], list[str]] = lambda _version: []
+    """For a version. It may refuse that version."""
+
+    @classmethod
+    def of(cls, kind: Kind, values: dict[str, Any], check: bool) -> Request:
+        switching = check and values.get("after_switch", False)
+        return cls(
+            kind, Delivery.of(kind, values), values["allow_reboot"], values["allow_disruption"], check, switching
+        )
+
+
+def plan(request: Request) -> Plan:
+    """Unless `is_waiting` says otherwise, the driver can be loaded after these steps."""
+    try:
+        result = _plan(request)
+    except NodeError:
+        if not request.check:
+            files.remove(delivery.path(request.kind))
+        raise
+    if result.result["upload_to"] and not request.check:
+        return Plan(result=result.result)
+    return result
+
+
+def is_waiting(result: Plan) -> bool:
+    return bool(result.result["reboot_required"] or result.result["upload_to"])
+
+
+def _plan(request: Request) -> Plan:
+    kind, found = request.kind, _own_driver(request)
+    result = Plan(result={"reboot_required": False, "upload_to": None, "control_plane": processes.is_control_plane()})
+    loaded = kmod.loaded() if found else None
+    record = state.load(kind.record)
+    unfinished = bool(found and record.get("unfinished") and found.version in (None, record.get("version")))
+    if nouveau.in_use():
+        _require_reboot(result, request, "nouveau holds the GPUs and is in use, so it cannot be unloaded")
+
+    # A driver that looks whole is kept even if its install was cut off, unless the file is there to finish it.
+    if found and found.version and _is_whole(found) and not (unfinished and request.delivery):
+        _plan_adopt(result, request, found.version)
+        if loaded and loaded.version != found.version:
+            _require_reboot(result, request, f"The loaded NVIDIA module is {loaded.version}, but {found} is installed")
+        if nouveau.loaded():
+            result.extend(nouveau.plan())
+    else:
+        _plan_install(result, request, found, unfinished)
+    result.extend(removal.plan_forget())
+    if result.result["reboot_required"]:
+        result.add("ask for a reboot", partial(guards.at_reboot, "A reboot is due", request.allow_disruption))
+    return result
+
+
+def _own_driver(request: Request) -> Driver | None:
+    """Refuses a node whose driver is another's, or of another kind."""
+    kind, owner = request.kind, installed.other_owner()
+    if owner:
+        raise NodeError(f"The driver in {owner[0]} belongs to {owner[1]}, so the {kind.title} cannot be set up here.")
+    if not systemd.booted():
+        raise NodeError(f"systemd is not running on this node, and the {kind.title}'s services need it.")
+    found = installed.find()
+    if found is None or found.kind == kind:
+        return found
+    if request.after_switch:
+        return None
+    advice = (
+        "Set gpu_workload to vm-vgpu and run the site playbook, which replaces it."
+        if kind == installed.MANAGER
+        else "Remove it, or unset the nvidia_vgpu_guest variables if this is no virtual machine with a vGPU."
+    )
+    raise NodeError(f"The node has the {found}, and cannot have the {kind.title} beside it. {advice}")
+
+
+def _is_whole(found: Driver) -> bool:
+    """Whether its files are all there, and a module for the running kernel exists or can be built."""
+    if found.kind.lacks_program or roots.DriverRoot().library_version != found.version:
+        return False
+    if not installed.is_configured(found.version):
+        return False
+    return _has_module(found.version) or dkms.can_build(found.version)
+
+
+def _has_module(version: str | None) -> bool:
+    """A module that is only in memory does not count, since the next boot would be without it."""
+    loaded, on_disk = kmod.loaded(), kmod.on_disk()
+    if on_disk and on_disk.version == version:
+        return True
+    return bool(loaded and loaded.version == version and next_kernel.module_is_on_disk(loaded.version))
+
+
+def _plan_adopt(result: Plan, request: Request, version: str) -> None:
+    kind, wanted, record = request.kind, request.delivery, state.load(request.kind.record)
+    result.result["version"] = version
+    if wanted and (record.get("checksum"), record.get("version")) != (wanted.checksum, version):
+        preview, _arrived = wanted.look(keep=False)
+        if preview is None:
+            result.result["upload_to"] = wanted.path
+            return
+        _refuse_change(kind, version, payload.identify(preview, kind))
+        # What is recorded of another version, such as that its install failed, is not true of this one.
+        known = {
+            **(record if record.get("version") == version else _holds(kind)),
+            "checksum": wanted.checksum,
+            "version": version,
+        }
+        own_files.plan_write(result, state.path(kind.record), state.render(known))
+    if not _has_module(version):
+        guards.before_installing("the kernel's headers", request.allow_disruption)
+        installer.look_ahead()
+        result.add("install the kernel's headers and the build tools", installer.install_build_tools)
+        result.add(f"build the {kind.title} {version} for the running kernel", partial(dkms.ensure_built, version))
+    own_files.plan_remove(result, delivery.path(kind))
+    for folder in installer.leftovers():
+        result.add(f"remove {folder}", partial(shutil.rmtree, folder))
+
+
+def _plan_install(result: Plan, request: Request, found: Driver | None, unfinished: bool) -> None:
+    kind, wanted = request.kind, request.delivery
+    if wanted is None:
+        seen = (
+            f"The {found} is incomplete, or has no module for this kernel" if found else f"No {kind.title} is installed"
+        )
+        why = "only NVIDIA's licensing portal offers it" if kind in installed.LICENSED else "its source is a runfile"
+        raise NodeError(
+            f"{seen}, and {why}. Set {kind.variables}_src to the file or its URL, "
+            f"such as {kind.example}, and {kind.variables}_checksum to its SHA-256 checksum."
+        )
+    guards.before_installing(f"the {kind.title}", request.allow_disruption)
+    preview, arrived = wanted.look(keep=not request.check)
+    if not arrived and wanted.src is None:
+        result.result["upload_to"] = wanted.path
+    if preview is None:
+        result.add(f"install the {kind.title}", _never)
+        return
+    file = payload.identify(preview, kind)
+    # What a failed install left may give way to another version, as long as it does not run.
+    if found and found.version and (kmod.loaded() or not unfinished):
+        _refuse_change(kind, found.version, file)
+    options = request.runfile_options(file.version)
+    installer.look_ahead_of_file(preview.name, file)
+    if not file.rhel:
+        installer.look_ahead()
+    result.result["version"] = file.version
+    if file.rhel not in (None, system.os_release().get("VERSION_ID")):
+        result.warnings.append(f"The package was built for RHEL {file.rhel}, and its module may not fit this kernel.")
+
+    result.extend(nouveau.plan())
+    if result.result["reboot_required"]:
+        return  # NVIDIA's installer loads the module that it builds, so it waits for the reboot.
+    if found:
+        result.extend(_plan_clear(request, found, file))
+    if not file.rhel:
+        result.add("install the kernel's headers and the build tools", installer.install_build_tools)
+    result.add(
+        f"install the {kind.title} {file.version}", partial(install, wanted.path, wanted.checksum, file, options)
+    )
+
+
+def _plan_clear(request: Request, found: Driver, file: Payload) -> Plan:
+    """Make way in what is left of an earlier install. A runfile replaces a runfile, and a package itself."""
+    packages = installed.packages(found.version)
+    same = not packages if file.form == "run" else packages == [file.package] and found.version == file.version
+    return unload.plan() if same else removal.plan_remove(request.allow_disruption)
+
+
+def install(path: str, checksum: str, file: Payload, options: Sequence[str]) -> None:
+    record = {**_holds(file.kind), "checksum": checksum, "version": file.version, "package": file.package}
+    record.update({"source": recipes.RUNFILE} if file.kind == installed.DATA_CENTER else {})
+    state.save(file.kind.record, {**record, "unfinished": True})
+    installer.install(path, file, options)
+    state.save(file.kind.record, record)
+
+
+def _holds(kind: Kind) -> dict[str, Any]:
+    """The part of a record that outlasts a version."""
+    return {key: value for key, value in state.load(kind.record).items() if key == "held"}
+
+
+def _never() -> None:
+    raise NodeError("The file has yet to be copied from the controller.")
+
+
+def _refuse_change(kind: Kind, version: str, file: Payload) -> None:
+    if file.version != version:
+        raise NodeError(
+            f"The node has the {kind.title} {version}, and the file is version {file.version}. An installed driver is "
+            "never replaced here, because that takes the GPUs from their users. "
+            f"Run the upgrade playbook, or unset {kind.variables}_src to adopt it."
+        )
+
+
+def _require_reboot(result: Plan, request: Request, reason: str) -> None:
+    guards.before_rebooting(reason, request.allow_reboot, request.allow_disruption)
+    result.result["reboot_required"] = True

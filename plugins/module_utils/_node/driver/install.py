@@ -1,0 +1,287 @@
+"""Give the node a working driver: adopt the one it has, finish one that is half there, or install one."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from ..._core import system
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
+from ..cdi import previous
+from ..gpu import daemons, extra_modules, inventory, kmod, legacy_hook, nested, nodes, pci, roots
+from ..host import processes, state, systemd
+from ..kernel import dkms, guards, next_kernel, nouveau, secure_boot
+from ..packages import managers, recipes
+from . import coherent_memory, companions, installed, machine_image, removal, selection, settings
+from . import options as driver_options
+from . import packages as driver_packages
+from .file import runfile, software
+from .options import Options
+from .packages import STACK
+from .request import Wanted, kernel_release
+from .selection import Wish
+from .vgpu import guard as vgpu_guard
+
+
+@dataclass(frozen=True)
+class Request:
+    wanted: Wanted
+    options: Options
+    file: software.Request
+    release: str
+    """Of the kernel that gets the module."""
+    persistence_mode: bool
+    allow_reboot: bool
+    allow_disruption: bool
+    driver_root: str | None
+    after_switch: bool
+    """Only for a check: plan as if the vGPU manager were gone, and no GPU were passed through."""
+    is_image: bool
+    mig: bool
+    """Whether the play goes on to set up MIG."""
+    lasting: dict[str, Any] = field(repr=False)
+    """The settings that later runs take over."""
+
+    @classmethod
+    def of(cls, values: dict[str, Any], check: bool) -> Request:
+        values = settings.of_driver(values)
+        file = software.Request.of(installed.DATA_CENTER, values, check)
+        plain = {key: values[key] for key in ("persistence_mode", "allow_reboot", "allow_disruption", "mig")}
+        plain["driver_root"] = previous.driver_root(values["driver_root"])
+        plain["lasting"] = {name: values[name] for name in settings.DRIVER.defaults}
+        wanted, release = Wanted.of(values), kernel_release(values["kernel"])
+        is_image = machine_image.is_being_built(values["machine_image"])
+        options = Options.of(values, wanted, values["machine_image_fabric"] if is_image else None)
+        return cls(wanted, options, file, release, after_switch=file.after_switch, is_image=is_image, **plain)
+
+    def source(self, release: str | None = None) -> driver_packages.Source:
+        return replace(self.wanted.packages_from(release), has_switches=self.options.beside.has_switches)
+
+
+def plan_lasting(request: Request) -> Plan:
+    """Plan the driver and then the record of its settings, so that those which cannot work are never recorded."""
+    result = plan(request)
+    awaits_file = result.result["upload_to"] and not request.file.check
+    if not awaits_file and not installed.other_owner(request.driver_root or ""):
+        result.extend(settings.plan_record(settings.DRIVER, request.lasting))
+    return result
+
+
+def plan(request: Request) -> Plan:
+    gpus = [] if request.is_image else guards.host_gpus(released=request.after_switch)
+    root, loaded = roots.find(request.driver_root), kmod.loaded()
+    result = Plan(result={"reboot_required": False, "upload_to": None, "control_plane": processes.is_control_plane()})
+    result.result["reload_pending"] = False
+    if system.IS_COS and loaded is None:
+        raise NodeError(kmod.NOT_ON_COS)
+    if nested.is_nested():
+        inventory.require_lent(request.driver_root)
+    owner = installed.other_owner(request.driver_root or "")
+    if owner:
+        result.warnings.append(f"The driver in {owner[0]} belongs to {owner[1]}, and is left alone.")
+        return result
+    if not systemd.booted():
+        raise NodeError("systemd is not running on this node, and the driver's daemons and boot units need it.")
+
+    if request.options.peermem:
+        extra_modules.require_peer_memory(request.release)
+    found = installed.find()
+    vgpu_guard.require_guest_driver(gpus, found, request.wanted.packages)
+    branch = selection.branch_of(found.version) if found and found.version else request.wanted.wish.branch
+    defaults = coherent_memory.plan(gpus, branch, request.options.parameters, request.mig)
+    first = driver_options.plan_settings(request.options, defaults)
+    if found and found.kind == installed.MANAGER:
+        _plan_in_place_of(found, result, request, gpus)
+    else:
+        _plan_own(result, request, gpus, loaded, root.library_version)
+    if result.result["upload_to"] and not request.file.check:
+        return result
+    result.result.update(first.result)
+    return Plan([*first.steps, *result.steps], [*first.warnings, *result.warnings], result.result)
+
+
+def _plan_own(
+    result: Plan, request: Request, gpus: list[pci.Device], loaded: kmod.Module | None, libraries: str | None
+) -> Plan:
+    result.extend(managers.sources().plan_yield("driver"))
+    wanted = request.wanted
+    if request.is_image:
+        if wanted.origin == recipes.RUNFILE or request.options.peermem:
+            raise NodeError("A machine image takes its driver from packages, and without nvidia_driver_peermem.")
+        companions.look_ahead(request.options.beside, _plan_files(result, request, gpus, None, libraries))
+        result.extend(nouveau.plan() if result.steps else Plan())
+        return result.then("pin the driver, and enable its daemons", partial(_plan_for_first_boot, request))
+    if request.release != os.uname().release:
+        _plan_files(result, request, gpus, None, libraries)
+        result.extend(nouveau.plan() if result.steps else Plan())
+        return result.then("pin the driver", partial(_plan_pin, request))
+    if wanted.origin == recipes.RUNFILE:
+        if loaded and loaded.version == libraries:
+            _refuse_change(wanted.wish, loaded.version, loaded.flavour)
+        result.extend(Plan() if loaded or kmod.on_disk() else secure_boot.plan(request.options.signing))
+        result.extend(software.plan(replace(request.file, runfile_options=partial(runfile.options, gpus, wanted.wish))))
+    elif loaded and loaded.version == libraries and _is_whole(loaded.version):
+        _refuse_change(request.wanted.wish, loaded.version, loaded.flavour)
+        if any(gpu.driver != "nvidia" for gpu in gpus):
+            selection.choose(gpus, Wish(loaded.flavour, selection.branch_of(loaded.version)))
+    else:
+        _plan_driver(result, request, gpus, loaded, libraries)
+    companions.look_ahead(request.options.beside, result.result.get("version") or libraries)
+    if wanted.origin == recipes.RUNFILE and software.is_waiting(result):
+        return result
+    if result.result["reboot_required"]:
+        result.then("pin the driver", partial(_plan_pin, request))
+        result.add("ask for a reboot", partial(guards.at_reboot, "The driver is installed", request.allow_disruption))
+        return result
+    if daemons.reloads_systemd(request.persistence_mode):
+        legacy_hook.refuse_reload("Setting up nvidia-persistenced", request.allow_disruption)
+    return result.then("load and pin the driver, and start its daemons", partial(_plan_running, request))
+
+
+def _is_whole(version: str) -> bool:
+    return installed.is_configured(version) and next_kernel.module_is_on_disk(version)
+
+
+def _plan_in_place_of(manager: installed.Driver, result: Plan, request: Request, gpus: list[pci.Device]) -> Plan:
+    if not request.after_switch:
+        raise NodeError(
+            f"The node has the {manager}, which cannot serve containers or have the data center driver beside it. "
+            "Set gpu_workload to container and run the site playbook, which replaces it, or to vm-vgpu to keep it."
+        )
+    guards.before_installing("the driver", request.allow_disruption)
+    # A key is not enrolled on the way, since the node would be left with no driver until someone confirms it.
+    signing = replace(request.options.signing, password=None)
+    if request.wanted.origin == recipes.RUNFILE:
+        secure_boot.plan(signing)
+        result.extend(software.plan(request.file))
+        return result
+    _require_a_source(request.wanted)
+    choice, source = request.wanted.choose(gpus, request.wanted.wish), request.source()
+    driver_packages.look_at_every_source(source, choice)
+    if signing.applies and driver_packages.needs_building(source, choice):
+        secure_boot.plan(signing)
+    companions.look_ahead(request.options.beside, None)
+    result.add(f"install the {choice}", partial(_install, source, choice, signing))
+    result.extend(nouveau.plan())
+    return result.then("load and pin the driver, and start its daemons", partial(_plan_running, request))
+
+
+def _install(source: driver_packages.Source, choice: selection.Choice, signing: secure_boot.Request) -> None:
+    driver_packages.install(source, choice, lambda: secure_boot.plan(signing).apply())
+
+
+def _version() -> str:
+    version = roots.DriverRoot().library_version
+    if version is None:
+        raise NodeError(f"The driver's packages brought no {roots.NVML}. Check nvidia_driver_packages.")
+    return version
+
+
+def _refuse_change(wish: Wish, version: str, flavour: str | None) -> None:
+    unmet = wish.unmet_by(version, flavour)
+    if unmet:
+        raise NodeError(
+            f"The node has driver {version} ({flavour or 'flavour unknown'}), and the play asks for {unmet}. "
+            "An installed driver is never replaced here, because that takes the GPUs from their users. "
+            "Run the upgrade playbook, or unset nvidia_driver_flavour, nvidia_driver_branch and "
+            "nvidia_driver_package_version to adopt it."
+        )
+
+
+def _require_a_source(wanted: Wanted) -> None:
+    if wanted.origin == recipes.INSTALLED:
+        raise NodeError("nvidia_driver_source is installed, but the node has no complete driver. Install one.")
+    if wanted.origin == recipes.RUNFILE:
+        raise NodeError("A runfile is installed only for the running kernel. Unset nvidia_driver_kernel.")
+
+
+def _plan_driver(
+    result: Plan, request: Request, gpus: list[pci.Device], loaded: kmod.Module | None, libraries: str | None
+) -> None:
+    """The driver is not running as it should: plan whatever is lacking."""
+    earlier = len(result.steps)
+    version = _plan_files(result, request, gpus, loaded, libraries)
+    if result.steps[earlier:] or nouveau.loaded():
+        result.extend(nouveau.plan())
+    if nouveau.in_use():
+        _require_reboot(result, request, "nouveau holds the GPUs and is in use, so it cannot be unloaded")
+    elif loaded and loaded.version != version:
+        _require_reboot(result, request, f"The loaded NVIDIA module is {loaded.version}, but {version} is installed")
+
+
+def _plan_files(
+    result: Plan, request: Request, gpus: list[pci.Device], loaded: kmod.Module | None, libraries: str | None
+) -> str | None:
+    """Plan the packages and the module on disk. Returns the version that the node has, if any."""
+    on_disk, packages, record = kmod.on_disk(request.release), managers.native().installed(), state.load(STACK.name)
+    module, wish = on_disk or loaded, request.wanted.wish
+    version = libraries or (module.version if module else None)
+    ours = version is not None and record.get("version") == version
+    if version:
+        flavour = module.flavour if module else record.get("flavour") if ours else None
+        _refuse_change(wish, version, flavour)
+        wish = Wish(flavour or wish.flavour, selection.branch_of(version), version)
+    choice = request.wanted.choose(gpus, wish)
+
+    lacks_module = on_disk is None or on_disk.version != libraries
+    unfinished = not installed.is_configured(version) or (ours and not set(record.get("packages", [])) <= set(packages))
+    # Each kernel has a package of its own with precompiled modules.
+    if libraries is None or unfinished or (lacks_module and ours and record.get("precompiled")):
+        _require_a_source(request.wanted)
+        source = request.source(request.release)
+        guards.before_installing("the driver", request.allow_disruption)
+        driver_packages.look_ahead(source, choice)
+        if request.options.signing.applies and driver_packages.needs_building(source, choice):
+            result.extend(secure_boot.plan(request.options.signing))
+        result.add(f"install the {choice}", partial(_install, source, choice, request.options.signing))
+    elif lacks_module:
+        if not (dkms.can_build(libraries) or any("dkms" in each.name for each in STACK.members(packages, libraries))):
+            raise NodeError(
+                f"The driver's libraries are version {libraries}, but the module for kernel {request.release} is "
+                f"{on_disk.version if on_disk else 'missing'}, and no DKMS package can build it. "
+                "Reinstall that driver, or remove it and run again."
+            )
+        guards.before_installing("the kernel's headers", request.allow_disruption)
+        result.extend(secure_boot.plan(request.options.signing))
+        rebuild = partial(driver_packages.rebuild, libraries, request.release)
+        result.add(f"build driver {libraries} for kernel {request.release}", rebuild)
+    return version
+
+
+def _require_reboot(result: Plan, request: Request, reason: str) -> None:
+    guards.before_rebooting(reason, request.allow_reboot, request.allow_disruption)
+    result.result["reboot_required"] = True
+
+
+def _plan_pin(request: Request) -> Plan:
+    wanted = request.wanted
+    pin = partial(driver_packages.plan_pin, _version(), wanted.pin, hold_kernel=wanted.source == recipes.DISTRIBUTION)
+    return guards.plan_finishing(request.allow_disruption).then("pin the driver", pin)
+
+
+def _plan_for_first_boot(request: Request) -> Plan:
+    beside = request.options.beside
+    result = companions.plan(beside, _version()).then("pin the driver", partial(_plan_pin, request))
+    if beside.image_fabric == "nvlsm":
+        extra_modules.plan_list(result, [extra_modules.UMAD])
+    also = [daemons.FABRIC_MANAGER] * beside.has_switches + list(beside.monitors)
+    return result.then("enable the driver's daemons", partial(daemons.plan, request.persistence_mode, also, now=False))
+
+
+def _plan_running(request: Request) -> Plan:
+    version, options = _version(), request.options
+    result = Plan(result={"version": version})
+    result.extend(companions.plan(options.beside, version))
+    result.then("pin the driver", partial(_plan_pin, request))
+    result.extend(removal.plan_forget())
+    if kmod.loaded() is None:
+        result.add("load the nvidia module", partial(secure_boot.load, options.signing))
+    result.then("load the nvidia_uvm module", kmod.plan_load)
+    result.extend(extra_modules.plan(options.peermem))
+    # The links come first, since a reload of systemd drops a container's access to a node that has none.
+    result.then("make the device nodes", partial(nodes.plan, []))
+    result.then("start the driver's daemons", partial(daemons.plan, request.persistence_mode, options.beside.monitors))
+    return result.then("link the nodes that the daemons made", partial(nodes.plan, []))

@@ -1,0 +1,119 @@
+"""Which kind of NVIDIA driver a node has. Each brings its own nvidia module, so a node can have only one."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+from dataclasses import dataclass
+
+from ..._core import system
+from ..cdi import previous
+from ..gpu import kmod, nested, pci, roots, vgpu_manager, vgpu_profiles
+from ..host import state
+from ..packages import managers
+from ..packages.rpm import rpm
+from .packages import STACK
+
+# Names the version that is being removed, since the files that tell it are not the last to go.
+REMOVAL_RECORD = "removal"
+# The packages that hold the libraries of a data center driver.
+DATA_CENTER_PACKAGES = ("libnvidia-compute*", "libnvidia-ml*", "nvidia-compute-G*", "nvidia-driver-cuda*")
+
+
+@dataclass(frozen=True)
+class Kind:
+    title: str
+    record: str
+    program: str = ""
+    """A file that only this kind has."""
+    variables: str = ""
+    """How the names of its variables begin."""
+    example: str = ""
+
+    @property
+    def lacks_program(self) -> bool:
+        return bool(self.program) and not os.path.exists(self.program)
+
+
+DATA_CENTER = Kind("data center driver", STACK.name, "", "nvidia_driver_runfile", "NVIDIA-Linux-x86_64-580.178.04.run")
+MANAGER = Kind(
+    "vGPU manager", "vgpu-manager", vgpu_manager.PROGRAM, "nvidia_vgpu_manager", "Host_Drivers/NVIDIA-*-vgpu-kvm.run"
+)
+GUEST = Kind(
+    "vGPU guest driver", "vgpu-guest", "/usr/bin/nvidia-gridd", "nvidia_vgpu_guest", "Guest_Drivers/NVIDIA-*-grid.run"
+)
+LICENSED = (MANAGER, GUEST)
+KINDS = (DATA_CENTER, *LICENSED)
+
+
+@dataclass(frozen=True)
+class Driver:
+    kind: Kind
+    version: str | None
+
+    def __str__(self) -> str:
+        return f"{self.kind.title} {self.version or 'of an unknown version'}"
+
+
+def kind_of(record: str) -> Kind:
+    return next(kind for kind in KINDS if kind.record == record)
+
+
+def find() -> Driver | None:
+    """The driver in /, even if it is only half installed or half removed."""
+    version = roots.DriverRoot().library_version or _module_version() or _recorded_version()
+    for kind in LICENSED:
+        if os.path.exists(kind.program) and not (kind == GUEST and _replaced_guest_driver(version)):
+            return Driver(kind, version)
+    if version is None:
+        return None
+    for kind in LICENSED:
+        record = state.load(kind.record)
+        if record.get("version") == version and set(packages(version)) <= {record.get("package")}:
+            return Driver(kind, version)
+    return Driver(DATA_CENTER, version)
+
+
+def packages(version: str | None) -> list[str]:
+    """The installed packages of the driver of this version."""
+    if rpm.is_native():
+        return rpm.members(version)
+    return [package.name for package in STACK.members(managers.native().installed(), version)]
+
+
+def is_configured(version: str | None) -> bool:
+    """Whether no package of the driver of this version is half installed."""
+    return all(package.configured for package in STACK.members(managers.native().installed(), version))
+
+
+def other_owner(driver_root: str | None = None) -> tuple[str, str] | None:
+    """The root and the owner of a driver that is not the node's own. None takes the root on record."""
+    driver_root = previous.driver_root(driver_root)
+    root = roots.find(driver_root)
+    if nested.is_nested():
+        return root.path, nested.OWNER
+    # The Operator's root is empty while its driver pod is down.
+    operators = state.load("cdi").get("driver_root") == roots.OPERATOR_ROOT and not root.library(roots.NVML)
+    if not (operators or root.path != "/" or system.IS_COS):
+        return None
+    path = roots.OPERATOR_ROOT if operators and not driver_root else root.path
+    return path, "the GPU Operator" if path == roots.OPERATOR_ROOT else "its installer"
+
+
+def _replaced_guest_driver(version: str | None) -> bool:
+    """Whether data center packages were installed over a guest driver that no vGPU needs, as in the image of EKS."""
+    if any(map(vgpu_profiles.is_vgpu, pci.gpus())):
+        return False
+    names = packages(version)
+    return any(fnmatch.filter(names, pattern) for pattern in DATA_CENTER_PACKAGES)
+
+
+def _module_version() -> str | None:
+    module = kmod.on_disk() or kmod.loaded()
+    return module.version if module else None
+
+
+def _recorded_version() -> str | None:
+    names = (REMOVAL_RECORD, *(kind.record for kind in KINDS))
+    recorded = (state.load(name).get("version") for name in names)
+    return next((version for version in recorded if version and packages(version)), None)

@@ -1,0 +1,294 @@
+"""Find the exact driver packages among those on offer, and install them."""
+
+from __future__ import annotations
+
+import fnmatch
+import itertools
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from ..._core import versions
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
+from ..gpu import daemons, switches
+from ..host import state
+from ..kernel import compiler, dkms, next_kernel
+from ..packages import managers, offers, platforms, recipes
+from ..packages.base import Offers, Package, exactly, is_any, is_driver_version, name_of, upstream
+from ..packages.pinning import Stack
+from ..packages.recipes import Recipe
+from ..packages.repository import Repository
+from . import nvlink
+from .selection import Choice
+
+STACK = Stack("driver", recipes.DRIVER_STACK)
+# Through these a new kernel comes, for which Canonical's precompiled modules would have to be changed too.
+KERNEL_METAPACKAGES = "linux-image-[a-z]*"
+NOT_PINNED = (
+    "The driver is not pinned: its modules are precompiled, and a hold would leave the next kernel without any. "
+    "Set nvidia_driver_source to distribution to hold the kernel with it."
+)
+
+
+@dataclass(frozen=True)
+class Source:
+    platform: platforms.Platform
+    origin: str
+    repository: Repository | None
+    """None where the node's own sources must do."""
+    recipes: tuple[Recipe, ...]
+    own_names: bool = False
+    """Whether the names are the user's, which may be virtual or come from any repository."""
+    kernel: str = field(default_factory=lambda: os.uname().release)
+    epel_package: str | None = None
+    fabric_manager: nvlink.Daemon = nvlink.FABRIC_MANAGER
+    has_switches: bool = field(default_factory=switches.any_managed)
+    """Whether the driver needs a fabric manager. For a machine image the bus does not tell."""
+
+    @property
+    def setup(self) -> list[str]:
+        """The packages that have yet to add the distribution's repository."""
+        names = [name for recipe in self.recipes for name in recipe.setup]
+        present = managers.native().installed() if names else {}
+        return [name for name in names if name not in present]
+
+
+@dataclass(frozen=True)
+class Resolved:
+    version: str
+    specs: list[str]
+    precompiled: bool
+    stream: str | None
+
+    @property
+    def names(self) -> list[str]:
+        return list(map(name_of, self.specs))
+
+
+def look_ahead(source: Source, choice: Choice) -> None:
+    if source.origin != recipes.NVIDIA:
+        look_at_every_source(source, choice)
+    else:
+        offers.look_ahead(source.repository, lambda offered: source.own_names or resolve(source, choice, offered))
+
+
+def look_at_every_source(source: Source, choice: Choice) -> None:
+    """Slower than `look_ahead`, and for when a working driver is about to be removed to make way."""
+    with offers.of_every_source(source.repository) as offered:
+        for name in source.setup:
+            if not offered(name):
+                raise NodeError(f"No repository offers {name}, which adds the drivers of {source.platform}.")
+        if not source.setup and not resolve(source, choice, offered).precompiled:
+            managers.native().build_needs(offered, source.kernel)
+
+
+def needs_building(source: Source, choice: Choice) -> bool:
+    kinds = {recipe.precompiled for recipe in source.recipes}
+    if len(kinds) < 2:
+        return True not in kinds
+    with offers.of_every_source(source.repository) as offered:
+        return not resolve(source, choice, offered).precompiled
+
+
+def add_sources(source: Source) -> None:
+    manager = managers.native()
+    manager.update()
+    # The headers come from the distribution, so a node that cannot have them is refused before a source is added.
+    if not any(recipe.precompiled for recipe in source.recipes):
+        manager.build_needs(manager.available, source.kernel)
+    setup = source.setup
+    if setup:
+        manager.install(setup)
+    if setup or source.repository:
+        offers.update_with(source.repository)
+
+
+def install(source: Source, choice: Choice, before_building: Callable[[], object]) -> None:
+    """Only now is it certain that precompiled modules fit, so `before_building` may still refuse."""
+    manager = managers.native()
+    add_sources(source)
+    found = resolve(source, choice, manager.available, solving=True)
+    if not found.precompiled:
+        before_building()
+    version, needs = found.version, build_needs(source, found)
+    STACK.record_install(bool(STACK.members(manager.installed(), version)), **described(source, choice, found))
+    STACK.plan_prefer(version).apply()
+    manager.select_stream(found.stream)
+    with dkms.explaining(version):
+        manager.install([*needs, *found.specs], driver=version)
+    built = dkms.ensure_built(version, source.kernel)
+    if built.flavour != choice.flavour:
+        raise NodeError(
+            f"{', '.join(found.specs)} gave the {built.flavour} modules, not the {choice.flavour} ones. "
+            "Remove them, and name the right packages in nvidia_driver_packages."
+        )
+
+
+def described(source: Source, choice: Choice, found: Resolved) -> dict[str, object]:
+    """For the record."""
+    return {
+        "version": found.version,
+        "flavour": choice.flavour,
+        "packages": found.names,
+        "source": source.origin,
+        "precompiled": found.precompiled,
+        "stream": found.stream,
+    }
+
+
+def build_needs(source: Source, found: Resolved) -> list[str]:
+    manager = managers.native()
+    if found.precompiled:
+        return []
+    manager.provide_dkms(source.epel_package)
+    return prepare_build(source.kernel)
+
+
+def prepare_build(release: str) -> list[str]:
+    """Return the packages that a build for this kernel lacks, and tell DKMS which compiler is the kernel's."""
+    manager = managers.native()
+    needs = manager.build_needs(manager.available, release)
+    # A DKMS package also builds for a kernel that waits for a reboot.
+    for each in dict.fromkeys((release, next_kernel.release())):
+        needs += compiler.needs(manager.available, each, [*manager.installed(), *needs])
+        compiler.configure_dkms(each, needs)
+    return needs
+
+
+def rebuild(version: str, release: str) -> None:
+    """For a DKMS driver that has no module for a kernel."""
+    manager = managers.native()
+    manager.update()
+    needs = prepare_build(release)
+    if needs:
+        with dkms.explaining(version):
+            manager.install(needs)
+    dkms.ensure_built(version, release)
+
+
+def unversioned_parts(packages: dict[str, Package]) -> list[Package]:
+    return list(filter(is_unversioned_part, packages.values()))
+
+
+def is_unversioned_part(package: Package) -> bool:
+    """Return whether it is a part of a driver whose version is not the driver's."""
+    return is_transitional(package) or is_any(package.name, recipes.UNVERSIONED_PARTS)
+
+
+def standalone_parts(packages: dict[str, Package]) -> list[Package]:
+    """Return the daemons that have versions of their own, and the transitional packages that lead to them."""
+    return [each for each in packages.values() if is_transitional(each) or is_any(each.name, recipes.STANDALONE_PARTS)]
+
+
+def is_transitional(package: Package) -> bool:
+    """NVIDIA gives these a bare branch number as their version, such as 620-1."""
+    return bool(re.fullmatch(r"[1-9]\d\d", upstream(package.version))) and STACK.matches(package.name)
+
+
+def plan_pin(version: str, pin: bool, *, hold_kernel: bool = False) -> Plan:
+    """Canonical's precompiled modules fit one kernel and one driver, so all three are held, or none.
+
+    With modules that were adopted, it takes `hold_kernel`.
+    """
+    result, packages = Plan(), managers.native().installed()
+    modules = [each for each in unversioned_parts(packages) if each.name.startswith("linux-")]
+    record = state.load(STACK.name)
+    if modules and not (record.get("precompiled") or record.get("source") == recipes.DISTRIBUTION):
+        if not (pin and hold_kernel):
+            result = STACK.plan(version, False)
+            result.warnings += pin * [NOT_PINNED]
+            return result
+        result.add("record that the modules are precompiled", partial(STACK.record, precompiled=True))
+    kernels = [packages[name] for name in fnmatch.filter(packages, KERNEL_METAPACKAGES)] if modules else []
+    result.extend(STACK.plan(version, pin, [*modules, *kernels, *standalone_parts(packages)]))
+    return result
+
+
+def install_fabric_manager(source: Source, version: str, outgoing: Sequence[Package] = ()) -> None:
+    """Install it from where the driver came, if that offers it, since two vendors' packages must not be mixed."""
+    manager, daemon = managers.native(), source.fabric_manager
+    require = partial(nvlink.require_fabric_manager, version, daemon=daemon)
+    manager.update()
+    if not daemon.specs(version, manager.available):
+        offers.look_ahead(source.repository, require)
+        offers.update_with(source.repository)
+    specs = require(manager.available)
+    names = set(map(name_of, specs))
+    # A transitional package has the name of the one to come, but depends on the one that has to go.
+    leaving = [each.name for each in outgoing if each.name not in names or is_transitional(each)]
+    if leaving:
+        if others := manager.dependents(leaving):
+            raise NodeError(f"{', '.join(leaving)} must make way for {specs[-1]}, but {', '.join(others)} needs it.")
+        manager.remove(leaving)
+    manager.install(specs, replace=any(each.name not in leaving for each in outgoing), driver=version)
+
+
+def resolve(source: Source, choice: Choice, offered: Offers, *, solving: bool = False) -> Resolved:
+    """Return the best driver on offer, passing over a version whose fabric manager is needed and not on offer.
+
+    `solving` also passes over precompiled modules that were built for another version of the driver.
+    """
+    needs_fabric, passed_over = source.has_switches and not daemons.has_fabric_manager(), []
+    for candidate in candidates(source, choice, offered):
+        found = _solved(candidate, offered) if solving and candidate.precompiled else candidate
+        if found:
+            fabric = source.fabric_manager.specs(found.version, offered) if needs_fabric else []
+            if fabric or not needs_fabric:
+                return replace(found, specs=[*found.specs, *fabric])
+            passed_over.append(found.version)
+    if passed_over:
+        raise nvlink.no_fabric_manager(passed_over[0])
+    firsts = list(dict.fromkeys(names[0] for _recipe, _branch, names in _ways(source, choice)))
+    if not firsts:
+        raise NodeError(
+            f"{source.platform} has no {choice.flavour} driver from the source {source.origin}. "
+            "Set nvidia_driver_source or nvidia_driver_packages."
+        )
+    seen = sorted({upstream(each) for name in firsts for each in offered(name)}, key=versions.key)
+    raise NodeError(
+        f"No repository offers the {choice} for {source.platform}. {firsts[-1]} is on offer in: "
+        f"{', '.join(seen[-12:]) or 'no version'}. Set nvidia_driver_branch, nvidia_driver_package_version or "
+        f"nvidia_driver_packages. {source.recipes[-1].hint}".strip()
+    )
+
+
+def _solved(found: Resolved, offered: Offers) -> Resolved | None:
+    """A package of precompiled modules has the kernel's version, and an older one may be for this driver."""
+    choices = (
+        [spec] if "=" in spec else [f"{spec}={each}" for each in offered(spec)] or [spec] for spec in found.specs
+    )
+    fitting = next(filter(managers.native().can_install, itertools.product(*choices)), None)
+    return replace(found, specs=list(fitting)) if fitting else None
+
+
+def candidates(source: Source, choice: Choice, offered: Offers) -> Iterator[Resolved]:
+    """The best first."""
+    for recipe, branch, (first, *others) in _ways(source, choice):
+        stream = recipe.streams and recipes.expand(recipe.streams[choice.flavour != "open"], branch, "")
+        for each in sorted(offered(first), key=lambda each: versions.key(upstream(each)), reverse=True):
+            version = upstream(each)
+            if version.startswith(f"{branch}.") and choice.version in (None, version):
+                specs = [_beside(name, version, offered, source.own_names) for name in others]
+                if all(specs):
+                    specs += [exactly(name, version, offered) for name in recipe.optional]
+                    yield Resolved(version, [f"{first}={each}", *filter(None, specs)], recipe.precompiled, stream)
+
+
+def _ways(source: Source, choice: Choice) -> Iterator[tuple[Recipe, int, list[str]]]:
+    for branch in choice.branches:
+        for recipe in source.recipes:
+            names = recipe.open if choice.flavour == "open" else recipe.proprietary
+            if names:
+                yield recipe, branch, [recipes.expand(name, branch, source.kernel) for name in names]
+
+
+def _beside(name: str, version: str, offered: Offers, lenient: bool) -> str | None:
+    """The spec of a further package for this driver. Some have version numbers of their own."""
+    found = offered(name)
+    exact = exactly(name, version, lambda _name: found)
+    # Debian has one nvidia-persistenced for all versions of a branch.
+    free = found and (name == "nvidia-persistenced" or not any(map(is_driver_version, found)))
+    return exact or (name if lenient or free else None)

@@ -1,0 +1,52 @@
+"""Whether a guest's vGPUs are licensed."""
+
+from __future__ import annotations
+
+import re
+import time
+
+from ...._core import commands
+from ...._core.errors import NodeError
+from ...gpu import kmod
+
+UNIT = "nvidia-gridd.service"
+POLL_SECONDS = 2
+NONE_TAKES_ONE = "nvidia-smi shows no GPU that takes a licence"
+
+
+def lacking(report: str) -> str | None:
+    """What is not licensed according to `nvidia-smi -q`, or None. A GPU that is no vGPU may have no licence at all."""
+    statuses = {}
+    for address, block in re.findall(r"^GPU (\S+)\s*$((?:\n[ \t].*|\n\s*$)*)", report, re.MULTILINE):
+        status = re.search(r"^\s*License Status\s*:[ \t]*(.*?)\s*$", block, re.MULTILINE)
+        if re.search(r"Virtualization Mode\s*:\s*VGPU\s*$", block, re.MULTILINE) or (status and status[1] != "N/A"):
+            statuses[address] = status[1] if status else "without a licence status"
+    if not statuses:
+        return NONE_TAKES_ONE
+    bad = [f"GPU {address} is {status}" for address, status in statuses.items() if not re.match(r"Licensed\b", status)]
+    return ", ".join(bad) or None
+
+
+def ask() -> str | None:
+    kmod.refuse_if_stuck()
+    result = commands.run(["nvidia-smi", "-q"], check=False)
+    return f"nvidia-smi failed: {result.reason}" if result.code else lacking(result.out)
+
+
+def wait(seconds: int, token: str | None) -> None:
+    deadline = time.monotonic() + seconds
+    while problem := ask():
+        if time.monotonic() >= deadline:
+            raise NodeError(
+                f"No licence came within {seconds} s: {problem}. Check the token, the node's clock and the way to the "
+                f"licence server. {UNIT} last said:\n{_journal(token)}"
+            )
+        time.sleep(POLL_SECONDS)
+
+
+def _journal(token: str | None) -> str:
+    argv = ["journalctl", "--boot", f"--unit={UNIT}", "--lines=10", "--output=cat", "--no-pager"]
+    text = commands.run(argv, check=False).out.strip()
+    for part in [token, *(part for part in re.split(r"[.\s]", token) if len(part) >= 8)] if token else ():
+        text = text.replace(part, "********")
+    return re.sub(r"eyJ[\w.-]{16,}", "********", text)[-2000:] or "nothing"

@@ -1,0 +1,37 @@
+"""Give a host of virtual machines a running vGPU manager."""
+
+from __future__ import annotations
+
+from ...._core import commands
+from ...._core.plan import Plan
+from ...gpu import vgpu_manager
+from ...kernel import guards
+from ...packages import managers, recipes
+from ..file import software
+
+
+def plan(request: software.Request) -> Plan:
+    guards.host_gpus(released=request.after_switch)
+    result = software.plan(request)
+    if software.is_waiting(result):
+        return result
+    result.extend(_plan_lspci(request))
+    return result.then("load the vGPU manager and start its services", vgpu_manager.plan_running)
+
+
+def _plan_lspci(request: software.Request) -> Plan:
+    """NVIDIA's sriov-manage needs lspci, and nothing depends on it. GPUs without SR-IOV can do without."""
+    result = Plan()
+    if commands.which("lspci") or not managers.exists():
+        return result
+    with managers.native().fresh() as offered:
+        if offered(recipes.PCI_TOOLS):
+            guards.before_installing(recipes.PCI_TOOLS, request.allow_disruption)
+            result.add(f"install {recipes.PCI_TOOLS}", _install_lspci)
+    return result
+
+
+def _install_lspci() -> None:
+    manager = managers.native()
+    manager.update()
+    manager.install([recipes.PCI_TOOLS])

@@ -1,0 +1,46 @@
+"""Ask a daemon a question over HTTP on its Unix socket."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import socket
+import time
+from collections.abc import Callable
+from typing import Any
+
+from ..._core import files
+from ..._core.errors import NodeError
+
+
+def get(address: str, path: str, seconds: float, require_alive: Callable[[], None] = lambda: None) -> bytes:
+    """Tries until the daemon answers or the time is up."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return _get(address, path, max(deadline - time.monotonic(), 1))
+        except (OSError, http.client.HTTPException) as error:
+            require_alive()
+            if time.monotonic() >= deadline:
+                raise NodeError(f"{address} did not answer within {seconds:g} s: {error}.") from None
+        time.sleep(0.2)
+
+
+def send(address: str, method: str, path: str, timeout: float, body: Any = None) -> tuple[int, bytes]:
+    """Make one request, with `body` as JSON, and return the status and the content of the answer."""
+    with socket.socket(socket.AF_UNIX) as stream:
+        stream.settimeout(timeout)
+        stream.connect(address)
+        connection = http.client.HTTPConnection("localhost")
+        connection.sock = stream
+        content = None if body is None else json.dumps(body)
+        connection.request(method, path, content, {"Content-Type": "application/json"} if content else {})
+        with connection.getresponse() as response:
+            return response.status, response.read(files.MAX_BYTES)
+
+
+def _get(address: str, path: str, timeout: float) -> bytes:
+    status, content = send(address, "GET", path, timeout)
+    if status != http.client.OK:
+        raise http.client.HTTPException(f"status {status}")
+    return content

@@ -1,0 +1,96 @@
+"""Making sure that DKMS really built the module: a failed build need not fail its package."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import re
+from collections.abc import Iterator
+
+from ..._core import commands, files
+from ..._core.errors import NodeError
+from ..gpu import kmod
+from ..host import durability
+
+SOURCES = "/usr/src"
+TREES = "/var/lib/dkms"
+# The most telling first. Debian's logs also have every command line, with its -Werror and its $(error ...).
+CAUSES = (r"^\S+: (fatal )?error: ", r"^ERROR: |^\S+: .*(not found|No such file|No space left)", r"^\S+ \*\*\* ")
+
+
+def can_build(version: str | None) -> bool:
+    return bool(commands.which("dkms") and _sources(version))
+
+
+def _sources(version: str | None) -> list[str]:
+    """DKMS's names for this driver's source trees."""
+    folders = map(os.path.dirname, sorted(glob.glob(f"{SOURCES}/nvidia*-{version}/dkms.conf")))
+    return [f"{os.path.basename(folder).removesuffix(f'-{version}')}/{version}" for folder in folders]
+
+
+def other_modules() -> list[str]:
+    """No package depends on DKMS for a module that was added from source."""
+    names = (name for name in files.listdir(TREES) if os.path.isdir(f"{TREES}/{name}"))
+    return [name for name in names if not name.startswith("nvidia")]
+
+
+def build(version: str, release: str) -> None:
+    """autoinstall would build other people's modules too, and skip a runfile's tree that was never added to DKMS."""
+    for name in _sources(version):
+        skipped_or_built = _dkms("install", name, "-k", release)
+        # DKMS skips a module that it has installed before, even one that a power cut has left empty.
+        # Before version 3 it does so in spite of --force.
+        if skipped_or_built and kmod.on_disk(release) is None:
+            _dkms("remove", name, "-k", release)
+            _dkms("install", name, "-k", release)
+
+
+def _dkms(*arguments: str) -> bool:
+    return commands.run(["dkms", *arguments], timeout=3600, check=False).code == 0
+
+
+def ensure_built(version: str, release: str | None = None) -> kmod.Module:
+    """Return the module, once it and the rest of the driver would outlast a power cut."""
+    release = release or os.uname().release
+    module = kmod.on_disk(release)
+    if not (module and module.version == version) and commands.which("dkms"):
+        build(version, release)
+        module = kmod.on_disk(release)
+    if module and module.version == version:
+        durability.flush_system()
+        return module
+    raise NodeError(
+        f"Driver {version} is installed, but DKMS built no module for kernel {release}, so no GPU can be "
+        f"used. {build_errors(version)}"
+    )
+
+
+@contextlib.contextmanager
+def explaining(version: str) -> Iterator[None]:
+    """Add the compiler's errors to the failure of a package manager, if a build failed in it."""
+    before = failed_logs(version)
+    try:
+        yield
+    except NodeError as error:
+        if failed_logs(version).items() <= before.items():
+            raise
+        raise NodeError(f"DKMS could not build driver {version}. {build_errors(version)}\n{error}") from error
+
+
+def failed_logs(version: str) -> dict[str, int]:
+    """Those of failed builds, with their times. DKMS moves the log of a good build away."""
+    return {path: os.stat(path).st_mtime_ns for path in glob.glob(f"{TREES}/nvidia*/{version}/build/make.log")}
+
+
+def build_errors(version: str) -> str:
+    logs = failed_logs(version)
+    if not logs:
+        return "`dkms status` shows what it tried."
+    log = max(logs, key=logs.__getitem__)
+    with open(log, encoding="utf-8", errors="replace") as stream:
+        lines = [line[:300].strip() for line in stream if line.strip()]
+    matches = ([line for line in lines[1:] if re.search(pattern, line)] for pattern in CAUSES)
+    errors = list(dict.fromkeys(next(filter(None, matches), lines[1:][-5:])))[:5]
+    # The first line names the kernel.
+    return f"{log} says:\n" + "\n".join([*lines[:1], *errors])

@@ -1,0 +1,370 @@
+"""apt and dpkg, driven as commands."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache, partial
+
+from ...._core import commands, errors, files
+from ...._core.errors import NodeError
+from ...._core.plan import Plan
+from ...host import state
+from ..base import Offers, Package, has_headers, is_locked, note_added, run_when_free, upstream
+from ..recipes import DRIVER_STACK
+
+DATABASE = "/var/lib/dpkg"
+LOCKS = (f"{DATABASE}/lock-frontend", f"{DATABASE}/lock")
+WORK_FOLDERS = ("/var/lib/apt/lists", "/var/cache/apt/archives", "/tmp", "/usr", "/boot")
+# needrestart would otherwise restart services, containerd among them, after an install.
+ENVIRONMENT = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1", "NEEDRESTART_MODE": "l"}
+UPDATE_HOOKS = ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success", "Post-Invoke-Stats")
+KEEP_CONFIGS = ("--force-confdef", "--force-confold")
+KEEPING_CONFIGS = tuple(f"-oDpkg::Options::={option}" for option in KEEP_CONFIGS)
+NO_CACHES = ("-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache=")
+GET = ("apt-get", "-q", "-y", "--no-install-recommends", "-oAcquire::Retries=3", "-oAPT::Get::AutomaticRemove=false")
+MEND = (*GET, "--no-remove", "--fix-broken", *KEEPING_CONFIGS, "install")
+CHANGE = (*GET, "--allow-downgrades", "--allow-change-held-packages", "--ignore-hold")
+# From 1000 on apt downgrades, and NVIDIA's pinning packages have 1000.
+OVERRIDING = 1001
+REMOVE = ("apt-get", "-q", "-y", "--allow-change-held-packages", "-oAPT::Get::AutomaticRemove=false", "remove")
+# The record of an install of ours that dpkg has not finished. It names what was unfinished before it began.
+OPEN_INSTALL = "installing"
+# The driver's branch in a package's name.
+BRANCH = r"-[1-9]\d\d(?=-|$)"
+
+
+@cache
+def architecture() -> str:
+    return commands.run(["dpkg", "--print-architecture"]).out.strip()
+
+
+def installed() -> dict[str, Package]:
+    """Every package that is on the node, whole or in part. None where there is no dpkg."""
+    return _packages(removed=False)
+
+
+def removed() -> dict[str, Package]:
+    """The packages of which only the settings are left."""
+    return _packages(removed=True)
+
+
+def _unfinished() -> set[str]:
+    """Also those that only await a trigger, such as the rebuild of the initramfs."""
+    return {name for status, name, _version in _rows() if status[1] not in "inc"}
+
+
+def _rows() -> list[list[str]]:
+    return [line.split("\t") for line in _listing(_edition()).splitlines()]
+
+
+def _edition() -> object:
+    """Differs after each change of dpkg's database. While its journal has entries, it equals no other."""
+    if files.listdir(f"{DATABASE}/updates") or not os.path.exists(f"{DATABASE}/status"):
+        return object()
+    status = os.stat(f"{DATABASE}/status")
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@lru_cache(maxsize=1)
+def _listing(_of_edition: object) -> str:
+    return commands.run(["dpkg-query", "-W", "-f", "${db:Status-Abbrev}\t${binary:Package}\t${Version}\n"]).out
+
+
+def _packages(*, removed: bool) -> dict[str, Package]:
+    if not commands.which("dpkg-query"):
+        return {}
+    native = ":" + architecture()
+    packages = (
+        Package(name.removesuffix(native), version, status[0] == "h", status[1] in "iWt")
+        for status, name, version in _rows()
+        if status[1] != "n" and (status[1] == "c") == removed
+    )
+    return {package.name: package for package in packages}
+
+
+def available(name: str, options: Sequence[str] = ()) -> list[str]:
+    """The versions that the sources offer, newest first, without those that are only stubs."""
+    rows = (line.split("|") for line in commands.run(["apt-cache", *options, "madison", "--", name]).out.splitlines())
+    found = [row[1].strip() for row in rows if len(row) == 3 and row[0].strip() == name and "Packages" in row[2]]
+    if not (found and re.search(BRANCH, name) and "nvidia" in name):
+        return found
+    ended = stubs(name, commands.run(["apt-cache", *options, "show", "--", name]).out)
+    return [version for version in found if version not in ended]
+
+
+def stubs(name: str, records: str) -> set[str]:
+    """Return the versions of a package that only depend on its namesake in another branch.
+
+    When Ubuntu ends a branch, its packages keep their last version and become such stubs.
+    """
+    found = set()
+    for record in records.split("\n\n"):
+        fields = dict(re.findall(r"^(Version|Depends): (.*)", record, re.MULTILINE))
+        others = set(re.findall(r"(?:^|[,|] )([^\s,]+)", fields.get("Depends", ""))) - {name}
+        if re.sub(BRANCH, "", name) in {re.sub(BRANCH, "", other) for other in others if re.search(BRANCH, other)}:
+            found.add(fields["Version"])
+    return found
+
+
+def update() -> None:
+    """Someone else's broken source is no error here: what it lacks shows when a package is looked up."""
+    _note_unread(locked(["apt-get", "-q", "update"], 600, check=False))
+
+
+def _note_unread(result: commands.Result) -> None:
+    """apt only warns of a mirror that is down."""
+    lines = re.findall(r"^(?:E: |W: Failed to fetch ).{1,300}", result.err, re.MULTILINE)
+    if lines:
+        _note_full_disks()
+        errors.suspect("\n".join(["apt could not read every source:", *lines[:4]]))
+
+
+def _note_full_disks() -> None:
+    """apt reports a file that it could not write as a bad signature or a wrong hash."""
+    full = [path for path in WORK_FOLDERS if os.path.isdir(path) and shutil.disk_usage(path).free < 1024**2]
+    if full:
+        errors.suspect(f"the disk is full at {', '.join(full)}.")
+
+
+def update_apart(source_file: str | None, folder: str) -> list[str]:
+    """Read one source, or all, into a folder, leaving the node's lists alone. Returns the options that query it."""
+    os.makedirs(f"{folder}/lists/partial")
+    only = {"Etc::sourcelist": source_file, "Etc::sourceparts": "-"} if source_file else {}
+    settings = {**only, "State::lists": f"{folder}/lists"}
+    options = [f"-oDir::{key}={value}" for key, value in settings.items()]
+    options += NO_CACHES
+    # The node's update hooks would write stamps and notices.
+    files.write(f"{folder}/apt.conf", "".join(f"#clear APT::Update::{hook};\n" for hook in UPDATE_HOOKS).encode())
+    argv = ["apt-get", "-q", "-c", f"{folder}/apt.conf", *options, "--error-on=any", "update"]
+    _note_unread(locked(argv, 600, check=bool(source_file)))
+    return options
+
+
+@contextlib.contextmanager
+def fresh() -> Iterator[Offers]:
+    """What the node's sources offer today, with no change to the node."""
+    with tempfile.TemporaryDirectory() as folder:
+        # apt downloads as a user of its own.
+        os.chmod(folder, 0o755)
+        yield partial(available, options=update_apart(None, folder))
+
+
+def build_needs(offers: Offers, release: str) -> list[str]:
+    """With the headers come the metapackages that bring those of each later kernel."""
+    name = f"linux-headers-{release}"
+    if not (has_headers(release) or offers(name)):
+        raise NodeError(
+            f"No repository offers {name}, so the driver cannot be built for that kernel. "
+            "Update the kernel, reboot, and run again."
+        )
+    following = _following("linux-headers", offers)
+    return following if has_headers(release) else [name, *following]
+
+
+def extra_modules(offers: Offers, release: str) -> list[str]:
+    """With them come the metapackages that bring those of each later kernel."""
+    name = f"linux-modules-extra-{release}"
+    if name in installed() or not offers(name):
+        return []
+    return [name, *_following("linux-modules-extra", offers), *_following("linux-image-extra", offers)]
+
+
+def _following(kind: str, offers: Offers) -> list[str]:
+    present = installed()
+    return [spec for image in present.values() for spec in _metapackage(kind, image, present, offers)]
+
+
+def _metapackage(kind: str, image: Package, present: dict[str, Package], offers: Offers) -> list[str]:
+    """The one that goes with an image's metapackage. A newer one can bring a new kernel, so it is the last resort."""
+    match = re.fullmatch(r"linux-image-([a-z](?!.*\d+\.\d+\.\d).*)", image.name)
+    name = f"{kind}-{match[1]}" if match else None
+    if name is None or name in present:
+        return []
+    offered = offers(name)
+    if image.version in offered:
+        return [f"{name}={image.version}"]
+    return [name] if offered and not image.held else []
+
+
+def provide_dkms(epel_package: str | None) -> None:
+    """Debian and Ubuntu have it in their main archives."""
+
+
+def select_stream(stream: str | None) -> None:
+    """apt has no streams."""
+
+
+def preference(patterns: Sequence[str], version: str, priority: int) -> str:
+    return f"Package: {' '.join(patterns)}\nPin: version {version}-*\nPin-Priority: {priority}\n"
+
+
+@contextlib.contextmanager
+def changing_to(driver: str) -> Iterator[list[str]]:
+    """The command that installs with every part of a driver at this version, whatever is held or preferred."""
+    # apt reads this file first, and the first entry for a version counts.
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.write(f"{preference(DRIVER_STACK, driver, OVERRIDING)}\n{files.peek('/etc/apt/preferences')}\n")
+        file.flush()
+        yield [*CHANGE, f"-oDir::Etc::preferences={file.name}", "install"]
+
+
+def can_install(specs: Sequence[str]) -> bool:
+    """The first has the driver's version."""
+    with changing_to(upstream(specs[0].partition("=")[2])) as argv:
+        return simulate(argv, specs).code == 0
+
+
+def install(specs: Sequence[str], *, replace: bool = False, driver: str | None = None) -> None:
+    """A preference keeps the parts of a driver together. What an interrupted dpkg left is finished first."""
+    finish_interrupted()
+    argv = [*GET, "--no-remove", *["--reinstall", "--allow-downgrades", "--allow-change-held-packages"] * replace]
+    trial = simulate([*argv, "install"], specs)
+    if trial.code and _unfinished():
+        # While a package lacks a dependency, as one can that was unpacked first, apt adds none to those that are named.
+        locked([*MEND], 3600, check=False)
+        trial = simulate([*argv, "install"], specs)
+    # What cannot be simulated will fail with a better message.
+    note_added(touched(trial.out, "Inst") - set(installed()), specs)
+    if not state.load(OPEN_INSTALL):
+        state.save(OPEN_INSTALL, {"others": sorted(_unfinished())})
+    try:
+        locked([*argv, *KEEPING_CONFIGS, "install", "--", *specs], 3600)
+    finally:
+        _close_install()
+
+
+def has_open_install() -> bool:
+    return bool(state.load(OPEN_INSTALL))
+
+
+def finish_install() -> None:
+    """An install can be cut off when all that it was asked for is in place, and only other packages are not."""
+    finish_interrupted()
+    if has_open_install():
+        try:
+            locked([*MEND], 3600)
+        finally:
+            _close_install()
+
+
+def _close_install() -> None:
+    record = state.load(OPEN_INSTALL)
+    if record and _unfinished() <= set(record["others"]):
+        files.remove(state.path(OPEN_INSTALL))
+
+
+def dependents(names: Sequence[str]) -> list[str]:
+    """The other packages that removing these would remove or install."""
+    result = simulate(REMOVE, names)
+    if result.code:
+        raise NodeError(f"apt cannot work out how to remove {', '.join(names)}: {result.reason}")
+    # After an interrupted dpkg, apt has yet to learn of what is gone already.
+    going = touched(result.out, "Remv|Purg") & set(installed())
+    return sorted((going | touched(result.out, "Inst")) - set(names))
+
+
+def unneeded() -> list[str]:
+    """The packages that came as dependencies, and that nothing depends on or recommends any more."""
+    argv = ["apt-get", "-q", "-oAPT::AutoRemove::SuggestsImportant=false", "autoremove"]
+    return sorted(touched(simulate(argv, []).out, "Remv"))
+
+
+def edited_settings(names: Sequence[str]) -> dict[str, list[str]]:
+    """The configuration files of each of these packages that are not as it shipped them."""
+    found: dict[str, list[str]] = {}
+    for name in names:
+        listing = commands.run(["dpkg-query", "-W", "-f", "${Conffiles}", "--", name]).out
+        for path, shipped in re.findall(r"^ (/.*) ([0-9a-f]{32})", listing, re.MULTILINE):
+            content = files.read_bytes(path)
+            if content is not None and hashlib.md5(content, usedforsecurity=False).hexdigest() != shipped:
+                found.setdefault(name, []).append(path)
+    return found
+
+
+def simulate(argv: Sequence[str], names: Sequence[str]) -> commands.Result:
+    caches = (*NO_CACHES, "-oDir::Log::Planner=")
+    return commands.run([*argv, "--simulate", *caches, "--", *names], timeout=120, check=False, env=ENVIRONMENT)
+
+
+def touched(output: str, verbs: str) -> set[str]:
+    native = ":" + architecture()
+    return {name.removesuffix(native) for name in re.findall(rf"^(?:{verbs}) (\S+)", output, re.MULTILINE)}
+
+
+def remove(names: Sequence[str]) -> None:
+    """Remove these, held or not. A hold would outlast its package."""
+    finish_interrupted()
+    unhold([name for name, package in installed().items() if package.held and name in names])
+    locked([*REMOVE, "--", *names], 3600)
+    _close_install()
+
+
+def purge(names: Sequence[str]) -> None:
+    """Delete the settings of packages that were removed."""
+    if names:
+        locked(["dpkg", "--purge", "--", *names], 600)
+
+
+def mark(action: str, names: Sequence[str]) -> None:
+    if names:
+        locked(["apt-mark", action, "--", *names], 120)
+
+
+def hold(names: Sequence[str]) -> None:
+    mark("hold", names)
+
+
+def unhold(names: Sequence[str]) -> None:
+    mark("unhold", names)
+
+
+def why_no_holds(adopted: bool) -> str | None:
+    return None
+
+
+def loosen(names: Sequence[str]) -> None:
+    mark("auto", names)
+
+
+def plan_tidy() -> Plan:
+    """Holds and DKMS need nothing added here."""
+    return Plan()
+
+
+def is_busy() -> bool:
+    return any(map(is_locked, LOCKS))
+
+
+def finish_interrupted() -> None:
+    if _unfinished() or os.listdir(f"{DATABASE}/updates"):
+        locked(["dpkg", *KEEP_CONFIGS, "--configure", "-a"], 3600, check=False)
+    _close_install()
+
+
+def _contended(result: commands.Result) -> bool:
+    return any(text in result.err for text in ("Could not get lock", "locked by another process"))
+
+
+def locked(argv: list[str], timeout: float, *, check: bool = True) -> commands.Result:
+    _listing.cache_clear()
+    result = run_when_free(argv, timeout, ENVIRONMENT, _contended)
+    if result.code and (check or _contended(result)):
+        _note_full_disks()
+        raise NodeError(f"{argv[0]} failed: {explained(result)}")
+    return result
+
+
+def explained(result: commands.Result) -> str:
+    """apt explains a dependency problem on standard output, and passes dpkg's errors on there."""
+    out = result.out.replace("\r", "")
+    unmet = "".join(out.partition("The following packages have unmet dependencies")[1:])
+    from_dpkg = re.findall(
+        r"^(?:dpkg: (?:error|unrecoverable).*(?:\n .*)*|.*No space left on device.*)", out, re.MULTILINE
+    )
+    return "\n".join([result.reason, *(text[:500] for text in from_dpkg[:3]), unmet[:1500]]).strip()

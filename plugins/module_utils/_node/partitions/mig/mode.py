@@ -1,0 +1,46 @@
+"""Turning MIG mode on and off. Before Hopper that takes a reset, and stays pending while anything holds the GPU."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from ...._core import commands
+from ...._core.errors import NodeError
+from ...gpu import daemons, monitors, pause
+from .. import session
+from . import nvml
+
+
+class PendingError(NodeError):
+    """The mode is set, and takes effect at the next boot."""
+
+
+def change(address: str, enabled: bool) -> None:
+    """The fabric manager runs on, because an A100 behind NVSwitches can be reset alone only with its help.
+
+    persistenced seldom blocks a reset, and idle GPUs lose their settings when it stops, so it goes last.
+    """
+    if _try(address, enabled):
+        return
+    with pause.paused(monitors.ALL, manager_too=True):
+        failure = _reset(address, enabled)
+        if failure is not None and pause.active([daemons.PERSISTENCED]):
+            pause.stop([daemons.PERSISTENCED])
+            failure = _reset(address, enabled)
+    if failure is not None:
+        what = f"Turning MIG mode {'on' if enabled else 'off'} for GPU {address}"
+        raise PendingError(f"{what} needs a reset, which did not work: {failure.rstrip('.')}.")
+
+
+def _reset(address: str, enabled: bool) -> str | None:
+    """Return what nvidia-smi said if the mode is still pending afterwards."""
+    if _try(address, enabled):
+        return None
+    smi = session.driver_root().host("/usr/bin/nvidia-smi") if not commands.which("nvidia-smi") else "nvidia-smi"
+    reset = commands.run([smi, "--gpu-reset", "-i", address], timeout=session.CHANGE_SECONDS, check=False)
+    return None if session.change(address, "read the MIG mode", nvml.mode) == enabled else reset.reason
+
+
+def _try(address: str, enabled: bool) -> bool:
+    session.change(address, "set the MIG mode", partial(nvml.set_mode, enabled))
+    return bool(session.change(address, "read the MIG mode", nvml.mode) == enabled)

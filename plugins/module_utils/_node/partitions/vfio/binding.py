@@ -1,0 +1,176 @@
+"""Binding PCI devices to VFIO by address, and /etc/gpu-node/vfio.json, from which each boot does it again."""
+
+from __future__ import annotations
+
+import contextlib
+import fnmatch
+import os
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+
+from ...._core import files
+from ...._core.errors import NodeError
+from ...._core.plan import Plan
+from ...gpu import iommu, kmod, pause, pci, procfs, usage
+from ...host import own_files, state
+from .. import sysfs, unbinding
+from ..vgpu import sysfs as vgpu_sysfs
+from . import groups
+from .groups import Member
+
+RECORD = "vfio"
+DRIVER = "vfio-pci"
+SWITCH_DRIVER = "nvidia-nvswitch"
+PROBE = "/sys/bus/pci/drivers_probe"
+
+Record = dict[str, dict[str, str]]
+"""For each GPU, the ids of the devices of its group by address, and of the NVSwitches that went with it."""
+
+
+def load() -> Record:
+    return dict(state.load(RECORD).get("gpus", {}))
+
+
+def recorded_switches(record: Record) -> list[Member]:
+    """Return the NVSwitches that were handed over with these GPUs."""
+    recorded = {device for group in record.values() for device in group.items()}
+    switches = (Member.read(switch.address) for switch in pci.nvswitches())
+    return [switch for switch in switches if (switch.address, switch.ids) in recorded]
+
+
+def plan_record(gpus: Record) -> Plan:
+    result = Plan()
+    if any(gpu.address not in gpus for gpu in pci.gpus()):
+        # The switches go back to the host with the first GPU.
+        back = {switch.address for switch in recorded_switches(gpus)}
+        gpus = {gpu: {name: ids for name, ids in group.items() if name not in back} for gpu, group in gpus.items()}
+    if gpus:
+        own_files.plan_write(result, state.path(RECORD), state.render({"gpus": gpus}))
+    else:
+        own_files.plan_remove(result, state.path(RECORD))
+    return result
+
+
+def recorded_members(address: str, record: Record) -> list[Member]:
+    """Addresses shift when hardware changes, so what a boot finds there must be this card, or what the play saw."""
+    gpu = next((gpu for gpu in pci.gpus() if gpu.address == address), None)
+    if gpu is None:
+        raise NodeError(f"GPU {address} is no longer on the PCI bus. Power-cycle or service the node.")
+    missing = iommu.why_missing([gpu])
+    if missing:
+        raise NodeError(missing)
+    group = groups.members(address)
+    for member in group:
+        if not groups.is_part_of(member, record) and record[address].get(member.address) != member.ids:
+            raise NodeError(f"The IOMMU group of GPU {address} now also holds {member}. Run the play again.")
+    return list(dict.fromkeys([*group, *recorded_switches({address: record[address]})]))
+
+
+def refuse_harm(members: Iterable[Member], allow_disruption: bool) -> None:
+    """For devices that are about to leave the host's drivers. An unbind would wait for ever for an open file."""
+    present = usage.Users()
+    leaving = [member for member in members if not member.on_vfio]
+    gpus = [member.address for member in leaving if member.driver == "nvidia"]
+    for address, details in procfs.details(gpus).items():
+        node = f"/dev/nvidia{details['minor']}"
+        if present.of_node(node):
+            raise NodeError(
+                f"GPU {address} is in use by {usage.listing(present.of_node(node))}. Nothing was changed. "
+                "Stop that work first."
+            )
+        if present.given(node) and not allow_disruption:
+            raise NodeError(
+                f"Passing GPU {address} through would take it from {usage.listing(present.given(node))}. Nothing was "
+                "changed. Drain the node, or run again with gpu_allow_disruption=true."
+            )
+    for member in leaving:
+        console = member.driver and files.peek(f"{pci.DEVICES}/{member.address}/boot_vga") == "1"
+        if console and not allow_disruption:
+            raise NodeError(
+                f"GPU {member.address} shows the host's console, which would go dark. Nothing was changed. "
+                "To accept that, run again with gpu_allow_disruption=true."
+            )
+    if gpus:
+        pause.refuse_harm(f"Taking GPU {gpus[0]} from the driver", allow_disruption)
+
+
+def plan_bind(members: Iterable[Member]) -> Plan:
+    result, todo = Plan(), [member for member in dict.fromkeys(members) if not member.on_vfio]
+    if todo:
+        result.add(f"bind {', '.join(member.address for member in todo)} to VFIO", partial(_bind_all, todo))
+    return result
+
+
+def plan_release(addresses: Collection[str]) -> Plan:
+    """Give these GPUs, the rest of their groups and their NVSwitches back to the host's drivers."""
+    on_bus = {gpu.address for gpu in pci.gpus()}
+    switches = recorded_switches({gpu: group for gpu, group in load().items() if gpu in addresses})
+    members = (member for address in addresses if address in on_bus for member in groups.members(address))
+    return plan_unbind([*switches, *members])
+
+
+def plan_unbind(members: Iterable[Member]) -> Plan:
+    result, present = Plan(), usage.Users()
+    for member in dict.fromkeys(members):
+        folder = f"{pci.DEVICES}/{member.address}"
+        holders = present.of_vfio(folder)
+        if holders:
+            raise NodeError(
+                f"{usage.listing(holders)} holds {member.address}. Nothing was changed. Stop or migrate that VM first."
+            )
+        if member.on_vfio or "vfio" in files.peek(f"{folder}/driver_override"):
+            result.add(f"give {member.address} back to the host", partial(_move, member.address, None))
+    return result
+
+
+def _bind_all(members: Sequence[Member]) -> None:
+    """All, or none."""
+    from_driver = any(member.driver in ("nvidia", SWITCH_DRIVER) for member in members)
+    with pause.paused() if from_driver else contextlib.nullcontext():
+        tried = []
+        try:
+            for member in members:
+                tried.append(member)
+                if vgpu_sysfs.functions(member.address):
+                    raise NodeError(f"GPU {member.address} still has virtual functions.")
+                _move(member.address, _driver_for(member.address))
+        except NodeError as error:
+            raise NodeError(f"{error}\n{_restore(tried)}") from error
+
+
+def _restore(members: Sequence[Member]) -> str:
+    for member in members:
+        with contextlib.suppress(NodeError):
+            _move(member.address, None)
+    changed = [now for member in members if (now := Member.read(member.address)).driver != member.driver]
+    if changed:
+        return f"These did not go back to their earlier drivers: {', '.join(map(str, changed))}."
+    return "Every device has its earlier driver again."
+
+
+def _move(address: str, driver: str | None) -> None:
+    """To a VFIO driver, or with None to whichever of the host's takes it."""
+    folder = f"{pci.DEVICES}/{address}"
+    if driver and not os.path.isdir(f"/sys/bus/pci/drivers/{driver}"):
+        kmod.modprobe(driver)
+    sysfs.write(f"{folder}/driver_override", driver or "")
+    now = Member.read(address)
+    if now.driver and now.on_vfio != bool(driver):
+        if now.on_vfio and usage.Users().of_vfio(folder):
+            raise NodeError(f"A VM has just taken {address}.")
+        with unbinding.guarded(address) if now.driver == "nvidia" else contextlib.nullcontext():
+            sysfs.write(f"{folder}/driver/unbind", address)
+    if Member.read(address).driver is None:
+        sysfs.write(PROBE, address)
+    if driver and not Member.read(address).on_vfio:
+        raise NodeError(f"{driver} did not take {address}. The kernel log says why.")
+
+
+def _driver_for(address: str) -> str:
+    """Some devices, such as the GPU of a Grace system, need a variant of vfio-pci. Its aliases say which."""
+    alias = f"vfio_{files.peek(f'{pci.DEVICES}/{address}/modalias')}"
+    lines = files.peek(f"/lib/modules/{os.uname().release}/modules.alias").splitlines()
+    for words in (line.split() for line in lines if line.startswith("alias vfio_pci:")):
+        if fnmatch.fnmatchcase(alias, words[1]) and not words[2].startswith(("vfio_pci", "nvidia")):
+            return words[2]
+    return DRIVER

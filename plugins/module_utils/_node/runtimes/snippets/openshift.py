@@ -1,0 +1,85 @@
+"""MachineConfigs that give a pool's CRI-O our handlers, or turn on its IOMMU. They need nothing from a node."""
+
+from __future__ import annotations
+
+import base64
+import re
+from dataclasses import replace
+from typing import Any
+
+from ...._core.errors import NodeError
+from ...cdi.schema import SPEC_DIRS
+from ...formats import toml_editor
+from ...gpu.toolkit import ACCEPT_VARIABLE, CDI_WRAPPER, WRAPPER_CONFIG
+from ...toolkit import wrapper
+from ..containerd.request import DEFAULT_HANDLERS, Request
+from ..plugin_settings import NEEDED_VALUES
+from .snippet import Snippet, to_yaml
+
+DROP_IN = "/etc/crio/crio.conf.d/zz-gpu-node.conf"
+# CRI-O passes on the annotations that a pod's author wrote, so the runtime must act on none.
+_RUNTIME_CONFIG = b'[nvidia-container-runtime]\nruntimes = ["crun", "runc"]\nmodes.cdi.annotation-prefixes = []\n'
+_IGNITION = {"ignition": {"version": "3.2.0"}}
+
+
+def render(request: Request, pool: str, *, strict: bool = True) -> Snippet:
+    """Both handlers run the wrapper, because the toolkit's own config is not the MachineConfig's to set."""
+    stock = DEFAULT_HANDLERS["nvidia"]
+    request = replace(
+        request,
+        handlers={name: CDI_WRAPPER if binary == stock else binary for name, binary in request.handlers.items()},
+    )
+    if request.default_handler not in (None, "crun", "runc", *request.handlers):
+        raise NodeError(f"`default_handler` is {request.default_handler!r}, which is not among the handlers.")
+    entries = [_file(DROP_IN, _drop_in(request), 0o644)]
+    if CDI_WRAPPER in request.handlers.values():
+        switch = f"{ACCEPT_VARIABLE} = {str(not strict).lower()}\n".encode()
+        config = wrapper.config(switch + _RUNTIME_CONFIG, request.spec_dirs or list(SPEC_DIRS))
+        entries.append(_file(CDI_WRAPPER, wrapper.script(stock), 0o755))
+        entries.append(_file(WRAPPER_CONFIG, config.partition("\n")[2], 0o644))
+    data = _machine_config(pool, "gpu-node", {"config": {**_IGNITION, "storage": {"files": entries}}})
+    instructions = (
+        f"Apply this with `oc apply -f`, which drains and reboots each node of the pool {pool}. The driver, the "
+        "container toolkit and a CDI spec must be on those nodes already."
+    )
+    if strict:
+        instructions += (
+            f" Pods then reach only the GPUs that they are allocated, so first give the plugin {NEEDED_VALUES}."
+        )
+    return Snippet("gpu-node-machineconfig.yaml", to_yaml(data), instructions)
+
+
+def iommu(pool: str) -> Snippet:
+    """Linux turns on the IOMMU of AMD and Arm by itself and ignores Intel's argument there, so one form serves all."""
+    spec = {"config": _IGNITION, "kernelArguments": ["intel_iommu=on", "iommu=pt"]}
+    instructions = (
+        f"Apply this with `oc apply -f`, which drains and reboots each node of the pool {pool}. The firmware must have "
+        "VT-d or AMD-Vi on, and for vGPUs on Ampere or later also SR-IOV."
+    )
+    return Snippet("iommu-machineconfig.yaml", to_yaml(_machine_config(pool, "gpu-node-iommu", spec)), instructions)
+
+
+def _machine_config(pool: str, name: str, spec: dict[str, Any]) -> dict[str, Any]:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?", pool):
+        raise NodeError(f"{pool!r} cannot be the role of a MachineConfigPool. Use a name such as worker.")
+    return {
+        "apiVersion": "machineconfiguration.openshift.io/v1",
+        "kind": "MachineConfig",
+        "metadata": {"name": f"99-{pool}-{name}", "labels": {"machineconfiguration.openshift.io/role": pool}},
+        "spec": spec,
+    }
+
+
+def _drop_in(request: Request) -> str:
+    runtime: dict[str, Any] = {"default_runtime": request.default_handler, "cdi_spec_dirs": request.spec_dirs}
+    runtime = {key: value for key, value in runtime.items() if value}
+    runtime["runtimes"] = {
+        name: {"runtime_path": binary, "runtime_type": "oci", "monitor_cgroup": "pod"}
+        for name, binary in request.handlers.items()
+    }
+    return toml_editor.rewrite(f"{wrapper.MARK}\n".encode(), {"crio": {"runtime": runtime}}, DROP_IN).decode()
+
+
+def _file(path: str, content: str, mode: int) -> dict[str, Any]:
+    source = f"data:text/plain;charset=utf-8;base64,{base64.b64encode(content.encode()).decode()}"
+    return {"path": path, "mode": mode, "overwrite": True, "contents": {"source": source}}

@@ -1,0 +1,63 @@
+"""The programs and configs with which Docker is exempt from strict allocation."""
+
+from __future__ import annotations
+
+import os
+import shlex
+
+from ..._core import files
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
+from ..gpu import toolkit
+from ..host import own_files
+from ..runtimes.docker import exemption, gpus
+from . import config as toolkit_config
+from . import wrapper
+
+# dockerd looks for the hook on its PATH at each `--gpus`, and this folder comes first there.
+HOOK = f"/usr/local/sbin/{gpus.LEGACY_HOOK}"
+
+
+def plan(settings: toolkit_config.Settings, spec_dirs: list[str], runtime: str) -> Plan:
+    """Plan copies of the toolkit's config with these settings, except those of strict allocation."""
+    result = Plan()
+    if not exemption.is_wanted():
+        return result
+    strict = () if exemption.runs_pods() else (toolkit.ACCEPT_VARIABLE, toolkit.PREFIXES)
+    others = {name: value for name, value in settings.items() if name not in strict}
+    config = toolkit.parse_config(toolkit_config.edit(files.read_bytes(toolkit.CONFIG) or b"", others)[0])
+    text = wrapper.copy_of(toolkit_config.as_before(config, strict), ordered=True)
+    own, cdi = toolkit.config_of(toolkit.DOCKER_RUNTIME), toolkit.config_of(toolkit.DOCKER_CDI_RUNTIME)
+    own_files.plan_write(result, own, text)
+    own_files.plan_write(result, cdi, wrapper.config(text.encode(), spec_dirs))
+    hook = os.path.join(os.path.dirname(runtime), gpus.LEGACY_HOOK)
+    if os.path.lexists(HOOK) and not _has_our_hook():
+        raise NodeError(
+            f"{HOOK} exists and is somebody else's. Docker needs a script of ours there, so that --gpus goes on "
+            "working under strict allocation. Move it away and run again."
+        )
+    if os.path.exists(hook):
+        own_files.plan_write(result, HOOK, hook_script(hook, own), 0o755)
+    for path in (toolkit.DOCKER_CDI_RUNTIME, toolkit.DOCKER_RUNTIME):
+        own_files.plan_write(result, path, wrapper.script(runtime, path), 0o755)
+    return result
+
+
+def plan_remove_hook() -> Plan:
+    result = Plan()
+    if _has_our_hook():
+        own_files.plan_remove(result, HOOK)
+    return result
+
+
+def _has_our_hook() -> bool:
+    return not os.path.islink(HOOK) and wrapper.MARK in files.peek(HOOK)
+
+
+def hook_script(hook: str, config: str) -> str:
+    """Toolkit 1.17 runs the hook for pods too. It starts in the container's bundle, whose path tells them apart."""
+    return (
+        f"#!/bin/sh\n{wrapper.MARK}\n"
+        f'case "$(pwd -P)" in */io.containerd.runtime.v2.task/moby*/*) set -- -config {config} "$@" ;; esac\n'
+        f'exec {shlex.quote(hook)} "$@"\n'
+    )

@@ -1,0 +1,180 @@
+"""Prove that each GPU the node should have can be used."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+from ..._core.errors import NodeError
+from ..boot import agent
+from ..cdi import devices, registry, schema
+from ..cdi.devices import Device
+from ..cdi.settings import Settings
+from ..gpu import inventory, nvml, roots
+from ..host.lock import node_lock
+from ..partitions import workload
+from ..runtimes import installed, needed, paths
+from . import verdict, vm_host
+from .runners import Route
+from .strategies import Chooser, Way
+from .verdict import FAILED, Verdict
+
+AT_ONCE = 4
+SKIPPED = "skipped"
+PATHS = {
+    "handler": "in containers, through containerd's handlers {}",
+    "runtime": "in containers, through containerd with {} (CRI is off, so there is no handler)",
+    "host": "on the host only",
+}
+
+
+Verdicts = list[tuple[Device, Route, Verdict]]
+Look = Callable[[], nvml.Snapshot]
+
+
+def run(
+    handlers: list[str],
+    bundle: bytes,
+    timeout: float,
+    runtimes: list[str],
+    require_vgpus: bool = True,
+    restart_pending: bool = False,
+) -> dict[str, Any]:
+    if not handlers:
+        raise NodeError("No handler is given, so there is nothing to verify through.")
+    with node_lock():
+        if workload.current() != workload.CONTAINER:
+            return vm_host.run(workload.current(), min(timeout, nvml.TIMEOUT), require_vgpus)
+        recorded = agent.recorded_settings()
+        settings = recorded or Settings()
+        root = roots.find(settings.driver_root)
+        look = partial(nvml.snapshot, root, min(timeout, nvml.TIMEOUT))
+        snapshot = look()
+        answering = {gpu.pci_address: gpu for gpu in snapshot.gpus}
+        addresses = sorted({*inventory.expected(), *answering})
+        if not addresses:
+            raise NodeError("No NVIDIA GPU is on the PCI bus, so there is nothing to verify.")
+        chooser = Chooser(handlers, runtimes, settings, bundle, root, timeout, restart_pending)
+        ways = chooser.choose()
+        ways[0].problems += _spec_problems(settings) if recorded else []
+        ways[0].problems += vm_host.drift()
+        done = _probe_ways(chooser, ways, snapshot, look)
+        ways[0].problems += chooser.unproved([way for way, _verdicts in done])
+    verdicts = [each for _way, found in done for each in found]
+    gpus = [_gpu_result(address, answering.get(address), verdicts, snapshot.error) for address in addresses]
+    return _report(done, chooser, gpus)
+
+
+def _probe_ways(chooser: Chooser, ways: list[Way], snapshot: nvml.Snapshot, look: Look) -> list[tuple[Way, Verdicts]]:
+    """The first runtime that starts containers gets every device, as does the host."""
+    done: list[tuple[Way, Verdicts]] = []
+    for way in ways:
+        every = all(earlier.path == "host" for earlier, _verdicts in done)
+        try:
+            with way.runner.session():
+                verdicts = _probe_all(way, look() if done and not snapshot.error else snapshot, look, every)
+                if any(found.status == FAILED for _device, _route, found in verdicts):
+                    way.runner.require_plain_container()
+        except NodeError as error:
+            if way.path != "engine":
+                raise
+            chooser.skip(way.runtime, error)
+        else:
+            done.append((way, verdicts))
+    return done
+
+
+def _spec_problems(settings: Settings) -> list[str]:
+    """Those of our kind only: another vendor's broken spec keeps no GPU from a container."""
+    found = registry.inspect(settings.spec_dirs, installed.newest_cdi_version(installed.find()), settings.kind)
+    of_our_kind = [path for path, spec in found.specs.items() if spec["kind"] == schema.GPU_KIND]
+    ours = paths.real([None, settings.target, *of_our_kind])
+    return [each.message for each in found.problems if paths.real(each.path) in ours or each.id == "cdi-missing"]
+
+
+def _probe_all(way: Way, snapshot: nvml.Snapshot, look: Look, every: bool) -> Verdicts:
+    """With `every`, each device goes through the first route. One device proves each other route."""
+
+    def probe(job: tuple[Device, Route]) -> tuple[Device, Route, Verdict]:
+        device, route = job
+        try:
+            found = verdict.judge(device, way.runner.run(device, route), isolated=way.path != "host")
+        except NodeError as error:
+            found = Verdict(FAILED, str(error))
+        if way.path != "host" and found.status == FAILED:
+            binary = "" if way.path == "engine" else f" ({route.handler.binary or 'no binary set'})"
+            found = Verdict(FAILED, f"through {route.name}{binary}, {found.reason}")
+        return device, route, found
+
+    offered = devices.offered(snapshot.gpus)
+    first, others = (offered, way.routes[1:]) if every else ([], way.routes)
+    batches = [[(device, way.routes[0]) for device in first[at : at + AT_ONCE]] for at in range(0, len(first), AT_ONCE)]
+    batches += [[(device, route)] for route in others for device in sorted(offered, key=attrgetter("busy"))[:1]]
+    results: Verdicts = []
+    for batch in batches:
+        # A job may have started since the last look. A sick GPU would make each look take its whole time limit.
+        if results and not snapshot.error:
+            snapshot = look()
+        now = {device.uuid: device for device in devices.offered(snapshot.gpus)}
+        with ThreadPoolExecutor(AT_ONCE) as pool:
+            results += pool.map(probe, [(now.get(device.uuid, device), route) for device, route in batch])
+    return results
+
+
+def _gpu_result(address: str, gpu: nvml.Gpu | None, verdicts: Verdicts, nvml_error: str | None) -> dict[str, Any]:
+    own = [(device, route, found) for device, route, found in verdicts if device.gpu.pci_address == address]
+    if gpu is None:
+        overall = Verdict(FAILED, f"{inventory.why_missing(address)} {nvml_error or ''}".strip())
+    elif not own:
+        overall = Verdict(FAILED, "it is in MIG mode with no instances, so nothing can use it")
+    else:
+        overall = verdict.worst([found for _device, _route, found in own])
+    return {
+        "pci_address": address,
+        "index": gpu.index if gpu else None,
+        "uuid": gpu.uuid if gpu else None,
+        "name": gpu.name if gpu else None,
+        "status": overall.status,
+        "reason": overall.reason,
+        "checks": [
+            {"device": device.uuid, "through": route.name, "status": found.status} for device, route, found in own
+        ],
+    }
+
+
+def _runtime_result(way: Way, verdicts: Verdicts) -> dict[str, Any]:
+    overall = verdict.worst([found for _device, _route, found in verdicts] or [Verdict(FAILED, "no device is usable")])
+    through = [route.name for route in way.routes]
+    return {"name": way.runtime, "through": through, "status": overall.status, "reason": overall.reason}
+
+
+def _report(done: list[tuple[Way, Verdicts]], chooser: Chooser, gpus: list[dict[str, Any]]) -> dict[str, Any]:
+    skipped = chooser.skipped
+    way, *more = (each for each, _verdicts in done)
+    problems = [problem for each in (way, *more) for problem in each.problems]
+    runtimes = [_runtime_result(each, verdicts) for each, verdicts in done if each.path != "host"]
+    runtimes += [{"name": name, "through": [], "status": SKIPPED, "reason": why} for name, why in skipped.items()]
+    pending = [f"Not verified: {needed.label(name)} has yet to be restarted." for name in chooser.awaiting_restart]
+    not_tried = [f"Containers of {needed.label(name)} were not tried. {why}" for name, why in skipped.items()]
+    counts = Counter(gpu["status"] for gpu in gpus)
+    tally = ", ".join(f"{counts[status]} {status}" for status in (verdict.PROVED, verdict.BUSY, FAILED))
+    names = [route.name for route in way.routes]
+    failures = [f"{gpu['pci_address']}: {gpu['reason']}" for gpu in gpus if gpu["status"] == FAILED]
+    checked = "on the host" if more and way.path == "host" else PATHS[way.path].format(" and ".join(names))
+    also = ", ".join(route.name for each in more for route in each.routes)
+    summary = f"GPUs: {tally}; checked {checked}{also and '; and through ' + also}."
+    return {
+        "changed": False,
+        "failed": bool(failures or problems),
+        "msg": "\n".join([summary, *pending, *problems, *failures[:3]]),
+        "path": way.path,
+        "handlers": names if way.path == "handler" else [],
+        "gpus": gpus,
+        "problems": problems,
+        "runtimes": runtimes,
+        "warnings": [*chooser.warnings, *not_tried],
+    }

@@ -1,0 +1,64 @@
+"""Take down what another workload left, from the top, and forget GPUs that are gone."""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+from typing import Any
+
+from ..._core.errors import NodeError
+from ..._core.plan import Plan
+from ..boot import agent, units
+from ..cdi import own_spec
+from ..driver import removal
+from ..gpu import inventory, nested, nodes, pci, usage
+from ..host import own_files, state
+from ..partitions import record
+from ..partitions.vfio import binding as vfio_binding
+from ..partitions.workload import CONTAINER, PASSTHROUGH
+from . import passthrough, selection, unpartition
+
+
+def plan(previous: str, wanted: str, wrong_driver: bool, values: dict[str, Any]) -> Plan:
+    nested.refuse(f"switching to {wanted}")
+    allow, bound = values["allow_disruption"], vfio_binding.load()
+    gpus = list(selection.on_the_bus())
+    kept = passthrough.named(values["keep_passed_through"]).gpus
+    if wanted != PASSTHROUGH and set(kept) == set(gpus):
+        raise NodeError(f"nvidia_vfio_gpus names every GPU, which leaves none for {wanted}. Unset it.")
+    given = usage.Users().given(nodes.CONTROL)
+    if given and not allow:
+        raise NodeError(
+            f"Switching to {wanted} would take the GPUs from {usage.listing(given)}. Nothing was changed. "
+            "Drain the node, or run again with gpu_allow_disruption=true."
+        )
+    result = unpartition.plan([*gpus, *record.load()], allow, partial(_plan_old_software, wanted, wrong_driver, allow))
+    # After the old driver has gone, or it would take them.
+    if previous == PASSTHROUGH and wanted != PASSTHROUGH:
+        result.extend(vfio_binding.plan_release([gpu for gpu in bound if gpu not in kept]))
+        result.extend(vfio_binding.plan_record({gpu: group for gpu, group in bound.items() if gpu in kept}))
+    return result
+
+
+def _plan_old_software(wanted: str, wrong_driver: bool, allow_disruption: bool) -> Plan:
+    settings, result = agent.recorded_settings(), Plan()
+    if settings and wanted != CONTAINER:
+        result.extend(own_spec.plan_vacate(settings.target))
+        own_files.plan_remove(result, state.path(units.RECORD))
+    if wrong_driver:
+        result.extend(removal.plan_remove(allow_disruption))
+    elif wanted == PASSTHROUGH:
+        result.extend(removal.plan_retire_daemons())
+    return result
+
+
+def plan_forget(addresses: list[str]) -> Plan:
+    inventory.expected(addresses)  # Refuses what is not an address.
+    gone = set(map(pci.normalise, addresses)) - {gpu.address for gpu in pci.gpus()}
+    result = record.plan({gpu: layout for gpu, layout in record.load().items() if gpu not in gone})
+    result.extend(
+        vfio_binding.plan_record({gpu: group for gpu, group in vfio_binding.load().items() if gpu not in gone})
+    )
+    if os.path.exists(state.path(inventory.RECORD)):
+        result.extend(inventory.plan(addresses))
+    return result
