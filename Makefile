@@ -41,7 +41,7 @@ second-lane:
 quick: tools
 	$(BIN)/ruff check .
 	$(BIN)/mypy -p ansible_collections.gpunode.provision.plugins
-	$(BIN)/pytest -q $(addprefix tests/unit/,cluster install report runtimes upgrade test_roles.py test_bundle.py)
+	$(BIN)/pytest -q $(addprefix tests/unit/,cluster driver report runtimes upgrade test_roles.py test_bundle.py)
 
 bench: tools
 	@trap '$(BIN)/python -m lab down' EXIT; $(BIN)/python -m lab install && $(BIN)/python -m bench $(GOALS)

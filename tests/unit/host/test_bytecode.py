@@ -14,7 +14,7 @@ from unit.test_bundle import PYTHONS
 PREAMBLE = """
 import sys
 sys.path[:0] = ["bundle.zip", "sample.zip"]
-from gpu_node import zipped
+from gpu_node._node import zipped
 zipped.CACHE_FOLDER, zipped.CACHE = "cache", "cache/bytecode"
 zipped._cached.cache_clear()
 """

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-TESTS = Path(__file__).resolve().parents[1]
+TESTS = Path(__file__).resolve().parents[2]
 H100 = "0000:0f:00.0"
 PRELUDE = """
 import ctypes, glob, json, os, subprocess

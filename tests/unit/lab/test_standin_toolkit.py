@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-REPO = Path(__file__).resolve().parents[2]
+REPO = Path(__file__).resolve().parents[3]
 NODES = REPO / "tests/fixtures/nodes"
 GOLDEN = REPO / os.environ.get("GOLDEN_DIR", "../shared/golden")
 NO_GOLDEN = pytest.mark.skip(reason=f"no reference output of nvidia-ctk in {GOLDEN}; set GOLDEN_DIR")
