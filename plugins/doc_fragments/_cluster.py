@@ -51,7 +51,7 @@ options:
         elements: raw
       planned:
         description:
-          - What earlier tasks would change on it, which M(gpunode.provision.gpu_cluster) counts as done in check mode.
+          - What earlier tasks would change on it, which M(gpunode.provision._gpu_cluster) counts as done in check mode.
           - C(mig) is the C(gpus) that M(gpunode.provision.mig) returned, and C(toolkit_version) the version asked for.
           - C(strict) says that the play will make the node strict if it is not yet, as C(site) does.
         type: dict

@@ -15,7 +15,7 @@ version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 options:
   _input:
-    description: What M(gpunode.provision.gpu_upgrade) saw, by host.
+    description: What M(gpunode.provision._gpu_upgrade) saw, by host.
     type: dict
     required: true
   keeping:

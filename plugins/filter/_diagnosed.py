@@ -26,14 +26,14 @@ options:
     type: str
     required: true
   cluster:
-    description: The host's part of the result of M(gpunode.provision.gpu_cluster_doctor).
+    description: The host's part of the result of M(gpunode.provision._gpu_cluster_doctor).
     type: dict
     required: true
 """
 
 RETURN = r"""
 _value:
-  description: The C(entry) for M(gpunode.provision.gpu_report), its C(status), a C(summary), and C(lines) for people.
+  description: The C(entry) for M(gpunode.provision._gpu_report), its C(status), a C(summary), and C(lines) for people.
   type: dict
 """
 

@@ -14,7 +14,7 @@ author: The gpunode.provision maintainers (@gpunode)
 positional: agreed, reconfiguring, repartitions
 options:
   _input:
-    description: What M(gpunode.provision.gpu_upgrade) saw on the node.
+    description: What M(gpunode.provision._gpu_upgrade) saw on the node.
     type: dict
     required: true
   agreed:

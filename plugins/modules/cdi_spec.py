@@ -13,7 +13,7 @@ description:
   - Generates a spec for the GPUs and MIG devices, and writes it if it differs.
   - A spec that lacks the UVM nodes or names a missing file is never installed, and the old one stays.
   - Somebody else's file or link at the spec's path is set aside, and is never overwritten or removed.
-  - It loads no module and installs no boot unit. M(gpunode.provision.gpu_node) does both.
+  - It loads no module and installs no boot unit. M(gpunode.provision._gpu_node) does both.
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff

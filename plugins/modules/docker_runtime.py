@@ -31,7 +31,7 @@ options:
     type: str
   spec_path:
     description: Where the CDI spec is to be, since Docker's own C(cdi-spec-dirs) must hold it. Unset means where
-      M(gpunode.provision.gpu_node) last put it, and empty text its default place.
+      M(gpunode.provision._gpu_node) last put it, and empty text its default place.
     type: path
     version_added: 0.4.0
 """

@@ -36,7 +36,7 @@ options:
     version_added: 0.2.0
   driver_root:
     description: Where a driver that something else installs is. It is left alone. Unset takes the root that
-      M(gpunode.provision.gpu_node) recorded. Without one, or if it is empty, it is looked for.
+      M(gpunode.provision._gpu_node) recorded. Without one, or if it is empty, it is looked for.
     type: path
     version_added: 0.2.0
   machine_image:

@@ -82,7 +82,7 @@ options:
     default: []
     version_added: 0.4.0
   driver_root:
-    description: Where the driver is, if not in C(/). Unset takes the root that M(gpunode.provision.gpu_node) recorded.
+    description: Where the driver is, if not in C(/). Unset takes the root that M(gpunode.provision._gpu_node) recorded.
       Without one, or if it is empty, it is looked for.
     type: path
     version_added: 0.2.0

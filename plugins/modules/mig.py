@@ -14,7 +14,7 @@ description:
   - Placements are planned first, so any layout that fits is made, in whatever order it is written. Instances that
     match are kept, and one that is in use is never removed.
   - If a step fails, every GPU gets its earlier layout back, or the error says what is left.
-  - A CDI spec of M(gpunode.provision.gpu_node) follows at once. GPUs that the layout does not cover are left alone.
+  - A CDI spec of M(gpunode.provision._gpu_node) follows at once. GPUs that the layout does not cover are left alone.
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff

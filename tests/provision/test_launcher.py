@@ -26,7 +26,7 @@ def test_results_are_those_of_ansibles_own_packing(provisioned, tmp_path):
         {"gpunode.provision.gpu_facts": {}},
         {"gpunode.provision.gpu_facts": {"timeout": "soon"}},
         {"gpunode.provision.gpu_facts": {"timeuot": 1}},
-        {"gpunode.provision.gpu_node": {"driver_root": AWKWARD}},
+        {"gpunode.provision._gpu_node": {"driver_root": AWKWARD}},
         {"gpunode.provision.cdi_spec": {"path": "/tmp/new.yaml"}, "check_mode": True, "diff": True},
     ]
     launched, packed = (results(provisioned, tmp_path, tasks, environment) for environment in (None, PACKED))
@@ -68,6 +68,6 @@ def test_the_bytecode_comes_with_the_program_and_its_loss_is_no_drift(provisione
     assert provisioned.run(f"stat -c '%U %a' {CACHE}/*").stdout == "root 644\n"
     provisioned.run(f"mv {CACHE} /var/tmp/bytecode")
     before = checks.fingerprint(provisioned)
-    assert not plays.module(provisioned, "gpu_node")["changed"]
+    assert not plays.module(provisioned, "_gpu_node")["changed"]
     assert checks.fingerprint(provisioned) == before
     provisioned.run(f"mv /var/tmp/bytecode {CACHE}")

@@ -1,4 +1,4 @@
-"""One run of the gpu_cluster module."""
+"""One run of the _gpu_cluster module."""
 
 from __future__ import annotations
 

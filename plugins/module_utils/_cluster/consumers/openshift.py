@@ -1,4 +1,4 @@
-"""One run of the gpu_openshift module. There the GPU Operator does the work, so the layouts become its settings."""
+"""One run of the _gpu_openshift module. There the GPU Operator does the work, so the layouts become its settings."""
 
 from __future__ import annotations
 

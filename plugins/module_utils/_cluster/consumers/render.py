@@ -1,4 +1,4 @@
-"""One run of the gpu_consumers module.
+"""One run of the _gpu_consumers module.
 
 Each host leaves a record in the folder, and the cluster's files are made from all records. So a run on some hosts does
 not drop the devices of the others.

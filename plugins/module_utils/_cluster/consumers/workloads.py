@@ -33,7 +33,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
 
 
 def kubevirt_info(params: dict[str, Any], _check: bool) -> dict[str, Any]:
-    """One run of the gpu_kubevirt_info module."""
+    """One run of the _gpu_kubevirt_info module."""
     plan = Plan()
     found = _readable(Kubectl.of(params), [kubevirt.KUBEVIRT], plan)
     known = {"spared": kubevirt.spared(found[kubevirt.KUBEVIRT])} if found else {}

@@ -1,4 +1,4 @@
-"""The gpu_uninstall module: which layers go, in what order, and when that is refused."""
+"""The _gpu_uninstall module: which layers go, in what order, and when that is refused."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The gpu_upgrade module: the steps that the role takes on a node, between those that it takes with a scheduler."""
+"""The _gpu_upgrade module: the steps that the role takes on a node, between those that it takes with a scheduler."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The arguments of the gpu_upgrade module."""
+"""The arguments of the _gpu_upgrade module."""
 
 from __future__ import annotations
 

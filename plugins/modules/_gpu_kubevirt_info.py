@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: gpu_kubevirt_info
+module: _gpu_kubevirt_info
 short_description: Read which mdev types a cluster's KubeVirt leaves alone
 author: The gpunode.provision maintainers (@gpunode)
 description:
@@ -18,7 +18,7 @@ extends_documentation_fragment:
 
 EXAMPLES = r"""
 - name: Ask before making vGPUs
-  gpunode.provision.gpu_kubevirt_info:
+  gpunode.provision._gpu_kubevirt_info:
     context: prod
   delegate_to: localhost
   register: kubevirt

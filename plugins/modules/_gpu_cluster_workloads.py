@@ -5,13 +5,13 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: gpu_cluster_workloads
+module: _gpu_cluster_workloads
 short_description: Label a cluster's nodes for containers or virtual machines
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
   - Sets C(nvidia.com/gpu.workload.config) on each host's node. A node for virtual machines loses the GPU labels that
-    M(gpunode.provision.gpu_cluster) gave it.
+    M(gpunode.provision._gpu_cluster) gave it.
   - Refuses if the cluster's KubeVirt would delete the hosts' mdevs.
   - Runs on a host that has kubectl, once for all nodes.
 extends_documentation_fragment:
@@ -28,7 +28,7 @@ options:
 
 EXAMPLES = r"""
 - name: Label one node
-  gpunode.provision.gpu_cluster_workloads:
+  gpunode.provision._gpu_cluster_workloads:
     context: prod
     nodes:
       - host: "{{ inventory_hostname }}"
@@ -39,7 +39,7 @@ EXAMPLES = r"""
 
 RETURN = r"""
 cluster:
-  description: The nodes' names and KubeVirt's settings, to be passed on to M(gpunode.provision.gpu_consumers).
+  description: The nodes' names and KubeVirt's settings, to be passed on to M(gpunode.provision._gpu_consumers).
   returned: success
   type: dict
 changes:

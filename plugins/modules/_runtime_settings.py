@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: runtime_settings
+module: _runtime_settings
 short_description: Keep the settings of the nvidia_runtime role for later runs
 version_added: 0.4.0
 description:
@@ -32,14 +32,14 @@ options:
     description: Whether containerd and Docker themselves inject CDI devices.
     type: bool
   spec_dirs:
-    description: The CDI spec folders. By default those that M(gpunode.provision.gpu_node) was given.
+    description: The CDI spec folders. By default those that M(gpunode.provision._gpu_node) was given.
     type: list
     elements: path
 """
 
 EXAMPLES = r"""
 - name: Read the settings of earlier runs
-  gpunode.provision.runtime_settings:
+  gpunode.provision._runtime_settings:
   check_mode: true
 """
 

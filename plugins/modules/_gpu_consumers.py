@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: gpu_consumers
+module: _gpu_consumers
 short_description: Write what KubeVirt, libvirt, Slurm and the GPU Operator need
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
@@ -22,14 +22,14 @@ extends_documentation_fragment:
 options:
   cluster:
     description: >-
-      The C(cluster) that M(gpunode.provision.gpu_cluster_workloads) returned. With it the patches keep the cluster's
+      The C(cluster) that M(gpunode.provision._gpu_cluster_workloads) returned. With it the patches keep the cluster's
       feature gates and host devices.
     type: dict
 """
 
 EXAMPLES = r"""
 - name: Write the files for one host
-  gpunode.provision.gpu_consumers:
+  gpunode.provision._gpu_consumers:
     output_dir: /srv/gpu-consumers
     nodes:
       - host: "{{ inventory_hostname }}"

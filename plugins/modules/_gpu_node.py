@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: gpu_node
+module: _gpu_node
 short_description: Make the CDI spec now, at every boot, and after every driver change
 version_added: 0.1.0
 author: The gpunode.provision maintainers (@gpunode)
@@ -52,7 +52,7 @@ options:
 
 EXAMPLES = r"""
 - name: Keep the spec right across reboots, without nvidia-ctk
-  gpunode.provision.gpu_node:
+  gpunode.provision._gpu_node:
     generator: native
 """
 

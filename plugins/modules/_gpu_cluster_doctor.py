@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: gpu_cluster_doctor
+module: _gpu_cluster_doctor
 short_description: Compare a cluster's RuntimeClasses and device plugin with its nodes
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
@@ -26,7 +26,7 @@ EXAMPLES = r"""
   register: described
 
 - name: Compare it with the cluster
-  gpunode.provision.gpu_cluster_doctor:
+  gpunode.provision._gpu_cluster_doctor:
     context: prod
     nodes:
       - host: "{{ inventory_hostname }}"

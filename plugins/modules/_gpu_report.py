@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: gpu_report
+module: _gpu_report
 short_description: Report on a fleet of GPU nodes
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
@@ -60,7 +60,7 @@ options:
 
 EXAMPLES = r"""
 - name: Report on the diagnoses that the nodes have sent in
-  gpunode.provision.gpu_report:
+  gpunode.provision._gpu_report:
     records: [/srv/diagnoses]
     dest: /srv/www/gpus
   register: report

@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: gpu_cluster
+module: _gpu_cluster
 short_description: Give a cluster its RuntimeClasses, node labels and device plugin
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
@@ -48,7 +48,7 @@ options:
   vm_nodes:
     description:
       - Whether some nodes give their GPUs to virtual machines, so that the values must keep the plugin off them.
-        Nodes that M(gpunode.provision.gpu_cluster_workloads) has labelled so count without this.
+        Nodes that M(gpunode.provision._gpu_cluster_workloads) has labelled so count without this.
     type: bool
     default: false
   allow_disruption:
@@ -59,7 +59,7 @@ options:
 
 EXAMPLES = r"""
 - name: Set up the cluster for one node
-  gpunode.provision.gpu_cluster:
+  gpunode.provision._gpu_cluster:
     nodes:
       - host: "{{ inventory_hostname }}"
         info: "{{ described.node }}"

@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: gpu_upgrade
+module: _gpu_upgrade
 short_description: Take one step of a node's driver upgrade
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
@@ -133,7 +133,7 @@ options:
 
 EXAMPLES = r"""
 - name: Ask which versions of branch 580 the node could have
-  gpunode.provision.gpu_upgrade:
+  gpunode.provision._gpu_upgrade:
     branch: "580"
   register: upgrade_result
 """

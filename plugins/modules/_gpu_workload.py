@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: gpu_workload
+module: _gpu_workload
 short_description: Take down what another workload left on a node
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
@@ -48,7 +48,7 @@ options:
 
 EXAMPLES = r"""
 - name: See what a switch to passthrough would take down
-  gpunode.provision.gpu_workload:
+  gpunode.provision._gpu_workload:
     workload: vm-passthrough
   check_mode: true
 """

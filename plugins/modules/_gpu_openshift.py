@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: gpu_openshift
+module: _gpu_openshift
 short_description: Write a vGPU or MIG layout as settings of OpenShift's GPU Operator
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
@@ -64,7 +64,7 @@ options:
 
 EXAMPLES = r"""
 - name: Ten vGPUs on every GPU
-  gpunode.provision.gpu_openshift:
+  gpunode.provision._gpu_openshift:
     output_dir: /srv/gpu-consumers
     vgpu_layout:
       - types: {A100-4C: 10}

@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: gpu_consumers_info
+module: _gpu_consumers_info
 short_description: Describe a node's GPUs for KubeVirt, libvirt and Slurm
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
@@ -23,7 +23,7 @@ options:
 
 EXAMPLES = r"""
 - name: Describe the GPUs
-  gpunode.provision.gpu_consumers_info:
+  gpunode.provision._gpu_consumers_info:
   register: described
 """
 

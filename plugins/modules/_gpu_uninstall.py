@@ -5,7 +5,7 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: gpu_uninstall
+module: _gpu_uninstall
 short_description: Remove what the collection added to a node
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
@@ -38,7 +38,7 @@ options:
 
 EXAMPLES = r"""
 - name: Make the GPUs whole again, and keep the rest
-  gpunode.provision.gpu_uninstall:
+  gpunode.provision._gpu_uninstall:
     layers: [partitions]
 """
 
