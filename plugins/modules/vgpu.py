@@ -33,7 +33,7 @@ options:
     type: str
   kubevirt_spares:
     description:
-      - The mdev types that the cluster's KubeVirt leaves alone, as M(gpunode.provision._gpu_kubevirt_info) returns them.
+      - The mdev types that the cluster's KubeVirt leaves alone, as the role C(nvidia_vgpu) finds them.
         V(*) stands for all. Making any other is refused on a node with a kubelet.
       - If this is unset, a type that is new to a GPU is refused on a node where KubeVirt runs.
     type: list
