@@ -55,6 +55,7 @@ lint: tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy -p ansible_collections.gpunode.provision.plugins
 	$(BIN)/mypy tools
+	$(BIN)/lint-imports --cache-dir .cache/import-linter
 	$(BIN)/ansible-lint --offline </dev/null
 	$(BIN)/python -m harness.sanity
 
