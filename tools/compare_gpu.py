@@ -131,7 +131,7 @@ def main() -> int:
                 print(f"{'same   ' if ours == theirs else 'DIFFERS'}  {subject}: {len(ours & theirs)} agree")
                 for side, lines in (("only ours:    ", ours - theirs), ("only NVIDIA's:", theirs - ours)):
                     print("".join(f"  {side} {line}\n" for line in sorted(lines)), end="")
-        except (OSError, subprocess.TimeoutExpired, core("_core.errors").NodeError) as error:
+        except (OSError, subprocess.TimeoutExpired, core("_core.errors").GpuError) as error:
             print(f"Cannot compare: {error}")
             return 2
     return int(differs)

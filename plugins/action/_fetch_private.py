@@ -10,7 +10,7 @@ from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._core import files
-from ..module_utils._core.errors import NodeError
+from ..module_utils._core.errors import GpuError
 
 ARGUMENTS = {"src": {"type": "str", "required": True}, "dest": {"type": "str", "required": True}}
 
@@ -28,6 +28,6 @@ class ActionModule(ActionBase):
         try:
             os.makedirs(os.path.dirname(params["dest"]), exist_ok=True)
             files.write(params["dest"], base64.b64decode(read["content"]), 0o600)
-        except (NodeError, OSError) as error:
+        except (GpuError, OSError) as error:
             raise AnsibleActionFail(str(error)) from None
         return {**result, "changed": True, "dest": params["dest"]}

@@ -7,7 +7,7 @@ from typing import Any
 from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
-from ..module_utils._core.errors import NodeError
+from ..module_utils._core.errors import GpuError
 from ..module_utils._node.driver.file import source
 
 DOCUMENTATION = r"""
@@ -36,5 +36,5 @@ class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[dict[str, str]]:
         try:
             return [source.read(path).encode() for path in terms]
-        except NodeError as error:
+        except GpuError as error:
             raise AnsibleLookupError(str(error)) from None

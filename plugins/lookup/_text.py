@@ -9,7 +9,7 @@ from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
 from ..module_utils._core import yaml_reader
-from ..module_utils._core.errors import NodeError
+from ..module_utils._core.errors import GpuError
 
 DOCUMENTATION = r"""
 name: _text
@@ -52,7 +52,7 @@ class LookupModule(LookupBase):
             return _checked_yaml(content) if is_yaml else content.decode("utf-8-sig")
         except UnicodeDecodeError:
             raise AnsibleLookupError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-        except NodeError as error:
+        except GpuError as error:
             raise AnsibleLookupError(f"{path} cannot be read: {error}.") from None
         finally:
             loader.cleanup_tmp_file(decrypted)

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
-from ._core.errors import NodeError, describe
+from ._core.errors import GpuError, Refused, describe
 from ._discreet import DiscreetModule
 
 # The module _launcher leaves the zip here, already on the import path. Otherwise it comes as an argument.
@@ -30,8 +30,8 @@ def run(
     bundle = DELIVERED[0] if DELIVERED else _make_importable(base64.b64decode(module.params["bundle"]))
     try:
         result = work({**module.params, "bundle": bundle}, module.check_mode)
-    except (NodeError, OSError) as error:
-        module.fail_json(msg=describe(error))
+    except (GpuError, OSError) as error:
+        module.fail_json(msg=describe(error), refused=isinstance(error, Refused))
     except Exception as error:
         module.fail_for_bug(error)
         raise

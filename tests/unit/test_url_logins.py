@@ -21,12 +21,12 @@ CARELESS = """
 import sys, syslog
 from ansible.module_utils import basic
 from ansible_collections.gpunode.provision.plugins.module_utils import _module
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import GpuError
 
 def work(params, check):
     url = params["values"]["charts"][0]
     if params["end"] != "well":
-        raise {"refused": NodeError, "crashed": ValueError}[params["end"]](f"Cannot read {url}.")
+        raise {"refused": GpuError, "crashed": ValueError}[params["end"]](f"Cannot read {url}.")
     diff = [{"before": "deb https://earlier:SECRET0@mirror.example/ /", "after": f"deb {url} /"}]
     return {"changes": [f"read {url}"], "diff": diff, "warnings": [f"Slow: {url}"], "files": {"values.yaml": url}}
 

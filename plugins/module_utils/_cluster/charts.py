@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._core import images, versions
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 from .._core.yaml_writer import to_yaml
 from .._node.gpu import roots
 from .kubectl import OWNER
@@ -104,7 +104,7 @@ class Chart:
         fixed = {MARK: OWNER, **fixed}
         merged = dict(_merge(fixed, _merge(free, extra, (), None), (), self.name))
         if setup.strict and "securityContext" in free and not grants_sys_admin(merged["securityContext"]):
-            raise NodeError(
+            raise GpuError(
                 "Under strict allocation the plugin gets its own GPUs only with CAP_SYS_ADMIN, and the securityContext "
                 "in your values takes that away. Add SYS_ADMIN to its capabilities."
             )
@@ -170,9 +170,9 @@ def _device_plugin(setup: Setup) -> tuple[Values, Values]:
 
 def _hami(setup: Setup) -> tuple[Values, Values]:
     if setup.sharing.on:
-        raise NodeError(f"HAMi shares GPUs in its own way, so it cannot be combined with {setup.sharing.method}.")
+        raise GpuError(f"HAMi shares GPUs in its own way, so it cannot be combined with {setup.sharing.method}.")
     if setup.sharing.mig_strategy == "single":
-        raise NodeError("HAMi has no MIG strategy single. Leave the MIG strategy at auto.")
+        raise GpuError("HAMi has no MIG strategy single. Leave the MIG strategy at auto.")
 
     def image(name: str) -> Values:
         registry, _slash, repository = setup.image(name).partition("/")
@@ -221,7 +221,7 @@ def _hami(setup: Setup) -> tuple[Values, Values]:
 
 def _operator(setup: Setup) -> tuple[Values, Values]:
     if setup.driver_root == roots.OPERATOR_ROOT:
-        raise NodeError("The GPU Operator runs the nodes' driver, and these values would remove it. Install one first.")
+        raise GpuError("The GPU Operator runs the nodes' driver, and these values would remove it. Install one first.")
     variables = {
         "DEVICE_LIST_STRATEGY": setup.strategy,
         "DEVICE_ID_STRATEGY": "uuid",
@@ -291,7 +291,7 @@ CHARTS = {
 def _merge(base: Any, over: Any, path: tuple[str, ...], guard: str | None) -> Any:
     """With `guard`, the name of the chart, `over` may add to `base` but not contradict it."""
     if len(path) > MAX_DEPTH:
-        raise NodeError(f"The Helm values are nested deeper than the limit of {MAX_DEPTH} levels.")
+        raise GpuError(f"The Helm values are nested deeper than the limit of {MAX_DEPTH} levels.")
     if isinstance(over, dict) and (isinstance(base, dict) or base is None):
         base = base or {}
         if "repository" in over and not guard:
@@ -302,7 +302,7 @@ def _merge(base: Any, over: Any, path: tuple[str, ...], guard: str | None) -> An
         named = [{each["name"]: each for each in entries} for entries in (base, over)]
         return list(_merge(named[0], named[1], path, guard).values())
     if guard and base is not None and base != over:
-        raise NodeError(
+        raise GpuError(
             f"The value {'.'.join(path)} of {guard} follows from the strategy and the nodes, and another would not "
             "work with them. Remove it from your values."
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 from .._node.runtimes.plugin_settings import LACKS_SYS_ADMIN
 from . import hosts, labels, marks, objects, resources, support
 from .charts import Chart, Setup
@@ -64,13 +64,13 @@ def setup(
 
 
 def _divided(chart: Chart, nodes: Mapping[str, Support], running: Sequence[Plugin]) -> dict[str, Support]:
-    """Return the nodes whose MIG instances a plugin has to offer. Raise NodeError if that plugin is HAMi."""
+    """Return the nodes whose MIG instances a plugin has to offer. Raise GpuError if that plugin is HAMi."""
     hamis = set(nodes) if chart.is_hami else {name for plugin in running if plugin.is_hami for name in plugin.pods}
     divided = {
         name: node for name, node in nodes.items() if node.in_mig_mode and not (node.mig_by_hami and name in hamis)
     }
     if refused := sorted(hamis.intersection(divided)):
-        raise NodeError(HAMI_WITH_MIG.format(hosts.listing(refused)))
+        raise GpuError(HAMI_WITH_MIG.format(hosts.listing(refused)))
     return divided
 
 
@@ -85,7 +85,7 @@ def _common(nodes: Mapping[str, Support], key: str, strategy: str) -> str | None
     found = {getattr(node, key): name for name, node in nodes.items() if getattr(node, key)}
     if len(found) > 1 and strategy in support.CDI_STRATEGIES:
         differing = " and ".join(f"{path} on {name}" for path, name in found.items())
-        raise NodeError(
+        raise GpuError(
             f"The strategy {strategy} needs one {key.replace('_', ' ')} on all nodes, and it is {differing}. "
             "Make them alike, or choose volume-mounts."
         )

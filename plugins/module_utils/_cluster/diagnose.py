@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 from .._core.finding import ERROR, LAYERS, WARNING, Finding, clean, site
 from .._node.host import isolate
 from .._node.info import kubernetes
@@ -47,7 +47,7 @@ class Cluster:
 def this_node(params: dict[str, Any]) -> dict[str, Any]:
     try:
         info = isolate.call("The node", lambda: kubernetes.describe(params["timeout"]), 2 * params["timeout"])
-    except NodeError as error:
+    except GpuError as error:
         return _unchecked(error)
     return run({**params, "context": None, "nodes": [{"host": info["names"][0], "info": info}]})[info["names"][0]]
 
@@ -57,12 +57,12 @@ def run(params: dict[str, Any]) -> dict[str, dict[str, Any]]:
     asked = [Host.of(entry) for entry in params["nodes"]]
     try:
         cluster = Cluster.read(Kubectl.of(params))
-    except NodeError as error:
+    except GpuError as error:
         return {host.name: _unchecked(error) for host in asked}
     return {host.name: of_host(host, cluster) for host in asked}
 
 
-def _unchecked(error: NodeError) -> dict[str, Any]:
+def _unchecked(error: GpuError) -> dict[str, Any]:
     return {"findings": [], "checked": [], "unchecked": [{"check": CHECK, "reason": clean(str(error))}]}
 
 
@@ -71,7 +71,7 @@ def of_host(host: Host, cluster: Cluster) -> dict[str, Any]:
     if host.info["kubelet"] or host.node_name:
         try:
             node = hosts.node_of(host, cluster.nodes)
-        except NodeError as error:
+        except GpuError as error:
             return _unchecked(error)
         if not labels.is_for_machines(node):
             found = [*_classes(host, node, cluster), *_plugin(host, node, cluster)]
@@ -173,7 +173,7 @@ def _why_mig_is_unserved(name: str, node: Support, plugin: Plugin) -> str | None
     if node.in_mig_mode and plugin.setting("MIG_STRATEGY", name) == "mixed":
         try:
             Sharing(mig_strategy="mixed").check_node(name, node.mig_profiles, node.mig_uniform)
-        except NodeError as error:
+        except GpuError as error:
             return str(error)
     return None
 

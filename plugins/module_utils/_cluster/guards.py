@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 from .._core.plan import Plan
 from . import hosts, plugins, resources, support
 from .charts import Values
@@ -19,7 +19,7 @@ OPERANDS = {"nvidia-driver-daemonset": "driver", "nvidia-container-toolkit-daemo
 def require_idle(kubectl: Kubectl, nodes: Collection[str], harm: str | None) -> None:
     users = [name_of(pod) for pod in resources.holders(kubectl) if pod["spec"]["nodeName"] in nodes] if harm else []
     if users:
-        raise NodeError(
+        raise GpuError(
             f"{harm}, and these pods have GPUs: {hosts.listing(users)}. Drain the nodes, or set gpu_allow_disruption."
         )
 
@@ -40,7 +40,7 @@ def _sharing(values: Values | None) -> str:
 
 def refuse_unready_others(others: Mapping[str, Support], strategy: str) -> None:
     if found := support.gaps(others, strategy):
-        raise NodeError(f"The plugin also serves nodes that are not in this run. {' '.join(found)}")
+        raise GpuError(f"The plugin also serves nodes that are not in this run. {' '.join(found)}")
 
 
 def refuse_removing_operands(kubectl: Kubectl) -> None:
@@ -48,7 +48,7 @@ def refuse_removing_operands(kubectl: Kubectl) -> None:
     for item in kubectl.list("daemonsets"):
         part = next((part for prefix, part in OPERANDS.items() if name_of(item).startswith(prefix)), None)
         if part and plugins.pods_of(kubectl, item):
-            raise NodeError(
+            raise GpuError(
                 f"The GPU Operator still runs its {part} ({name_of(item)}), and these values would take that from "
                 f"every node. Drain the nodes and set {part}.enabled=false in its own values first, then run again."
             )

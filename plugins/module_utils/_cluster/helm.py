@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from .._core.commands import Result
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 from .._core.plan import Plan
 from . import kubectl, objects
 from .charts import MARK, Chart, Values
@@ -63,7 +63,7 @@ class Release:
         """The last revision, with its values."""
         try:
             history = kubectl.parse(self._run("history", self.name, "--max=1", "--output=json").out)
-        except NodeError as error:
+        except GpuError as error:
             if "release: not found" in str(error):
                 return None
             raise
@@ -90,7 +90,7 @@ class Release:
             found = json.loads(text) if text else None
             if found is None or found["format"] == FORMAT:
                 return {name: found[name] for name in RECORDED} if found else {}
-        raise NodeError(
+        raise GpuError(
             f"The value {RECORD} of the Helm release {self.name} is not of format {FORMAT}. Use the release of "
             "gpunode.provision that wrote it, or remove that value."
         )
@@ -133,13 +133,13 @@ class Release:
     def _check_may_change(self, found: dict[str, Any]) -> None:
         where = f"{self.name} --namespace {self.namespace}"
         if not self.is_ours and not self.take_over:
-            raise NodeError(
+            raise GpuError(
                 f"The Helm release {self.name} in {self.namespace} is somebody else's. To replace its values, "
                 f"copy what you need from `helm get values {where}` into your own, and allow it with take_over."
             )
         if found["status"].startswith("pending") or found["status"] == "uninstalling":
             verb = "rollback" if found["status"] in ("pending-upgrade", "pending-rollback") else "uninstall"
-            raise NodeError(
+            raise GpuError(
                 f"The Helm release {self.name} is {found['status']}. If no other helm is at work on it, "
                 f"run `helm {verb} {where}`, then run again."
             )
@@ -151,7 +151,7 @@ class Release:
         about = yaml.safe_load(self._run("show", "chart", *self.reference).out)
         found = (about["name"], str(about["version"]).lstrip("v"))
         if found != (self.chart.name, self.version.lstrip("v")):
-            raise NodeError(f"The chart is {' '.join(found)}, and {self.chart.name} {self.version} was asked for.")
+            raise GpuError(f"The chart is {' '.join(found)}, and {self.chart.name} {self.version} was asked for.")
         version = kubectl.parse(self.cluster.run("get", "--raw=/version").out)["gitVersion"]
         with kubectl.json_file(values) as path:
             self._run("template", self.name, *self.reference, f"--values={path}", f"--kube-version={version}")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._core import versions
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 from .kubectl import Object
 from .objects import dig, name_of
 
@@ -30,7 +30,7 @@ class Host:
     def of(cls, entry: dict[str, Any]) -> Host:
         info = entry["info"]
         if not {"names", "boot_id", "kubelet", "gpus", "runtime"} <= set(info):
-            raise NodeError(f"The info of {entry['host']} is not the `node` that kubernetes_node_info returns.")
+            raise GpuError(f"The info of {entry['host']} is not the `node` that kubernetes_node_info returns.")
         labels, taints, planned = entry.get("labels"), entry.get("taints"), entry.get("planned") or {}
         return cls(entry["host"], entry.get("name") or None, info, labels, taints, planned)
 
@@ -74,14 +74,14 @@ def match(hosts: Sequence[Host], nodes: Sequence[Object]) -> tuple[dict[str, Hos
         if name is None and not host.info["kubelet"] and not host.node_name:
             outside.append(host.name)
         elif name is None:
-            raise NodeError(
+            raise GpuError(
                 f"The cluster has no node for {host.name}: none is named {host.likely_name}"
                 f"{'' if host.node_name else ' or has its boot id'}. Check the context, or set gpu_kube_node_name."
             )
         else:
             _claim(matched, name, host)
     if hosts and not matched:
-        raise NodeError(f"None of the hosts is a node of the cluster: no kubelet runs on {listing(outside)}.")
+        raise GpuError(f"None of the hosts is a node of the cluster: no kubelet runs on {listing(outside)}.")
     return matched, [f"No kubelet runs on {listing(outside)}, so the cluster's part leaves it out."] if outside else []
 
 
@@ -100,7 +100,7 @@ def guess(hosts: Sequence[Host]) -> dict[str, Host]:
 
 def _claim(matched: dict[str, Host], name: str, host: Host) -> None:
     if matched.setdefault(name, host) is not host:
-        raise NodeError(f"{matched[name].name} and {host.name} are both the node {name}. Set gpu_kube_node_name.")
+        raise GpuError(f"{matched[name].name} and {host.name} are both the node {name}. Set gpu_kube_node_name.")
 
 
 def _find(host: Host, nodes: Sequence[Object]) -> str | None:

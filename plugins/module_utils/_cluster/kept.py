@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 from . import labels, marks, recovered
 from .charts import CHARTS, HAMI_NODES, Chart, Setup, Values
 from .helm import Release
@@ -28,7 +28,7 @@ def find_release(kubectl: Kubectl, params: Mapping[str, Any], plugins: Sequence[
         if any(given and given != found for given, found in zip(asked, (key, release.name, release.namespace))):
             continue
         # A run that installs nothing needs neither helm nor the right to read its releases.
-        with contextlib.suppress(*([] if changes else [NodeError])):
+        with contextlib.suppress(*([] if changes else [GpuError])):
             if release.may_exist() and release.is_ours and release.installed_version:
                 return release
     return None

@@ -14,7 +14,7 @@ from typing import Any
 
 from .._core import commands
 from .._core.commands import Result
-from .._core.errors import HungError, NodeError
+from .._core.errors import GpuError, HungError
 
 Object = dict[str, Any]
 
@@ -32,11 +32,11 @@ ADVICE = (
 )
 
 
-class ConflictError(NodeError):
+class ConflictError(GpuError):
     """Somebody changed the object after it was read."""
 
 
-class ForbiddenError(NodeError):
+class ForbiddenError(GpuError):
     """The cluster's user lacks the right to do that."""
 
 
@@ -53,7 +53,7 @@ class Kubectl:
             try:
                 os.stat(path)
             except OSError as error:
-                raise NodeError(
+                raise GpuError(
                     f"The kubeconfig {path} cannot be used on the host that runs kubectl: {error.strerror}. "
                     "Check gpu_kubeconfig, gpu_kube_host and gpu_kube_become."
                 ) from error
@@ -87,7 +87,7 @@ class Kubectl:
         answer = self.run("auth", "can-i", verb, kind, f"--subresource={part}", *_within(namespace), allowed=(0, 1))
         if answer.out.startswith("no"):
             where = f" in {namespace}" if namespace else ""
-            raise NodeError(f"The cluster's user lacks a right: {purpose} needs to {verb} {resource}{where}.")
+            raise GpuError(f"The cluster's user lacks a right: {purpose} needs to {verb} {resource}{where}.")
 
 
 def _within(namespace: str | None) -> list[str]:
@@ -98,12 +98,12 @@ def program(command: str, variable: str) -> list[str]:
     try:
         words = shlex.split(command)
     except ValueError as error:
-        raise NodeError(f"{variable} is not a command: {error}.") from error
+        raise GpuError(f"{variable} is not a command: {error}.") from error
     found = commands.which(os.path.expanduser(words[0])) if words else None
     if found is None and words and "/" in words[0] and not words[0].startswith(("/", "~")):
-        raise NodeError(f"There is no {words[0]!r} in {os.getcwd()}, where tasks run. Make {variable} absolute.")
+        raise GpuError(f"There is no {words[0]!r} in {os.getcwd()}, where tasks run. Make {variable} absolute.")
     if found is None:
-        raise NodeError(f"There is no {command!r} on this host. Install it, or set {variable} or gpu_kube_host.")
+        raise GpuError(f"There is no {command!r} on this host. Install it, or set {variable} or gpu_kube_host.")
     return [os.path.abspath(found), *words[1:]]
 
 
@@ -111,20 +111,20 @@ def run(argv: Sequence[str], what: str, *, allowed: Sequence[int] = (0,), timeou
     try:
         result = commands.run(argv, timeout=timeout, check=False, cwd=os.getcwd())
     except HungError as error:
-        raise NodeError(f"`{what}` got no answer within {timeout:g} s. Is the cluster reachable?") from error
+        raise GpuError(f"`{what}` got no answer within {timeout:g} s. Is the cluster reachable?") from error
     if result.code in allowed:
         return result
     raise failure(result, what)
 
 
-def failure(result: Result, what: str) -> NodeError:
+def failure(result: Result, what: str) -> GpuError:
     # The client logs each failed attempt before it says why it gave up.
     lines = [line for line in result.reason.splitlines() if not re.match(r"[EWI]\d{4} ", line)]
     reason = " ".join(lines) or result.reason
     if "(Conflict)" in reason:
         return ConflictError(f"`{what}` failed: {reason}")
     advice = next((f"{text} " for pattern, text in ADVICE if re.search(pattern, reason)), "")
-    kind = ForbiddenError if re.search(FORBIDDEN, reason) else NodeError
+    kind = ForbiddenError if re.search(FORBIDDEN, reason) else GpuError
     return kind(f"{advice}`{what}` failed: {reason}")
 
 
@@ -132,7 +132,7 @@ def parse(text: str) -> Any:
     try:
         return json.loads(text or "null")
     except ValueError as error:
-        raise NodeError(f"Expected JSON from kubectl or helm, and got {text[:80]!r}.") from error
+        raise GpuError(f"Expected JSON from kubectl or helm, and got {text[:80]!r}.") from error
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 from .._core.plan import Plan
 from .._node.toolkit import config as toolkit_config
 from . import (
@@ -39,10 +39,10 @@ from .support import Support
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     try:
         if params["state"] == "absent" and not params["apply"]:
-            raise NodeError("Nothing can be removed by a run that only writes manifests.")
+            raise GpuError("Nothing can be removed by a run that only writes manifests.")
         plan, tightening = (removal.plan(params), {}) if params["state"] == "absent" else _plan(params, check)
-    except NodeError as error:
-        raise NodeError(f"{error} Nothing in the cluster was changed.") from None
+    except GpuError as error:
+        raise GpuError(f"{error} Nothing in the cluster was changed.") from None
     if not check:
         plan.apply()
         if tightening:
@@ -53,7 +53,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
 def _plan(asked: dict[str, Any], check: bool) -> tuple[Plan, dict[str, Support]]:
     """Return the plan, and the nodes that have a plugin and are to be made strict after it."""
     if asked["install"] and not asked["apply"]:
-        raise NodeError("A chart cannot be installed by a run that only writes manifests. Name a cluster.")
+        raise GpuError("A chart cannot be installed by a run that only writes manifests. Name a cluster.")
     given = [Host.of(entry).as_planned() if check else Host.of(entry) for entry in asked["nodes"]]
     kubectl = Kubectl.of(asked) if asked["apply"] else Kubectl()
     seen = observe.cluster(kubectl, given) if asked["apply"] else observe.hosts_alone(given)
@@ -85,7 +85,7 @@ def _plan(asked: dict[str, Any], check: bool) -> tuple[Plan, dict[str, Support]]
     unready = [f"{host.name}: {host.info['error']}" for host in seen.matched.values() if host.info["error"]]
     unready += support.gaps({name: seen.supports[name] for name in seen.matched}, setup.strategy)
     if unready and not check:
-        raise NodeError(" ".join(unready))
+        raise GpuError(" ".join(unready))
     unfit = design.why_chart_is_unfit(chart.plugin_spec(params["chart_version"]), setup.strategy, seen.supports)
     plan.result.update(
         unready=unready,

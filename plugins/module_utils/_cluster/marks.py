@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 from .._core.plan import Plan, text_diff
 from . import objects
 from .kubectl import OWNER, ConflictError, Kubectl, Object
@@ -52,7 +52,7 @@ def parse_taint(given: Any) -> Object:
     else:
         key = value = effect = None
     if str(effect).lower() not in EFFECTS:
-        raise NodeError(f"{given!r} is not a taint such as nvidia.com/gpu=present:NoSchedule.")
+        raise GpuError(f"{given!r} is not a taint such as nvidia.com/gpu=present:NoSchedule.")
     value = "" if value is None else str(value)
     objects.check_pair(str(key), value, "taint")
     return {"key": str(key), **({"value": value} if value else {}), "effect": EFFECTS[str(effect).lower()]}
@@ -73,7 +73,7 @@ def record(node: Object) -> dict[str, Any]:
     except (ValueError, RecursionError):
         found = None
     if not isinstance(found, dict) or found.get("format") != FORMAT:
-        raise NodeError(
+        raise GpuError(
             f"The annotation {ANNOTATION} of the node {name_of(node)} is not of format {FORMAT}. "
             "Use the release of gpunode.provision that wrote it, or remove it."
         )
@@ -149,7 +149,7 @@ def plan(kubectl: Kubectl, wanted: Sequence[tuple[Object, Marks]], allow_disrupt
         before, after = _describe(node, {}), _describe(node, change)
         evicting = [line for line in after if line.endswith(":NoExecute") and line not in before]
         if evicting and not allow_disruption:
-            raise NodeError(
+            raise GpuError(
                 f"The {evicting[0]} would evict the pods on {name}. Drain the node, and set gpu_allow_disruption."
             )
         if not result.steps:
@@ -178,4 +178,4 @@ def _send(kubectl: Kubectl, node: Object, marks: Marks, *flags: str) -> None:
             return
         except ConflictError:
             node = kubectl.get("node", name) or node
-    raise NodeError(f"The node {name} changed {ATTEMPTS} times while its taints were being set. Run again.")
+    raise GpuError(f"The node {name} changed {ATTEMPTS} times while its taints were being set. Run again.")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 from .._core.plan import Plan
 from .kubectl import OWNER, Kubectl, Object, json_file
 
@@ -48,13 +48,13 @@ def is_ready(item: Object) -> bool:
 
 def check_name(name: str, what: str) -> str:
     if not re.fullmatch(_LABEL, name):
-        raise NodeError(f"{name!r} cannot be {what}: use up to 63 lower-case letters, digits and inner hyphens.")
+        raise GpuError(f"{name!r} cannot be {what}: use up to 63 lower-case letters, digits and inner hyphens.")
     return name
 
 
 def check_pair(key: str, value: str, what: str) -> None:
     if not re.fullmatch(rf"({_LABEL}(\.{_LABEL})*/)?{_VALUE}", key) or not re.fullmatch(f"({_VALUE})?", value):
-        raise NodeError(
+        raise GpuError(
             f"{key}={value} is not a valid {what}: a name, which may follow a domain and a slash, and a value have up "
             "to 63 letters, digits and inner '-', '_' or '.'."
         )
@@ -81,7 +81,7 @@ def missing_classes(kubectl: Kubectl, names: Sequence[str]) -> list[Object]:
     found = {name_of(item): item["handler"] for item in kubectl.list("runtimeclasses")}
     for name in names:
         if found.get(name, name) != name:
-            raise NodeError(
+            raise GpuError(
                 f"The RuntimeClass {name} exists with the handler {found[name]}, not {name}. A handler cannot be "
                 f"changed, and pods may rely on this one. If none does, run `kubectl delete runtimeclass {name}`."
             )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 from .._core.plan import Plan, text_diff
 from .._core.yaml_writer import to_yaml
 from . import kubectl as client
@@ -37,7 +37,7 @@ def plan_apply(kubectl: Kubectl, items: Sequence[Object], *, namespace_exists: b
         namespace = item["metadata"]["namespace"]
         live = kubectl.get(item["kind"], name_of(item), namespace) if namespace_exists else None
         if live and not is_ours(live):
-            raise NodeError(f"The {title(item)} in {namespace} is somebody else's. Choose another namespace.")
+            raise GpuError(f"The {title(item)} in {namespace} is somebody else's. Choose another namespace.")
         if namespace_exists:
             answer = client.parse(kubectl.send("apply", [item], *APPLY, "--dry-run=server", "-o=json").out)
             wanted = answer["items"][0] if answer["kind"] == "List" else answer

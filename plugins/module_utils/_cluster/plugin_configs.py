@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Collection
 
 from .._core import yaml_reader
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 from .._node.runtimes.plugin_settings import stated
 from .kubectl import ForbiddenError, Kubectl, Object
 from .objects import dig, labels_of, name_of
@@ -64,6 +64,6 @@ def _selected(manager: Object, files: dict[str, str], node: Object) -> str | Non
 def parse(text: str | None) -> Object | None:
     try:
         config = None if text is None else yaml_reader.load(text, typed=True) or {}
-    except NodeError:
+    except GpuError:
         return None
     return config if isinstance(config, dict) else None

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from .._core import versions
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 from .._node.runtimes import plugin_settings
 from .._node.runtimes.plugin_settings import PluginSettings
 from . import plugin_configs
@@ -155,7 +155,7 @@ def on(plugins: Sequence[Plugin], nodes: Collection[str]) -> list[Plugin]:
 def refuse_rivals(plugins: Sequence[Plugin], nodes: Collection[str], release: str, namespace: str) -> None:
     for plugin in on(plugins, nodes):
         if not plugin.is_from(release, namespace):
-            raise NodeError(
+            raise GpuError(
                 f"The device plugin {plugin} already runs on {listing([node for node in plugin.pods if node in nodes])}"
                 ", and two would hand out the same GPUs. Remove it first, or keep it and install none."
             )

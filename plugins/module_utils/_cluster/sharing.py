@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 
 GPU = "nvidia.com/gpu"
 METHODS = ("none", "time-slicing", "mps")
@@ -28,15 +28,15 @@ class Sharing:
 
     def __post_init__(self) -> None:
         if self.on and not 2 <= self.replicas <= MAX_REPLICAS[self.method]:
-            raise NodeError(f"{self.method} needs 2 to {MAX_REPLICAS[self.method]} replicas, not {self.replicas}.")
+            raise GpuError(f"{self.method} needs 2 to {MAX_REPLICAS[self.method]} replicas, not {self.replicas}.")
         if self.method == "mps" and self.mig_strategy == "mixed":
-            raise NodeError("NVIDIA's device plugin does not start with MPS and the MIG strategy mixed.")
+            raise GpuError("NVIDIA's device plugin does not start with MPS and the MIG strategy mixed.")
 
     @classmethod
     def of_config(cls, config: Mapping[str, Any] | None) -> Sharing | None:
         """Return how a device plugin's config file shares the first resource that it names, if it shares any."""
         for method, key in CONFIG_KEYS.items():
-            with contextlib.suppress(LookupError, TypeError, NodeError):
+            with contextlib.suppress(LookupError, TypeError, GpuError):
                 body = (config or {})["sharing"][key]
                 return cls(method, body["resources"][0]["replicas"], bool(body.get("renameByDefault")))
         return None
@@ -71,23 +71,23 @@ class Sharing:
         return {"version": "v1", "sharing": {CONFIG_KEYS[self.method]: body}}
 
     def check_node(self, name: str, profiles: Sequence[str], uniform: bool) -> None:
-        """Raise NodeError if the plugin could not serve this node, which has GPUs in MIG mode."""
+        """Raise GpuError if the plugin could not serve this node, which has GPUs in MIG mode."""
         if self.method == "mps":
-            raise NodeError(f"MPS does not work on GPUs in MIG mode, which {name} has. Use time-slicing.")
+            raise GpuError(f"MPS does not work on GPUs in MIG mode, which {name} has. Use time-slicing.")
         if self.mig_strategy == "none":
-            raise NodeError(
+            raise GpuError(
                 f"{name} has GPUs in MIG mode, and the MIG strategy none would offer them whole, which no pod can use. "
                 "Choose single or mixed."
             )
         parts = [profile for profile in profiles if PART_OF_INSTANCE.match(profile)]
         if parts and (self.mig_strategy == "mixed" or not uniform):
-            raise NodeError(
+            raise GpuError(
                 "With the MIG strategy mixed, NVIDIA's device plugin has no resource for a part of a GPU instance, "
                 f"such as {parts[0]} on {name}, and does not start. Use whole GPU instances, or give every GPU of the "
                 "node that one profile and choose single."
             )
         if self.mig_strategy == "single" and not uniform:
-            raise NodeError(
+            raise GpuError(
                 f"The MIG strategy single needs every GPU of a node divided into one profile, and {name} is not "
                 f"({', '.join(profiles) or 'no instances'}). Choose mixed."
             )

@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 from .._node.runtimes.plugin_settings import LACKS_SYS_ADMIN, NEEDED_VALUES, OPT_OUT, USES_ENVVAR
 from . import objects, plugins, probes, resources, trial
 from .hosts import listing
@@ -44,7 +44,7 @@ def _needs_variable(strategies: Sequence[str], node: Support) -> bool:
 def require_fit(plugin: Plugin, nodes: Mapping[str, Support], install_variable: str) -> None:
     """For a plugin that the run does not replace."""
     if reason := why_unfit(plugin, nodes):
-        raise NodeError(
+        raise GpuError(
             f"The device plugin {plugin} {reason}. Set {install_variable}=true, so that the run changes the plugin "
             f"before the nodes, or give it {NEEDED_VALUES} yourself. Or {OPT_OUT}."
         )
@@ -53,7 +53,7 @@ def require_fit(plugin: Plugin, nodes: Mapping[str, Support], install_variable: 
 def refuse_unknown_plugins(nodes: Mapping[str, Object], found: Sequence[Plugin]) -> None:
     """For nodes that are about to become strict by default."""
     if names := [name for name, node in nodes.items() if resources.of_node(node) and not plugins.on(found, [name])]:
-        raise NodeError(
+        raise GpuError(
             f"GPUs are on offer on {listing(names)}, and no DaemonSet there is known as a device plugin, so it cannot "
             "be told whether strict allocation would take the GPUs from it. If it has "
             f"{NEEDED_VALUES}, set gpu_strict_allocation=true. Or {OPT_OUT}."
@@ -83,7 +83,7 @@ def await_plugin(kubectl: Kubectl, nodes: Mapping[str, Support]) -> None:
             deadline, fewest = time.monotonic() + ROLLOUT_SECONDS, len(behind)
         if time.monotonic() > deadline:
             first = min(behind)
-            raise NodeError(
+            raise GpuError(
                 f"The device plugin is not ready for strict allocation on {listing(sorted(behind))} after "
                 f"{ROLLOUT_SECONDS} s, so the nodes that it serves were not made strict. On {first}, {behind[first]}. "
                 "Mend that, and run again."

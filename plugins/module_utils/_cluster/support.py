@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from .._core import system, versions
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 from .._node.gpu import toolkit
 from .._node.runtimes.change import policy
 from .._node.runtimes.plugin_settings import CDI_PREFIX, OPT_OUT
@@ -209,7 +209,7 @@ def choose(nodes: Mapping[str, Support], candidates: Sequence[str], spec: Plugin
         reasons = _reasons(nodes, lambda node: node.limit(candidates[-1], spec))
         is_strict = any(node.accepts_variable is False for node in nodes.values())
         other = f" For the strategy envvar, {OPT_OUT}." if is_strict and len(candidates) > 1 else ""
-        raise NodeError(f"The strategy {candidates[-1]} cannot work {'; '.join(reasons)}.{other}")
+        raise GpuError(f"The strategy {candidates[-1]} cannot work {'; '.join(reasons)}.{other}")
     ready = [each for each in possible if not gaps(nodes, each)]
     # `auto` sets up no node for a strategy, so it cannot count on a handler's annotations or on mounts.
     native = [
@@ -219,12 +219,12 @@ def choose(nodes: Mapping[str, Support], candidates: Sequence[str], spec: Plugin
 
 
 def require_no_set_up(nodes: Mapping[str, Support], strategy: str, spec: PluginSpec) -> None:
-    """Raise NodeError if nodes have to be set up for the strategy that `auto` was left with, which it does not do."""
+    """Raise GpuError if nodes have to be set up for the strategy that `auto` was left with, which it does not do."""
     if strategy == "volume-mounts" and (
         names := [name for name, node in nodes.items() if node.accepts_mounts is False]
     ):
         better = not any(node.limit("cdi-annotations", spec) for node in nodes.values())
-        raise NodeError(
+        raise GpuError(
             f"The runtime on {listing(names)} cannot take a GPU from the plugin's CDI spec by itself, and strict "
             f"allocation rules out envvar. Set gpu_device_list_strategy={'cdi-annotations' if better else strategy}, "
             f"so that the nodes are set up for it. Or {OPT_OUT}."

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 from .._node.verify.verdict import FAILED, PROVED, Verdict
 from . import probes, resources
 from .kubectl import Kubectl, Object
@@ -49,7 +49,7 @@ class Trial:
             self._watch(self._start(wanted))
         finally:
             # An error here must not hide the one that led here. A later run sweeps up.
-            with contextlib.suppress(NodeError):
+            with contextlib.suppress(GpuError):
                 self._remove(self.name)
 
     def _start(self, wanted: Sequence[Probe]) -> dict[str, Probe]:
@@ -68,7 +68,7 @@ class Trial:
         try:
             if pods:
                 self.kubectl.send("create", list(pods.values()))
-        except NodeError as error:
+        except GpuError as error:
             if not re.search(DENIED, str(error)):
                 raise
             return sorted(pods.keys() - self._pods().keys())
@@ -142,5 +142,5 @@ def _warnings(kubectl: Kubectl, item: Object) -> Sequence[Object]:
     about = f"involvedObject.uid={item['metadata']['uid']},type=Warning"
     try:
         return kubectl.list("events", item["metadata"]["namespace"], fields=about)
-    except NodeError:
+    except GpuError:
         return []

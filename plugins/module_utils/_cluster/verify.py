@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._core import images
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 from .._node.verify.verdict import BUSY, FAILED, PROVED, Verdict
 from . import cheating, hosts, labels, marks, objects, plugins, probes, resources, support, trial
 from .hosts import Host
@@ -89,7 +89,7 @@ class Target:
 
 def run(params: dict[str, Any]) -> dict[str, Any]:
     if params["timeout"] < 1:
-        raise NodeError("The timeout must be at least 1 second.")
+        raise GpuError("The timeout must be at least 1 second.")
     kubectl = Kubectl.of(params)
     image = images.mirrored(params["image"] or probes.PYTHON_IMAGE, params["image_mirrors"] or {})
     namespace = objects.check_name(params["namespace"], "a namespace")
@@ -129,7 +129,7 @@ def _choose(kubectl: Kubectl, params: dict[str, Any]) -> tuple[dict[str, Host | 
         sought = (
             f"matches {params['selector']}" if params["selector"] else f"has the label {labels.PRESENT} or offers a GPU"
         )
-        raise NodeError(f"No node {sought}, so nothing was proved.")
+        raise GpuError(f"No node {sought}, so nothing was proved.")
     return {name: matched.get(name) for name in names}, warnings
 
 

@@ -16,7 +16,7 @@ from functools import partial
 from typing import IO
 
 from . import system
-from .errors import HungError, NodeError
+from .errors import GpuError, HungError
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 CLONE_NEWNS = 0x20000
@@ -115,11 +115,9 @@ def run(
                 preexec_fn=partial(_enter_node, cwd) if system.HOST_ROOT else None,
             )
         except OSError as error:
-            raise NodeError(f"Cannot run {argv[0]}: {error.strerror}.") from error
+            raise GpuError(f"Cannot run {argv[0]}: {error.strerror}.") from error
         except subprocess.SubprocessError as error:
-            raise NodeError(
-                f"Cannot run {argv[0]} on the node: the pod must be privileged and have hostPID."
-            ) from error
+            raise GpuError(f"Cannot run {argv[0]} on the node: the pod must be privileged and have hostPID.") from error
         try:
             code = _wait(process, timeout)
         except subprocess.TimeoutExpired:
@@ -130,5 +128,5 @@ def run(
         err.seek(0)
         result = Result(code, out.read().decode(errors="replace"), err.read().decode(errors="replace"))
     if check and code:
-        raise NodeError(f"`{' '.join(argv)}` failed: {result.reason}")
+        raise GpuError(f"`{' '.join(argv)}` failed: {result.reason}")
     return result

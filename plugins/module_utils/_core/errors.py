@@ -1,16 +1,28 @@
-"""The errors that reach the user."""
+"""The errors that reach the user. Any other exception is a bug, and is shown with its traceback."""
 
 from __future__ import annotations
 
 _suspects: list[str] = []
 
 
-class NodeError(Exception):
-    """A refusal or failure. Its text says what was found, why it matters and what to do."""
+class GpuError(Exception):
+    """This is caught and never raised. Its text says what was found, why it matters and what to do."""
 
 
-class HungError(NodeError):
+class Refused(GpuError):
+    """The request is impossible, unsafe or lacks consent, and nothing was changed."""
+
+
+class Failed(GpuError):
+    """Something that should have worked did not, such as a command, a daemon or a GPU. Changes may have been made."""
+
+
+class HungError(Failed):
     """Something did not answer within its time limit."""
+
+
+class ChildCrashed(Exception):
+    """A child process met a bug. The text ends with the child's traceback."""
 
 
 def suspect(trouble: str) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from . import selinux_labels
 from .attributes import Attributes
-from .errors import NodeError
+from .errors import GpuError
 
 MAX_BYTES = 4 * 1024 * 1024
 TEMPORARY, SPARE = "gpu-node-tmp", "gpu-node-link"
@@ -21,14 +21,14 @@ def read_bytes(path: str, limit: int = MAX_BYTES) -> bytes | None:
     try:
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as stream:
             if not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
-                raise NodeError(f"{path} is not a regular file.")
+                raise GpuError(f"{path} is not a regular file.")
             data = stream.read(limit + 1)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
-        raise NodeError(f"Cannot read {path}: {error.strerror}.") from error
+        raise GpuError(f"Cannot read {path}: {error.strerror}.") from error
     if len(data) > limit:
-        raise NodeError(f"{path} is larger than the limit of {limit // 1024} KiB.")
+        raise GpuError(f"{path} is larger than the limit of {limit // 1024} KiB.")
     return data
 
 
@@ -36,7 +36,7 @@ def peek(path: str) -> str:
     """Stripped text, or "" if the file cannot be read. For /proc and /sys, whose entries come and go."""
     try:
         return (read_bytes(path) or b"").decode("utf-8-sig", "replace").strip()
-    except NodeError:
+    except GpuError:
         return ""
 
 
@@ -59,7 +59,7 @@ def listdir(path: str) -> list[str]:
 def require_writable(*folders: str) -> None:
     for folder in folders:
         if os.path.isdir(folder) and os.statvfs(folder).f_flag & os.ST_RDONLY:
-            raise NodeError(
+            raise GpuError(
                 f"{folder} is on a read-only file system, so the work would stop halfway. Nothing was changed. "
                 "Mount it for writing, and run again."
             )
@@ -109,11 +109,11 @@ def write(
         with contextlib.suppress(OSError):
             remove(temporary)
             _rejoin(target)
-        raise NodeError(f"Cannot write {path}: {error.strerror}. The file was left as it was.") from error
+        raise GpuError(f"Cannot write {path}: {error.strerror}. The file was left as it was.") from error
     try:
         _rejoin(target)
     except OSError as error:
-        raise NodeError(f"{path} was written, but its other hard links could not follow: {error.strerror}.") from error
+        raise GpuError(f"{path} was written, but its other hard links could not follow: {error.strerror}.") from error
 
 
 def tidy(path: str) -> None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from .errors import NodeError
+from .errors import GpuError
 
 
 def mirrored(image: str, mirrors: Mapping[str, Any]) -> str:
@@ -15,7 +15,7 @@ def mirrored(image: str, mirrors: Mapping[str, Any]) -> str:
         if not all(
             isinstance(part, str) and re.fullmatch(r"[\w.-]+(:\d+)?(/[\w.-]+)*/?", part) for part in (source, target)
         ):
-            raise NodeError(
+            raise GpuError(
                 f"The image mirror for {source!r} is not of the form docker.io: mirror.example.com/docker. "
                 "Give no scheme and no password."
             )

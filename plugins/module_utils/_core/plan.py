@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import os
+import stat
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
+
+from . import files
+from .errors import Failed, Refused
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Plan:
     steps: list[Step] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     result: dict[str, Any] = field(default_factory=dict)
-    """Values for the caller. A step may add what it learns."""
+    """The module's return values, to which a step may add what it learns. No code decides anything by them."""
 
     def add(self, summary: str, action: Callable[[], object], diff: dict[str, str] | None = None) -> None:
         self.steps.append(Step(summary, action, diff))
@@ -42,11 +47,34 @@ class Plan:
             self.extend(make_plan())
         return self
 
+    def write(self, path: str, content: str | bytes, mode: int = 0o644) -> bool:
+        """Add a step that writes a file, and return whether it differs. Text gets a diff, so it must hold no secret."""
+        data = content.encode() if isinstance(content, str) else content
+        old = files.read_bytes(path)
+        if old == data and stat.S_IMODE(os.stat(path).st_mode) == mode:
+            return False
+        diff = text_diff(path, (old or b"").decode(errors="replace"), content) if isinstance(content, str) else None
+        self.add(f"write {path}", lambda: files.write(path, data, mode), diff)
+        return True
+
+    def remove(self, path: str) -> bool:
+        """Add a step that removes a file, and return whether it is there."""
+        present = os.path.lexists(path)
+        if present:
+            self.add(f"remove {path}", lambda: files.remove(path))
+        return present
+
     def apply(self) -> None:
-        """Run the steps. One that returns a plan is replaced by the steps of that plan."""
+        """Run the steps. One that returns a plan is replaced by the steps of that plan.
+
+        From here on something may have changed, so a refusal becomes a failure.
+        """
         done = Plan()
         for step in self.steps:
-            outcome = step.action()
+            try:
+                outcome = step.action()
+            except Refused as refusal:
+                raise Failed(str(refusal)) from refusal
             if isinstance(outcome, Plan):
                 outcome.apply()
                 done.extend(outcome)

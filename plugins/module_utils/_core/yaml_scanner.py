@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from .errors import NodeError
+from .errors import GpuError
 
 TAB = "a tab stands where only spaces may"
 NULL, MERGE, TEXT = (f"tag:yaml.org,2002:{name}" for name in ("null", "merge", "str"))
@@ -23,8 +23,8 @@ _WHITE_SPACE = re.compile("[ \t\r\n\x85\u2028\u2029]*")
 _INDENT_WITH_TAB = re.compile("[\r\n\x85\u2028\u2029]( *)\t")
 
 
-def refusal(mark: Any, cause: str) -> NodeError:
-    return NodeError(f"line {mark.line + 1}: {cause}")
+def refusal(mark: Any, cause: str) -> GpuError:
+    return GpuError(f"line {mark.line + 1}: {cause}")
 
 
 class Loader(yaml.SafeLoader):

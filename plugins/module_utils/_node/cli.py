@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from types import ModuleType
 
-from .._core.errors import NodeError
+from .._core.errors import GpuError
 from .boot import apply
 
 # Every boot waits for `apply`, so a command imports only its own code.
@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(words)
     try:
         return int(arguments.run(arguments))
-    except (NodeError, OSError) as error:
+    except (GpuError, OSError) as error:
         print(f"gpu-node: {error}", file=sys.stderr)
         return 1
 

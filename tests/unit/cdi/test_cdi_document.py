@@ -4,7 +4,7 @@ import json
 import random
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi import document, schema
 from harness import FIXTURES
 
@@ -60,7 +60,7 @@ def test_names_stay_text_through_a_round_trip(name):
     ids=lambda value: str(value)[:20],
 )
 def test_refusals_name_the_cause(text, cause):
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         load(text)
 
 
@@ -75,6 +75,6 @@ def test_damage_gives_a_spec_or_a_refusal():
             )
         try:
             outcomes.add(bool(load(bytes(data))["devices"]))
-        except NodeError:
+        except GpuError:
             outcomes.add(False)
     assert outcomes == {True, False}

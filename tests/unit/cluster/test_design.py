@@ -5,7 +5,7 @@ import yaml
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster import support
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.support import Support
 from ansible_collections.gpunode.provision.plugins.module_utils._core import images
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 
 
 def labels_of(result):
@@ -29,12 +29,12 @@ def test_an_old_kubelet_rules_out_the_cri_field():
     told = {"containerRuntimeVersion": "cri-o://1.28.4", "kubeletVersion": "v1.28.9+k3s1"}
     nodes = {"a": Support.of_node({"status": {"nodeInfo": told}}, None)}
     assert support.choose(nodes, support.BEST_FIRST) == "cdi-annotations"
-    with pytest.raises(NodeError, match=r"on a: kubelet 1\.28\.9 passes on no CDI devices"):
+    with pytest.raises(GpuError, match=r"on a: kubelet 1\.28\.9 passes on no CDI devices"):
         support.choose(nodes, ["cdi-cri"])
 
 
 def test_annotations_work_on_containerd_1_6_only_through_the_handler(render, info):
-    with pytest.raises(NodeError, match="is not passed the annotations"):
+    with pytest.raises(GpuError, match="is not passed the annotations"):
         render(info(version="1.6.20"), strategy="cdi-annotations")
     ready = info(version="1.6.20", runtime={"container_annotations": ["cdi.k8s.io/*"]})
     assert render(ready, strategy="cdi-annotations")["runtime_class"] == "nvidia-cdi"
@@ -58,13 +58,13 @@ def test_annotations_work_on_containerd_1_6_only_through_the_handler(render, inf
     ],
 )
 def test_a_node_that_is_not_set_up_fails_a_run_and_is_named_in_a_check(render, info, node, strategy, cause):
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         render(info(**node), strategy=strategy, strict_allocation=False)
     assert cause in " ".join(render(info(**node), strategy=strategy, strict_allocation=False, check=True)["unready"])
 
 
 def test_envvar_is_refused_on_a_node_that_is_still_strict(render, info):
-    with pytest.raises(NodeError, match="ignores the variable"):
+    with pytest.raises(GpuError, match="ignores the variable"):
         render(info(accepts_variable=False), strategy="envvar", strict_allocation=False)
 
 
@@ -96,7 +96,7 @@ def test_envvar_is_refused_on_a_node_that_is_still_strict(render, info):
     ],
 )
 def test_what_cannot_work_is_refused_even_in_a_check(render, info, gpu, profiles, params, cause):
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         render(info(gpus=[gpu(profiles=profiles)]), check=True, **params)
 
 
@@ -104,13 +104,13 @@ def test_values_that_nest_without_end_are_refused(render):
     values = {}
     for _level in range(2000):
         values = {"a": values}
-    with pytest.raises(NodeError, match="limit of 32 levels"):
+    with pytest.raises(GpuError, match="limit of 32 levels"):
         render(helm_values=values)
 
 
 def test_a_cdi_strategy_needs_one_driver_root(render, info):
     nodes = info("a"), info("b", driver_root="/run/nvidia/driver")
-    with pytest.raises(NodeError, match="/ on a and /run/nvidia/driver on b"):
+    with pytest.raises(GpuError, match="/ on a and /run/nvidia/driver on b"):
         render(*nodes, strategy="cdi-cri")
     assert render(*nodes, strategy="envvar", strict_allocation=False)["helm_values"]["nvidiaDriverRoot"] == "/"
 
@@ -219,7 +219,7 @@ def test_a_mirror_replaces_whole_names_only():
     mirrors = {"docker.io": "a.example", "docker.io/library": "b.example", "nvcr": "c.example"}
     assert images.mirrored("docker.io/library/python:3", mirrors) == "b.example/python:3"
     assert images.mirrored("nvcr.io/x", mirrors) == "nvcr.io/x"
-    with pytest.raises(NodeError, match="no scheme") as refusal:
+    with pytest.raises(GpuError, match="no scheme") as refusal:
         images.mirrored("x", {"docker.io": "https://me:secret@a.example"})
     assert "secret" not in str(refusal.value)
 

@@ -9,7 +9,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster import 
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.gke import manifests
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.gke.pool import POOL_LABELS, Pool
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.plugins import GKE_OPT_OUT as OPT_OUT
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from harness import ROOT
 from harness.simulation import bundle
 
@@ -86,7 +86,7 @@ def test_the_program_fits_a_config_map_and_is_named_after_its_content():
     assert base64.b64decode(item["binaryData"]["gpu-node.pyz"]).endswith(bundle())
     assert base64.b64encode(bundle()).decode() not in item["binaryData"]["gpu-node.pyz"]
     assert item["metadata"]["name"] != manifests.program("gpus", "n", b"other")["metadata"]["name"]
-    with pytest.raises(NodeError, match="a ConfigMap holds"):
+    with pytest.raises(GpuError, match="a ConfigMap holds"):
         manifests.program("gpus", "n", bytes(1 << 20))
 
 
@@ -99,7 +99,7 @@ def test_every_image_can_come_from_a_mirror():
     assert [(each["image"][:10], each["imagePullPolicy"]) for each in containers] == [
         ("m.example/", "IfNotPresent")
     ] * 5
-    with pytest.raises(NodeError, match="one of python, toolkit"):
+    with pytest.raises(GpuError, match="one of python, toolkit"):
         manifests.choose_images({"phyton": "x"}, {})
 
 
@@ -111,5 +111,5 @@ def test_hamis_three_paths_move_together():
         values["devicePlugin"]["monitor"]["ctrPath"],
     )
     assert paths == ("/h", "/h/vgpu", "/h/vgpu/containers")
-    with pytest.raises(NodeError, match=r"devicePlugin\.libPath"):
+    with pytest.raises(GpuError, match=r"devicePlugin\.libPath"):
         charts.CHARTS["hami"].values(charts.Setup("envvar", hami_home="/h"), {"devicePlugin": {"libPath": "/var/x"}})

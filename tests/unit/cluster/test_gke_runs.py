@@ -9,7 +9,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster.gke imp
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.helm import Release
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.kubectl import Kubectl
 from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan, Step
 from ansible_collections.gpunode.provision.plugins.module_utils._node.pod import serve
 from ansible_collections.gpunode.provision.plugins.modules import gke_cos_pool
@@ -100,7 +100,7 @@ def test_hami_gets_envvar_only_without_strict_allocation(cluster, strict, strate
 
 def test_a_plugin_that_needs_the_variable_is_changed_before_the_nodes(cluster, monkeypatch):
     add_plugin(cluster, "hami", "a", "hami-device-plugin")
-    with pytest.raises(NodeError, match=r"uses envvar.*gke_cos_install=true.*gpu_strict_allocation=false"):
+    with pytest.raises(GpuError, match=r"uses envvar.*gke_cos_install=true.*gpu_strict_allocation=false"):
         run()
     seen = []
 
@@ -159,7 +159,7 @@ def test_consent_reaches_the_pods_only_while_the_run_waits_for_them(cluster, mon
 
 def test_a_pool_is_not_set_up_from_two_namespaces(cluster):
     run()
-    with pytest.raises(NodeError, match=r"from the namespace gpu-node.*\nNothing in the cluster was changed"):
+    with pytest.raises(GpuError, match=r"from the namespace gpu-node.*\nNothing in the cluster was changed"):
         run(namespace="other")
 
 
@@ -247,7 +247,7 @@ def test_a_partitioned_pool_gets_nvidias_plugin_and_so_do_the_pools_beside_it(cl
     assert run(pool="divided", allow_reboot=True)["helm_values"]["migStrategy"] == "mixed"
     assert run(check=True)["helm_values"]["migStrategy"] == "mixed"
     for _scaled_to_zero in (False, True):
-        with pytest.raises(NodeError, match="HAMi cannot hand out the MIG instances of"):
+        with pytest.raises(GpuError, match="HAMi cannot hand out the MIG instances of"):
             run(pool="divided", plugin="hami", allow_reboot=True, allow_empty=True)
         cluster.items.pop(("node", "b"), None)
     assert "scheduler" not in run(check=True)["helm_values"]
@@ -274,7 +274,7 @@ def test_a_partitioned_pool_brings_no_second_plugin_to_hamis_pool(cluster):
 def test_a_pool_that_needs_another_of_googles_installers_does_not_get_ours(cluster, labels, manifest):
     cluster.add_node("a", **labels)
     for driver in ("auto", "installer"):
-        with pytest.raises(NodeError, match=manifest):
+        with pytest.raises(GpuError, match=manifest):
             run(driver=driver)
     assert run(check=True, driver="external")["driver"] == "external"
     add_their_installer(cluster)
@@ -294,7 +294,7 @@ def test_an_a4x_pool_gets_the_latest_driver_as_from_googles_manifest(cluster, ma
 def test_a_plugin_without_pods_keeps_its_strategy(cluster):
     add_plugin(cluster, "nvidia-device-plugin", "a")
     del cluster.items["node", "a"], cluster.items["pod", "nvidia-device-plugin"]
-    with pytest.raises(NodeError, match="uses envvar"):
+    with pytest.raises(GpuError, match="uses envvar"):
         run(allow_empty=True)
     result = run(allow_empty=True, strict_allocation=False)
     assert (result["plugin"], result["strategy"]) == ("nvidia", "envvar")

@@ -6,7 +6,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster.marks i
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.plugins import Plugin
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.support import Support
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.verify import Target
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}
 
@@ -77,12 +77,12 @@ def test_only_a_change_of_sharing_or_one_under_mps_is_harmful(render):
 
 
 def test_values_never_remove_a_driver_that_the_operator_runs(render, info):
-    with pytest.raises(NodeError, match="would remove it"):
+    with pytest.raises(GpuError, match="would remove it"):
         render(info(driver_root="/run/nvidia/driver"), plugin="operator")
 
 
 def test_an_install_has_to_work_on_the_nodes_outside_the_run():
-    with pytest.raises(NodeError, match=r"not in this run.* on b: NVIDIA's runtime ignores requests by mounts"):
+    with pytest.raises(GpuError, match=r"not in this run.* on b: NVIDIA's runtime ignores requests by mounts"):
         guards.refuse_unready_others({"b": Support(accepts_mounts=False)}, "volume-mounts")
 
 
@@ -95,7 +95,7 @@ def test_a_derived_label_gives_way_to_somebody_elses_value_and_a_named_one_does_
 
 def test_a_relative_command_that_is_missing_is_reported_with_the_folder_it_was_looked_for_in(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(NodeError, match=f"no 'bin/helm' in {tmp_path}, .* Make gpu_helm absolute"):
+    with pytest.raises(GpuError, match=f"no 'bin/helm' in {tmp_path}, .* Make gpu_helm absolute"):
         kubectl.program("bin/helm", "gpu_helm")
-    with pytest.raises(NodeError, match="Install it"):
+    with pytest.raises(GpuError, match="Install it"):
         kubectl.program(f"{tmp_path}/helm", "gpu_helm")

@@ -8,7 +8,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster.charts 
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.helm import Release
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.kubectl import Kubectl
 from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.modules import _gpu_cluster
 from harness import ROOT
 
@@ -84,7 +84,7 @@ class Cluster:
                 self.install(release.chart, json.load(stream), *key, release.version)
             self.reference = release.reference
         elif key not in self.releases:
-            raise NodeError("release: not found")
+            raise GpuError("release: not found")
         revision, values = self.releases.pop(key) if verb == "uninstall" else self.releases[key]
         return Result(0, json.dumps([revision] if verb == "history" else values), "")
 
@@ -181,14 +181,14 @@ def test_pods_under_mps_hold_back_only_a_change_that_restarts_its_daemon(cluster
     del cluster.values["securityContext"], cluster.values["managedSettings"]
     monkeypatch.setattr(resources, "holders", lambda *_: [{"metadata": {"name": "job"}, "spec": {"nodeName": "gpu1"}}])
     assert run(install=True)["changed"]
-    with pytest.raises(NodeError, match="restarts the MPS daemon"):
+    with pytest.raises(GpuError, match="restarts the MPS daemon"):
         run(install=True, **MARKS)
 
 
 def test_a_record_of_a_later_release_is_refused(cluster, run):
     run(install=True)
     cluster.values["managedSettings"] = '{"format": 2}'
-    with pytest.raises(NodeError, match=r"managedSettings .* not of format 1"):
+    with pytest.raises(GpuError, match=r"managedSettings .* not of format 1"):
         run(install=True)
 
 

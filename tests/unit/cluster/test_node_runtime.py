@@ -46,7 +46,7 @@ def test_a_containerd_that_has_spec_folders_and_no_switch_has_cdi_on(runtime, co
 
 def test_cdi_cannot_be_turned_off_where_the_switch_is_gone():
     validation.request_holds(DUMP, Request(handlers={}))
-    with pytest.raises(validation.NodeError, match="enable_cdi"):
+    with pytest.raises(validation.GpuError, match="enable_cdi"):
         validation.request_holds(DUMP, Request(handlers={}, enable_cdi=False))
 
 

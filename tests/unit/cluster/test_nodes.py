@@ -6,7 +6,7 @@ import random
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster import hosts, marks
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.marks import Marks
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 
 
 def node(name="n", boot_id="", labels=None, taints=(), annotations=None):
@@ -42,14 +42,14 @@ def test_a_host_without_kubelet_is_left_out_unless_it_is_the_only_one(host):
     matched, (warning,) = hosts.match([host("a"), host("slurm", kubelet=False)], [node("a"), node("slurm")])
     assert list(matched) == ["a"]
     assert "No kubelet runs on slurm" in warning
-    with pytest.raises(NodeError, match="None of the hosts"):
+    with pytest.raises(GpuError, match="None of the hosts"):
         hosts.match([host("slurm", kubelet=False)], [node("a")])
 
 
 def test_a_missing_or_shared_node_is_an_error(host):
-    with pytest.raises(NodeError, match="no node for b"):
+    with pytest.raises(GpuError, match="no node for b"):
         hosts.match([host("b")], [node("a")])
-    with pytest.raises(NodeError, match="a and b are both the node a"):
+    with pytest.raises(GpuError, match="a and b are both the node a"):
         hosts.match([host("a"), host("b", "a")], [node("a")])
 
 
@@ -62,7 +62,7 @@ def test_a_taint_can_be_written_in_several_ways(given):
 
 @pytest.mark.parametrize("given", ["a", "a:Never", "a b:NoSchedule", {"key": "a"}, {"name": "a"}, 7, None])
 def test_a_bad_taint_is_refused(given):
-    with pytest.raises(NodeError, match="taint"):
+    with pytest.raises(GpuError, match="taint"):
         marks.parse_taint(given)
 
 
@@ -97,5 +97,5 @@ def test_only_a_change_of_taints_depends_on_the_version_that_was_read():
 
 @pytest.mark.parametrize("text", ['{"format": 2}', "[", "[]"])
 def test_a_record_of_another_format_is_refused(text):
-    with pytest.raises(NodeError, match="not of format 1"):
+    with pytest.raises(GpuError, match="not of format 1"):
         marks.record(node(annotations={marks.ANNOTATION: text}))

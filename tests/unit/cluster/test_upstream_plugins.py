@@ -15,7 +15,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster import 
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.helm import Release
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.support import Support
 from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
 from ansible_collections.gpunode.provision.plugins.modules import _gpu_cluster
 
@@ -131,7 +131,7 @@ def mig(*devices):
 def test_toolkit_1_17_cannot_run_the_hooks_in_a_new_plugins_spec(look, info, plugin):
     old = info(toolkit_version="1.17.8")
     assert look(old, plugin=plugin)["strategy"] == "envvar"
-    with pytest.raises(NodeError, match=r"toolkit 1\.17\.8.*nvidia_toolkit_version"):
+    with pytest.raises(GpuError, match=r"toolkit 1\.17\.8.*nvidia_toolkit_version"):
         look(old, plugin=plugin, strategy="cdi-annotations")
     assert look(info(toolkit_version="1.18.0"), plugin=plugin)["strategy"].startswith("cdi-")
 
@@ -141,7 +141,7 @@ def test_an_older_cdi_plugin_stays_on_toolkit_1_17_and_is_upgraded_only_with_it(
     cluster.add_plugin({"DEVICE_LIST_STRATEGY": "cdi-cri"}, image="nvcr.io/nvidia/k8s-device-plugin:v0.17.4")
     assert (look(old)["strategy"], doctor(old)) == ("cdi-cri", [])
     assert look(old, install=True, chart_version="0.17.4")["strategy"] == "cdi-cri"
-    with pytest.raises(NodeError, match=r"toolkit 1\.17\.8"):
+    with pytest.raises(GpuError, match=r"toolkit 1\.17\.8"):
         look(old, install=True)
     assert look(old, {"toolkit_version": "1.20.0"}, install=True)["strategy"] == "cdi-cri"
 
@@ -161,10 +161,10 @@ def test_the_doctor_names_a_plugin_whose_hooks_the_toolkit_lacks(cluster, info, 
 
 
 def test_hami_is_refused_on_mig_instances_that_exist_or_are_planned(cluster, look, info, gpu):
-    with pytest.raises(NodeError, match="HAMi cannot hand out the MIG instances of gpu1"):
+    with pytest.raises(GpuError, match="HAMi cannot hand out the MIG instances of gpu1"):
         look(info(gpus=[gpu("A100", ["1g.5gb"])]), plugin="hami")
     cluster.add_plugin({"DEVICE_LIST_STRATEGY": "envvar"}, PRIVILEGED, "projecthami/hami:v2.10.0", hami=True)
-    with pytest.raises(NodeError, match="HAMi cannot hand out the MIG instances of gpu1"):
+    with pytest.raises(GpuError, match="HAMi cannot hand out the MIG instances of gpu1"):
         look(planned=mig("1g.5gb"))
 
 
@@ -175,14 +175,14 @@ def test_hami_keeps_the_instances_that_it_makes_itself(cluster, look, info, gpu)
 
 
 def test_no_refusal_recommends_mig_with_hami(look):
-    with pytest.raises(NodeError) as refusal:
+    with pytest.raises(GpuError) as refusal:
         look(plugin="hami", mig_strategy="single")
     assert "Choose mixed" not in str(refusal.value)
 
 
 def test_strict_allocation_is_refused_under_a_plugin_that_gets_its_own_gpus_by_the_variable(cluster, look):
     cluster.add_plugin({"DEVICE_LIST_STRATEGY": "cdi-cri"})
-    with pytest.raises(NodeError, match=r"lacks CAP_SYS_ADMIN.*_install=true.*gpu_strict_allocation=false"):
+    with pytest.raises(GpuError, match=r"lacks CAP_SYS_ADMIN.*_install=true.*gpu_strict_allocation=false"):
         look(strict_allocation=None)
     assert look(strict_allocation=None, install=True)["helm_values"]["securityContext"] == SYS_ADMIN
     for context in (SYS_ADMIN, PRIVILEGED):
@@ -192,7 +192,7 @@ def test_strict_allocation_is_refused_under_a_plugin_that_gets_its_own_gpus_by_t
 
 def test_such_a_plugin_is_named_on_a_node_that_is_strict_already(cluster, look, info):
     cluster.add_plugin({"DEVICE_LIST_STRATEGY": "cdi-cri"})
-    with pytest.raises(NodeError, match="lacks CAP_SYS_ADMIN"):
+    with pytest.raises(GpuError, match="lacks CAP_SYS_ADMIN"):
         look(info(accepts_variable=False), strict_allocation=None)
     assert doctor(info(accepts_variable=False)) == ["plugin-strategy-mismatch"]
 
@@ -202,7 +202,7 @@ def test_a_config_file_without_a_strategy_or_that_cannot_be_read_means_envvar(cl
     cluster.add_plugin_with_configs(configs)
     result = look()
     assert (result["strategy"], result["runtime_class"]) == ("envvar", "nvidia-cdi")
-    with pytest.raises(NodeError, match="envvar"):
+    with pytest.raises(GpuError, match="envvar"):
         look(strict_allocation=True, strategy="cdi-cri")
 
 
@@ -250,7 +250,7 @@ def test_only_annotations_with_the_standard_prefix_need_no_class(cluster, look, 
 )
 def test_strict_allocation_is_refused_where_only_the_variable_reaches_a_pod(cluster, look, info, env, version):
     cluster.add_plugin(env, PRIVILEGED)
-    with pytest.raises(NodeError, match="uses envvar"):
+    with pytest.raises(GpuError, match="uses envvar"):
         look(info(version=version), strict_allocation=True, strategy="cdi-annotations")
 
 
@@ -266,7 +266,7 @@ def test_the_operators_own_annotations_count_where_its_handler_is_passed_them(cl
 def test_compute_instances_are_refused_under_mixed_before_they_are_made(look, info, gpu):
     divided = info(gpus=[gpu("A100", ["1c.3g.20gb"] * 3)])
     for arguments in ({"node": divided}, {"planned": mig("1c.3g.20gb", "2c.3g.20gb")}):
-        with pytest.raises(NodeError, match=r"no resource for .*1c\.3g\.20gb"):
+        with pytest.raises(GpuError, match=r"no resource for .*1c\.3g\.20gb"):
             look(**arguments)
     assert look(divided, mig_strategy="single")["mig_strategy"] == "single"
     assert look(divided, mig("3g.20gb"))["mig_strategy"] == "mixed"
@@ -280,7 +280,7 @@ def test_the_plugin_is_privileged_where_selinux_confines_pods(look, info):
 def test_hami_gets_no_cdi_strategy_on_a_runtime_that_rejects_groups_in_a_spec(look, info):
     assert look(info(version="1.7.15"), plugin="hami")["strategy"] == "envvar"
     assert look(info(version="1.7.16"), plugin="hami")["strategy"] == "cdi-annotations"
-    with pytest.raises(NodeError, match=r"containerd 1\.7\.15 rejects.*1\.7\.16"):
+    with pytest.raises(GpuError, match=r"containerd 1\.7\.15 rejects.*1\.7\.16"):
         look(info(version="1.7.15"), plugin="hami", strategy="cdi-cri")
     by_handler = info(version="1.6.20", runtime={"container_annotations": ["cdi.k8s.io/*"]})
     assert look(by_handler, plugin="hami", strategy="cdi-annotations")["unready"] == []
@@ -306,7 +306,7 @@ def test_a_mig_node_that_hami_does_not_serve_does_not_stop_it(cluster, look):
     cluster.items["nodes"].append({"metadata": metadata, "spec": {}, "status": {}})
     assert look(plugin="hami")["mig_strategy"] == "none"
     metadata["labels"]["gpu"] = "on"
-    with pytest.raises(NodeError, match="MIG instances of gpu2"):
+    with pytest.raises(GpuError, match="MIG instances of gpu2"):
         look(plugin="hami")
 
 
@@ -328,7 +328,7 @@ def test_the_users_own_repository_does_not_get_our_tag(look):
 
 def test_the_users_values_cannot_take_the_capability_that_strict_allocation_needs(look):
     values = {"securityContext": {"capabilities": {"add": ["SYS_NICE"]}}}
-    with pytest.raises(NodeError, match="Add SYS_ADMIN"):
+    with pytest.raises(GpuError, match="Add SYS_ADMIN"):
         look(strict_allocation=True, install=True, helm_values=values)
 
 
@@ -344,14 +344,14 @@ def test_by_default_a_plugin_that_the_run_replaces_leaves_envvar_unless_pods_rel
     assert look(strict_allocation=None, **settings)["strategy"].startswith("cdi-")
     assert look(info(strictness_declined=True), strict_allocation=None, **settings)["strategy"] == "envvar"
     cluster.items["pods"][0]["spec"]["containers"] = [{"resources": {"limits": {"nvidia.com/gpu": "1"}}}]
-    with pytest.raises(NodeError, match="would lose its GPU"):
+    with pytest.raises(GpuError, match="would lose its GPU"):
         look(strict_allocation=None, **settings)
 
 
 def test_a_new_node_is_refused_for_the_plugin_that_it_would_get(cluster, look):
     pod = cluster.add_plugin({})
     cluster.items["pods"] = []
-    with pytest.raises(NodeError, match="uses envvar"):
+    with pytest.raises(GpuError, match="uses envvar"):
         look(strict_allocation=None)
     pod["nodeSelector"] = {"pool": "other"}
     assert look(strict_allocation=None)["strategy"] == "cdi-cri"
@@ -372,7 +372,7 @@ def test_gkes_own_plugin_does_not_rely_on_the_variable(cluster, look, info):
     ],
 )
 def test_by_default_nothing_falls_back_on_envvar(look, info, node, settings, way):
-    with pytest.raises(NodeError, match=f"{way}.*gpu_strict_allocation=false"):
+    with pytest.raises(GpuError, match=f"{way}.*gpu_strict_allocation=false"):
         look(info(**node), strict_allocation=None, **settings)
 
 
@@ -382,7 +382,7 @@ def test_the_nodes_wait_for_a_pod_of_the_new_plugin(cluster, monkeypatch):
     (pod,) = cluster.items["pods"]
     pod["spec"]["containers"] = [{**template["containers"][0], "securityContext": NO_CAPABILITIES}]
     for cause, containers in (("has yet to be replaced", template["containers"]), ("is not Ready", None)):
-        with pytest.raises(NodeError, match=f"were not made strict.*{cause}"):
+        with pytest.raises(GpuError, match=f"were not made strict.*{cause}"):
             strictness.await_plugin(cluster, {"gpu1": Support()})
         pod["spec"]["containers"] = containers or pod["spec"]["containers"]
     pod["status"] = {"conditions": [{"type": "Ready", "status": "True"}]}
@@ -395,7 +395,7 @@ def test_hamis_values_open_no_port_on_the_nodes(look):
 
 
 def test_a_node_whose_plugin_is_not_recognised_is_refused_until_the_user_decides(look):
-    with pytest.raises(NodeError, match=r"cannot be told.*gpu_strict_allocation=true"):
+    with pytest.raises(GpuError, match=r"cannot be told.*gpu_strict_allocation=true"):
         look(offering=["a static pod"], strict_allocation=None)
     assert look(offering=["a static pod"], strict_allocation=True)["unready"] == []
 

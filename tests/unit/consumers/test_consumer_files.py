@@ -8,7 +8,7 @@ import pytest
 import yaml
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.consumers import kubevirt, render, slurm
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.consumers.offers import Offer
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.info import consumers
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import report
 from harness.simulation import Simulation
@@ -125,7 +125,7 @@ def test_a_gpu_without_a_name_goes_by_its_id_until_it_is_given_one(write, fleet,
 
 def test_resource_names_are_checked(write, fleet):
     assert "t4-2q, which no device matches" in write(fleet["whole"], resource_names={"T4-2Q": "x"})["warnings"][0]
-    with pytest.raises(NodeError, match="not a valid resource name"):
+    with pytest.raises(GpuError, match="not a valid resource name"):
         write(fleet["whole"], resource_names={"2236": "my gpu"})
 
 
@@ -160,7 +160,7 @@ def test_our_old_files_go_and_other_peoples_stay(write, fleet, tmp_path):
     (tmp_path / "hosts/mdev/libvirt/mine.xml").write_text("<domain/>")
     (tmp_path / "hosts/mdev/gres.conf").write_text("mine")
     changed = {**fleet["plain"], "host": "mdev"}
-    with pytest.raises(NodeError, match=r"gres\.conf was not written by"):
+    with pytest.raises(GpuError, match=r"gres\.conf was not written by"):
         write(changed)
     (tmp_path / "hosts/mdev/gres.conf").unlink()
     write(changed)
@@ -201,7 +201,7 @@ DAMAGE = [{"format": 2}, {"node": 7}, {"workload": None}, {"offers": [{"kind": "
 def test_a_damaged_record_is_named(write, fleet, tmp_path, text):
     write(fleet["mdev"])
     (tmp_path / "hosts/mdev/host.json").write_text(text)
-    with pytest.raises(NodeError, match=r"mdev/host\.json is not a record of format 1"):
+    with pytest.raises(GpuError, match=r"mdev/host\.json is not a record of format 1"):
         write(fleet["plain"])
 
 
@@ -244,7 +244,7 @@ def test_a_device_node_that_slurmd_would_miss_is_refused_where_slurm_is_set_up(w
         after = node.module("_gpu_consumers_info")["node"]
     assert write({**fleet["plain"], "gpus": before})["warnings"] == []
     assert f"until the node has {path}." in write({**fleet["plain"], "gpus": after})["warnings"][0]
-    with pytest.raises(NodeError, match=f"until the node has {path}"):
+    with pytest.raises(GpuError, match=f"until the node has {path}"):
         write({**fleet["plain"], "gpus": {**after, "slurm": {"folder": "/etc/slurm", "lacks": {}}}})
 
 
@@ -266,7 +266,7 @@ def test_a_run_that_leaves_out_the_settings_changes_no_file_and_empty_ones_take_
 )
 def test_damaged_settings_are_named(write, fleet, tmp_path, text):
     (tmp_path / "settings.json").write_text(text)
-    with pytest.raises(NodeError, match=r"settings\.json is not a record of format 1"):
+    with pytest.raises(GpuError, match=r"settings\.json is not a record of format 1"):
         write(fleet["plain"])
 
 
@@ -290,7 +290,7 @@ def test_mig_is_refused_where_slurm_does_not_confine_jobs(write, fleet, tmp_path
         slurm_node.write(f"/etc/slurm/{name}.conf", text)
     host = {**fleet["plain"], "gpus": slurm_node.module("_gpu_consumers_info")["node"]}
     if lacks:
-        with pytest.raises(NodeError, match=f"plain: Slurm's config in /etc/slurm lacks {lacks}.* MIG device"):
+        with pytest.raises(GpuError, match=f"plain: Slurm's config in /etc/slurm lacks {lacks}.* MIG device"):
             write(host)
         assert not list(tmp_path.iterdir())
     else:
@@ -302,7 +302,7 @@ def test_mixed_models_are_refused_there_too_and_one_model_is_not(write, fleet):
     fleet["plain"]["gpus"]["slurm"] = {"folder": "/etc/slurm", "lacks": {"cgroup.conf": "ConstrainDevices=yes"}}
     assert write(fleet["plain"])["changed"]
     fleet["plain"]["gpus"]["devices"][0]["name"] = "Tesla T4"
-    with pytest.raises(NodeError, match="another model"):
+    with pytest.raises(GpuError, match="another model"):
         write(fleet["plain"])
 
 

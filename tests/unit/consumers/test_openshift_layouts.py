@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 import yaml
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.consumers import openshift
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import pci
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import request
 from ansible_collections.gpunode.provision.plugins.modules import _gpu_openshift
@@ -122,5 +122,5 @@ def test_passthrough_permits_the_models_that_are_named():
     ],
 )
 def test_what_the_operator_cannot_do_is_refused(params, cause):
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         render(**params)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster import labels, marks
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.consumers import entries, kubevirt, workloads
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 
 
 def merged(item, change):
@@ -29,7 +29,7 @@ class Cluster:
             return list(self.nodes.values())
         spec = self.specs.get(kind, "the server doesn't have a resource type")
         if isinstance(spec, str):
-            raise NodeError(spec)
+            raise GpuError(spec)
         return [{"metadata": {"name": "one"}, "spec": spec}]
 
     def run(self, _verb, _kind, name, _type, file, *dry_run):
@@ -77,7 +77,7 @@ def test_a_node_that_leaves_containers_loses_only_our_gpu_labels(cluster, run):
 def test_a_kubevirt_that_would_delete_mdevs_is_refused(cluster, run, gates, enabled, refused):
     settings = {"developerConfiguration": {"featureGates": gates}, "mediatedDevicesConfiguration": {"enabled": enabled}}
     cluster.specs[kubevirt.KUBEVIRT] = {"configuration": settings}
-    with pytest.raises(NodeError, match="mdev would lose vGPUs") if refused else contextlib.nullcontext():
+    with pytest.raises(GpuError, match="mdev would lose vGPUs") if refused else contextlib.nullcontext():
         assert run(device_plugin="kubevirt")["warnings"] == []
     assert (labels.WORKLOAD not in cluster.labels("mdev")) == refused
     assert workloads.kubevirt_info({}, False)["spared"] == ([] if refused else ["*"])
@@ -105,7 +105,7 @@ def test_with_no_plugin_chosen_kubevirt_offers_the_devices_unless_there_is_an_op
 def test_kubevirt_spares_the_types_that_another_plugin_offers(cluster, run, selector, external, refused):
     entry = {"mdevNameSelector": selector, "externalResourceProvider": external}
     cluster.specs[kubevirt.KUBEVIRT] = {"configuration": {"permittedHostDevices": {"mediatedDevices": [entry]}}}
-    with pytest.raises(NodeError, match="would lose vGPUs") if refused else contextlib.nullcontext():
+    with pytest.raises(GpuError, match="would lose vGPUs") if refused else contextlib.nullcontext():
         assert run()["changed"]
 
 
@@ -136,7 +136,7 @@ def test_no_label_calls_the_operators_mig_manager_to_our_instances(cluster, run,
     policy = cluster.specs[workloads.POLICIES] = {**SANDBOX, "migManager": {"config": {"default": "all-disabled"}}}
     assert "would turn MIG off on plain" in run(nodes=[fleet["plain"]])["warnings"][0]
     cluster.labels("plain")[labels.WORKLOAD] = "vm-vgpu"
-    with pytest.raises(NodeError, match="would turn MIG off on plain"):
+    with pytest.raises(GpuError, match="would turn MIG off on plain"):
         run()
     cluster.labels("plain")[workloads.MIG_CONFIG] = "all-1g.5gb"
     assert run(check=True)["warnings"] == []
@@ -149,13 +149,13 @@ def test_a_missing_right_is_a_warning_and_another_failure_is_an_error(cluster, r
     cluster.specs[kubevirt.KUBEVIRT] = "Error from server (Forbidden)"
     assert "may not list kubevirts" in run()["warnings"][0]
     cluster.specs[kubevirt.KUBEVIRT] = "i/o timeout"
-    with pytest.raises(NodeError, match="timeout"):
+    with pytest.raises(GpuError, match="timeout"):
         run()
 
 
 def test_no_label_calls_the_operators_device_manager_to_our_vgpus(cluster, run):
     cluster.specs[workloads.POLICIES] = {part: {"enabled": True} for part in ("sandboxWorkloads", "vgpuDeviceManager")}
-    with pytest.raises(NodeError, match="vgpuDeviceManager on, which would take over mdev"):
+    with pytest.raises(GpuError, match="vgpuDeviceManager on, which would take over mdev"):
         run()
     assert cluster.labels("mdev") == cluster.labels("plain") == {"zone": "a"}
     assert run(allow_disruption=True)["changed"]

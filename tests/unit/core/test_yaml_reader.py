@@ -5,7 +5,7 @@ from ansible.errors import AnsibleLookupError
 from ansible.parsing.dataloader import DataLoader
 from ansible.parsing.vault import VaultLib, VaultSecret
 from ansible_collections.gpunode.provision.plugins.lookup import _text
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi import document, schema
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import config_files, request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import service
@@ -72,15 +72,15 @@ def test_what_go_reads_is_read(tmp_path, text, value):
 
 @pytest.mark.parametrize(("content", "cause"), REFUSED)
 def test_what_go_refuses_is_refused_by_line_and_cause_without_values(tmp_path, content, cause):
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         document.parse(content)
-    with pytest.raises(NodeError, match=f"{tmp_path}/config.yaml .*{cause}") as raised:
+    with pytest.raises(GpuError, match=f"{tmp_path}/config.yaml .*{cause}") as raised:
         k3s_settings(tmp_path, content)
     assert "hunter2" not in str(raised.value)
 
 
 def test_only_cdi_refuses_a_repeated_key(tmp_path):
-    with pytest.raises(NodeError, match="line 2: the key 'a' appears twice"):
+    with pytest.raises(GpuError, match="line 2: the key 'a' appears twice"):
         document.parse(b'{"a": "x",\n"a": "y"}')
     assert k3s_settings(tmp_path, b"a: x\na: z\n") == {"a": "z"}
     again = MIG + "  one:\n    - &base {devices: all}\n    - {devices: [0], <<: *base}\n"
@@ -97,7 +97,7 @@ def test_a_mig_file_may_have_tabs():
 
 
 def test_a_mig_file_that_ends_before_its_devices_does_not_ask_for_none():
-    with pytest.raises(NodeError, match="mig-devices is empty"):
+    with pytest.raises(GpuError, match="mig-devices is empty"):
         request.mig_entries(None, MIG + "      mig-devices:\n", None)
     assert request.mig_entries(None, MIG + "      mig-devices: {}\n", None)[0].counts == {}
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import install as driver_install
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import nvlink
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import packages as driver_packages
@@ -42,7 +42,7 @@ def test_the_version_decides_and_not_the_name(version, spec):
 
 @pytest.mark.parametrize("version", ["580.178", "580.14", "580.178.4"])
 def test_a_near_version_will_not_do(version):
-    with pytest.raises(NodeError, match=f"exactly version {version},"):
+    with pytest.raises(GpuError, match=f"exactly version {version},"):
         nvlink.require_fabric_manager(version, offered)
 
 
@@ -66,7 +66,7 @@ def for_image(monkeypatch, tmp_path):
 @pytest.mark.parametrize("fabric", ["nvswitch", "nvlsm"])
 def test_an_image_for_switches_gets_no_driver_without_its_fabric_manager(for_image, fabric):
     assert for_image(fabric, None) == ["nvidia-open=580.178.04-1", "nvidia-fabricmanager=580.178.04-1"]
-    with pytest.raises(NodeError, match=r"exactly version 580\.95\.05,"):
+    with pytest.raises(GpuError, match=r"exactly version 580\.95\.05,"):
         for_image(fabric, "580.95.05")
 
 

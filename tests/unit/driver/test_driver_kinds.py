@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core import commands
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import install as driver_install
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import installed as driver_installed
@@ -99,21 +99,21 @@ def in_cluster(node):
 @pytest.mark.parametrize("values", [{}, {"source": "distribution"}, {"branch": "580"}])
 def test_a_vgpu_is_refused_the_data_center_driver(node, profile, values):
     node.gpu(profile)
-    with pytest.raises(NodeError, match=r"0000:01:00\.0 .* is a vGPU.* nvidia_vgpu_guest_src"):
+    with pytest.raises(GpuError, match=r"0000:01:00\.0 .* is a vGPU.* nvidia_vgpu_guest_src"):
         node.plan(**values)
 
 
 def test_a_vgpu_that_has_the_data_center_driver_is_told_to_remove_it(node):
     node.gpu(L4_3Q)
     node.driver("580.178.04", ["nvidia-open"])
-    with pytest.raises(NodeError, match=r"data center driver 580\.178\.04.* uninstall"):
+    with pytest.raises(GpuError, match=r"data center driver 580\.178\.04.* uninstall"):
         node.plan()
 
 
 def test_what_is_left_of_a_guest_driver_is_not_completed_with_data_center_packages(node):
     node.gpu(L4_3Q)
     node.driver(None, gridd=True)
-    with pytest.raises(NodeError, match="is a vGPU"):
+    with pytest.raises(GpuError, match="is a vGPU"):
         node.plan()
 
 
@@ -205,7 +205,7 @@ def test_mig_is_refused_until_the_module_has_given_the_mode_up(node):
     node.patch(kmod, "PARAMETERS", str(node.folder / "params"))
     (node.folder / "params").write_text('ModifyDeviceFiles: 1\nCoherentGPUMemoryMode: "driver"\n')
     card = SimpleNamespace(address="0000:01:00.0", mig=False, vgpus=())
-    with pytest.raises(NodeError, match="NVreg_CoherentGPUMemoryMode is driver"):
+    with pytest.raises(GpuError, match="NVreg_CoherentGPUMemoryMode is driver"):
         mig._decide({card.address: SimpleNamespace(enabled=True)}, card, Layout())
     (node.folder / "params").write_text('CoherentGPUMemoryMode: ""\n')
     assert not kmod.memory_mode_excludes_mig()
@@ -236,7 +236,7 @@ def test_a_memory_mode_that_somebody_chose_stands(in_cluster, theirs, in_the_pla
 def test_the_initramfs_gets_the_memory_mode_in_the_run_after_a_failed_rebuild(in_cluster):
     in_cluster.gpu(GH200)
     in_cluster.patch(initramfs, "REBUILDS", [("false",)])
-    with pytest.raises(NodeError):
+    with pytest.raises(GpuError):
         in_cluster.apply(branch="580")
     in_cluster.patch(initramfs, "REBUILDS", [("true",)])
     assert "rebuild the initramfs" in in_cluster.apply(branch="580")["changes"]

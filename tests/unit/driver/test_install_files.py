@@ -2,7 +2,7 @@
 
 import pytest
 import tomlkit
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import repository
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.apt import sources as apt_sources
 from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import wrapper
@@ -34,7 +34,7 @@ def test_sources_are_recognised(text, listed):
     ],
 )
 def test_text_cannot_become_a_source_option(url, fingerprint, cause):
-    with pytest.raises(NodeError, match=cause) as refusal:
+    with pytest.raises(GpuError, match=cause) as refusal:
         repository.Repository.of("driver", url, "x", "key", fingerprint)
     assert "secret" not in str(refusal.value)
 
@@ -55,5 +55,5 @@ def test_the_wrapper_keeps_the_nodes_limits_and_sets_our_kind():
 
 @pytest.mark.parametrize("text", [b"[broken", b"nvidia-container-runtime = 1", b"\xff", b"a = " + b"[" * 5000])
 def test_broken_toolkit_settings_are_named(text):
-    with pytest.raises(NodeError, match=r"nvidia-container-runtime/config\.toml"):
+    with pytest.raises(GpuError, match=r"nvidia-container-runtime/config\.toml"):
         wrapper.config(text, ["/etc/cdi"])

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.file import installer
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.installed import GUEST
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import kmod, signing
@@ -58,13 +58,13 @@ def test_a_runfile_is_refused_where_its_module_could_not_load(folder, name, lax,
     (folder / name).write_text(lax)
     installer.look_ahead_of_runfile(GUEST)
     (folder / name).write_text(strict)
-    with pytest.raises(NodeError, match=r"only signed modules.*nvidia_vgpu_guest_src"):
+    with pytest.raises(GpuError, match=r"only signed modules.*nvidia_vgpu_guest_src"):
         installer.look_ahead_of_runfile(GUEST)
 
 
 def test_a_runfile_is_refused_where_it_has_no_place_to_run(folder, monkeypatch):
     monkeypatch.setattr(installer, "WORK_PARENTS", (str(folder / "absent"),))
-    with pytest.raises(NodeError, match="the installer cannot run"):
+    with pytest.raises(GpuError, match="the installer cannot run"):
         installer.look_ahead_of_runfile(GUEST)
 
 

@@ -3,7 +3,7 @@
 import contextlib
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import companions, installed
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import install as driver_install
@@ -87,7 +87,7 @@ def test_new_module_parameters_go_to_the_file_that_was_named():
 def test_neither_consent_nor_a_secret_is_recorded(tmp_path):
     consent = {"allow_reboot": True, "allow_disruption": True}
     run(mok_password="hunter2", proxy="http://a:hunter2@proxy", repo_key=f"{MIRROR}/key?token=hunter2", **consent)
-    with pytest.raises(NodeError, match="password"):
+    with pytest.raises(GpuError, match="password"):
         run(repo_url="https://user:hunter2@mirror.example")
     assert "hunter2" not in stored(tmp_path) and "allow" not in stored(tmp_path)
     assert not run().allow_reboot and not run().allow_disruption
@@ -110,14 +110,14 @@ def test_a_node_without_the_record_tells_its_mirror_packages_and_pin(tmp_path, m
 
 def test_a_damaged_record_is_named():
     state.save("driver-settings", {"settings": {"pin": "no"}})
-    with pytest.raises(NodeError, match=r"driver-settings\.json.*pin"):
+    with pytest.raises(GpuError, match=r"driver-settings\.json.*pin"):
         run()
 
 
 def test_a_masked_fabric_manager_is_refused(monkeypatch):
     monkeypatch.setattr(companions.switches, "any_managed", lambda: True)
     monkeypatch.setattr(daemons, "_show", lambda units: {unit: {"LoadState": "masked"} for unit in units})
-    with pytest.raises(NodeError, match="is masked"):
+    with pytest.raises(GpuError, match="is masked"):
         companions.look_ahead(run().options.beside, None)
 
 
@@ -131,5 +131,5 @@ def test_a_runfiles_module_that_is_only_in_memory_does_not_count(monkeypatch, on
     monkeypatch.setattr(installed, "find", lambda: installed.Driver(installed.DATA_CENTER, VERSION))
     monkeypatch.setattr(installed, "other_owner", lambda: None)
     request = software.Request(installed.DATA_CENTER, None, False, False, check=True, after_switch=False)
-    with contextlib.nullcontext() if is_whole else pytest.raises(NodeError, match="has no module for this kernel"):
+    with contextlib.nullcontext() if is_whole else pytest.raises(GpuError, match="has no module for this kernel"):
         assert not software.plan(request).steps

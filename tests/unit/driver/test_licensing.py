@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.vgpu import gridd, guest, licence
 
 
@@ -49,7 +49,7 @@ def test_settings_get_the_daemons_spelling():
     ],
 )
 def test_bad_settings_are_named(given, feature_type, cause):
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         gridd.parse(given, feature_type)
 
 

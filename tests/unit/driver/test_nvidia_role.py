@@ -6,7 +6,7 @@ import pytest
 import yaml
 from ansible_collections.gpunode.provision.plugins.filter._misspelt import misspelt
 from ansible_collections.gpunode.provision.plugins.module_utils._arguments.driver import ARGUMENTS
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import settings
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.request import Wanted
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.selection import Wish
@@ -78,7 +78,7 @@ def test_a_variable_keeps_its_meaning(wanted, platform, variables, expected):
 
 @pytest.mark.parametrize(("platform", "name", "value", "instead"), REFUSED)
 def test_or_fails_with_the_name_to_use(wanted, platform, name, value, instead):
-    with pytest.raises(NodeError, match=f"^{name}.*{instead}"):
+    with pytest.raises(GpuError, match=f"^{name}.*{instead}"):
         wanted(platform, {name: value})
 
 
@@ -92,7 +92,7 @@ def test_on_rhel_a_version_may_name_a_stream(wanted):
     assert wanted(ROCKY, {}, version="535-dkms", branch="515").wish == Wish("proprietary", 535)
     assert wanted(ROCKY, {}, version="580-open").wish == Wish("open", 580)
     assert wanted(ROCKY, {}, version="580.142").wish == Wish(None, 580, "580.142")
-    with pytest.raises(NodeError, match="Use nvidia_driver_branch"):
+    with pytest.raises(GpuError, match="Use nvidia_driver_branch"):
         wanted(ROCKY, {}, version="latest-dkms")
 
 

@@ -1,7 +1,7 @@
 """What other programs install has to be on the disk before a run goes on, and a module that was lost is rebuilt."""
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import dkms
 
 VERSION, RELEASE = "580.178.04", "6.12.1-amd64"
@@ -56,6 +56,6 @@ def test_a_module_that_a_power_cut_left_empty_is_built_again(node):
 
 def test_a_build_that_fails_is_not_repeated(node):
     (node / "broken").touch()
-    with pytest.raises(NodeError, match="DKMS built no module"):
+    with pytest.raises(GpuError, match="DKMS built no module"):
         dkms.ensure_built(VERSION, RELEASE)
     assert [call[:2] for call in calls(node)] == [["dkms", "install"]]

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.selection import EVERY_BRANCH, Wish, choose
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu.pci import Device
 
@@ -50,7 +50,7 @@ def test_choice(ids, wish, expected):
     ],
 )
 def test_refusal(ids, wish, cause):
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         chosen(ids, **wish)
 
 
@@ -73,5 +73,5 @@ def test_a_choice_is_made_exactly_when_every_gpu_can_use_it():
         if all(runs_on[each](flavour, branch) for each in ids):
             assert chosen(ids, flavour, str(branch)) == (flavour, (branch,))
         else:
-            with pytest.raises(NodeError):
+            with pytest.raises(GpuError):
                 chosen(ids, flavour, str(branch))

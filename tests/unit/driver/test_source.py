@@ -7,7 +7,7 @@ import os
 import threading
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.file import payload, source
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.installed import GUEST, MANAGER
 from lab.archives import Package
@@ -51,7 +51,7 @@ def test_checksums_are_taken_as_people_paste_them(text):
 
 @pytest.mark.parametrize("text", [None, "", HEX[:32], f"md5:{HEX}", HEX + "0", HEX[:-1] + "g"])
 def test_other_checksums_are_refused(text):
-    with pytest.raises(NodeError, match="the_variable must be"):
+    with pytest.raises(GpuError, match="the_variable must be"):
         source.parse_checksum(text, "the_variable")
 
 
@@ -80,7 +80,7 @@ def test_the_environments_proxy_is_used(server, monkeypatch):
     ],
 )
 def test_failures_name_the_cause_and_no_secret(server, url, cause):
-    with pytest.raises(NodeError, match=cause) as refusal:
+    with pytest.raises(GpuError, match=cause) as refusal:
         source.read(url.format(server.host)).require("0" * 64)
     assert "secret" not in str(refusal.value)
 
@@ -88,7 +88,7 @@ def test_failures_name_the_cause_and_no_secret(server, url, cause):
 @pytest.mark.parametrize(("limit", "cause"), [("MAX_BYTES", "larger than"), ("MAX_SECONDS", "took more than")])
 def test_a_download_of_unknown_length_is_bounded(server, monkeypatch, limit, cause):
     monkeypatch.setattr(source, limit, 0)
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         source.read(f"http://{server.host}/file")
 
 
@@ -96,7 +96,7 @@ def test_paths_that_are_no_driver_are_refused_at_once(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     (tmp_path / "portal.run").write_bytes(b"PK\x03\x04 and so on")
     for name, cause in (("pipe", "not a regular"), ("portal.run", "zip archive"), ("absent", "No such file")):
-        with pytest.raises(NodeError, match=cause):
+        with pytest.raises(GpuError, match=cause):
             source.read(str(tmp_path / name))
 
 
@@ -145,5 +145,5 @@ def test_the_head_of_a_large_package_is_enough():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_other_files_are_refused_for_what_they_are(content, cause):
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         identify(content)

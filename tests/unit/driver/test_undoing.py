@@ -1,7 +1,7 @@
 """What an uninstall does to files that others have changed since."""
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import leftovers
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import toolkit
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import backups, state
@@ -59,7 +59,7 @@ def test_a_failed_rebuild_of_the_initramfs_is_repeated(tmp_path, monkeypatch):
     monkeypatch.setattr(nouveau, "LEAVING", str(tmp_path / "ours.leaving"))
     (tmp_path / "ours.conf").touch()
     monkeypatch.setattr(initramfs, "REBUILDS", [("false",)])
-    with pytest.raises(NodeError):
+    with pytest.raises(GpuError):
         nouveau.plan_undo().apply()
     monkeypatch.setattr(initramfs, "REBUILDS", [("touch", str(tmp_path / "rebuilt"))])
     nouveau.plan_undo().apply()

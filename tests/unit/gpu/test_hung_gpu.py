@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.boot import agent
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import kmod, nvml
 from ansible_collections.gpunode.provision.plugins.modules import _gpu_node
@@ -35,5 +35,5 @@ def test_a_play_stops_at_its_first_look(monkeypatch, check):
     monkeypatch.setattr(kmod, "plan_load", agent.Plan)
     monkeypatch.setattr(agent, "_refuse_the_impossible", lambda _request: None)
     values = {name: spec.get("default") for name, spec in _gpu_node.ARGUMENTS.items()}
-    with pytest.raises(NodeError, match=r"did not answer within 15 s\. .*Reset the GPU or reboot"):
+    with pytest.raises(GpuError, match=r"did not answer within 15 s\. .*Reset the GPU or reboot"):
         agent.plan(agent.Request.of({**values, "bundle": bundle()}), check=check)

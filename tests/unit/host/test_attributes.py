@@ -7,7 +7,7 @@ import struct
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core import files
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import backups, state, systemd
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import owners
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.change.journal import Change
@@ -83,7 +83,7 @@ def test_a_file_whose_attributes_cannot_be_kept_is_not_replaced(config, monkeypa
         raise OSError(errno.EPERM, "Operation not permitted")
 
     monkeypatch.setattr(os, "setxattr", refuse)
-    with pytest.raises(NodeError, match=r"user\.managed_by.*left as it was"):
+    with pytest.raises(GpuError, match=r"user\.managed_by.*left as it was"):
         files.write(str(config), b"edited")
     assert config.read_bytes() == b"password" and os.listdir(config.parent) == [config.name]
 

@@ -9,7 +9,7 @@ import time
 import pytest
 from ansible.plugins.callback import CallbackBase
 from ansible_collections.gpunode.provision.plugins.module_utils._core import commands, files
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import HungError, NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError, HungError
 from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import (
     isolate,
@@ -36,7 +36,7 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
 
     (tmp_path / "file").write_text("old")
     monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(NodeError, match="No space left"):
+    with pytest.raises(GpuError, match="No space left"):
         files.write(str(tmp_path / "file"), b"new")
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"file": "old"}
 
@@ -63,7 +63,7 @@ def test_a_child_that_hangs_or_dies_keeps_what_it_gave(ending, error):
         ending()
 
     got = []
-    with pytest.raises(NodeError, match=error):
+    with pytest.raises(GpuError, match=error):
         got.extend(isolate.stream("it", produce, 1))
     assert got == ["known"]
 
@@ -115,7 +115,7 @@ def test_the_wait_for_the_lock_is_bounded_and_names_the_holder(tmp_path, monkeyp
     with open(lock.PATH, "w") as other:
         print(4242, file=other, flush=True)
         fcntl.flock(other, fcntl.LOCK_EX)
-        with pytest.raises(NodeError, match="pid 4242"), lock.node_lock(wait=0.2):
+        with pytest.raises(GpuError, match="pid 4242"), lock.node_lock(wait=0.2):
             pass
     with lock.node_lock(wait=0), lock.node_lock(wait=0):
         assert files.peek(lock.PATH) == str(os.getpid())
@@ -127,7 +127,7 @@ def test_the_wait_for_the_lock_is_bounded_and_names_the_holder(tmp_path, monkeyp
 def test_a_record_that_cannot_be_read_is_refused(tmp_path, monkeypatch, text, cause):
     monkeypatch.setattr(state, "FOLDER", str(tmp_path))
     (tmp_path / "cdi.json").write_text(text)
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         state.load("cdi")
 
 

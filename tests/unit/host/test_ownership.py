@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 import yaml
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.boot import units
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import daemons, extra_modules, toolkit
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import own_files, program
@@ -67,7 +67,7 @@ def test_the_first_module_of_site_names_every_one_and_uninstall_removes_none(nod
 def test_the_program_is_not_written_over_somebody_elses(tmp_path, monkeypatch, make):
     monkeypatch.setattr(program, "PATH", str(tmp_path / "gpu-node"))
     subprocess.run(f"{make} {program.PATH}", shell=True, check=True)
-    with pytest.raises(NodeError, match="somebody else's"):
+    with pytest.raises(GpuError, match="somebody else's"):
         program.plan(bundle())
     assert not program.plan_absent().steps
 
@@ -75,7 +75,7 @@ def test_the_program_is_not_written_over_somebody_elses(tmp_path, monkeypatch, m
 def test_a_role_alone_does_not_write_over_one(tmp_path, monkeypatch):
     monkeypatch.setattr(nouveau, "BLACKLIST", str(tmp_path / "gpu-node-nouveau.conf"))
     (tmp_path / "gpu-node-nouveau.conf").write_text(THEIRS)
-    with pytest.raises(NodeError, match="somebody else's"):
+    with pytest.raises(GpuError, match="somebody else's"):
         nouveau.plan()
 
 
@@ -102,7 +102,7 @@ def test_a_newer_program_is_refused_by_site_upgrade_and_uninstall(node):
 def test_a_newer_program_is_not_replaced(tmp_path, monkeypatch):
     monkeypatch.setattr(program, "PATH", str(tmp_path / "gpu-node"))
     (tmp_path / "gpu-node").write_bytes(gpu_node("10.0.0"))
-    with pytest.raises(NodeError, match=r"release 10\.0\.0"):
+    with pytest.raises(GpuError, match=r"release 10\.0\.0"):
         program.plan(bundle())
 
 

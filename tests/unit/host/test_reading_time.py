@@ -6,7 +6,7 @@ import time
 
 import pytest
 import tomllib
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi import install
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.vgpu import gridd
 from ansible_collections.gpunode.provision.plugins.module_utils._node.formats import toml_editor, toml_syntax
@@ -19,7 +19,7 @@ CRI = 'plugins."io.containerd.grpc.v1.cri"'
 
 def seconds(work, *arguments):
     started = time.process_time()
-    with contextlib.suppress(NodeError):
+    with contextlib.suppress(GpuError):
         work(*arguments)
     return time.process_time() - started
 
@@ -57,7 +57,7 @@ def test_toml_tables_are_defined_as_the_standard_library_has_it():
         try:
             expected = tomllib.loads(text)
         except tomllib.TOMLDecodeError:
-            with pytest.raises(NodeError, match=r"defined twice near line \d"):
+            with pytest.raises(GpuError, match=r"defined twice near line \d"):
                 toml_syntax.parse(text.encode(), "f")
             outcomes.add("refused")
         else:

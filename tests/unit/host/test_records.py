@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.boot import agent, units
 from ansible_collections.gpunode.provision.plugins.module_utils._node.doctor.faults import records
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import inventory
@@ -92,7 +92,7 @@ def test_a_member_of_another_type_is_named(name):
     for path, value in places(RECORDS[name]):
         if not free & set(path) and value is not None:
             put(name, changed(RECORDS[name], path, 1.5))
-            with pytest.raises(NodeError, match=f"{state.path(name)} is damaged: .*{path[0]}"):
+            with pytest.raises(GpuError, match=f"{state.path(name)} is damaged: .*{path[0]}"):
                 state.load(name)
 
 
@@ -112,7 +112,7 @@ def test_any_damage_is_read_or_named():
         try:
             READERS[name]()
             outcomes.add("read")
-        except NodeError as error:
+        except GpuError as error:
             assert state.path(name) in str(error), (name, path)
             outcomes.add("named")
     assert outcomes == {"read", "named"}
@@ -121,7 +121,7 @@ def test_any_damage_is_read_or_named():
 @pytest.mark.parametrize("name", ["containerd", "docker", "crio", "k3s", "earlier", "requests", "packages"])
 def test_the_advice_says_what_removing_a_record_of_changes_would_cost(name):
     Path(state.path(name)).touch()
-    with pytest.raises(NodeError, match=r"Restore it .* uninstall cannot .* by hand"):
+    with pytest.raises(GpuError, match=r"Restore it .* uninstall cannot .* by hand"):
         state.load(name)
 
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core import commands
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import iommu as reading
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import pci
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
@@ -82,7 +82,7 @@ def test_arguments_are_added_once_and_a_reboot_that_ignored_them_is_not_repeated
     assert (machine.folder / file).read_text().endswith("intel_iommu=on iommu=pt\n")
     assert machine.converge()["changes"] == ["ask for a reboot"]
     machine.boot("second")
-    with pytest.raises(NodeError, match="has since booted without it"):
+    with pytest.raises(GpuError, match="has since booted without it"):
         machine.converge()
 
 
@@ -103,7 +103,7 @@ def test_no_reboot_is_spent_on_a_firmware_without_vt_d(machine, monkeypatch, tab
     if helps:
         assert machine.converge()["reboot_required"]
     else:
-        with pytest.raises(NodeError, match=r"no DMAR table\. Turn on VT-d"):
+        with pytest.raises(GpuError, match=r"no DMAR table\. Turn on VT-d"):
             machine.converge()
     assert (machine.folder / "grub.d").exists() == helps
 
@@ -119,7 +119,7 @@ def test_a_drop_in_that_is_overridden_is_taken_back(machine):
     machine.install("update-grub", UPDATE_GRUB)
     (machine.folder / "grub.d").mkdir()
     (machine.folder / "grub.d/theirs.cfg").write_text("GRUB_CMDLINE_LINUX=console=ttyS0")
-    with pytest.raises(NodeError, match="were put back"):
+    with pytest.raises(GpuError, match="were put back"):
         machine.converge()
     assert os.listdir(machine.folder / "grub.d") == ["theirs.cfg"]
 
@@ -129,7 +129,7 @@ def test_a_drop_in_that_is_overridden_is_taken_back(machine):
     [(['a="b"'], "not a plain"), (["a=$b"], "not a plain"), (["iommu=off"], "turn the IOMMU off"), ([], "neither")],
 )
 def test_refusals_come_before_any_change(machine, extra, cause):
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         machine.converge(extra)
     assert sorted(os.listdir(machine.folder)) == ["boot", "grub.cfg"]
 

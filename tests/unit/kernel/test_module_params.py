@@ -1,7 +1,7 @@
 """Module parameters: the forms that are taken, and the files that they become."""
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
 from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import initramfs, module_params
 from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel.module_params import HEADER, Wanted
@@ -63,7 +63,7 @@ def test_empty_text_is_unmanaged_and_an_empty_collection_removes(params, content
     ],
 )
 def test_bad_parameters_are_refused_by_cause(params, file, message):
-    with pytest.raises(NodeError, match=message):
+    with pytest.raises(GpuError, match=message):
         Wanted.of(params, file)
 
 
@@ -73,7 +73,7 @@ def test_a_named_file_is_kept_by_the_run_after_a_failed_rebuild(folder, monkeypa
     if earlier:
         named.write_text(earlier)
     monkeypatch.setattr(initramfs, "REBUILDS", [("false",)])
-    with pytest.raises(NodeError):
+    with pytest.raises(GpuError):
         apply(LINE, named)
     monkeypatch.setattr(initramfs, "REBUILDS", [("true",)])
     assert "rebuild the initramfs" in apply(LINE, named).report()["changes"]
@@ -90,7 +90,7 @@ def test_a_named_file_is_put_back_after_a_failed_rebuild(folder, monkeypatch, re
     named.write_text("# theirs\n")
     apply(*before)
     monkeypatch.setattr(initramfs, "REBUILDS", [("false",)])
-    with pytest.raises(NodeError):
+    with pytest.raises(GpuError):
         apply(LINE, named)
     monkeypatch.setattr(initramfs, "REBUILDS", [("true",)])
     apply(*before)

@@ -4,7 +4,7 @@ import os
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core import files, selinux_labels
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
 from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import selinux
 from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel.selinux import NARROW, WIDE
@@ -53,7 +53,7 @@ def test_a_boolean_that_was_on_stays_on(policy):
 
 
 def test_a_policy_without_them_is_refused_and_a_node_without_selinux_is_not(policy):
-    with pytest.raises(NodeError, match="container-selinux"):
+    with pytest.raises(GpuError, match="container-selinux"):
         selinux.plan(True)
     (policy / "enforce").unlink()
     plan = selinux.plan(True)

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core import system
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.file import runfile
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.selection import Wish
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import pci, signing
@@ -61,7 +61,7 @@ def test_dkms_settings_outrank_the_systems_key_and_the_last_one_wins(folder, mon
 def test_a_key_that_is_not_trusted_is_refused_by_cause(folder, answer, message):
     give_key(folder)
     mokutil(folder, answer)
-    with pytest.raises(NodeError, match=message):
+    with pytest.raises(GpuError, match=message):
         secure_boot.plan(secure_boot.Request())
     assert not secure_boot.plan(secure_boot.Request(check=False)).steps
     mokutil(folder, "is already enrolled")
@@ -69,7 +69,7 @@ def test_a_key_that_is_not_trusted_is_refused_by_cause(folder, answer, message):
 
 
 def test_a_new_key_can_sign_only_modules_and_a_failed_import_is_told(folder):
-    with pytest.raises(NodeError, match="mokutil --import") as raised:
+    with pytest.raises(GpuError, match="mokutil --import") as raised:
         secure_boot.plan(secure_boot.Request(password="secret")).apply()
     assert "secret" not in str(raised.value)
     argv = ["openssl", "x509", "-inform", "DER", "-noout", "-text", "-in", folder / "certificate"]
@@ -78,13 +78,13 @@ def test_a_new_key_can_sign_only_modules_and_a_failed_import_is_told(folder):
 
 def test_a_certificate_without_its_key_is_not_overwritten(folder):
     (folder / "certificate").write_text("theirs")
-    with pytest.raises(NodeError, match="Only one of"):
+    with pytest.raises(GpuError, match="Only one of"):
         secure_boot.plan(secure_boot.Request(password="secret"))
 
 
 @pytest.mark.parametrize("password", ["two\nlines", "naïve", "x" * 257])
 def test_a_password_that_cannot_be_typed_at_the_console_is_refused(password):
-    with pytest.raises(NodeError, match="printable ASCII"):
+    with pytest.raises(GpuError, match="printable ASCII"):
         secure_boot.Request.of({"mok_password": password, "secure_boot_check": True, "allow_disruption": False})
 
 

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import network
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.repository import Repository
 
@@ -31,7 +31,7 @@ def test_without_one_the_environment_stands():
     + [f"http://u:secret{sign}x@p.test" for sign in "/#?@% \n"],
 )
 def test_a_url_that_tools_would_split_differently_is_refused_unquoted(proxy):
-    with pytest.raises(NodeError, match="gpu_proxy must") as refusal:
+    with pytest.raises(GpuError, match="gpu_proxy must") as refusal:
         network.use({"proxy": proxy})
     assert "secret" not in str(refusal.value)
 
@@ -50,5 +50,5 @@ def test_a_key_is_below_the_repository_on_the_node_or_at_a_url(key, url):
 
 @pytest.mark.parametrize("key", ["https://[broken/a.pub", "https://keys.test:port/a.pub", "ftp://keys.test/a.pub"])
 def test_a_malformed_url_is_refused(key):
-    with pytest.raises(NodeError, match="key URL must"):
+    with pytest.raises(GpuError, match="key URL must"):
         Repository.of("driver", "file:/srv/cuda", "x", key, "a" * 40)

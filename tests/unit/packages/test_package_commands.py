@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import base as packages_base
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.apt import apt
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import rpm
@@ -16,7 +16,7 @@ def test_only_a_held_lock_is_waited_for_and_not_for_ever(tmp_path, monkeypatch, 
     assert tool.locked(["sh", "-c", once], 10).code == 0
     assert tool.locked(["false"], 10, check=False).code == 1
     monkeypatch.setattr(packages_base, "LOCK_WAIT", 0)
-    with pytest.raises(NodeError, match=words):
+    with pytest.raises(GpuError, match=words):
         tool.locked(["sh", "-c", f"echo {words} >&2; exit 1"], 10, check=False)
 
 

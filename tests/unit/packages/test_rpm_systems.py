@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core import commands
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import managers, platforms
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.base import Package
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.platforms import NVIDIA_HOST, Platform
@@ -49,7 +49,7 @@ def test_the_headers_are_those_of_that_very_kernel(release, names, version):
 
 
 def test_a_kernel_whose_headers_have_left_the_repository_is_refused():
-    with pytest.raises(NodeError, match=r"No repository offers kernel-devel for 5\.14\.0-570\.el9\.x86_64"):
+    with pytest.raises(GpuError, match=r"No repository offers kernel-devel for 5\.14\.0-570\.el9\.x86_64"):
         needs("5.14.0-570.el9.x86_64")
 
 
@@ -76,7 +76,7 @@ def test_beside_dnf_5_the_older_dnf_is_used_or_asked_for(monkeypatch, tmp_path):
     monkeypatch.setattr(commands, "search_path", lambda: str(tmp_path))
     (tmp_path / "dnf5").touch(0o755)
     (tmp_path / "dnf").symlink_to("dnf5")
-    with pytest.raises(NodeError, match="dnf install python3-dnf"):
+    with pytest.raises(GpuError, match="dnf install python3-dnf"):
         dnf.run("--version")
     (tmp_path / "dnf4").write_text("#!/bin/sh\necho 4.23.0\n")
     (tmp_path / "dnf4").chmod(0o755)
@@ -97,8 +97,8 @@ def test_a_key_without_a_fingerprint_must_come_from_nvidia_and_fit_its_name(monk
         return rpm_sources.checked_key(dnf, Repository.of("driver", base, "rhel10", f"{name}.pub", None))
 
     assert check(NVIDIA_HOST, key.fingerprint[-8:]) == (key.fingerprint, key.public)
-    with pytest.raises(NodeError, match="does not have the key CDF6BA43"):
+    with pytest.raises(GpuError, match="does not have the key CDF6BA43"):
         check(NVIDIA_HOST, "CDF6BA43")
     for base in (NVIDIA_HOST.replace("https", "http"), NVIDIA_HOST.replace("com/", "com.test")):
-        with pytest.raises(NodeError, match="No fingerprint is known"):
+        with pytest.raises(GpuError, match="No fingerprint is known"):
             check(base, key.fingerprint[-8:])

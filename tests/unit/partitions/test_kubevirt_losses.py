@@ -5,7 +5,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.model import VENDOR_VFIO, Layout, Vgpu
 from ansible_collections.gpunode.provision.plugins.module_utils._node.workloads import kubevirt
 from harness.cards import T4
@@ -33,5 +33,5 @@ def test_a_new_mdev_is_refused_only_where_it_may_be_lost(monkeypatch, running, s
     monkeypatch.setattr(kubevirt.processes, "running", lambda: [SimpleNamespace(name=name) for name in running])
     monkeypatch.setattr(kubevirt.kubelet, "on_host", list)
     monkeypatch.setattr(kubevirt.kubelet, "is_present", lambda _kubelets: "kubelet" in running)
-    with pytest.raises(NodeError, match=words) if words else contextlib.nullcontext():
+    with pytest.raises(GpuError, match=words) if words else contextlib.nullcontext():
         assert kubevirt.refuse_losses(card, WANTED, recorded, spared) is None

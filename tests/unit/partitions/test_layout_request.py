@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 import yaml
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import pci
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import request
 
@@ -110,13 +110,13 @@ def test_ways_to_write_a_filter(text):
     ],
 )
 def test_a_bad_layout_is_refused_with_the_cause(text, cause):
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         mig(text)
 
 
 def test_a_vgpu_layout_has_types_and_no_mode():
     assert request.vgpu_entries(["GRID T4-2Q"], None, None) == [request.Entry(None, (), {"GRID T4-2Q": 1})]
-    with pytest.raises(NodeError, match="'enabled' is unknown"):
+    with pytest.raises(GpuError, match="'enabled' is unknown"):
         request.vgpu_entries({"types": {}, "enabled": False}, None, None)
 
 
@@ -144,7 +144,7 @@ def test_a_config_needs_no_name_if_it_is_alone_or_the_default():
 
     assert counts("T4-2Q") == {"T4-2Q": 1}
     assert counts("T4-2Q", "default") == {"default": 1}
-    with pytest.raises(NodeError, match=r"name one\. Its configs are: T4-2Q, T4-4Q"):
+    with pytest.raises(GpuError, match=r"name one\. Its configs are: T4-2Q, T4-4Q"):
         counts("T4-2Q", "T4-4Q")
 
 
@@ -168,12 +168,12 @@ def test_a_config_needs_no_name_if_it_is_alone_or_the_default():
     ids=lambda value: value[:20],
 )
 def test_a_bad_config_file_is_refused_with_the_cause(text, cause):
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         request.mig_entries(None, text, "mixed")
 
 
 def test_a_layout_and_a_file_exclude_each_other():
-    with pytest.raises(NodeError, match="Give one of them"):
+    with pytest.raises(GpuError, match="Give one of them"):
         request.mig_entries({"1g.5gb": 1}, MIG_FILE, "off")
 
 
@@ -212,5 +212,5 @@ def test_a_subsystem_id_tells_boards_of_one_chip_apart():
     ],
 )
 def test_a_layout_that_does_not_suit_the_node_is_refused(text, cause):
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         resolved(mig(text))

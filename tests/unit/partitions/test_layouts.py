@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import change, record
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.mig import layout as mig_layout
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.model import (
@@ -47,7 +47,7 @@ def test_compute_instances_share_gpu_instances():
     ],
 )
 def test_an_impossible_mig_layout_is_refused(counts, words):
-    with pytest.raises(NodeError, match=words):
+    with pytest.raises(GpuError, match=words):
         mig_layout.decide(A100, counts, True, Layout())
 
 
@@ -58,7 +58,7 @@ def test_an_empty_gpu_gets_its_recorded_places_back():
 
 def test_a_busy_instance_that_is_in_the_way_is_named():
     card = in_mig(A100, Instance("1g.5gb", 0, (1,), 7, (4242,)))
-    with pytest.raises(NodeError, match=r"1g.5gb at slice 0 by .*pid 4242"):
+    with pytest.raises(GpuError, match=r"1g.5gb at slice 0 by .*pid 4242"):
         mig_layout.decide(card, {"1g.5gb": 1, "4g.20gb": 1}, True, Layout())
 
 
@@ -76,7 +76,7 @@ def test_a_busy_instance_that_is_in_the_way_is_named():
     ],
 )
 def test_an_impossible_vgpu_layout_is_refused(card, counts, words):
-    with pytest.raises(NodeError, match=words):
+    with pytest.raises(GpuError, match=words):
         vgpus(card, counts)
 
 
@@ -104,7 +104,7 @@ def test_shrinking_keeps_the_vgpu_that_a_vm_holds():
     idle, held = Vgpu("A100-4C", 0, "idle"), Vgpu("A100-4C", 5, "held", holders=VM)
     card = up(A100, vgpus=(idle, held))
     assert change.differences(card, vgpus(card, {"A100-4C": 1})) == [f"remove vGPU {idle}"]
-    with pytest.raises(NodeError, match=r"held on function 5 .* qemu \(pid 7\) holds"):
+    with pytest.raises(GpuError, match=r"held on function 5 .* qemu \(pid 7\) holds"):
         vgpus(card, {"A100-10C": 1})
 
 
@@ -115,7 +115,7 @@ def test_mixing_sizes_empties_the_card_first_and_so_needs_it_idle():
     steps = [" ".join(step.split()[:3]) for step in change.differences(card, layout)]
     assert steps == ["remove vGPU L40S-4Q", "turn mixed sizes", "make vGPU L40S-24Q", "make vGPU L40S-4Q"]
     assert [vgpu.function for vgpu in layout.vgpus if vgpu.type == "L40S-4Q"] == [0]
-    with pytest.raises(NodeError, match="holds"):
+    with pytest.raises(GpuError, match="holds"):
         Transition.of(up(L40S, vgpus=(replace(small, holders=VM),)), layout).refuse_harm(allow_disruption=True)
 
 
@@ -166,13 +166,13 @@ def test_a_layout_survives_its_record(tmp_path, monkeypatch):
     record.plan(layouts).apply()
     assert record.load() == layouts
     (tmp_path / "partitions.json").write_text('{"format": 1, "gpus": {"a": {"mig": true}}}')
-    with pytest.raises(NodeError, match=r"partitions\.json is damaged: gpus\.a\.instances is missing"):
+    with pytest.raises(GpuError, match=r"partitions\.json is damaged: gpus\.a\.instances is missing"):
         record.load()
 
 
 @pytest.mark.parametrize("counts", [{"A100-3-20C": 3}, {"A100-3-20C": 2, "A100-2-10C": 1}])
 def test_mig_backed_vgpus_that_cannot_fit_are_refused_while_the_profiles_are_hidden(counts):
-    with pytest.raises(NodeError, match="does not fit"):
+    with pytest.raises(GpuError, match="does not fit"):
         vgpus(replace(A100, profiles=()), counts)
     with pytest.raises(mig_layout.ProfilesHiddenError):
         vgpus(replace(A100, profiles=()), {"A100-3-20C": 2})

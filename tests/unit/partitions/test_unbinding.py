@@ -1,7 +1,7 @@
 """The lock that a vGPU host's driver wants before an unbind."""
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import procfs
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import unbinding
 
@@ -26,11 +26,11 @@ def test_the_lock_is_held_for_the_unbind_and_given_back_if_the_gpu_stays(lock):
 
 def test_a_lock_that_the_driver_does_not_grant_stops_the_unbind(lock):
     lock.symlink_to("/dev/null")
-    with pytest.raises(NodeError, match="still held"), unbinding.guarded(GPU):
+    with pytest.raises(GpuError, match="still held"), unbinding.guarded(GPU):
         pytest.fail("The unbind would hang.")
 
 
 def test_a_display_stops_the_unbind(lock, tmp_path):
     (tmp_path / "modeset").write_text("Y\n")
-    with pytest.raises(NodeError, match="nvidia_drm"), unbinding.guarded(GPU):
+    with pytest.raises(GpuError, match="nvidia_drm"), unbinding.guarded(GPU):
         pytest.fail("The unbind would hang.")

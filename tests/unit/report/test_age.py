@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from xml.etree import ElementTree
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from harness import FIXTURES, recorded
 from harness.patients import Patient
 
@@ -111,13 +111,13 @@ def test_a_report_without_times_hides_no_fault_though_it_was_written_later(repor
 @pytest.mark.parametrize("value", ["yesterday", 5, "2026-01-01T10:00:00"])
 def test_a_time_that_is_none_is_refused_by_name(report, tmp_path, value):
     (tmp_path / "gpu-9.json").write_text(json.dumps({**recorded.diagnosis(), "time": value}))
-    with pytest.raises(NodeError, match=r"gpu-9\.json .*no time with a zone"):
+    with pytest.raises(GpuError, match=r"gpu-9\.json .*no time with a zone"):
         report(records=[str(tmp_path)])
 
 
 @pytest.mark.parametrize("hours", [0, -1, float("nan")])
 def test_the_greatest_age_must_be_positive(report, hours):
-    with pytest.raises(NodeError, match="more than 0 hours"):
+    with pytest.raises(GpuError, match="more than 0 hours"):
         report(nodes=list(recorded.fleet(1)), max_age=hours)
 
 

@@ -6,7 +6,7 @@ import os
 from xml.etree import ElementTree
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from harness import recorded
 
 THREE = list(recorded.fleet(3))
@@ -82,13 +82,13 @@ def test_check_mode_writes_nothing(report, tmp_path):
 def test_a_bad_record_is_refused_by_name(report, tmp_path, content, cause):
     if content is not None:
         (tmp_path / "gpu-9.json").write_text(content)
-    with pytest.raises(NodeError, match=f"gpu-9.json .*{cause}"):
+    with pytest.raises(GpuError, match=f"gpu-9.json .*{cause}"):
         report(records=[str(tmp_path / "gpu-9.json")])
     assert not list(tmp_path.glob("report.*"))
 
 
 def test_no_node_is_a_failure(report, tmp_path):
-    with pytest.raises(NodeError, match="no node"):
+    with pytest.raises(GpuError, match="no node"):
         report(records=[str(tmp_path)])
 
 

@@ -8,7 +8,7 @@ import time
 
 import pytest
 import tomllib
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.formats import (
     toml_editor,
     toml_reader,
@@ -152,7 +152,7 @@ def test_other_lines_stay_as_they_are():
 )
 def test_bad_files_are_refused_quickly_without_quoting_them(content, cause):
     started = time.process_time()
-    with pytest.raises(NodeError, match=cause) as raised:
+    with pytest.raises(GpuError, match=cause) as raised:
         toml_syntax.parse(content, "f")
     assert "hunter2" not in str(raised.value)
     assert time.process_time() - started < 5
@@ -160,7 +160,7 @@ def test_bad_files_are_refused_quickly_without_quoting_them(content, cause):
 
 def test_a_file_that_is_slow_to_read_is_refused(monkeypatch):
     monkeypatch.setattr(toml_reader, "MAX_STATEMENT_SECONDS", 0.02)
-    with pytest.raises(NodeError, match="takes longer to read"):
+    with pytest.raises(GpuError, match="takes longer to read"):
         toml_syntax.parse(b"t = {%s}" % b", ".join(b"a.b.key%d.c = 1" % number for number in range(10_000)), "f")
 
 

@@ -4,7 +4,7 @@ import os
 
 import pytest
 import tomllib
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import service
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import (
     config,
@@ -109,7 +109,7 @@ def test_a_relative_pattern_misses_on_old_releases_and_a_star_matches_hidden_fil
 )
 def test_unloadable_configs_are_refused(folder, text, others, cause):
     folder.write(text, **others)
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         folder.load(V1_7)
 
 
@@ -129,7 +129,7 @@ def test_unloadable_configs_are_refused(folder, text, others, cause):
 )
 def test_configs_that_containerd_does_not_honour_are_refused(folder, release, text, imported, cause):
     folder.write(f'imports = ["extra.toml"]\n{text}', extra=imported)
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         folder.present(release)
 
 
@@ -189,7 +189,7 @@ def test_a_handler_that_was_taken_from_us_is_neither_replaced_nor_removed(folder
     folder.write(f"version = 2\n{RUNC}")
     folder.present(V1_7)
     folder.replace("/usr/bin/nvidia-container-runtime", binary)
-    with pytest.raises(NodeError, match=owner):
+    with pytest.raises(GpuError, match=owner):
         folder.present(V1_7)
     folder.absent(V1_7)
     assert sorted(folder.runtimes(V1_7)) == ["nvidia", "runc"]
@@ -205,7 +205,7 @@ def test_the_drop_in_does_not_silently_hide_a_later_owner(folder):
     folder.write('version = 2\nimports = ["other*.toml"]\n')
     folder.present(V2_1)
     (folder.path / "other.toml").write_text(f'[{OLD}.containerd.runtimes.nvidia.options]\nBinaryName = "{OPERATORS}"\n')
-    with pytest.raises(NodeError, match="GPU Operator owns"):
+    with pytest.raises(GpuError, match="GPU Operator owns"):
         folder.present(V2_1)
 
 
@@ -260,7 +260,7 @@ def test_the_proof_names_what_moved_but_no_value_or_registry_address():
         cri = {"sandbox_image": secret, "registry": {"auths": {f"https://me:{secret}@r": {"auth": secret}}}}
         return {"version": 2, "plugins": {config.CRI_V2: cri}}
 
-    with pytest.raises(NodeError, match=r"sandbox_image.*registry\.auths") as raised:
+    with pytest.raises(GpuError, match=r"sandbox_image.*registry\.auths") as raised:
         validation.nothing_else_moved(dump("hunter2"), dump("hunter3"), ["nvidia"], ["enable_cdi"])
     assert "hunter" not in str(raised.value)
 
@@ -279,12 +279,12 @@ def test_the_proof_names_what_moved_but_no_value_or_registry_address():
     ],
 )
 def test_bad_arguments_are_refused(params, cause):
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         Request.from_params(params)
 
 
 def test_a_misspelt_default_handler_is_refused(folder):
-    with pytest.raises(NodeError, match="'nvidai', but the handlers are: nvidia, nvidia-cdi, runc"):
+    with pytest.raises(GpuError, match="'nvidai', but the handlers are: nvidia, nvidia-cdi, runc"):
         folder.present(V1_7, default_handler="nvidai")
 
 

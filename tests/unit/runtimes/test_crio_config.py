@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 import tomllib
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import (
     config,
@@ -72,9 +72,9 @@ def test_a_path_stays_text():
 
 
 def test_an_unknown_default_and_a_wrong_type_are_refused():
-    with pytest.raises(NodeError, match="no handler kata"):
+    with pytest.raises(GpuError, match="no handler kata"):
         rendered(default_handler="kata")
-    with pytest.raises(NodeError, match="cdi_spec_dirs in a has the wrong type"):
+    with pytest.raises(GpuError, match="cdi_spec_dirs in a has the wrong type"):
         rendered(b'[crio.runtime]\ncdi_spec_dirs = "/etc/cdi"\n')
 
 
@@ -112,5 +112,5 @@ def test_a_restart_into_another_minor_version_counts_as_removing_the_pods(tmp_pa
 
 def test_a_default_that_does_not_exist_is_traced_to_its_file_in_any_letter_case():
     goal = config.merge({"site.conf": b'[crio.runtime]\nDefault_Runtime = "Crun"\n'}, "1.33.0")
-    with pytest.raises(NodeError, match=r"site\.conf makes Crun the default"):
+    with pytest.raises(GpuError, match=r"site\.conf makes Crun the default"):
         manage._review(goal, Request(), "ours")

@@ -7,7 +7,7 @@ import random
 import time
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker.document import Document
 
 KEYS = ["a", "runtimes", "features", 'q"}{,:', "é\u2028", ""]
@@ -74,7 +74,7 @@ def test_new_members_follow_the_layout_and_encoding(before, after, mark, codec):
 )
 def test_a_bad_file_is_refused_quickly_with_its_cause_and_none_of_its_values(content, cause):
     start = time.process_time()
-    with pytest.raises(NodeError, match=cause) as caught:
+    with pytest.raises(GpuError, match=cause) as caught:
         Document.parse(content, "daemon.json")
     assert "secret" not in str(caught.value)
     assert time.process_time() - start < 2

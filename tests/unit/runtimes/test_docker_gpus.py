@@ -10,7 +10,7 @@ import time
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import toolkit
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
@@ -91,7 +91,7 @@ def test_an_idle_docker_that_started_before_the_toolkit_is_restarted(docker, ver
 def test_a_busy_docker_needs_consent_and_the_run_says_what_does_not_work(docker):
     docker.install(LEGACY)
     docker.running = 2
-    with pytest.raises(NodeError, match="restart before --gpus works, which would stop 2 running"):
+    with pytest.raises(GpuError, match="restart before --gpus works, which would stop 2 running"):
         docker.plan("20.10.24")
     for request in ({"required": False}, {"restart": False}):
         result = docker.plan("20.10.24", **request)

@@ -4,7 +4,7 @@ import contextlib
 import json
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import (
     daemon,
@@ -57,7 +57,7 @@ def test_the_entry_of_nvidia_ctk_is_adopted_and_another_program_is_not():
     assert ("runtimes", "nvidia") not in wanted(
         {"runtimes": {"nvidia": {"args": [], "Path": "nvidia-container-runtime"}}}
     )[0]
-    with pytest.raises(NodeError, match="somebody else's: it runs /opt/other"):
+    with pytest.raises(GpuError, match="somebody else's: it runs /opt/other"):
         wanted({"runtimes": {"nvidia": {"path": "/opt/other"}}})
 
 
@@ -66,7 +66,7 @@ def test_the_entry_of_nvidia_ctk_is_adopted_and_another_program_is_not():
     [["--add-runtime", "kata=/opt/kata"], ["--feature=buildkit"], ["--default-runtime=runc"], ["--cdi-spec-dir", "/a"]],
 )
 def test_a_key_is_never_written_beside_its_flag(arguments):
-    with pytest.raises(NodeError, match=f"started with {arguments[0].partition('=')[0]}, which clashes"):
+    with pytest.raises(GpuError, match=f"started with {arguments[0].partition('=')[0]}, which clashes"):
         wanted({}, arguments=arguments, default_handler="nvidia", spec_dirs=["/b"])
 
 
@@ -77,7 +77,7 @@ def test_flags_that_say_what_is_wanted_are_enough():
 
 @pytest.mark.parametrize("data", [{"runtimes": []}, {"features": "cdi"}, {"cdi-spec-dirs": [1]}, {"Runtimes": {}}])
 def test_a_member_of_the_wrong_type_or_case_is_named(data):
-    with pytest.raises(NodeError, match=next(iter(data))):
+    with pytest.raises(GpuError, match=next(iter(data))):
         settings.check_types(data, "f")
 
 
@@ -132,7 +132,7 @@ def test_rootless_and_snap_are_explained(monkeypatch, found, cause):
     monkeypatch.setattr(daemon.service, "find", lambda *_arguments: found and Service(found))
     monkeypatch.setattr(daemon.service, "on_host", lambda _name, root: ["dockerd (pid 7)"])
     monkeypatch.setattr(manage.needed, "why", lambda _name: "")
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         manage.run({"default_runtime": None, "bundle": b""}, check=True)
     result = manage.run({"default_runtime": None, "bundle": b"", "required": False}, check=True)
     assert not result["changed"]
@@ -154,7 +154,7 @@ def test_live_restore_counts_only_if_the_next_daemon_has_it_too(monkeypatch, now
     monkeypatch.setattr(daemon, "info", lambda _address: {"ContainersRunning": 1, "LiveRestoreEnabled": now})
     monkeypatch.setattr(manage.service, "followers", lambda _unit: [])
     journal, goal = manage.Journal(unit="docker.service"), settings.configured(data, arguments, "29.0.0")
-    with contextlib.nullcontext() if restarts else pytest.raises(NodeError, match="stop 1 running"):
+    with contextlib.nullcontext() if restarts else pytest.raises(GpuError, match="stop 1 running"):
         manage._plan_daemon(manage.Plan(), journal, goal, (data, arguments), Request(), edits.Record())
     assert journal.restart == restarts
 

@@ -4,7 +4,7 @@ import gzip
 import json
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import archives, preload
 from lab.archives import tar
 
@@ -52,12 +52,12 @@ def test_an_image_has_the_name_that_containerd_gives_it(tmp_path, content, name)
 )
 def test_what_is_no_archive_of_named_images_is_refused(tmp_path, content, message):
     (tmp_path / "a.tar").write_bytes(content)
-    with pytest.raises(NodeError, match=message):
+    with pytest.raises(GpuError, match=message):
         archives.read(str(tmp_path / "a.tar"))
 
 
 def test_two_images_of_one_name_would_replace_each_other_at_each_run(tmp_path):
     for name in "ab":
         (tmp_path / name).write_bytes(docker("a:1", config=f"{name}.json"))
-    with pytest.raises(NodeError, match="different images with the name"):
+    with pytest.raises(GpuError, match="different images with the name"):
         preload.plan([str(tmp_path / name) for name in "ab"])

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 import tomllib
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import (
     forecast,
@@ -89,7 +89,7 @@ def test_a_template_that_lists_the_runtimes_without_a_cgroup_driver_is_mended(pl
 def test_what_would_stop_the_service_or_have_no_effect_is_refused(
     plan, release, generated, templates, arguments, cause
 ):
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         plan(release, generated, templates, **arguments)
 
 
@@ -123,7 +123,7 @@ def test_the_data_folder_comes_from_the_flag_then_from_the_config_files(tmp_path
 
 def test_a_broken_config_yaml_is_named_without_its_text(tmp_path):
     (tmp_path / "c").write_text("a: b\ntoken: hunter2: [")
-    with pytest.raises(NodeError, match="cannot be read: line 2") as raised:
+    with pytest.raises(GpuError, match="cannot be read: line 2") as raised:
         service._settings("k3s", ["k3s", "agent", "-c", f"{tmp_path}/c"], {})
     assert "hunter2" not in str(raised.value)
 
@@ -192,9 +192,9 @@ def test_an_unreadable_config_yaml_is_refused_unless_the_service_is_disabled(tmp
     monkeypatch.setattr(service.systemd, "show", lambda *_names: {"k3s.service": unit})
     monkeypatch.setattr(service.daemon, "embedded", list)
     params = {"copy_cri_table": False, "bundle": b""}
-    with pytest.raises(NodeError, match="line 2"):
+    with pytest.raises(GpuError, match="line 2"):
         manage.run(params, check=True)
-    with pytest.raises(NodeError, match="line 2"):
+    with pytest.raises(GpuError, match="line 2"):
         manage.run({**params, "required": False}, check=True)
     unit.update(ActiveState="failed", UnitFileState="disabled")
     assert service.find() is None

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core import commands
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state, systemd
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import (
@@ -104,7 +104,7 @@ class Machine:
     def verify(self, *runtimes, **options):
         try:
             return verification.run(list(BINARIES), b"", 1, list(runtimes), **options)
-        except NodeError as error:
+        except GpuError as error:
             return {"failed": True, "msg": str(error)}
 
     def fails(self, *runtimes, **options):
@@ -218,12 +218,12 @@ OPTIONAL = {"required": False, "bundle": b"", "default_runtime": None, "copy_cri
 @pytest.mark.parametrize("program", ["k3s", "rke2"])
 def test_a_refusal_on_k3s_fails_the_run_though_nobody_named_it(node, program):
     def refuse(*_arguments, **_options):
-        raise NodeError("It needs a restart.")
+        raise GpuError("It needs a restart.")
 
     node.rancher(program)
     node.set(k3s.planner, "make", refuse)
     with pytest.raises(
-        NodeError, match=r"needs a restart\. kubelet runs .* nvidia_runtime_manage.* Nothing was changed"
+        GpuError, match=r"needs a restart\. kubelet runs .* nvidia_runtime_manage.* Nothing was changed"
     ):
         k3s.run(OPTIONAL, True)
     assert "left as it is" in k3s.run({**OPTIONAL, "state": "absent"}, True)["warnings"][0]
@@ -241,7 +241,7 @@ def test_a_restart_of_crio_without_consent_is_refused_where_kubelet_uses_it(node
     node.set(crio.disruption, "of_restart", lambda *_arguments: ["stop 3 containers"])
     assert "gpu_allow_disruption" in plan_restart().warnings[0]
     node.kubelet(ON_CRIO)
-    with pytest.raises(NodeError, match="gpu_allow_disruption"):
+    with pytest.raises(GpuError, match="gpu_allow_disruption"):
         plan_restart()
 
 
@@ -249,12 +249,12 @@ def test_a_restart_of_crio_without_consent_is_refused_where_kubelet_uses_it(node
 def test_a_docker_that_cannot_be_set_up_is_passed_over_only_if_it_is_new_and_not_alone(node, config):
     node.docker(config, unit="inactive")
     node.set(docker.daemon.Docker, "validate", lambda *_arguments: None)
-    with pytest.raises(NodeError, match="only container runtime"):
+    with pytest.raises(GpuError, match="only container runtime"):
         docker.run(OPTIONAL, True)
     node.containerd()
     assert "Docker was left as it is" in docker.run(OPTIONAL, True)["warnings"][0]
     node.docker(config, unit="inactive", claims=[])
-    with pytest.raises(NodeError, match="An earlier run set Docker up"):
+    with pytest.raises(GpuError, match="An earlier run set Docker up"):
         docker.run(OPTIONAL, True)
 
 
@@ -267,7 +267,7 @@ def test_dockers_folders_are_held_against_where_the_spec_is_going(node):
     assert docker.run({**OPTIONAL, "spec_path": "/etc/cdi/nvidia.yaml"}, True)["configured"]
     state.save("cdi", {"path": "/etc/cdi/nvidia.yaml"})
     assert docker.run(OPTIONAL, True)["configured"]
-    with pytest.raises(NodeError, match="leave out /var/run/cdi"):
+    with pytest.raises(GpuError, match="leave out /var/run/cdi"):
         docker.run({**OPTIONAL, "spec_path": ""}, True)
 
 

@@ -9,7 +9,7 @@ import pytest
 import tomllib
 import yaml
 from ansible_collections.gpunode.provision.plugins.filter._summed import summed
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import config, record
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.snippets import (
@@ -82,7 +82,7 @@ def test_the_role_renders_a_machine_config_without_a_node(tmp_path):
     ("arguments", "pool", "cause"), [({}, "A b", "role of"), ({"default_handler": "x"}, "a", "among")]
 )
 def test_a_machine_config_that_cannot_work_is_refused(arguments, pool, cause):
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         openshift.render(Request(**arguments), pool)
 
 

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import systemd
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import service
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.change import transaction
@@ -27,7 +27,7 @@ def test_a_reloading_daemon_is_alive(monkeypatch, states):
 
 @pytest.mark.parametrize("then", [("failed", "a"), ("active", "b")])
 def test_a_daemon_that_dies_of_its_reload_is_not(monkeypatch, then):
-    with pytest.raises(NodeError, match="it stopped again"):
+    with pytest.raises(GpuError, match="it stopped again"):
         reload_through(monkeypatch, ("reloading", "a"), then)
 
 

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi import default_kind, registry, schema
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi.settings import Settings
@@ -59,7 +59,7 @@ def test_docker_is_neither_restarted_nor_found_unhealthy_for_resolved_links(monk
 def test_docker_that_reads_another_folder_is_still_restarted(monkeypatch, folders):
     journal = plan_docker(monkeypatch, folders[0], "/opt")
     assert journal.restart
-    with pytest.raises(NodeError, match="does not report the new settings"):
+    with pytest.raises(GpuError, match="does not report the new settings"):
         journal.check_health(lambda: None)
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import workload
 from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade import pending, prepare
 from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade.request import Request
@@ -34,7 +34,7 @@ def check(**values):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_what_fails_the_verification_is_refused_before_the_drain(node, fault):
     FAULTS[fault](node)
-    with pytest.raises(NodeError, match="Run the site playbook first") as refusal:
+    with pytest.raises(GpuError, match="Run the site playbook first") as refusal:
         check(handlers=list(HANDLERS))
     assert node.fails().splitlines()[-1] in str(refusal.value)
 
@@ -43,14 +43,14 @@ def test_a_sound_runtime_passes_without_a_driver_and_with_the_users_handlers(nod
     handlers = {"nvidia": HANDLERS["nvidia"]}
     node.containerd(handlers, handlers)
     check(handlers=["nvidia"])
-    with pytest.raises(NodeError, match="no handler nvidia-cdi"):
+    with pytest.raises(GpuError, match="no handler nvidia-cdi"):
         check()
 
 
 def test_a_runtime_that_the_verification_leaves_out_stops_no_upgrade(node, monkeypatch):
     node.docker(unit="inactive")
     check(runtimes=["none"])
-    with pytest.raises(NodeError, match="Docker cannot be verified"):
+    with pytest.raises(GpuError, match="Docker cannot be verified"):
         check()
     monkeypatch.setattr(workload, "current", lambda: "vm-passthrough")
     check()

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 import tomlkit
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu.toolkit import ACCEPT_MOUNTS, ACCEPT_VARIABLE
 from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import config as toolkit_config
 from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import wrapper
@@ -44,7 +44,7 @@ def test_what_the_runtime_does_anyway_is_not_written(strategy, strict):
 
 
 def test_strict_allocation_with_envvar_is_refused():
-    with pytest.raises(NodeError, match="ignore NVIDIA_VISIBLE_DEVICES"):
+    with pytest.raises(GpuError, match="ignore NVIDIA_VISIBLE_DEVICES"):
         toolkit_config.switches("envvar", True)
 
 
@@ -52,7 +52,7 @@ def test_strict_allocation_with_envvar_is_refused():
     ("config", "cause"), [(b"a = ", "not valid TOML: syntax error near line 1"), (b"#" * 70000, "limit of 64 KiB")]
 )
 def test_a_bad_file_is_refused(config, cause):
-    with pytest.raises(NodeError, match=cause):
+    with pytest.raises(GpuError, match=cause):
         toolkit_config.edit(config, STRICT_MOUNTS)
 
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 import tomllib
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import toolkit
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
 from ansible_collections.gpunode.provision.plugins.module_utils._node.pod import provision
@@ -127,7 +127,7 @@ def test_annotations_count_only_where_a_plugin_alone_can_write_them(node, monkey
 def test_a_plugin_that_needs_the_variable_is_refused_unless_the_play_will_change_it(node, env, capabilities, cause):
     node.add_plugin(env, capabilities)
     for asked in (None, True):
-        with pytest.raises(NodeError, match=f"plugin-x1 {cause}.*_install=true.*gpu_strict_allocation=false"):
+        with pytest.raises(GpuError, match=f"plugin-x1 {cause}.*_install=true.*gpu_strict_allocation=false"):
             node.run(asked=asked)
     assert node.run(wait_for=["plugin"]).pending
     assert node.grants(CHEAT) == {"all"}
@@ -144,10 +144,10 @@ def test_a_plugins_config_is_read_through_its_mounts_and_the_link_of_its_sidecar
     (tmp_path / "config/config.yaml").symlink_to("/available-configs/default")
     mounts = {"/config": tmp_path / "config", "/available-configs": tmp_path / "available"}
     node.add_plugin({"CONFIG_FILE": "/config/config.yaml"}, ["CAP_SYS_ADMIN"], mounts)
-    with pytest.raises(NodeError, match="config file in the pod plugin-x1 cannot be read"):
+    with pytest.raises(GpuError, match="config file in the pod plugin-x1 cannot be read"):
         node.run()
     (tmp_path / "available/default").write_text("version: v1\n")
-    with pytest.raises(NodeError, match="uses envvar"):
+    with pytest.raises(GpuError, match="uses envvar"):
         node.run()
     (tmp_path / "available/default").write_text("flags:\n  plugin:\n    deviceListStrategy: [cdi-cri]\n")
     node.run()
@@ -156,7 +156,7 @@ def test_a_plugins_config_is_read_through_its_mounts_and_the_link_of_its_sidecar
 
 def test_a_plugin_that_only_kubelet_knows_is_refused_until_the_user_decides(node):
     node.checkpoint(RegisteredDevices={"nvidia.com/gpu": ["GPU-a"]})
-    with pytest.raises(NodeError, match=r"cannot be told.*gpu_strict_allocation=true.*gpu_strict_allocation=false"):
+    with pytest.raises(GpuError, match=r"cannot be told.*gpu_strict_allocation=true.*gpu_strict_allocation=false"):
         node.run()
     node.run(asked=True)
     assert node.grants(CHEAT) == set()
@@ -177,7 +177,7 @@ def test_a_running_pod_that_was_served_by_the_variable_needs_consent(node, monke
     group = "0::/kubepods.slice/kubepods-podab_cd.slice"
     monkeypatch.setattr(device_plugin.files, "peek", lambda path: group if path.endswith("/cgroup") else peek(path))
     if refused:
-        with pytest.raises(NodeError, match=r"1 pod\(s\).*ab-cd.*gpu_allow_disruption"):
+        with pytest.raises(GpuError, match=r"1 pod\(s\).*ab-cd.*gpu_allow_disruption"):
             node.run()
     node.run(allow_disruption=refused)
     assert node.grants(CHEAT) == set()
@@ -195,7 +195,7 @@ def test_dockers_hook_has_its_own_config_only_in_dockers_containers(tmp_path, na
 def test_an_old_containerd_that_needs_the_prefix_and_passes_a_pods_annotations_is_refused(node):
     globs = ["cdi.k8s.io/*"]
     vars(node.runtime).update(version="1.6.20", native_cdi=False, plugin_annotations=globs, pod_annotations=globs)
-    with pytest.raises(NodeError, match="has the pod_annotations"):
+    with pytest.raises(GpuError, match="has the pod_annotations"):
         node.run()
     assert toolkit.PREFIXES not in node.run(asked=False).settings
 
@@ -204,7 +204,7 @@ def test_a_pools_node_waits_for_its_pods_that_were_served_by_the_variable(node, 
     monkeypatch.setattr(device_plugin, "pods_served_by_variable", lambda: ["ab-cd"])
     monkeypatch.setattr(toolkit, "WRAPPER_CONFIG", str(tmp_path))
     wish = provision.Wish(str(tmp_path), "cdi-annotations", True, False, False, False)
-    with pytest.raises(NodeError, match="ab-cd"):
+    with pytest.raises(GpuError, match="ab-cd"):
         provision._plan_toolkit(wish, None)
 
 
@@ -219,7 +219,7 @@ def test_a_docker_that_runs_the_pods_of_k3s_is_strict_too(node, monkeypatch, tmp
 
 def test_a_docker_that_would_lose_its_gpus_is_refused_unless_the_play_will_change_it(node, monkeypatch):
     monkeypatch.setattr(exemption, "lacking", lambda: ["nvidia"])
-    with pytest.raises(NodeError, match=r"Docker's runtime nvidia.*Run site.*gpu_strict_allocation=false"):
+    with pytest.raises(GpuError, match=r"Docker's runtime nvidia.*Run site.*gpu_strict_allocation=false"):
         node.run()
     assert node.run(wait_for=["docker", "plugin"]).pending == ["docker"]
     assert node.grants(CHEAT) == {"all"}

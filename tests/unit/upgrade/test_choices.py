@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade import holders, journal, pending, prepare
 
 
@@ -29,26 +29,26 @@ def test_slurmd_in_a_pod_is_not_the_nodes(running):
 def test_a_vgpu_host_that_would_fail_its_verification_is_refused_before_the_drain(running, monkeypatch):
     monkeypatch.setattr(pending.vgpu_manager, "installed", lambda: True)
     monkeypatch.setattr(pending.fabric_mode.switches, "any_managed", lambda: True)
-    with pytest.raises(NodeError, match="the fabric manager does not run"):
+    with pytest.raises(GpuError, match="the fabric manager does not run"):
         pending.refuse(request(), ["tasks"], True)
 
 
 def test_a_drain_in_slurm_is_no_consent_to_disturb_pods(running):
     running("kubelet")
-    with pytest.raises(NodeError, match="no cluster is named"):
+    with pytest.raises(GpuError, match="no cluster is named"):
         pending.refuse(request(), ["slurm"], True)
 
 
 def test_a_node_is_not_drained_for_a_reboot_that_a_machine_will_prevent(running, monkeypatch):
     monkeypatch.setattr(pending, "reboot", lambda: "a kernel waits")
     monkeypatch.setattr(holders, "machines", lambda every: [SimpleNamespace(pid=1, in_pod=False)] * every)
-    with pytest.raises(NodeError, match="nvidia_upgrade_stop_vms"):
+    with pytest.raises(GpuError, match="nvidia_upgrade_stop_vms"):
         pending.refuse(request(allow_reboot=True), ["slurm"], False)
 
 
 def test_a_drained_node_keeps_its_downloads_or_is_sent_back_into_service(monkeypatch, tmp_path):
     def fetch(_target, _begun):
-        raise NodeError("The mirror is down.")
+        raise GpuError("The mirror is down.")
 
     monkeypatch.setattr(journal.state, "FOLDER", str(tmp_path))
     monkeypatch.setattr(journal, "CACHE", str(tmp_path / "cache"))
@@ -61,7 +61,7 @@ def test_a_drained_node_keeps_its_downloads_or_is_sent_back_into_service(monkeyp
     asked.target = "580.3"
     prepare._prepare_again(begun, driver)
     assert "The mirror is down" in begun.failure
-    with pytest.raises(NodeError, match="Another run"):
+    with pytest.raises(GpuError, match="Another run"):
         journal.held("1")
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.nvlink import FABRIC_MANAGER
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.packages import Source
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import roots
@@ -49,7 +49,7 @@ def test_imex_follows_the_driver_through_its_renames(monkeypatch, installed, ver
 
 
 def test_imex_is_not_dropped_while_it_is_stopped(monkeypatch):
-    with pytest.raises(NodeError, match=r"No repository offers IMEX for driver 620\.70\.06.* remove nvidia-imex"):
+    with pytest.raises(GpuError, match=r"No repository offers IMEX for driver 620\.70\.06.* remove nvidia-imex"):
         successors(monkeypatch, Source(None, "nvidia", None, ()), "620.70.06", {"nvidia-imex": "580.178.04-1"}, {})
 
 
@@ -61,5 +61,5 @@ def test_an_adopted_driver_keeps_its_names_after_a_switch_that_was_cut_off(monke
     wanted = SimpleNamespace(packages_from=lambda _kernel: Source(None, "nvidia", None, ()))
     assert package_set.source_for(wanted, "570.1", "6.1").recipes[0].open == ("nvidia-dkms-{branch}",)
     installed.clear()
-    with pytest.raises(NodeError, match="none of its packages is left"):
+    with pytest.raises(GpuError, match="none of its packages is left"):
         package_set.source_for(wanted, "570.1", "6.1")

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import installed
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import platforms
@@ -35,7 +35,7 @@ def node(monkeypatch, tmp_path):
 
     def fetch_new(_source, choice, _had, _flavour, _own, name="new"):
         if choice.version not in found.offered:
-            raise NodeError(f"No repository offers {choice.version}.")
+            raise GpuError(f"No repository offers {choice.version}.")
         found.fetched.append(choice.version)
         return packages(choice.version, choice.flavour, name)
 
@@ -135,7 +135,7 @@ def test_downloads_that_a_released_commit_removed_are_fetched_again(node, target
 
 def test_a_download_that_fails_does_not_send_the_node_into_service(node):
     closing(node)
-    with pytest.raises(NodeError, match="No repository offers"):
+    with pytest.raises(GpuError, match="No repository offers"):
         call("prepare", target="580.9", version="580.9")
     assert goal_of(journal.load()) == ("closing", NEW, OLD, None)
 
@@ -188,7 +188,7 @@ def test_parameters_that_site_has_written_count_as_new(node, monkeypatch):
 def test_verify_tasks_that_were_cut_off_are_not_skipped_by_leaving_them_out(node, way_on):
     call("prepare", target=NEW, own_verification=True)
     journal.load().save(stage="switched", boot_id="one")
-    with pytest.raises(NodeError, match="nvidia_upgrade_verify_tasks"):
+    with pytest.raises(GpuError, match="nvidia_upgrade_verify_tasks"):
         call("prepare", target=NEW)
     assert call("prepare", target=way_on.get("version", NEW), **way_on)["stage"] == "switched"
 
@@ -211,7 +211,7 @@ NO_WAY_BACK = [{"target": NEW, "require_rollback": False}, {"target": OLD, "forc
 def test_verify_tasks_that_failed_are_not_skipped_by_leaving_them_out(node, began, asked, named):
     rejected(node, **began)
     assert call("look")["offered"] == [NEW]
-    with pytest.raises(NodeError, match="nvidia_upgrade_verify_tasks"):
+    with pytest.raises(GpuError, match="nvidia_upgrade_verify_tasks"):
         call("prepare", **asked)
     assert journal.load().failure == "Too slow."
     assert call("prepare", own_verification=named, **asked)["failure"] is None
@@ -230,7 +230,7 @@ def test_a_run_that_only_goes_on_with_the_rollback_does_not_forget_the_verify_ta
     call("prepare", target=NEW, own_verification=True)
     journal.load().save(stage="switched", boot_id="one", failure="Too slow.")
     assert call("prepare", target=NEW)["failure"] == "Too slow."
-    with pytest.raises(NodeError, match="nvidia_upgrade_verify_tasks"):
+    with pytest.raises(GpuError, match="nvidia_upgrade_verify_tasks"):
         call("prepare", target=NEWEST, version=NEWEST)
 
 
@@ -244,7 +244,7 @@ def switching(monkeypatch):
 @pytest.mark.parametrize("began", NO_WAY_BACK, ids=["asked", "patched"])
 def test_a_rollback_that_would_keep_the_rejected_driver_fails(node, switching, began):
     turn = rejected(node, **began)
-    with pytest.raises(NodeError, match=f"{OLD} was not kept for a rollback"):
+    with pytest.raises(GpuError, match=f"{OLD} was not kept for a rollback"):
         call("switch", turn=turn)
 
 
@@ -253,7 +253,7 @@ def test_a_rollback_that_would_keep_the_rejected_flavour_fails(node, switching, 
     node.installed = OLD
     assert call("switch", turn=turn)["failure"] == "Too slow."
     monkeypatch.setattr(goal.kernel, "on_disk", lambda: SimpleNamespace(flavour="proprietary"))
-    with pytest.raises(NodeError, match="was not kept for a rollback"):
+    with pytest.raises(GpuError, match="was not kept for a rollback"):
         call("switch", turn=turn)
 
 
@@ -262,7 +262,7 @@ def test_a_rollback_that_would_keep_the_rejected_flavour_fails(node, switching, 
 def test_return_tasks_that_failed_are_not_skipped_by_leaving_them_out(node, asked, named):
     closing(node, own_return=True)
     before = state.load("upgrade")
-    with pytest.raises(NodeError, match="nvidia_upgrade_return_tasks"):
+    with pytest.raises(GpuError, match="nvidia_upgrade_return_tasks"):
         call("prepare", **asked)
     assert state.load("upgrade") == before
     assert goal.load(journal.load().old).is_kept()
@@ -272,7 +272,7 @@ def test_return_tasks_that_failed_are_not_skipped_by_leaving_them_out(node, aske
 
 def test_without_a_drain_of_the_users_only_going_back_needs_no_return_tasks(node):
     closing(node, own_return=True, own_drain=False, allow_disruption=True)
-    with pytest.raises(NodeError, match="nvidia_upgrade_return_tasks"):
+    with pytest.raises(GpuError, match="nvidia_upgrade_return_tasks"):
         call("prepare", target=NEW, own_drain=False, allow_disruption=True)
     call("prepare", target=OLD, version=OLD, own_drain=False, allow_disruption=True)
     assert goal_of(journal.load()) == ("switched", OLD, OLD, None)
@@ -316,5 +316,5 @@ def test_consent_leaves_no_trace_in_the_journal(node, monkeypatch):
 def test_vgpu_software_refuses_a_request_that_it_cannot_meet_by_name(node, kind, asked, name):
     node.kind = kind
     assert call("look", version=OLD, flavour="open")["offered"] == [OLD]
-    with pytest.raises(NodeError, match=f"{name} asks for .* {kind.title} {OLD}.*{kind.variables}_src"):
+    with pytest.raises(GpuError, match=f"{name} asks for .* {kind.title} {OLD}.*{kind.variables}_src"):
         call("look", **asked)

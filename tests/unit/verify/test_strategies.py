@@ -1,7 +1,7 @@
 """Which runtimes verification tries, skips or fails, given what is found on a node."""
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import NodeError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi.settings import Settings
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.effective import (
     Effective,
@@ -35,19 +35,19 @@ def chooser(monkeypatch):
 
 @pytest.mark.parametrize("distribution", ["K3s", "RKE2"])
 def test_a_distribution_that_is_stopped_or_lacks_the_handlers_fails(chooser, distribution):
-    with pytest.raises(NodeError, match=f"{distribution} is installed but not running"):
+    with pytest.raises(GpuError, match=f"{distribution} is installed but not running"):
         chooser(distribution, running=False).choose()
-    with pytest.raises(NodeError, match=f"no handler nvidia.*kubelet runs its pods on {distribution}"):
+    with pytest.raises(GpuError, match=f"no handler nvidia.*kubelet runs its pods on {distribution}"):
         chooser(distribution, handlers={}).choose()
 
 
 @pytest.mark.parametrize("distribution", ["k0s", "MicroK8s"])
 def test_containerd_stands_for_a_distribution_without_a_name_of_its_own(chooser, distribution):
     assert [way.path for way in chooser(distribution, ["containerd"]).choose()] == ["handler"]
-    with pytest.raises(NodeError, match="no handler nvidia"):
+    with pytest.raises(GpuError, match="no handler nvidia"):
         chooser(distribution, ["containerd"], handlers={}).choose()
 
 
 def test_a_config_yaml_that_k3s_could_not_start_with_fails(chooser):
-    with pytest.raises(NodeError, match="broken K3s would not start again"):
+    with pytest.raises(GpuError, match="broken K3s would not start again"):
         chooser("K3s", problem="broken").choose()

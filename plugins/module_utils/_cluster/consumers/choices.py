@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from . import folder, offers
 
 FILE = "settings.json"
@@ -46,6 +46,6 @@ def load(root: str) -> Choices:
         names_are_text = all(isinstance(name, str) for name in found.slurm_names.values())
         if stored["format"] == FORMAT and found.device_plugin in (None, "operator", "kubevirt") and names_are_text:
             return found
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, NodeError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, GpuError):
         pass
-    raise NodeError(f"{path} is not a record of format {FORMAT}. Move it away, and run again with all your settings.")
+    raise GpuError(f"{path} is not a record of format {FORMAT}. Move it away, and run again with all your settings.")

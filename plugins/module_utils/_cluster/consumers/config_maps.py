@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.yaml_writer import to_yaml
 from ..._node.gpu import pci
 from ..._node.partitions import config_files, request
@@ -29,7 +29,7 @@ def render(kind: Kind, entries: Sequence[Entry], namespace: str) -> tuple[Object
     """The name follows the content, since the managers read their file only when they start or a label changes."""
     for name in (name for entry in entries for name in entry.gpus or ()):
         if not name.isdigit() or int(name) > MAX_INDEX:
-            raise NodeError(
+            raise GpuError(
                 f"The {kind.title} layout names the GPU {name}. The GPU Operator's config serves many nodes, and knows "
                 f"a GPU only by its model and its index. Use device_filter, or indexes from 0 to {MAX_INDEX}."
             )
@@ -50,13 +50,13 @@ def type_name(written: str) -> str:
     """The device manager takes only the last word of a type's name, in NVIDIA's letter case."""
     name = words(written)[-1].replace("-ADA-", "-Ada-")
     if not TIME_SLICED.fullmatch(name) and not MIG_BACKED.fullmatch(name):
-        raise NodeError(f"The GPU Operator does not take {written} as a vGPU type. Write a name such as A100-4C.")
+        raise GpuError(f"The GPU Operator does not take {written} as a vGPU type. Write a name such as A100-4C.")
     return name
 
 
 def _profile(written: str) -> str:
     if not PROFILE.fullmatch(written.lower()):
-        raise NodeError(f"The GPU Operator does not take {written} as a MIG profile. Write a name such as 3g.20gb.")
+        raise GpuError(f"The GPU Operator does not take {written} as a MIG profile. Write a name such as 3g.20gb.")
     return written.lower()
 
 
@@ -80,7 +80,7 @@ def _compare(kind: Kind, entries: Sequence[Entry], ordered: Sequence[Entry]) -> 
         overlap = overlap or len(claimed) > len(set(claimed))
         ours, theirs = (request.resolve(list(each), gpus, {}, boards) for each in (entries, as_file))
         if {address: replace(entry, strict=False) for address, entry in ours.items()} != theirs:
-            raise NodeError(
+            raise GpuError(
                 f"No order of the {kind.title} layout's entries means the same to the GPU Operator. "
                 "Give filters with a subsystem id entries of their own."
             )
@@ -96,7 +96,7 @@ def _item(kind: Kind, entry: Entry) -> Object:
     for name, count in entry.counts.items():
         counts[_profile(name) if kind.has_mode else type_name(name)] += count
     if len({bool(MIG_BACKED.fullmatch(name)) for name in counts}) > 1:
-        raise NodeError(f"A GPU cannot have both time-sliced and MIG-backed vGPUs: {', '.join(counts)}.")
+        raise GpuError(f"A GPU cannot have both time-sliced and MIG-backed vGPUs: {', '.join(counts)}.")
     filters = [
         f"0x{device:04X}10DE{board}"
         for device in entry.device_ids

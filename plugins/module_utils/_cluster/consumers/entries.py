@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from .. import labels
 from ..hosts import listing
 from . import kubevirt, offers
@@ -24,7 +24,7 @@ VARIANT_DRIVER = (
 
 def described(entry: dict[str, Any]) -> dict[str, Any]:
     if not {"hostname", "workload", "devices", "pci_names"} <= set(entry["gpus"]):
-        raise NodeError(f"The gpus of {entry['host']} are not the `node` that gpu_consumers_info returns.")
+        raise GpuError(f"The gpus of {entry['host']} are not the `node` that gpu_consumers_info returns.")
     return dict(entry["gpus"])
 
 

@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterable, Mapping
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..._node.host import own_files
 from ..kubectl import OWNER
@@ -28,12 +28,12 @@ def plan(root: str, wanted: Mapping[str, str], swept: Iterable[str]) -> Plan:
     A copy of one of our files has the mark too, so the patterns fit only names that we give.
     """
     if os.path.lexists(root) and not os.path.isdir(root):
-        raise NodeError(f"{root} is not a folder.")
+        raise GpuError(f"{root} is not a folder.")
     result = Plan(result={"files": sorted(os.path.join(root, name) for name in wanted)})
     for name, text in wanted.items():
         path = os.path.join(root, name)
         if os.path.lexists(path) and not _is_ours(path):
-            raise NodeError(f"{path} was not written by {OWNER}. Move it, or choose another folder.")
+            raise GpuError(f"{path} was not written by {OWNER}. Move it, or choose another folder.")
         own_files.plan_write(result, path, text)
     for folder, pattern in map(os.path.split, swept):
         for name in fnmatch.filter(files.listdir(os.path.join(root, folder)), pattern):

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from .. import labels, objects
 
 MDEV, VENDOR_VFIO, WHOLE = "mdev", "vendor-vfio", "passthrough"
@@ -78,7 +78,7 @@ def parse_names(given: Mapping[Any, Any]) -> dict[str, str]:
     names = {}
     for key, value in given.items():
         if not isinstance(value, str):
-            raise NodeError(f"The resource name for {key} must be text, such as {DOMAIN}/GA102GL_A10.")
+            raise GpuError(f"The resource name for {key} must be text, such as {DOMAIN}/GA102GL_A10.")
         name = value.strip() if "/" in value else f"{DOMAIN}/{value.strip()}"
         objects.check_pair(name, "", "resource name")
         word = str(key).strip().lower()

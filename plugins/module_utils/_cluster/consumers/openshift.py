@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.yaml_writer import to_yaml
 from ..._node.partitions import request, request_values
 from ..._node.partitions.request import Entry
@@ -100,21 +100,21 @@ def _workload(params: dict[str, Any], vgpu: Sequence[Entry], mig: Sequence[Entry
     asked = params["workload"]
     chosen = params["vfio_gpus"] not in (None, "", [])
     if chosen and (asked != labels.PASSTHROUGH or request_values.gpus(params["vfio_gpus"]) is not None):
-        raise NodeError(
+        raise GpuError(
             "The GPU Operator passes through all GPUs of a node or none, so nvidia_vfio_gpus cannot choose. "
             "Unset it. For all of them, set gpu_workload to vm-passthrough."
         )
     if asked == labels.PASSTHROUGH:
         if vgpu or mig:
-            raise NodeError("With vm-passthrough GPUs go to machines whole, so they can have no vGPU or MIG layout.")
+            raise GpuError("With vm-passthrough GPUs go to machines whole, so they can have no vGPU or MIG layout.")
         return labels.PASSTHROUGH
     if vgpu and asked == labels.CONTAINER:
-        raise NodeError("A vGPU layout is given, but gpu_workload is container. Set it to vm-vgpu.")
+        raise GpuError("A vGPU layout is given, but gpu_workload is container. Set it to vm-vgpu.")
     if vgpu:
         return labels.VGPU
     if mig and asked != labels.VGPU:
         return labels.CONTAINER
-    raise NodeError(
+    raise GpuError(
         "There is nothing to render. Set nvidia_vgpu_layout or nvidia_vgpu_config_file for vGPUs, "
         "nvidia_mig_layout or nvidia_mig_config_file for containers, or gpu_workload to vm-passthrough."
     )
@@ -146,7 +146,7 @@ def _image(image: str | None) -> Object:
         return {}
     parts = re.fullmatch(r"(?P<repository>\S+)/(?P<image>[^\s/:@]+)[:@](?P<version>sha256:\w+|[\w.-]+)", image.strip())
     if not parts:
-        raise NodeError(f"{image!r} is not an image such as registry.example.com/nvidia/vgpu-manager:580.82.07.")
+        raise GpuError(f"{image!r} is not an image such as registry.example.com/nvidia/vgpu-manager:580.82.07.")
     return parts.groupdict()
 
 
@@ -154,7 +154,7 @@ def _label_script(nodes: Sequence[str], wanted: Mapping[str, str]) -> str:
     names = [name.strip() for name in nodes]
     for name in names:
         if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", name):
-            raise NodeError(f"{name!r} cannot be a node's name: use lower-case letters, digits, hyphens and dots.")
+            raise GpuError(f"{name!r} cannot be a node's name: use lower-case letters, digits, hyphens and dots.")
     pairs = shlex.join(f"{key}={value}" for key, value in wanted.items())
     note = "Run it with sh." if names else "Run it with sh, and the nodes' names as arguments."
     return headed(" ".join(["oc label --overwrite node", *names, '"$@"', pairs]) + "\n", note)

@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import quote
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.yaml_writer import to_yaml
 from .. import charts, labels
 from ..hosts import Host, listing
@@ -69,7 +69,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
                     "The role nvidia_cdi makes them, now and at every boot."
                 )
                 if entry["gpus"].get("slurm"):
-                    raise NodeError(f"{lack} No file was written.")
+                    raise GpuError(f"{lack} No file was written.")
                 warnings.append(lack)
         wanted.update({f"hosts/{name}/{file}": text for file, text in own.items()})
         swept += [f"hosts/{name}/{file}" for file in slurm.FILES]
@@ -112,7 +112,7 @@ def _refuse_unsound_slurm(nodes: list[dict[str, Any]]) -> None:
             found.setdefault(problem, []).append(entry["host"])
     if found:
         problems = " ".join(f"{listing(names)}: {problem}" for problem, names in found.items())
-        raise NodeError(f"{problems} No file was written. Add that, restart Slurm's daemons, and run again.")
+        raise GpuError(f"{problems} No file was written. Add that, restart Slurm's daemons, and run again.")
 
 
 def _load(path: str) -> Record | None:
@@ -132,7 +132,7 @@ def _load(path: str) -> Record | None:
             return record
     except (ValueError, KeyError, TypeError, RecursionError):
         pass
-    raise NodeError(f"{path} is not a record of format {FORMAT}. Remove it, and run again with that host.")
+    raise GpuError(f"{path} is not a record of format {FORMAT}. Remove it, and run again with that host.")
 
 
 def _values(records: dict[str, Record], external: bool) -> dict[str, str]:

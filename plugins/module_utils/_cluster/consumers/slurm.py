@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from .folder import headed
 from .offers import passed_through
 
@@ -17,7 +17,7 @@ FILES = ("gres.conf", "slurm-gres.conf", "slurm-cgroup.conf")
 def render(node: str, gpus: Sequence[dict[str, Any]]) -> tuple[dict[str, str], list[str]]:
     """The files, and the addresses of the GPUs that the driver says too little about."""
     if not re.fullmatch(r"[\w.-]+", node, re.ASCII):
-        raise NodeError(f"{node!r} cannot be a Slurm node's name. Set nvidia_consumers_slurm_node_name.")
+        raise GpuError(f"{node!r} cannot be a Slurm node's name. Set nvidia_consumers_slurm_node_name.")
     own = [gpu for gpu in gpus if not passed_through(gpu)]
     known = sorted(filter(_is_known, own), key=lambda gpu: gpu["minor"])
     silent = [gpu["pci_address"] for gpu in own if not _is_known(gpu)]

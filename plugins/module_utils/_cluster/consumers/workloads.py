@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from .. import hosts, labels, marks
 from ..charts import CHARTS
@@ -25,8 +25,8 @@ MIG_CONFIG = "nvidia.com/mig.config"
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     try:
         plan = _plan(Kubectl.of(params), params)
-    except NodeError as error:
-        raise NodeError(f"{error} Nothing in the cluster was changed.") from None
+    except GpuError as error:
+        raise GpuError(f"{error} Nothing in the cluster was changed.") from None
     if not check:
         plan.apply()
     return plan.report()
@@ -84,7 +84,7 @@ def _plan(kubectl: Kubectl, params: dict[str, Any]) -> Plan:
         if virt and any(offer.kind == offers.MDEV and kubevirt.deletes(virt, offer.name) for offer in offered[name])
     ]
     if losing:
-        raise NodeError(
+        raise GpuError(
             f"{kubevirt.DELETES} This cluster's lacks it, and {listing(losing)} would lose vGPUs. Apply the patches "
             "that nvidia_consumers_output_dir writes with nvidia_consumers_apply=false, and run again."
         )
@@ -121,7 +121,7 @@ def _readable(kubectl: Kubectl, kinds: Sequence[str], plan: Plan) -> dict[str, O
     for kind in kinds:
         try:
             found[kind] = next(map(_essence, kubectl.list(kind)), None)
-        except NodeError as error:
+        except GpuError as error:
             if re.search("[Ff]orbidden", str(error)):
                 plan.warnings.append(f"The cluster's user may not list {kind}, so their settings were not checked.")
             elif "doesn't have a resource type" in str(error):
@@ -148,7 +148,7 @@ def _check_operator(
     def object_to(problem: str, names: Sequence[str]) -> None:
         starting = any(labels_of(nodes[name]).get(labels.WORKLOAD, default) != wanted[name] for name in names)
         if sandbox and starting and not allowed:
-            raise NodeError(f"{problem} {advice} in a run that names no cluster, or set gpu_allow_disruption.")
+            raise GpuError(f"{problem} {advice} in a run that names no cluster, or set gpu_allow_disruption.")
         found.append(f"{problem} {advice}.")
 
     for workload, parts in RIVALS.items():

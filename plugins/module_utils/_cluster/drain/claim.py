@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from .. import resources
 from ..kubectl import OWNER, ConflictError, Kubectl, Object
 from ..objects import dig, name_of, patch_node
@@ -38,7 +38,7 @@ def read(node: Object) -> Claim | None:
             return Claim(int(found["turn"]), found["ours"] is True, counts, [*map(str, found.get("awaited", []))])
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
-    raise NodeError(
+    raise GpuError(
         f"The annotation {ANNOTATION} of the node {name_of(node)} is not of format {FORMAT}. "
         "Use the release of gpunode.provision that wrote it, or remove it and uncordon the node."
     )
@@ -52,7 +52,7 @@ def is_overtaken(node: Object, turn: int | None) -> bool:
 def held(node: Object, turn: int | None) -> Claim | None:
     """The claim, unless a later run has it."""
     if is_overtaken(node, turn):
-        raise NodeError(f"A later run of the upgrade has taken the node {name_of(node)} over. Let that one finish.")
+        raise GpuError(f"A later run of the upgrade has taken the node {name_of(node)} over. Let that one finish.")
     return read(node)
 
 
@@ -73,7 +73,7 @@ def note(node: Object, turn: int | None, awaited: list[str]) -> Object:
     """The patch that adds DaemonSets to wait for."""
     had = held(node, turn)
     if had is None:
-        raise NodeError(f"The node {name_of(node)} is in service, so its pods are not paused. Drain it first.")
+        raise GpuError(f"The node {name_of(node)} is in service, so its pods are not paused. Drain it first.")
     now = replace(had, turn=max(had.turn, turn or 0), awaited=sorted({*had.awaited, *awaited}))
     return {} if now == had else _annotate(now)
 
@@ -104,4 +104,4 @@ def send(kubectl: Kubectl, node: Object, make_patch: Callable[[Object], Object],
             return True
         except ConflictError:
             node = kubectl.get("node", name) or node
-    raise NodeError(f"The node {name} changed {ATTEMPTS} times while it was being patched. Run again.")
+    raise GpuError(f"The node {name} changed {ATTEMPTS} times while it was being patched. Run again.")

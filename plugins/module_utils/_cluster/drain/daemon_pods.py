@@ -10,7 +10,7 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Sequence
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from .. import plugins, resources
 from ..kubectl import OWNER, Kubectl, Object
 from ..objects import container_statuses, dig, is_ready, labels_of, name_of
@@ -70,9 +70,9 @@ def pause(kubectl: Kubectl, pod: Object, *flags: str) -> None:
     images = {kind: [{"name": each["name"], "image": IMAGE} for each in spec[kind]] for kind in KINDS if spec.get(kind)}
     try:
         kubectl.run("patch", "pod", *_address(pod), f"--patch={json.dumps({'spec': images})}", *flags)
-    except NodeError as error:
+    except GpuError as error:
         if "(NotFound)" not in str(error):
-            raise NodeError(
+            raise GpuError(
                 f"The pod {title(pod)} has to let go of the GPU, and cannot be paused by setting its images to "
                 f"{IMAGE}. If an admission policy forbids that name, allow it. {error}"
             ) from error

@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 
 from ..._core.commands import Result
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..hosts import listing
 from ..kubectl import Kubectl, Object, failure
 from ..objects import labels_of
@@ -17,7 +17,7 @@ from .daemon_pods import is_live, title
 def refuse_machines(name: str, pods: Sequence[Object]) -> None:
     machines = [title(pod) for pod in pods if labels_of(pod).get("kubevirt.io") == "virt-launcher" and is_live(pod)]
     if machines:
-        raise NodeError(
+        raise GpuError(
             f"Virtual machines run on {name}, and a drain stops those that cannot migrate: {listing(machines)}. "
             "Move or stop them, or set nvidia_upgrade_stop_vms."
         )
@@ -28,7 +28,7 @@ def pending(kubectl: Kubectl, name: str, options: Sequence[str]) -> list[str]:
     result = _drain(kubectl, name, options, "--dry-run=client")
     if result.code and (refusal := re.search(r"cannot delete .*", result.err, re.DOTALL)):
         reasons = dict.fromkeys(line for line in result.err.splitlines() if line.startswith("cannot delete "))
-        raise NodeError(
+        raise GpuError(
             f"`kubectl drain` refuses pods on {name}: {'; '.join(reasons) or refusal[0].strip()}. "
             "Move them, or add the flags that it names to nvidia_upgrade_drain_options."
         )
@@ -52,7 +52,7 @@ def _drain(kubectl: Kubectl, name: str, options: Sequence[str], *ours: str, seco
     for word in options:
         # kubectl would take any other word for one more node, and our flags too after a bare `--`.
         if not re.match(r"--\w", word):
-            raise NodeError(f"{word!r} in nvidia_upgrade_drain_options is not of the form --flag or --flag=value.")
+            raise GpuError(f"{word!r} in nvidia_upgrade_drain_options is not of the form --flag or --flag=value.")
     # Ours come last to win, and first in case an option swallows the word after it.
     words = ["drain", name, "--ignore-daemonsets", *ours, *options, *ours]
     return kubectl.run(*words, allowed=(0, 1), timeout=seconds + 120)

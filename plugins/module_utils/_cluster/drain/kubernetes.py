@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from .. import hosts, labels, marks, resources
 from ..hosts import Host, listing
 from ..kubectl import UNREACHABLE, Kubectl, Object
@@ -97,7 +97,7 @@ class Drain:
             if not running and settled:
                 return f"{len(pods)} pods on {self.name} are paused."
             if waited >= self.params["timeout"]:
-                raise NodeError(
+                raise GpuError(
                     f"{listing(running)} on {self.name} did not stop within {self.params['timeout']} s, and may hold "
                     "the GPU. Check that kubelet runs there, and the pods' grace periods."
                 )
@@ -108,7 +108,7 @@ class Drain:
         while True:
             try:
                 short = self._restart()
-            except NodeError as error:
+            except GpuError as error:
                 # The API server may be on the node that has just booted.
                 if self.check or not re.search(f"{UNREACHABLE}|ServiceUnavailable", str(error)):
                     raise
@@ -116,7 +116,7 @@ class Drain:
             if self.check or not short:
                 return f"{self.name} {'would run' if self.check else 'runs'} its pods and offers its GPUs."
             if time.monotonic() >= deadline:
-                raise NodeError(
+                raise GpuError(
                     f"{self.name or self.host.name} is not fit for service after {self.params['timeout']} s: "
                     f"{'; '.join(short)}. Look at the logs of kubelet and of the device plugin there."
                 )
@@ -178,7 +178,7 @@ def _relabel(node: Object, host: Host) -> Object:
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     turn = params["turn"]
     if turn and not re.fullmatch("[0-9]+", turn):
-        raise NodeError(f"The turn {turn!r} is not a whole number.")
+        raise GpuError(f"The turn {turn!r} is not a whole number.")
     drain = Drain(Kubectl.of(params), Host.of(params["node"]), int(turn) if turn else None, params, check)
     states = {"drained": drain.drained, "paused": drain.paused, "running": drain.running, "returned": drain.returned}
     message = states[params["state"]]()

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._core import commands, files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..hosts import listing
 from ..kubectl import OWNER
 
@@ -76,11 +76,11 @@ class Slurm:
         try:
             self.words = shlex.split(command)
         except ValueError as error:
-            raise NodeError(f"{command!r} is not a command: {error}.") from error
+            raise GpuError(f"{command!r} is not a command: {error}.") from error
         if not any(os.path.basename(word) == "scontrol" for word in self.words):
-            raise NodeError(f"{command!r} has no word that names scontrol, so squeue cannot be found beside it.")
+            raise GpuError(f"{command!r} has no word that names scontrol, so squeue cannot be found beside it.")
         if not commands.which(self.words[0]):
-            raise NodeError(f"There is no {self.words[0]} on this host. Give the path of scontrol.")
+            raise GpuError(f"There is no {self.words[0]} on this host. Give the path of scontrol.")
 
     def run(self, program: str, *words: str) -> str:
         start = [re.sub(r"(^|/)scontrol$", rf"\g<1>{program}", word) for word in self.words]
@@ -89,7 +89,7 @@ class Slurm:
         argv = ["env", *unset, *start, *words]
         result = commands.run(argv, timeout=120, check=False, env={"SLURM_TIME_FORMAT": "%s"})
         if result.code:
-            raise NodeError(
+            raise GpuError(
                 f"`{program} {' '.join(words)}` failed: {result.reason.rstrip('.')}. It needs a slurmctld that "
                 "answers, a node that it knows, and a user who may administer Slurm."
             )
@@ -102,7 +102,7 @@ class Slurm:
     def node(self, name: str) -> Node:
         found = self.nodes(name)
         if [node.name for node in found] != [name]:
-            raise NodeError(f"{name!r} is not the name of one Slurm node. Give its NodeName.")
+            raise GpuError(f"{name!r} is not the name of one Slurm node. Give its NodeName.")
         return found[0]
 
     def find(self, hostname: str) -> Node:
@@ -112,7 +112,7 @@ class Slurm:
         ]
         if len(found) != 1:
             have = f"the nodes {listing([node.name for node in found])}" if found else "no node"
-            raise NodeError(f"Slurm has {have} for the host {hostname}. Give the node's name in Slurm.")
+            raise GpuError(f"Slurm has {have} for the host {hostname}. Give the node's name in Slurm.")
         return found[0]
 
     def jobs(self, node: Node) -> list[str]:
@@ -161,13 +161,13 @@ def returned(slurm: Slurm, node: Node, timeout: int, check: bool) -> dict[str, A
     started = time.monotonic()
     while node.is_ours and not node.earlier_reason and not check and not _has_registered(node):
         if not _sleep(started, timeout):
-            raise NodeError(
+            raise GpuError(
                 f"slurmd on {node.name} has not reported to slurmctld within {timeout} s, so the node stays drained. "
                 "Start slurmd, and run again."
             )
         node = slurm.node(node.name)
     if "INVALID_REG" in node.states:
-        raise NodeError(
+        raise GpuError(
             f"slurmctld rejects what slurmd reports of {node.name}: {node.reason}. Check gres.conf against the GPUs, "
             f"restart slurmd, and run `scontrol update NodeName={node.name} State=RESUME`."
         )

@@ -7,7 +7,7 @@ import posixpath
 import time
 from collections.abc import Iterator
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._node.pod import serve
 from .. import objects, owned
 from ..kubectl import Kubectl
@@ -29,5 +29,5 @@ def given(kubectl: Kubectl, pool: str, namespace: str, seconds: int) -> Iterator
         yield
     finally:
         # An error here must not hide the one that led here.
-        with contextlib.suppress(NodeError):
+        with contextlib.suppress(GpuError):
             kubectl.run("delete", "ConfigMap", name(pool), f"--namespace={namespace}", "--ignore-not-found")

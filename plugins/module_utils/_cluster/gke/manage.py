@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from .. import design, gitops, guards, kept, objects, owned, plugins, strictness, support
 from ..charts import CHARTS, Values
@@ -32,8 +32,8 @@ Phase = tuple[Plan, Callable[[], None]]
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     try:
         phases = _plan(params)
-    except NodeError as error:
-        raise NodeError(f"{error}\nNothing in the cluster was changed.") from None
+    except GpuError as error:
+        raise GpuError(f"{error}\nNothing in the cluster was changed.") from None
     done = Plan()
     for plan, wait in phases:
         if not check:
@@ -46,7 +46,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
 def _plan(asked: dict[str, Any]) -> list[Phase]:
     name = asked["pool"]
     if not re.fullmatch(r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?", name):
-        raise NodeError(f"{name!r} is not a pool's name, which has up to 40 lower-case letters, digits and hyphens.")
+        raise GpuError(f"{name!r} is not a pool's name, which has up to 40 lower-case letters, digits and hyphens.")
     kubectl = Kubectl.of(asked)
     pool, live = Pool(name, kubectl.list("nodes"), {}), parts.Live(owned.of_pools(kubectl))
     params = kept.complete(asked, live.settings(name))
@@ -82,7 +82,7 @@ def _plan_set_up(
     running = plugins.on(found, pool.node_names)
     command = pool.command(kubectl.context or kubectl.run("config", "current-context", allowed=(0, 1)).out.strip())
     if faults := pool.faults(params["allow_empty"]) + plugin.rivals(running, release, install):
-        raise NodeError("\n".join([*faults, "This makes a pool that works:", command]))
+        raise GpuError("\n".join([*faults, "This makes a pool that works:", command]))
 
     choice = plugin.choose(params, release, pool, live, found)
     params["helm_values"] = kept.users_values(params, ours, release.chart, choice.setup)

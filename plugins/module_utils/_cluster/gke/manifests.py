@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..._core import images, system
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._node.pod import serve
 from ..._node.toolkit import install as toolkit_install
 from ..._node.toolkit import unpacked
@@ -46,7 +46,7 @@ PRIVILEGED = {"privileged": True}
 def choose_images(given: Mapping[str, Any], mirrors: Mapping[str, Any]) -> dict[str, str]:
     for name, image in given.items():
         if name not in IMAGES or not isinstance(image, str) or len(image.split()) != 1:
-            raise NodeError(f"{name}: {image!r} does not name an image for one of {', '.join(IMAGES)}.")
+            raise GpuError(f"{name}: {image!r} does not name an image for one of {', '.join(IMAGES)}.")
     return {name: given.get(name) or images.mirrored(image, mirrors) for name, image in IMAGES.items()}
 
 
@@ -60,7 +60,7 @@ def quota(namespace: str) -> Object:
 def program(pool: str, namespace: str, bundle: bytes) -> Object:
     """Named after its content, so that a new program reaches the nodes through a rollout like any other change."""
     if len(bundle) > MAX_PROGRAM_BYTES:
-        raise NodeError(
+        raise GpuError(
             f"gpu-node has {len(bundle) // 1024} KiB with this controller's libraries; a ConfigMap holds 1024."
         )
     name = f"{AGENT}-{pool}-{hashlib.sha256(bundle).hexdigest()[:10]}"

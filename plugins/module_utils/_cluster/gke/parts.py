@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from .. import objects, owned, plugins
 from ..hosts import listing
@@ -79,7 +79,7 @@ def choose(kubectl: Kubectl, pool: Pool, live: Live, strategy: str, params: dict
     namespace, images = params["namespace"], manifests.choose_images(params["images"], params["image_mirrors"])
     version = params["driver_version"] or None
     if version and not re.fullmatch(r"default|latest|R\d+|\d+(\.\d+)+", version):
-        raise NodeError(f"The driver version {version!r} is not default, latest, a branch such as R580, or a version.")
+        raise GpuError(f"The driver version {version!r} is not default, latest, a branch such as R580, or a version.")
     recalled = not pool.nodes and live.daemon_set(manifests.AGENT, pool.name) is not None
     partitioned = live.partitions(pool)
     # Consent to the partitioner's reboot is for its first run. After that it is part of how the pool's nodes boot.
@@ -96,13 +96,13 @@ def choose(kubectl: Kubectl, pool: Pool, live: Live, strategy: str, params: dict
     installer = None
     if installs:
         if pool.special_installer:
-            raise NodeError(
+            raise GpuError(
                 "The pool has confidential nodes or vGPUs, whose driver Google's usual installer cannot set up. Apply "
                 f"nvidia-driver-installer/cos/{pool.special_installer} from GoogleCloudPlatform/"
                 "container-engine-accelerators, and set gke_cos_driver=external."
             )
         if partitioned and not params["allow_reboot"] and not had_partitioner:
-            raise NodeError(
+            raise GpuError(
                 "The pool is partitioned, and Google's partitioner reboots a node to turn MIG on. Set gpu_allow_reboot."
             )
         # Without a node to tell, a pool keeps the latest driver if its labels called for that.
@@ -164,7 +164,7 @@ def plan_sweep(kubectl: Kubectl, pool: Pool, namespace: str, wanted: Wanted, liv
     kept = {(item["kind"], name_of(item)) for item in wanted.items}
     found = [item for item in live.items if labels_of(item)[owned.POOL_LABEL] == pool.name]
     if elsewhere := {item["metadata"]["namespace"] for item in found} - {namespace}:
-        raise NodeError(
+        raise GpuError(
             f"The pool is already set up from the namespace {min(elsewhere)}. Name that, or uninstall first."
         )
     return owned.plan_delete(kubectl, [item for item in found if (item["kind"], name_of(item)) not in kept])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..._core import system
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._node.gpu import toolkit
 from ..._node.toolkit import config as toolkit_config
 from .. import design, owned
@@ -59,7 +59,7 @@ def rivals(running: Sequence[Plugin], release: Release, install: bool) -> list[s
 
 def choose(params: dict[str, Any], release: Release, pool: Pool, live: Live, found: Sequence[Plugin]) -> Choice:
     if release.chart.is_hami and live.partitions(pool):
-        raise NodeError(design.HAMI_WITH_MIG.format(f"the pool {pool.name}"))
+        raise GpuError(design.HAMI_WITH_MIG.format(f"the pool {pool.name}"))
     own = {
         name_of(node): _support(node, ["--strict" if params["strict_allocation"] else "--no-strict"])
         for node in pool.nodes

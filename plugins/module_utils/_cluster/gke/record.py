@@ -7,7 +7,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._node.toolkit import unpacked
 from ..kubectl import Object
 from ..objects import dig, name_of
@@ -36,7 +36,7 @@ def read(agent: Object | None, installer: Object | None) -> dict[str, Any]:
         found = json.loads(text)
         if found["format"] == FORMAT:
             return {name: found[name] for name in RECORDED}
-    raise NodeError(
+    raise GpuError(
         f"The annotation {SETTINGS} of the DaemonSet {name_of(agent)} is not of format {FORMAT}. "
         "Use the release of gpunode.provision that wrote it, or remove it."
     )

@@ -6,7 +6,7 @@ import contextlib
 import time
 from collections.abc import Sequence
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from .. import objects, plugins, probes, trial
 from ..kubectl import Kubectl, Object
 from ..objects import name_of
@@ -27,14 +27,14 @@ def wait(kubectl: Kubectl, pool: str, agent: Object, installer: Object | None, t
         if fewest is None or len(behind) < fewest:
             deadline, fewest = time.monotonic() + timeout, len(behind)
         if time.monotonic() > deadline:
-            raise NodeError(_explain(kubectl, rolling, installer, behind, timeout))
+            raise GpuError(_explain(kubectl, rolling, installer, behind, timeout))
         time.sleep(trial.POLL_SECONDS)
 
 
 def _observe(kubectl: Kubectl, wanted: Object) -> Plugin:
     live = kubectl.get("daemonset", name_of(wanted), wanted["metadata"]["namespace"])
     if live is None:
-        raise NodeError(f"The DaemonSet {name_of(wanted)} was deleted during the run.")
+        raise GpuError(f"The DaemonSet {name_of(wanted)} was deleted during the run.")
     return Plugin(live, plugins.pods_of(kubectl, live))
 
 
@@ -56,7 +56,7 @@ def _state(kubectl: Kubectl, pod: Object) -> str:
     if objects.is_ready(pod):
         return "it waits for its turn"
     for container in [each["name"] for each in objects.container_statuses(pod) if not each["ready"]][:1]:
-        with contextlib.suppress(NodeError):
+        with contextlib.suppress(GpuError):
             words = (
                 name_of(pod),
                 f"--namespace={pod['metadata']['namespace']}",

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ..._core import system
-from ..._core.errors import HungError, NodeError
+from ..._core.errors import GpuError, HungError
 from ..._core.plan import Plan
 from ..cdi import install, previous
 from ..cdi.settings import Settings
@@ -62,7 +62,7 @@ def plan(request: Request, *, check: bool) -> Plan:
     make_spec = partial(bring_up.plan, settings, before.target if before else None, refuse_hung=True)
     try:
         result = Plan() if request.is_image else make_spec()
-    except NodeError as error:
+    except GpuError as error:
         if not check or isinstance(error, HungError):
             raise
         # A check has not run the roles before this one, which may be what mends this.
@@ -100,29 +100,29 @@ def _with_lasting_root(settings: Settings, before: Settings | None) -> Settings:
 
 
 def refuse_transient(allowed: bool) -> None:
-    """Raise NodeError on a system whose next boot wipes the set-up, unless the user accepts that."""
+    """Raise GpuError on a system whose next boot wipes the set-up, unless the user accepts that."""
     if system.IS_COS and not allowed:
-        raise NodeError(f"{system.FORGETS} {system.ALLOW_TRANSIENT}")
+        raise GpuError(f"{system.FORGETS} {system.ALLOW_TRANSIENT}")
 
 
 def _refuse_the_impossible(request: Request) -> None:
     refuse_transient(request.allow_transient)
     settings = request.settings
     if not settings.in_spec_dirs:
-        raise NodeError(
+        raise GpuError(
             f"Runtimes would not find {settings.target}: it is outside {', '.join(settings.spec_dirs)}. "
             "Choose another path, or add its folder to gpu_cdi_spec_dirs."
         )
     if not 0 <= request.boot_wait <= MAX_WAIT:
-        raise NodeError(f"The wait for the driver at boot must be 0 to {MAX_WAIT} seconds, not {request.boot_wait}.")
+        raise GpuError(f"The wait for the driver at boot must be 0 to {MAX_WAIT} seconds, not {request.boot_wait}.")
     for path in (settings.driver_root, settings.dev_root, settings.hook_path):
         if path and path not in PACKAGED_HOOKS and not os.path.exists(path):
-            raise NodeError(f"{path} does not exist. Check the spec's driver root, device root and hook path.")
+            raise GpuError(f"{path} does not exist. Check the spec's driver root, device root and hook path.")
     if not systemd.booted():
-        raise NodeError("systemd is not running on this node, so nothing could rebuild the spec at boot.")
+        raise GpuError("systemd is not running on this node, so nothing could rebuild the spec at boot.")
     theirs = [] if request.spec_dirs_given else _containerd_spec_dirs()
     if theirs and not replace(settings, path=settings.target, spec_dirs=theirs).in_spec_dirs:
-        raise NodeError(
+        raise GpuError(
             f"containerd reads CDI specs only from {', '.join(theirs)}, so it would not find {settings.target}. "
             "Set gpu_cdi_spec_dirs to the folders that everything should use."
         )
@@ -131,6 +131,6 @@ def _refuse_the_impossible(request: Request) -> None:
 def _containerd_spec_dirs() -> list[str]:
     try:
         containerd = effective.observe_for_pods(ask_daemon=False)
-    except NodeError:
+    except GpuError:
         return []  # containerd_runtime says what is wrong with the config.
     return containerd.spec_dirs if containerd else []

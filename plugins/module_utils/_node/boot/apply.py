@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 
 from ..._core import commands
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..cdi.settings import Settings
 from ..gpu import daemons, extra_modules, inventory, kmod, nodes, pci, roots, vgpu_manager
@@ -36,7 +36,7 @@ def _run(stage: str, wait: float) -> int:
         # The units stay while a node is between two workloads.
         if "INVOCATION_ID" in os.environ:
             return 0
-        raise NodeError(f"{state.path(units.RECORD)} does not exist. Run the nvidia_cdi role on this node first.")
+        raise GpuError(f"{state.path(units.RECORD)} does not exist. Run the nvidia_cdi role on this node first.")
     if stage == "recheck":
         if str(_watched()) != os.environ.get(SEEN) and systemd.active_state(units.WATCH) == "active":
             systemd.systemctl("start", "--no-block", units.REFRESH)
@@ -70,7 +70,7 @@ def _boot(wait: float, *, again: bool = False) -> int:
             return status
         except state.DamagedError:
             raise
-        except NodeError as error:
+        except GpuError as error:
             # After a layout has failed, waiting for the driver would not give the spec its devices.
             if divided:
                 print(error, flush=True)
@@ -99,7 +99,7 @@ def _refresh() -> int:
         if managers.native().is_busy() or _watched() != before:
             continue
         if kmod.loaded() is None:
-            raise NodeError("The NVIDIA kernel module is not loaded. The spec is updated once it is.")
+            raise GpuError("The NVIDIA kernel module is not loaded. The spec is updated once it is.")
         status = _boot(0, again=True) if _boot_failed() else _bring_up()
         if _watched() == before:
             _recheck_afterwards(before)

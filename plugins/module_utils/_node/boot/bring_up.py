@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from ..._core import system
-from ..._core.errors import HungError, NodeError
+from ..._core.errors import GpuError, HungError
 from ..._core.plan import Plan
 from ..cdi import devices, install, own_spec
 from ..cdi.settings import Settings
@@ -31,7 +31,7 @@ def plan(settings: Settings, replaces: str | None = None, *, refuse_hung: bool =
     """
     ours = owns_driver(settings)
     if system.IS_COS and kmod.loaded() is None:
-        raise NodeError(kmod.NOT_ON_COS)
+        raise GpuError(kmod.NOT_ON_COS)
     if nested.is_nested():
         inventory.require_lent(settings.driver_root)
     result = kmod.plan_load() if loads_modules(settings) and not system.IS_COS else Plan()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..gpu import inventory, pause, pci
 from ..host.lock import node_lock
 from ..partitions import change, observe, record
@@ -35,7 +35,7 @@ class Outcome:
     def attempt(self, address: str, work: Callable[[], list[str]]) -> None:
         try:
             self.lines += work()
-        except NodeError as error:
+        except GpuError as error:
             self.fail(f"{address}: {error}", retry=not isinstance(error, mig_mode.PendingError))
 
 
@@ -58,7 +58,7 @@ def bindings(outcome: Outcome) -> None:
         for address in recorded:
             try:
                 members = vfio_binding.recorded_members(address, recorded)
-            except NodeError as error:
+            except GpuError as error:
                 outcome.fail(error, retry=False)
             else:
                 outcome.attempt(address, partial(_bind, members))
@@ -79,14 +79,14 @@ def layouts(outcome: Outcome) -> None:
         pause.plan_resume().apply()
         cards, errors = observe.cards(list(recorded))
         if errors and not cards and any(gpu.driver in (None, "nvidia") for gpu in pci.gpus() if gpu.address in errors):
-            raise NodeError(next(iter(errors.values())))
+            raise GpuError(next(iter(errors.values())))
         on_bus = {gpu.address for gpu in pci.gpus()}
         for address, reason in errors.items():
             outcome.fail(reason if address in on_bus else inventory.why_missing(address), retry=address in on_bus)
         for address, card in cards.items():
             try:
                 change.differences(card, recorded[address])
-            except NodeError as error:
+            except GpuError as error:
                 outcome.fail(error, retry=False)
             else:
                 outcome.attempt(address, partial(_divide, card, recorded[address]))

@@ -7,7 +7,7 @@ import os
 import re
 
 from ..._core import commands, system, versions
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..gpu import driver_files, kmod, toolkit
 from ..gpu.driver_files import File
 from ..gpu.roots import DriverRoot
@@ -39,7 +39,7 @@ def generate(settings: Settings, root: DriverRoot, dev_root: str, version: str, 
 def _run(settings: Settings, root: DriverRoot, dev_root: str) -> Spec:
     program = toolkit.ctk()
     if program is None:
-        raise NodeError("nvidia-ctk is not installed. Install the container toolkit, or use the native generator.")
+        raise GpuError("nvidia-ctk is not installed. Install the container toolkit, or use the native generator.")
     vendor, _slash, device_class = settings.kind.partition("/")
     argv = [program, "cdi", "generate", "--format=json", f"--vendor={vendor}", f"--class={device_class}"]
     argv += [f"--mode={'management' if settings.management else 'nvml'}"]
@@ -54,13 +54,13 @@ def _run(settings: Settings, root: DriverRoot, dev_root: str) -> Spec:
     result = commands.run(argv, timeout=TIMEOUT, check=False, env={"PATH": commands.SYSTEM_PATH})
     if result.code:
         reasons = re.findall(r'level=(?:error|fatal) msg="(.*)"', result.err)
-        raise NodeError(f"nvidia-ctk could not generate a spec: {reasons[-1] if reasons else result.reason}.")
+        raise GpuError(f"nvidia-ctk could not generate a spec: {reasons[-1] if reasons else result.reason}.")
     try:
         # Each boot comes here, and the reader of YAML is slow.
         is_json = result.out.startswith("{")
         return schema.validate(json.loads(result.out) if is_json else document.parse(result.out.encode()))
-    except (NodeError, ValueError) as error:
-        raise NodeError(f"nvidia-ctk printed a spec that cannot be loaded: {error}.") from error
+    except (GpuError, ValueError) as error:
+        raise GpuError(f"nvidia-ctk printed a spec that cannot be loaded: {error}.") from error
 
 
 def _check_devices(spec: Spec, devices: dict[str, list[str]]) -> None:
@@ -72,7 +72,7 @@ def _check_devices(spec: Spec, devices: dict[str, list[str]]) -> None:
     for name, paths in devices.items():
         lacking = [path for path in paths if path.startswith("/dev/nvidia") and path not in given.get(name, ())]
         if lacking:
-            raise NodeError(f"nvidia-ctk left {', '.join(lacking)} out of the device {name}.")
+            raise GpuError(f"nvidia-ctk left {', '.join(lacking)} out of the device {name}.")
 
 
 def _path_only(node: dict[str, str]) -> dict[str, str]:

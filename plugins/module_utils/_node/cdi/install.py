@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..gpu import nvml, roots
 from . import aside, document, own_spec, registry
@@ -25,9 +25,9 @@ def plan_present(settings: Settings, snapshot: nvml.Snapshot | None = None, repl
     _refuse_other_kind(settings)
     try:
         generated = generate(settings, snapshot or nvml.snapshot(roots.find(settings.driver_root)))
-    except NodeError as error:
+    except GpuError as error:
         outcome = "was left as it was" if os.path.exists(path) else "was not written"
-        raise NodeError(f"{error}\n{path} {outcome}.") from error
+        raise GpuError(f"{error}\n{path} {outcome}.") from error
     names = [f"{settings.kind}={device['name']}" for device in generated.spec["devices"]]
     plan = Plan(warnings=generated.warnings, result={"path": path, "generator": generated.generator, "devices": names})
     plan.extend(own_spec.plan_write(path, document.render(generated.spec, path)))
@@ -111,7 +111,7 @@ def _kind(path: str) -> str | None:
     """The kind that a file claims, even if it is cut off or too new to load."""
     try:
         return str(registry.load(path)["kind"])
-    except NodeError:
+    except GpuError:
         match = KIND_LINE.search(files.peek(path))
         return match[1] if match else None
 
@@ -122,10 +122,10 @@ def _refuse_other_kind(settings: Settings) -> None:
         return
     try:
         found = registry.load(settings.target)["kind"]
-    except NodeError:
+    except GpuError:
         return
     if found != settings.kind:
-        raise NodeError(
+        raise GpuError(
             f"{settings.target} holds a spec of kind {found}, not {settings.kind}, and its devices would be lost. "
             "Choose another path, or remove that file."
         )

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan, text_diff
 from ..host import own_files, state
 from . import aside, document
@@ -108,5 +108,5 @@ def _is_from_earlier_release(path: str, content: bytes) -> bool:
         document.parse(content)
         spec = json.loads(content) if path.endswith(".json") else yaml.safe_load(content)
         return document.render(spec, path).encode() == content
-    except (NodeError, ValueError, TypeError, yaml.YAMLError):
+    except (GpuError, ValueError, TypeError, yaml.YAMLError):
         return False

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..gpu import roots, toolkit
 from ..host import state
 from . import schema
@@ -66,5 +66,5 @@ def _of_wrapper() -> list[str] | None:
     try:
         config = toolkit.parse_config(files.read_bytes(toolkit.WRAPPER_CONFIG) or b"")
         return [str(folder) for folder in config["nvidia-container-runtime"]["modes"]["cdi"]["spec-dirs"]]
-    except (NodeError, KeyError, TypeError):
+    except (GpuError, KeyError, TypeError):
         return None  # The toolkit's role writes that file anew.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..gpu import kmod, pci
 from . import document, health, schema
 from .health import Problem
@@ -34,7 +34,7 @@ def spec_files(folder: str) -> list[str]:
 def load(path: str, newest: str = schema.VERSIONS[-1]) -> Spec:
     data = files.read_bytes(path, document.MAX_BYTES)
     if data is None:
-        raise NodeError("it leads to no file")
+        raise GpuError("it leads to no file")
     return schema.validate(document.parse(data), newest)
 
 
@@ -76,7 +76,7 @@ def _read_folder(folder: str, newest: str, found: Registry) -> dict[str, list[st
     for path in spec_files(folder):
         try:
             spec = found.specs[path] = load(path, newest)
-        except NodeError as error:
+        except GpuError as error:
             kind = "cdi-too-new" if isinstance(error, schema.TooNewError) else "cdi-unparsable"
             found.problems.append(Problem(kind, path, f"{path} cannot be loaded: {str(error).rstrip('.')}."))
             continue

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from . import registry, schema
 
 GENERATORS = ("auto", "nvidia-ctk", "native")
@@ -35,16 +35,16 @@ class Settings:
 
     def __post_init__(self) -> None:
         if not schema.KIND.fullmatch(self.kind):
-            raise NodeError(f"The CDI kind {self.kind!r} is not of the form vendor/class, such as {schema.GPU_KIND}.")
+            raise GpuError(f"The CDI kind {self.kind!r} is not of the form vendor/class, such as {schema.GPU_KIND}.")
         if not self.name_strategies:
-            raise NodeError(f"No name strategy is given. Choose from {', '.join(NAME_STRATEGIES)}.")
+            raise GpuError(f"No name strategy is given. Choose from {', '.join(NAME_STRATEGIES)}.")
         if not self.spec_dirs:
-            raise NodeError("No CDI spec folder is given.")
+            raise GpuError("No CDI spec folder is given.")
         for path in (self.path, self.driver_root, self.dev_root, self.hook_path, *self.spec_dirs):
             if path is not None and not os.path.isabs(path):
-                raise NodeError(f"{path!r} is not an absolute path.")
+                raise GpuError(f"{path!r} is not an absolute path.")
         if not self.target.endswith(registry.SUFFIXES):
-            raise NodeError(f"Runtimes would not read {self.target}: a spec's name must end in .yaml or .json.")
+            raise GpuError(f"Runtimes would not read {self.target}: a spec's name must end in .yaml or .json.")
 
     @property
     def target(self) -> str:

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 
 from ..._core import commands, files, versions
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..cdi.schema import SPEC_DIRS
 from ..formats import tables
 from ..formats.tables import Table
@@ -106,13 +106,13 @@ def containerd(kubelets: list[list[str]]) -> Containerd | None:
         return None
     has_kubelet = bool(found.embedder) or kubelet.uses_containerd(kubelets)
     if os.path.exists(found.config_path) and not os.access(found.config_path, os.R_OK):
-        raise NodeError(f"{found.config_path} cannot be read by this user: use `become: true`.")
+        raise GpuError(f"{found.config_path} cannot be read by this user: use `become: true`.")
     version = found.version() if found.executable else _implied_version(found.config_path)
     try:
         loaded = config.load(found.config_path, versions.key(version))
         if all(source.data.get("version", 1) <= loaded.root.data.get("version", 1) for source in loaded.sources):
             checks.refuse_unreadable(loaded)
-    except NodeError as error:
+    except GpuError as error:
         if isinstance(error.__cause__, PermissionError):
             raise
         return Containerd(found, version, has_kubelet, rancher, None, str(error))
@@ -147,7 +147,7 @@ def others(runtimes: list[installed.Runtime]) -> list[Engine]:
     for runtime in runtimes:
         try:
             engine = _READERS[runtime.name](runtime) if runtime.name in _READERS else None
-        except NodeError as error:
+        except GpuError as error:
             if isinstance(error.__cause__, PermissionError):
                 raise
             engine = Engine(runtime.name, runtime.version, problem=str(error))
@@ -182,7 +182,7 @@ def _podman(_runtime: installed.Runtime) -> Engine | None:
 
 
 def running_containerd(found: Containerd) -> settings.Settings | None:
-    """Return what the daemon runs with, or None if it does not run. Raise NodeError if its CRI does not answer."""
+    """Return what the daemon runs with, or None if it does not run. Raise GpuError if its CRI does not answer."""
     if not (found.daemon.pid and found.config):
         return None
     address = found.daemon.address or settings.address(tables.merged(*(each.data for each in found.config.sources)))
@@ -190,7 +190,7 @@ def running_containerd(found: Containerd) -> settings.Settings | None:
 
 
 def running_docker() -> docker_settings.Settings | None:
-    """Return what the daemon runs with, or None if it does not run. Raise NodeError if it does not answer."""
+    """Return what the daemon runs with, or None if it does not run. Raise GpuError if it does not answer."""
     docker = docker_daemon.find()
     if not (docker and docker.service.pid):
         return None

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..._core import finding
 from ..._core import system as core_system
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.finding import Finding
 from ..host import isolate
 from ..info import facts
@@ -84,14 +84,14 @@ CHECKS: dict[str, Callable[[Node], Iterable[Finding]]] = {
 
 def run(driver_root: str | None = None, timeout: float = TIMEOUT) -> dict[str, Any]:
     if not 0 < timeout <= 3600:
-        raise NodeError(f"The time limit must be more than 0 and at most 3600 seconds, not {timeout:g}.")
+        raise GpuError(f"The time limit must be more than 0 and at most 3600 seconds, not {timeout:g}.")
     started, done = time.monotonic(), {}
     stopped, began = "", datetime.now(timezone.utc).isoformat()
     try:
         # Any read can block for good, on a sick GPU or a dead file server.
         for name, outcome in isolate.stream("The node", lambda: _examine(Node(driver_root, timeout)), PARTS * timeout):
             done[name] = outcome
-    except NodeError as error:
+    except GpuError as error:
         stopped = str(error)
     outcomes = {name: done.get(name, {"findings": [], "reason": stopped}) for name in CHECKS}
     result = finding.verdict(
@@ -114,7 +114,7 @@ def _examine(node: Node) -> Iterator[tuple[str, Any]]:
         try:
             for each in check(node):
                 found.append(each.plain())
-        except (NodeError, OSError) as error:
+        except (GpuError, OSError) as error:
             reason = str(error)
         except Exception as error:
             reason = f"It met something that it does not understand: {type(error).__name__}: {error}"

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from typing import Any, TypeVar
 
 from ..._core import files, system
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..boot import agent
 from ..cdi import registry, schema
 from ..cdi.health import Problem
@@ -55,7 +55,7 @@ class Node:
         """Of the spec, if this collection keeps one here. A damaged record is a finding of its own."""
         try:
             return agent.recorded_settings()
-        except (NodeError, TypeError, AttributeError):
+        except (GpuError, TypeError, AttributeError):
             return None
 
     @observed
@@ -87,7 +87,7 @@ class Node:
     @observed
     def bus(self) -> list[pci.Device]:
         if not os.access(pci.DEVICES, os.R_OK):
-            raise NodeError(f"{pci.DEVICES} cannot be read.")
+            raise GpuError(f"{pci.DEVICES} cannot be read.")
         return pci.gpus()
 
     @observed
@@ -168,7 +168,7 @@ class Node:
         """For a check that means nothing without NVML."""
         snapshot = self.snapshot()
         if snapshot.error and not snapshot.gpus and not snapshot.withheld:
-            raise NodeError(snapshot.error)
+            raise GpuError(snapshot.error)
         return snapshot.gpus
 
     @observed
@@ -179,7 +179,7 @@ class Node:
         """The last messages that match; none if the log cannot be read. Xid lines leave out the function."""
         try:
             about = [line for line in self.log() if not gpu or gpu.address.rpartition(".")[0] in line.lower()]
-        except NodeError:
+        except GpuError:
             return []
         return [line for line in about if re.search(pattern, line, re.IGNORECASE)][-3:]
 
@@ -229,7 +229,7 @@ class Node:
         for folder in filter(os.path.isdir, self.spec_dirs()):
             for path in (folder, *registry.spec_files(folder)):
                 if os.path.exists(path) and not os.access(path, os.R_OK):
-                    raise NodeError(f"{path} cannot be read by this user: use `become: true`.")
+                    raise GpuError(f"{path} cannot be read by this user: use `become: true`.")
         readers = [installed.Runtime(each.name, "", each.version, True) for each in self.engines() if each.spec_dirs]
         folders, newest = self.spec_dirs(), installed.newest_cdi_version(readers)
         found = isolate.call("Reading the CDI specs", lambda: asdict(registry.inspect(folders, newest)), self.timeout)

@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..._core import commands, files, secrets
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..cdi import registry, schema
 from ..gpu import kernel_log, kmod, toolkit
 from ..host import state
@@ -102,10 +102,10 @@ def collect(timeout: float) -> dict[str, str]:
     for path in list(dict.fromkeys(_config_paths()))[:MAX_FILES]:
         try:
             content = files.read_bytes(path, MAX_TEXT)
-        except NodeError as error:
+        except GpuError as error:
             problems.append(str(error))
             continue
-        with contextlib.suppress(NodeError):
+        with contextlib.suppress(GpuError):
             data[f"files{path.removesuffix('.json')}.json"] = redaction.without_secrets(_parsed(path, content), known)
             continue
         entries[f"files{path}.keys"] = redaction.keys_only(content or b"", known)
@@ -125,7 +125,7 @@ def collect(timeout: float) -> dict[str, str]:
 def _config_paths() -> Iterator[str]:
     yield from (path for pattern in CONFIGS for path in sorted(glob.glob(pattern)))
     yield from (path for folder in schema.SPEC_DIRS for path in registry.spec_files(folder))
-    with contextlib.suppress(NodeError):
+    with contextlib.suppress(GpuError):
         containerd = engines.containerd(kubelet.running())
         loaded = [source.path for source in containerd.config.sources] if containerd and containerd.config else []
         yield from filter(os.path.exists, [containerd.daemon.config_path, *loaded] if containerd else [])
@@ -142,9 +142,9 @@ def _outputs(driver_answers: bool, problems: list[str]) -> Iterator[tuple[str, s
         try:
             result = commands.run(argv, timeout=COMMAND_SECONDS, check=False)
             yield name, result.out + result.err
-        except NodeError as error:
+        except GpuError as error:
             problems.append(str(error))
     try:
         yield "kernel-log", "\n".join(kernel_log.read()) + "\n"
-    except NodeError as error:
+    except GpuError as error:
         problems.append(str(error))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ..._core import commands
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..gpu import daemons, extra_modules, fabric_mode, monitors, pause, pci, switches
 from ..host import own_files, state, systemd
@@ -51,7 +51,7 @@ class Request:
 def look_ahead(request: Request, version: str | None) -> None:
     """Refuse before any change. Without a version the driver has yet to be chosen, and a fabric manager with it."""
     if request.has_switches and daemons.is_masked(daemons.FABRIC_MANAGER) and not fabric_mode.running_config():
-        raise NodeError(
+        raise GpuError(
             f"This node has NVSwitches and {daemons.FABRIC_MANAGER} is masked, so CUDA would fail with error 802. "
             "Unmask it, and run again."
         )
@@ -133,7 +133,7 @@ def _lacks_umad(request: Request) -> bool:
 def _umad_packages(release: str, offered: Offers) -> list[str]:
     specs = managers.native().extra_modules(offered, release)
     if not specs:
-        raise NodeError(
+        raise GpuError(
             f"The NVLink subnet manager needs the module {extra_modules.UMAD}. Kernel {release} lacks it, and no "
             "repository offers further modules for that kernel. Boot a kernel that has it, or install DOCA-OFED."
         )
@@ -173,7 +173,7 @@ def _dcgm_specs(request: Request, branch: int) -> tuple[dict[str, str], list[str
     exact = [spec for spec in specs if "=" in spec]
     try:
         _look(request.wanted.nvidia_repository(), partial(_require, exact))
-    except NodeError:
+    except GpuError:
         return {spec: unit for spec, unit in specs.items() if spec not in exact}, parts
     return specs, []
 
@@ -209,7 +209,7 @@ def _missing(specs: Sequence[str], offered: Offers) -> list[str]:
 def _require(names: Sequence[str], offered: Offers) -> None:
     missing = _missing(names, offered)
     if missing:
-        raise NodeError(
+        raise GpuError(
             f"No repository offers {', '.join(missing)}. Add one that does, or name other packages in "
             "nvidia_driver_companion_packages."
         )
@@ -217,7 +217,7 @@ def _require(names: Sequence[str], offered: Offers) -> None:
 
 def _look(repository: Repository | None, require: Callable[[Offers], object]) -> None:
     """The node's own sources come first, so NVIDIA's need not be in reach."""
-    with contextlib.suppress(NodeError), managers.native().fresh() as own:
+    with contextlib.suppress(GpuError), managers.native().fresh() as own:
         require(own)
         return
     with offers.of_every_source(repository) as offered:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ..._core import system
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..cdi import previous
 from ..gpu import daemons, extra_modules, inventory, kmod, legacy_hook, nested, nodes, pci, roots
@@ -76,7 +76,7 @@ def plan(request: Request) -> Plan:
     result = Plan(result={"reboot_required": False, "upload_to": None, "control_plane": processes.is_control_plane()})
     result.result["reload_pending"] = False
     if system.IS_COS and loaded is None:
-        raise NodeError(kmod.NOT_ON_COS)
+        raise GpuError(kmod.NOT_ON_COS)
     if nested.is_nested():
         inventory.require_lent(request.driver_root)
     owner = installed.other_owner(request.driver_root or "")
@@ -84,7 +84,7 @@ def plan(request: Request) -> Plan:
         result.warnings.append(f"The driver in {owner[0]} belongs to {owner[1]}, and is left alone.")
         return result
     if not systemd.booted():
-        raise NodeError("systemd is not running on this node, and the driver's daemons and boot units need it.")
+        raise GpuError("systemd is not running on this node, and the driver's daemons and boot units need it.")
 
     if request.options.peermem:
         extra_modules.require_peer_memory(request.release)
@@ -110,7 +110,7 @@ def _plan_own(
     wanted = request.wanted
     if request.is_image:
         if wanted.origin == recipes.RUNFILE or request.options.peermem:
-            raise NodeError("A machine image takes its driver from packages, and without nvidia_driver_peermem.")
+            raise GpuError("A machine image takes its driver from packages, and without nvidia_driver_peermem.")
         companions.look_ahead(request.options.beside, _plan_files(result, request, gpus, None, libraries))
         result.extend(nouveau.plan() if result.steps else Plan())
         return result.then("pin the driver, and enable its daemons", partial(_plan_for_first_boot, request))
@@ -147,7 +147,7 @@ def _is_whole(version: str) -> bool:
 
 def _plan_in_place_of(manager: installed.Driver, result: Plan, request: Request, gpus: list[pci.Device]) -> Plan:
     if not request.after_switch:
-        raise NodeError(
+        raise GpuError(
             f"The node has the {manager}, which cannot serve containers or have the data center driver beside it. "
             "Set gpu_workload to container and run the site playbook, which replaces it, or to vm-vgpu to keep it."
         )
@@ -176,14 +176,14 @@ def _install(source: driver_packages.Source, choice: selection.Choice, signing: 
 def _version() -> str:
     version = roots.DriverRoot().library_version
     if version is None:
-        raise NodeError(f"The driver's packages brought no {roots.NVML}. Check nvidia_driver_packages.")
+        raise GpuError(f"The driver's packages brought no {roots.NVML}. Check nvidia_driver_packages.")
     return version
 
 
 def _refuse_change(wish: Wish, version: str, flavour: str | None) -> None:
     unmet = wish.unmet_by(version, flavour)
     if unmet:
-        raise NodeError(
+        raise GpuError(
             f"The node has driver {version} ({flavour or 'flavour unknown'}), and the play asks for {unmet}. "
             "An installed driver is never replaced here, because that takes the GPUs from their users. "
             "Run the upgrade playbook, or unset nvidia_driver_flavour, nvidia_driver_branch and "
@@ -193,9 +193,9 @@ def _refuse_change(wish: Wish, version: str, flavour: str | None) -> None:
 
 def _require_a_source(wanted: Wanted) -> None:
     if wanted.origin == recipes.INSTALLED:
-        raise NodeError("nvidia_driver_source is installed, but the node has no complete driver. Install one.")
+        raise GpuError("nvidia_driver_source is installed, but the node has no complete driver. Install one.")
     if wanted.origin == recipes.RUNFILE:
-        raise NodeError("A runfile is installed only for the running kernel. Unset nvidia_driver_kernel.")
+        raise GpuError("A runfile is installed only for the running kernel. Unset nvidia_driver_kernel.")
 
 
 def _plan_driver(
@@ -239,7 +239,7 @@ def _plan_files(
         result.add(f"install the {choice}", partial(_install, source, choice, request.options.signing))
     elif lacks_module:
         if not (dkms.can_build(libraries) or any("dkms" in each.name for each in STACK.members(packages, libraries))):
-            raise NodeError(
+            raise GpuError(
                 f"The driver's libraries are version {libraries}, but the module for kernel {request.release} is "
                 f"{on_disk.version if on_disk else 'missing'}, and no DKMS package can build it. "
                 "Reinstall that driver, or remove it and run again."

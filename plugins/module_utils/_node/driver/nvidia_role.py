@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..packages.platforms import Platform
 from ..packages.recipes import DISTRIBUTION, NVIDIA
 
@@ -35,7 +35,7 @@ def translate(values: dict[str, Any], platform: Platform) -> dict[str, Any]:
     scope = ("rhel_", "epel_") if platform.family == "rhel" else (f"{platform.family}_",)
     for name in given:
         if given[name] == UNDEFINED and name.startswith((*scope, "package_state")) and name not in INSTEAD:
-            raise NodeError(
+            raise GpuError(
                 f"{_full(name)} refers to a variable that is undefined here. No facts are gathered, and the defaults "
                 "of NVIDIA's own role are not set. Give it a plain value."
             )
@@ -89,7 +89,7 @@ def _on_ubuntu(own: dict[str, Any], our_names: list[str]) -> dict[str, Any]:
 
 def _truth(own: dict[str, Any], name: str) -> bool | None:
     if name in own and str(own[name]).lower() not in TRUTH:
-        raise NodeError(f"{PREFIX}{name} must be true or false, not {own[name]!r}.")
+        raise GpuError(f"{PREFIX}{name} must be true or false, not {own[name]!r}.")
     return TRUTH[str(own[name]).lower()] if name in own else None
 
 
@@ -98,4 +98,4 @@ def _full(name: str) -> str:
 
 
 def _refuse(name: str, instead: str) -> None:
-    raise NodeError(f"{_full(name)} is a setting of NVIDIA's own role, and has no effect here. Use {instead}.")
+    raise GpuError(f"{_full(name)} is a setting of NVIDIA's own role, and has no effect here. Use {instead}.")

@@ -6,7 +6,7 @@ import fnmatch
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..packages import recipes
 from ..packages.base import Offers, Package, exactly, is_driver_version, upstream
 from ..packages.recipes import Packaging
@@ -79,8 +79,8 @@ def require_fabric_manager(version: str, offered: Offers, daemon: Daemon = FABRI
     return specs
 
 
-def no_fabric_manager(version: str) -> NodeError:
-    return NodeError(
+def no_fabric_manager(version: str) -> GpuError:
+    return GpuError(
         f"This node has NVSwitches, so CUDA needs a fabric manager of exactly version {version}, "
         "and no repository offers one. Install it by other means, or choose another driver version."
     )

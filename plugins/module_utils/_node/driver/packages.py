@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..._core import versions
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..gpu import daemons, switches
 from ..host import state
@@ -80,7 +80,7 @@ def look_at_every_source(source: Source, choice: Choice) -> None:
     with offers.of_every_source(source.repository) as offered:
         for name in source.setup:
             if not offered(name):
-                raise NodeError(f"No repository offers {name}, which adds the drivers of {source.platform}.")
+                raise GpuError(f"No repository offers {name}, which adds the drivers of {source.platform}.")
         if not source.setup and not resolve(source, choice, offered).precompiled:
             managers.native().build_needs(offered, source.kernel)
 
@@ -121,7 +121,7 @@ def install(source: Source, choice: Choice, before_building: Callable[[], object
         manager.install([*needs, *found.specs], driver=version)
     built = dkms.ensure_built(version, source.kernel)
     if built.flavour != choice.flavour:
-        raise NodeError(
+        raise GpuError(
             f"{', '.join(found.specs)} gave the {built.flavour} modules, not the {choice.flavour} ones. "
             "Remove them, and name the right packages in nvidia_driver_packages."
         )
@@ -221,7 +221,7 @@ def install_fabric_manager(source: Source, version: str, outgoing: Sequence[Pack
     leaving = [each.name for each in outgoing if each.name not in names or is_transitional(each)]
     if leaving:
         if others := manager.dependents(leaving):
-            raise NodeError(f"{', '.join(leaving)} must make way for {specs[-1]}, but {', '.join(others)} needs it.")
+            raise GpuError(f"{', '.join(leaving)} must make way for {specs[-1]}, but {', '.join(others)} needs it.")
         manager.remove(leaving)
     manager.install(specs, replace=any(each.name not in leaving for each in outgoing), driver=version)
 
@@ -243,12 +243,12 @@ def resolve(source: Source, choice: Choice, offered: Offers, *, solving: bool = 
         raise nvlink.no_fabric_manager(passed_over[0])
     firsts = list(dict.fromkeys(names[0] for _recipe, _branch, names in _ways(source, choice)))
     if not firsts:
-        raise NodeError(
+        raise GpuError(
             f"{source.platform} has no {choice.flavour} driver from the source {source.origin}. "
             "Set nvidia_driver_source or nvidia_driver_packages."
         )
     seen = sorted({upstream(each) for name in firsts for each in offered(name)}, key=versions.key)
-    raise NodeError(
+    raise GpuError(
         f"No repository offers the {choice} for {source.platform}. {firsts[-1]} is on offer in: "
         f"{', '.join(seen[-12:]) or 'no version'}. Set nvidia_driver_branch, nvidia_driver_package_version or "
         f"nvidia_driver_packages. {source.recipes[-1].hint}".strip()

@@ -6,7 +6,7 @@ import os
 from functools import partial
 
 from ..._core import commands, files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..gpu import daemons, extra_modules, kmod, roots
 from ..host import own_files, state, systemd
@@ -29,7 +29,7 @@ def plan_remove(allow_disruption: bool, *, spare_edits: bool = False) -> Plan:
     """
     owner = installed.other_owner()
     if owner:
-        raise NodeError(
+        raise GpuError(
             f"The driver in {owner[0]} belongs to {owner[1]}, and is not removed here. Have its owner take it off."
         )
     result, found = Plan(), installed.find()
@@ -78,7 +78,7 @@ def plan_uninstall(found: Driver) -> Plan:
     if uninstaller:
         result.add(f"run {uninstaller}", partial(_run_uninstaller, uninstaller))
     if not result.steps and _files_left(found):
-        raise NodeError(
+        raise GpuError(
             f"The {found} came from no package and has no nvidia-uninstall, so it cannot be removed here. "
             "Run its runfile with --uninstall, and run again."
         )
@@ -87,7 +87,7 @@ def plan_uninstall(found: Driver) -> Plan:
 
 def _refuse_dependents(found: Driver, others: str) -> None:
     if others:
-        raise NodeError(
+        raise GpuError(
             f"Removing the {found} would also change packages that are not the driver's: {others}. "
             "The driver was left as it was. Remove those yourself, and run again."
         )
@@ -125,7 +125,7 @@ def _require_gone(found: Driver) -> None:
     unload.remove_modules()
     left = _files_left(found)
     if left:
-        raise NodeError(f"The {found} was uninstalled, but {left} is still there. Remove it, and run again.")
+        raise GpuError(f"The {found} was uninstalled, but {left} is still there. Remove it, and run again.")
 
 
 def plan_forget() -> Plan:

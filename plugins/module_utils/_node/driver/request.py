@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..gpu import pci
 from ..host import state
 from ..kernel import next_kernel
@@ -38,15 +38,15 @@ class Wanted:
         companions = [name for names in (values["companion_packages"] or {}).values() for name in names or ()]
         for name in (*values["packages"], *(name.replace("{cuda}", "13") for name in companions)):
             if not re.fullmatch(r"[A-Za-z0-9][\w+.-]*[A-Za-z0-9]", recipes.expand(name, 580, "1"), re.ASCII):
-                raise NodeError(f"{name!r} is not a package name.")
+                raise GpuError(f"{name!r} is not a package name.")
         if values["epel_package"] and not re.fullmatch(rf"\w[\w+.-]*|(/.*|{URL})\.rpm", values["epel_package"]):
-            raise NodeError(
+            raise GpuError(
                 "nvidia_driver_epel_package must be a package's name, or the absolute path or URL of an .rpm, "
                 "with no password."
             )
         has_file = bool(values["src"] or values["upload"])
         if has_file and values["source"] not in ("auto", recipes.RUNFILE):
-            raise NodeError(f"nvidia_driver_runfile_src is set, but nvidia_driver_source is {values['source']}.")
+            raise GpuError(f"nvidia_driver_runfile_src is set, but nvidia_driver_source is {values['source']}.")
         plain = {key: values[key] for key in cls.__annotations__ if key != "wish"}
         wish = Wish.parse(values["flavour"], values["branch"], values["version"])
         return cls(wish, **{**plain, "source": recipes.RUNFILE if has_file else values["source"]})
@@ -97,5 +97,5 @@ def kernel_release(text: str | None) -> str:
         return os.uname().release
     release = next_kernel.release() if text == "next" else str(text)
     if not (re.fullmatch(r"\d[\w.+~-]*", release) and os.path.isdir(f"/lib/modules/{release}")):
-        raise NodeError(f"The node has no kernel {release!r} in /lib/modules. Check nvidia_driver_kernel.")
+        raise GpuError(f"The node has no kernel {release!r} in /lib/modules. Check nvidia_driver_kernel.")
     return release

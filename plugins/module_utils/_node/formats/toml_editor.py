@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from . import tables, toml_reader
 from .tables import Path, Table
 from .toml_syntax import dotted, parse, render
@@ -72,9 +72,9 @@ def _checked(content: bytes, wanted: Table, name: str) -> bytes:
     try:
         if tables.same(parse(content, name), wanted):
             return content
-    except NodeError:
+    except GpuError:
         pass
-    raise NodeError(f"{name} is laid out in a way that cannot be edited safely. Make the change by hand.")
+    raise GpuError(f"{name} is laid out in a way that cannot be edited safely. Make the change by hand.")
 
 
 @dataclass
@@ -187,7 +187,7 @@ class _Editor:
                     if _data(text) == wanted:
                         item.text = text
                         break
-                except NodeError:
+                except GpuError:
                     continue
 
     def _holder(self, path: Path) -> _Statement | None:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 
 
 def get(address: str, path: str, seconds: float, require_alive: Callable[[], None] = lambda: None) -> bytes:
@@ -22,7 +22,7 @@ def get(address: str, path: str, seconds: float, require_alive: Callable[[], Non
         except (OSError, http.client.HTTPException) as error:
             require_alive()
             if time.monotonic() >= deadline:
-                raise NodeError(f"{address} did not answer within {seconds:g} s: {error}.") from None
+                raise GpuError(f"{address} did not answer within {seconds:g} s: {error}.") from None
         time.sleep(0.2)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from ..._core import commands, files
-from ..._core.errors import HungError, NodeError
+from ..._core.errors import GpuError, HungError
 from ..._core.plan import Plan
 from ..host import backups, own_files, processes, systemd
 from . import monitors, switches
@@ -113,7 +113,7 @@ def starts_at_boot(unit: str) -> bool:
 def start(unit: str, verb: str = "start") -> None:
     systemd.systemctl("reset-failed", unit, check=False)
     if systemd.systemctl(verb, unit, timeout=300, check=False).code:
-        raise NodeError(f"{unit} did not start. `journalctl -u {unit}` says why.")
+        raise GpuError(f"{unit} did not start. `journalctl -u {unit}` says why.")
 
 
 def _has_own_unit() -> bool:

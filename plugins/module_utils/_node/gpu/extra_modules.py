@@ -6,7 +6,7 @@ import os
 from functools import partial
 
 from ..._core import commands, files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..host import own_files
 from . import kmod, switches
@@ -36,7 +36,7 @@ def is_available(name: str, release: str | None = None) -> bool:
 
 def require_peer_memory(release: str) -> None:
     if not kmod.is_loaded(PEERMEM) and PEER_SYMBOL not in files.peek(f"/lib/modules/{release}/modules.symbols"):
-        raise NodeError(
+        raise GpuError(
             f"The InfiniBand modules of kernel {release} have no peer memory interface, so {PEERMEM} cannot load. "
             "Nothing was changed. Install DOCA-OFED or MLNX_OFED before the driver, or unset nvidia_driver_peermem "
             "and use DMA-BUF, which needs only the open modules and kernel 5.12."
@@ -70,7 +70,7 @@ def load_listed() -> Plan:
         try:
             step.action()
             done.steps.append(step)
-        except NodeError as error:
+        except GpuError as error:
             done.warnings.append(str(error))
     return done
 
@@ -86,5 +86,5 @@ def _plan_load(names: list[str]) -> Plan:
 def _load(name: str) -> None:
     try:
         kmod.modprobe(name)
-    except NodeError as error:
-        raise NodeError(f"The module {name} did not load. {error}\n{HINTS[name]}") from error
+    except GpuError as error:
+        raise GpuError(f"The module {name} did not load. {error}\n{HINTS[name]}") from error

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..host import own_files, state
 from . import access, kmod, nested, pci, procfs, roots
@@ -19,7 +19,7 @@ def expected(forget: Sequence[str] = ()) -> list[str]:
     """Every GPU recorded or on the bus, except those handed to virtual machines."""
     for address in forget:
         if not ADDRESS.fullmatch(address.strip()):
-            raise NodeError(f"{address!r} is not a PCI address such as 0000:3b:00.0.")
+            raise GpuError(f"{address!r} is not a PCI address such as 0000:3b:00.0.")
     on_bus = pci.gpus()
     recorded = set(state.load(RECORD).get("addresses", [])) - set(map(pci.normalise, forget))
     own = lent() if nested.is_nested() else {gpu.address for gpu in on_bus}
@@ -42,7 +42,7 @@ def require_lent(driver_root: str | None) -> None:
         lacks = "it can open none of its host's GPUs. The doctor playbook compares what it sees of them"
     else:
         return
-    raise NodeError(f"This node is a container, and {lacks}.")
+    raise GpuError(f"This node is a container, and {lacks}.")
 
 
 def plan(forget: Sequence[str]) -> Plan:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ..._core import commands
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 
 SOURCES = (("dmesg",), ("journalctl", "--dmesg", "--boot", "--output=cat", "--no-pager", "--lines=20000"))
 SECONDS = 5
@@ -24,12 +24,12 @@ def read() -> list[str]:
     for argv in SOURCES:
         try:
             text = commands.run(argv, timeout=SECONDS).out
-        except NodeError as error:
+        except GpuError as error:
             reasons.append(str(error))
             continue
         if argv[0] == "dmesg" or text.strip(" \n-") not in ("", "No entries"):
             return messages(text)
-    raise NodeError(f"The kernel log cannot be read; that usually takes root. {reasons[0]}")
+    raise GpuError(f"The kernel log cannot be read; that usually takes root. {reasons[0]}")
 
 
 def messages(text: str) -> list[str]:

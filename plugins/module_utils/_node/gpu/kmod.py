@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 
 from ..._core import commands, files, versions
-from ..._core.errors import HungError, NodeError
+from ..._core.errors import GpuError, HungError
 from ..._core.plan import Plan
 from ..host import processes
 from ..host.isolate import PROCESS_NAME
@@ -22,7 +22,7 @@ PARAMETERS = "/proc/driver/nvidia/params"
 DRIVER_CLIENTS = (PROCESS_NAME, "nvidia-ctk", "nvidia-smi", "modprobe")
 
 
-class RejectedError(NodeError):
+class RejectedError(GpuError):
     """The kernel does not trust a module's signature."""
 
 
@@ -97,8 +97,8 @@ def plan_load(*, uvm: bool = True) -> Plan:
 def _load_driver() -> None:
     try:
         modprobe("nvidia")
-    except NodeError as error:
+    except GpuError as error:
         failure = f"The NVIDIA kernel module did not load, so no GPU can be used. {error}"
         if any(words in str(error) for words in signing.REJECTIONS):
             raise RejectedError(f"{failure}\n{signing.explain_rejection()}") from error
-        raise NodeError(f"{failure}\nThe kernel log says more, in lines that start with NVRM.") from error
+        raise GpuError(f"{failure}\nThe kernel log says more, in lines that start with NVRM.") from error

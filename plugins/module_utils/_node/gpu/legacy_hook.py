@@ -13,7 +13,7 @@ import os
 from typing import Any
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from . import nodes
 
 BUNDLES = (
@@ -29,7 +29,7 @@ def refuse_reload(cause: str, allow_disruption: bool) -> None:
     """`cause` is the pending work that reloads systemd."""
     exposed = [] if allow_disruption else containers()
     if exposed:
-        raise NodeError(
+        raise GpuError(
             f"{cause} reloads systemd, which would take the GPUs from containers that got them through NVIDIA's "
             f"legacy hook: {', '.join(exposed[:5])}. Drain the node, or run again with gpu_allow_disruption=true."
         )

@@ -9,7 +9,7 @@ import os
 import re
 
 from ..._core import files, system
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 
 CONTAINER_MARKS = ("/run/systemd/container", "/.dockerenv", "/run/.containerenv")
 KIND = "/kind"
@@ -26,4 +26,4 @@ def is_nested() -> bool:
 
 def refuse(work: str) -> None:
     if is_nested():
-        raise NodeError(f"This node is a container, and {work} would change its host's GPUs. Do that on the host.")
+        raise GpuError(f"This node is a container, and {work} would change its host's GPUs. Do that on the host.")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ..._core import files, selinux_labels
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..host import own_files, processes
 from . import kmod, monitors, nested, procfs
@@ -47,7 +47,7 @@ def cap_minors(gpu: Gpu, mig: MigDevice, table: dict[str, int]) -> list[int]:
     try:
         return [table[f"{instance}/access"], table[f"{instance}/ci{mig.compute_instance}/access"]]
     except KeyError as error:
-        raise NodeError(f"{procfs.MIG_MINORS} has no entry {error}, so {mig.uuid} cannot be opened.") from error
+        raise GpuError(f"{procfs.MIG_MINORS} has no entry {error}, so {mig.uuid} cannot be opened.") from error
 
 
 def holders() -> list[processes.Process]:

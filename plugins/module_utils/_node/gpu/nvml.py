@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._core.errors import HungError, NodeError
+from ..._core.errors import GpuError, HungError
 from ..host import isolate
 from . import access, kmod, nested, pci
 from .roots import NVML, DriverRoot
@@ -76,7 +76,7 @@ def snapshot(root: DriverRoot, timeout: float = TIMEOUT) -> Snapshot:
                 found.gpus.append(Gpu(**{**value, "mig_devices": [MigDevice(**mig) for mig in value["mig_devices"]]}))
             else:
                 errors.append(value)
-    except NodeError as error:
+    except GpuError as error:
         errors.append(str(error))
         found.hung = isinstance(error, HungError)
     for gpu in list(found.gpus) if nested.is_nested() else []:
@@ -103,7 +103,7 @@ def start(library: str) -> None:
         ctypes.CDLL(library)
         pynvml.nvmlInit()
     except (pynvml.NVMLError, OSError) as error:
-        raise NodeError(f"NVML did not start: {error}.") from error
+        raise GpuError(f"NVML did not start: {error}.") from error
 
 
 def each_gpu(function: Callable[[Any], Any], gpus: Sequence[Any], timeout: float) -> Iterator[Any]:
@@ -120,7 +120,7 @@ def _ask(library: str, timeout: float) -> Iterator[tuple[str, Any]]:
         yield "driver", [pynvml.nvmlSystemGetDriverVersion(), cuda and f"{cuda // 1000}.{cuda % 1000 // 10}"]
         count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError as error:
-        raise NodeError(f"NVML did not start: {error}.") from error
+        raise GpuError(f"NVML did not start: {error}.") from error
     yield from each_gpu(_ask_gpu, range(count), timeout)
     with contextlib.suppress(pynvml.NVMLError):
         pynvml.nvmlShutdown()

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ..._core import commands, files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..host import systemd
 from . import daemons, kmod, monitors, nodes, pci, vgpu_manager
@@ -26,7 +26,7 @@ def refuse_harm(cause: str, allow_disruption: bool) -> None:
         return
     working = [str(process) for process in nodes.holders() if process.name not in PAUSABLE]
     if working:
-        raise NodeError(
+        raise GpuError(
             f"{cause} stops the fabric manager for a moment, which ends the work of {', '.join(working[:5])}. "
             "Drain the node, or run again with gpu_allow_disruption=true."
         )
@@ -65,7 +65,7 @@ def _resume() -> dict[str, str]:
     for unit in (unit for unit in files.peek(NOTE).split() if has_gpus or unit in monitors.NVSM):
         try:
             daemons.start(unit)
-        except NodeError as error:
+        except GpuError as error:
             failed[unit] = str(error)
     if failed:
         files.write(NOTE, " ".join(failed).encode())

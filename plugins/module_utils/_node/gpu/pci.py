@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 
 DEVICES = "/sys/bus/pci/devices"
 NVIDIA = "0x10de"
@@ -98,4 +98,4 @@ def _device_id(path: str) -> int:
     try:
         return int(files.peek(path) or "0", 16)
     except ValueError as error:
-        raise NodeError(f"{path} does not hold a PCI device id.") from error
+        raise GpuError(f"{path} does not hold a PCI device id.") from error

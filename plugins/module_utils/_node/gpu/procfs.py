@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..host import isolate
 from . import kmod, pci
 
@@ -30,7 +30,7 @@ def details(addresses: list[str], timeout: float = 5) -> dict[str, dict[str, Any
         kmod.refuse_if_stuck()
         for address, values in isolate.stream("The driver", produce, timeout) if addresses else ():
             found[address] = values
-    except NodeError:
+    except GpuError:
         pass  # NVML is asked too, and gives the reason.
     return found
 

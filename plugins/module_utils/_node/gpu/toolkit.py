@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from ..._core import commands, files, system, versions
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..formats import toml_reader
 from ..host import state
 
@@ -41,7 +41,7 @@ def version() -> str | None:
     path = ctk()
     try:
         return versions.find(commands.run([path, "--version"], timeout=10).out) if path else None
-    except NodeError:
+    except GpuError:
         return None
 
 
@@ -55,7 +55,7 @@ def config_of(script: str) -> str:
 
 def parse_config(config: bytes, path: str = CONFIG) -> dict[str, Any]:
     if len(config) > MAX_CONFIG_BYTES:
-        raise NodeError(f"{path} is larger than the limit of {MAX_CONFIG_BYTES // 1024} KiB.")
+        raise GpuError(f"{path} is larger than the limit of {MAX_CONFIG_BYTES // 1024} KiB.")
     return toml_reader.parse(config, path)
 
 
@@ -63,7 +63,7 @@ def switch(name: str, config: str | None = None) -> bool:
     """One of SWITCHES, as the node has it."""
     try:
         return bool(parse_config(files.read_bytes(config or CONFIG) or b"").get(name, SWITCHES[name]))
-    except NodeError:
+    except GpuError:
         return SWITCHES[name]
 
 

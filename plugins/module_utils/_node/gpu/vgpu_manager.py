@@ -6,7 +6,7 @@ import os
 from functools import partial
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..host import backups, systemd
 from . import daemons, kmod
@@ -29,7 +29,7 @@ def plan_running() -> Plan:
     result, found = Plan(), systemd.show(UNITS, "LoadState", "ActiveState")
     for unit in UNITS:
         if found[unit]["LoadState"] != "loaded":
-            raise NodeError(
+            raise GpuError(
                 f"{unit} is {found[unit]['LoadState']}, and no vGPU works without it. "
                 "Unmask it, or reinstall the vGPU manager."
             )
@@ -70,4 +70,4 @@ def _start_manager() -> None:
 def _require_manager() -> None:
     found = systemd.active_state(MANAGER)
     if found != "active":
-        raise NodeError(f"{MANAGER} is {found}, so no vGPU can start. `journalctl -u {MANAGER}` says why.")
+        raise GpuError(f"{MANAGER} is {found}, so no vGPU can start. `journalctl -u {MANAGER}` says why.")

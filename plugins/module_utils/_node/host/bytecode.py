@@ -11,7 +11,7 @@ import zipfile
 import zipimport
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from .. import zipped
 
 
@@ -23,7 +23,7 @@ def write() -> None:
         # The node's own eggs are on the path too, and may hold anything.
         with contextlib.suppress(Exception):
             entries.update(_compiled(archive))
-    with contextlib.suppress(NodeError, OSError):
+    with contextlib.suppress(GpuError, OSError):
         files.write(zipped.CACHE, zipped.pack(entries), 0o644)
 
 

@@ -10,13 +10,15 @@ import select
 import signal
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ..._core import files
-from ..._core.errors import HungError, NodeError
+from ..._core import files, wait
+from ..._core.errors import ChildCrashed, Failed, GpuError, HungError, Refused
 
 PROCESS_NAME = "gpu-node-probe"
+_ERRORS = {"hung": HungError, "refused": Refused, "failed": Failed}
 
 
 def stream(what: str, produce: Callable[[], Iterator[Any]], timeout: float) -> Iterator[Any]:
@@ -34,12 +36,14 @@ def stream(what: str, produce: Callable[[], Iterator[Any]], timeout: float) -> I
                 raise HungError(f"{what} did not answer within {timeout:g} s.")
             chunk = os.read(reader, 1 << 16)
             if not chunk:
-                raise NodeError(f"{what} crashed.")
+                raise Failed(f"{what} crashed.")
             *lines, pending = (pending + chunk).split(b"\n")
             for line in lines:
                 kind, value = json.loads(line)
-                if kind in ("error", "hung"):
-                    raise (HungError if kind == "hung" else NodeError)(value)
+                if kind == "bug":
+                    raise ChildCrashed(f"A child process met a bug while it waited for {what}:\n{value}")
+                if kind in _ERRORS:
+                    raise _ERRORS[kind](value)
                 if kind == "end":
                     return
                 yield value
@@ -83,10 +87,7 @@ def each(
 
 def _abandon(pid: int) -> None:
     os.kill(pid, signal.SIGKILL)
-    for _attempt in range(50):
-        if os.waitpid(pid, os.WNOHANG)[0]:
-            return
-        time.sleep(0.002)
+    wait.until(lambda: os.waitpid(pid, os.WNOHANG)[0], 0.1, 0.002)
 
 
 def _child(writer: int, produce: Callable[[], Iterator[Any]]) -> None:
@@ -100,9 +101,11 @@ def _child(writer: int, produce: Callable[[], Iterator[Any]]) -> None:
                 for value in produce():
                     pipe.write(json.dumps(["value", value]) + "\n")
                 pipe.write('["end", null]\n')
-            except Exception as error:
-                kind = "hung" if isinstance(error, HungError) else "error"
-                pipe.write(json.dumps([kind, str(error) or type(error).__name__]) + "\n")
+            except (GpuError, OSError) as error:
+                kind = next((name for name, known in _ERRORS.items() if isinstance(error, known)), "failed")
+                pipe.write(json.dumps([kind, str(error)]) + "\n")
+            except Exception:
+                pipe.write(json.dumps(["bug", traceback.format_exc()]) + "\n")
     finally:
         os._exit(0)
 

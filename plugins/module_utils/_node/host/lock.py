@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 
 PATH = "/run/gpu-node/lock"
@@ -29,7 +29,7 @@ def node_lock(wait: float = WAIT_SECONDS) -> Iterator[None]:
         files.make_dirs(os.path.dirname(PATH))
         descriptor = os.open(PATH, os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
-        raise NodeError(f"Cannot open {PATH}: {error.strerror}. Changes need root: use `become: true`.") from error
+        raise GpuError(f"Cannot open {PATH}: {error.strerror}. Changes need root: use `become: true`.") from error
     try:
         _acquire(descriptor, wait)
         _held = True
@@ -60,7 +60,7 @@ def _acquire(descriptor: int, wait: float) -> None:
             break
         except BlockingIOError:
             if time.monotonic() >= deadline:
-                raise NodeError(
+                raise GpuError(
                     f"Another play or gpu-node (pid {files.peek(PATH) or 'unknown'}) has held {PATH} for {wait:g} s. "
                     "Run again when it has finished."
                 ) from None
@@ -78,7 +78,7 @@ def converge(make_plan: Callable[[], Plan], *, check: bool) -> Plan:
         before = last_taken()
         try:
             return make_plan()
-        except NodeError:
+        except GpuError:
             if before is not None and before == last_taken():
                 raise
     with node_lock():

@@ -7,7 +7,7 @@ import re
 import urllib.error
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 
 PROXY = r"(https?)://(([\w.~!$&'()*+,;=:-]|%[0-9a-f]{2})+@)?([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?/?"
 
@@ -20,7 +20,7 @@ def use(values: dict[str, Any]) -> None:
     # A tool that splits the URL elsewhere would print a part of the password as a host or port.
     match = re.fullmatch(PROXY, proxy, re.IGNORECASE | re.ASCII)
     if not match:
-        raise NodeError(
+        raise GpuError(
             "gpu_proxy must be a URL such as http://USER:PASSWORD@HOST:PORT, in which only the host is required. "
             "Percent-encode special signs in the user and the password."
         )

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-import stat
 from collections.abc import Iterable
 
 from ..._core import files, system
-from ..._core.errors import NodeError
-from ..._core.plan import Plan, text_diff
-from . import state
+from ..._core.errors import GpuError
+from ..._core.plan import Plan
+from . import records
 
 PROGRAM = f"{system.BIN}/gpu-node"
 MODULE_PARAMETERS = "/etc/modprobe.d/gpu-node-nvidia.conf"
@@ -53,23 +52,14 @@ _BY_NAME = {
 
 
 def plan_write(plan: Plan, path: str, content: str | bytes, mode: int = 0o644) -> bool:
-    """Add a step that writes the file, and return whether it differs. Text gets a diff, so it must hold no secret."""
+    """Do as `Plan.write` does, but refuse if the file is somebody else's."""
     refuse_anothers([path])
-    data = content.encode() if isinstance(content, str) else content
-    old = files.read_bytes(path)
-    if old == data and stat.S_IMODE(os.stat(path).st_mode) == mode:
-        return False
-    diff = text_diff(path, (old or b"").decode(errors="replace"), content) if isinstance(content, str) else None
-    plan.add(f"write {path}", lambda: files.write(path, data, mode), diff)
-    return True
+    return plan.write(path, content, mode)
 
 
 def plan_remove(plan: Plan, path: str) -> bool:
     """Add a step that removes the file, and return whether it is there and ours."""
-    present = os.path.lexists(path) and not is_anothers(path)
-    if present:
-        plan.add(f"remove {path}", lambda: files.remove(path))
-    return present
+    return not is_anothers(path) and plan.remove(path)
 
 
 def is_anothers(path: str) -> bool:
@@ -79,7 +69,7 @@ def is_anothers(path: str) -> bool:
         return False
     try:
         content = files.read_bytes(path)
-    except NodeError as error:
+    except GpuError as error:
         if isinstance(error.__cause__, PermissionError):
             raise
         return True
@@ -91,12 +81,12 @@ def is_anothers(path: str) -> bool:
 def refuse_anothers(paths: Iterable[str] = SIGNS) -> None:
     found = list(filter(is_anothers, paths))
     if len(found) == 1:
-        raise NodeError(
+        raise GpuError(
             f"{found[0]} exists and is somebody else's, and the collection needs that path for a file of its own. "
             "Move it away and run again."
         )
     if found:
-        raise NodeError(
+        raise GpuError(
             f"These files are somebody else's, and the collection needs their paths for its own: {', '.join(found)}. "
             "Move them away and run again."
         )
@@ -106,5 +96,5 @@ def _holds_users_text(path: str) -> bool:
     """Module parameters that are given as a whole file are written with no header, so their record tells."""
     if os.path.basename(path) != os.path.basename(MODULE_PARAMETERS):
         return False
-    record = state.load("module_params")
+    record = records.MODULE_PARAMS.load() or {}
     return record.get("file") == path or bool(record.get("unfinished"))

@@ -1,14 +1,12 @@
-"""Compare JSON data with the shape that it should have.
+"""Compare JSON data with the type that it should have.
 
-A shape is a type, None, a pattern for text, `[item]` for a list, a tuple of alternatives, or a dictionary for an
-object. An object's members are optional unless they are `Needed`, and those that the shape does not name pass. Its key
-`str` stands for every member.
+Members that a TypedDict does not name pass, since a later release may have added them. Text that is annotated with a
+pattern must match it. Of several TypedDicts in a union, the first whose first member is present applies, else the last.
 """
 
 from __future__ import annotations
 
-import re
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Union, get_args, get_origin
 
 _NAMES = {
     str: "text",
@@ -20,46 +18,36 @@ _NAMES = {
 }
 
 
-class Needed(NamedTuple):
-    shape: Any
-
-
-class Depending(NamedTuple):
-    """An object has one of two shapes, according to whether it has a member."""
-
-    member: str
-    present: dict[Any, Any]
-    absent: dict[Any, Any]
-
-
-def fault(value: Any, shape: Any, where: str = "") -> str | None:
+def fault(value: Any, hint: Any, where: str = "") -> str | None:
     """Return what is wrong with the value, without quoting it, or None if it fits."""
-    shape = shape.shape if isinstance(shape, Needed) else shape
-    choices = shape if type(shape) is tuple else (shape,)
-    fitting = [choice for choice in choices if choice is object or _type(choice) is type(value)]
+    if hint is Any:
+        return None
+    choices = get_args(hint) if get_origin(hint) is Union else (hint,)
+    fitting = [choice for choice in choices if _json_type(choice) is type(value)]
     if not fitting:
-        wanted = " or ".join(_NAMES.get(_type(choice), "null") for choice in choices)
+        wanted = " or ".join(dict.fromkeys(_NAMES.get(_json_type(choice), "null") for choice in choices))
         return f"{where} is {_NAMES.get(type(value), 'null')}, and should be {wanted}"
-    shape = fitting[0]
-    if isinstance(shape, Depending):
-        shape = shape.present if shape.member in value else shape.absent
-    if isinstance(shape, re.Pattern):
-        return None if shape.fullmatch(value) else f"{where} holds text of the wrong form"
-    if isinstance(shape, list):
-        inner = (fault(item, shape[0], f"{where}[{index}]") for index, item in enumerate(value))
+    hint = next((choice for choice in fitting[:-1] if next(iter(choice.__annotations__)) in value), fitting[-1])
+    if get_origin(hint) is Annotated:
+        return None if get_args(hint)[1].fullmatch(value) else f"{where} holds text of the wrong form"
+    if isinstance(value, list):
+        inner = (fault(item, get_args(hint)[0], f"{where}[{index}]") for index, item in enumerate(value))
         return next(filter(None, inner), None)
-    return _fault_of_object(value, shape, f"{where}." if where else "") if isinstance(shape, dict) else None
+    return _fault_of_object(value, hint, f"{where}." if where else "") if isinstance(value, dict) else None
 
 
-def _fault_of_object(value: dict[str, Any], shape: dict[Any, Any], prefix: str) -> str | None:
-    for name, member in shape.items():
-        if isinstance(member, Needed) and name not in value:
-            return f"{prefix}{name} is missing"
-    inner = (fault(item, shape.get(name, shape.get(str, object)), prefix + name[:80]) for name, item in value.items())
+def _fault_of_object(value: dict[str, Any], hint: Any, prefix: str) -> str | None:
+    if get_origin(hint) is dict:
+        members = dict.fromkeys(value, get_args(hint)[1])
+    else:
+        members = hint.__annotations__
+        if missing := sorted(hint.__required_keys__ - value.keys()):
+            return f"{prefix}{missing[0]} is missing"
+    inner = (fault(item, members.get(name, Any), prefix + name[:80]) for name, item in value.items())
     return next(filter(None, inner), None)
 
 
-def _type(shape: Any) -> type:
-    if isinstance(shape, Depending):
-        return dict
-    return str if isinstance(shape, re.Pattern) else shape if isinstance(shape, type) else type(shape)
+def _json_type(hint: Any) -> Any:
+    if get_origin(hint) is Annotated:
+        return str
+    return dict if hasattr(hint, "__required_keys__") else get_origin(hint) or hint

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 
 from ..._core import commands, files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..gpu import kmod
 from ..host import durability
 
@@ -60,7 +60,7 @@ def ensure_built(version: str, release: str | None = None) -> kmod.Module:
     if module and module.version == version:
         durability.flush_system()
         return module
-    raise NodeError(
+    raise GpuError(
         f"Driver {version} is installed, but DKMS built no module for kernel {release}, so no GPU can be "
         f"used. {build_errors(version)}"
     )
@@ -72,10 +72,10 @@ def explaining(version: str) -> Iterator[None]:
     before = failed_logs(version)
     try:
         yield
-    except NodeError as error:
+    except GpuError as error:
         if failed_logs(version).items() <= before.items():
             raise
-        raise NodeError(f"DKMS could not build driver {version}. {build_errors(version)}\n{error}") from error
+        raise GpuError(f"DKMS could not build driver {version}. {build_errors(version)}\n{error}") from error
 
 
 def failed_logs(version: str) -> dict[str, int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..gpu import legacy_hook, nodes, pci
 from ..host import processes
@@ -31,13 +31,13 @@ def host_gpus(*, released: bool = False) -> list[pci.Device]:
         found = [dataclasses.replace(gpu, driver=None) if gpu.passed_through else gpu for gpu in found]
     gpus = [gpu for gpu in found if not gpu.passed_through]
     if found and not gpus:
-        raise NodeError(
+        raise GpuError(
             "Every NVIDIA GPU is bound to VFIO, for virtual machines, so there is nothing to provision. To keep that, "
             "set gpu_workload to vm-passthrough; to take them back, set it to container or vm-vgpu. Then run the site "
             "playbook."
         )
     if not gpus:
-        raise NodeError(
+        raise GpuError(
             "No NVIDIA GPU is on the PCI bus, so there is nothing to provision. Check the hardware, or take the node "
             "out of the play. To prepare an image here, set gpu_machine_image=true."
         )
@@ -65,7 +65,7 @@ def before_changing_packages(work: str, allow_disruption: bool) -> None:
         if not package.configured and name.startswith(RUNTIME_PACKAGES)
     ]
     if unfinished and not allow_disruption:
-        raise NodeError(
+        raise GpuError(
             f"{work} would first finish the interrupted install of {', '.join(unfinished)}, which restarts "
             "that service. Run `dpkg --configure -a` when it suits you, or run again with gpu_allow_disruption=true."
         )
@@ -73,7 +73,7 @@ def before_changing_packages(work: str, allow_disruption: bool) -> None:
 
 def before_rebooting(reason: str, allow_reboot: bool, allow_disruption: bool) -> None:
     if not allow_reboot:
-        raise NodeError(
+        raise GpuError(
             f"{reason}. The node needs a reboot before its GPUs can be used, and nothing was changed. "
             "Run again with gpu_allow_reboot=true."
         )
@@ -94,7 +94,7 @@ def _refuse_to_stop_work(reason: str, allow_disruption: bool) -> None:
     holders = [process for process in nodes.holders() if process.name not in DAEMONS]
     users = list(dict.fromkeys([*holders, *machines, *processes.containers(), *processes.control_plane()]))
     if users:
-        raise NodeError(
+        raise GpuError(
             f"{reason}. The reboot that this needs would stop {', '.join(map(str, users[:5]))}. "
             "Drain the node, or run again with gpu_allow_disruption=true."
         )

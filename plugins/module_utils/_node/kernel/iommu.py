@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from ..._core import commands, files, system
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan, text_diff
 from ..gpu import iommu, pci
 from ..host import durability, own_files, processes, state
@@ -34,12 +34,12 @@ def plan(extra: Sequence[str] | None, allow_reboot: bool, allow_disruption: bool
         return result
     boot = iommu.Boot.read()
     if boot.obstacle:
-        raise NodeError(f"{finding} {boot.obstacle}")
+        raise GpuError(f"{finding} {boot.obstacle}")
     # What the node's owner has set outranks ours.
     wanted = [iommu.INTEL_ON, *(word for word in extra if _may_add(word, boot))]
     _plan_boot_loader(result, finding, wanted)
     if not result.steps and state.load(RECORD).get("boot") not in (None, system.boot_id()):
-        raise NodeError(
+        raise GpuError(
             f"{finding} {iommu.INTEL_ON} is in GRUB's settings, but the node has since booted without it. "
             "Add it to the boot loader or entry that really starts the kernel, and reboot."
         )
@@ -72,9 +72,9 @@ def _parse(extra: Sequence[str]) -> list[str]:
     words = list(dict.fromkeys(word for text in extra for word in text.split()))
     for word in words:
         if not ARGUMENT.fullmatch(word):
-            raise NodeError(f"{word!r} in gpu_iommu_kernel_args is not a plain kernel argument such as iommu=pt.")
+            raise GpuError(f"{word!r} in gpu_iommu_kernel_args is not a plain kernel argument such as iommu=pt.")
         if iommu.Boot("intel", [word]).switched_off:
-            raise NodeError(f"{word} in gpu_iommu_kernel_args would turn the IOMMU off.")
+            raise GpuError(f"{word} in gpu_iommu_kernel_args would turn the IOMMU off.")
     return [word for word in words if word != iommu.INTEL_ON]
 
 
@@ -95,7 +95,7 @@ def _plan_boot_loader(result: Plan, finding: str, wanted: list[str]) -> None:
         if not _will_boot_with(wanted, _grubby_entry()):
             result.add(f"add {words} to every kernel with grubby", partial(_update_grubby, wanted))
     else:
-        raise NodeError(
+        raise GpuError(
             f"{finding} The kernel needs {words}, and the node has neither update-grub with {GRUB_CFG} nor grubby. "
             "Add that to its boot loader yourself, and reboot."
         )
@@ -127,17 +127,17 @@ def _update_grub(wanted: list[str], text: str, old: bytes | None) -> None:
     try:
         _edit_boot_entries(["update-grub"])
         if not _will_boot_with(wanted, _grub_entry()):
-            raise NodeError(
+            raise GpuError(
                 f"update-grub did not put {' '.join(wanted)} in force in {GRUB_CFG}. "
                 "Look in /etc/default/grub and grub.d for what overrides it or turns the IOMMU off."
             )
-    except NodeError as error:
+    except GpuError as error:
         if old is None:
             files.remove(DROP_IN)
         else:
             files.write(DROP_IN, old)
         _edit_boot_entries(["update-grub"], check=False)
-        raise NodeError(f"{error}\nGRUB's settings were put back.") from error
+        raise GpuError(f"{error}\nGRUB's settings were put back.") from error
 
 
 def _update_grubby(wanted: list[str]) -> None:
@@ -145,4 +145,4 @@ def _update_grubby(wanted: list[str]) -> None:
     state.save(GRUBBY_RECORD, {"added": sorted(added)})
     _edit_boot_entries(["grubby", "--update-kernel=ALL", f"--args={' '.join(wanted)}"])
     if not _will_boot_with(wanted, _grubby_entry()):
-        raise NodeError(f"grubby did not put {' '.join(wanted)} in force. `grubby --info=DEFAULT` shows the entry.")
+        raise GpuError(f"grubby did not put {' '.join(wanted)} in force. `grubby --info=DEFAULT` shows the entry.")

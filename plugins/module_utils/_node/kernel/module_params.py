@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan, text_diff
 from ..host import backups, own_files, state
 from . import initramfs
@@ -43,7 +43,7 @@ class Wanted:
     @classmethod
     def of(cls, params: object, file: str | None = None) -> Wanted:
         if len(str(params)) > MAX_CHARACTERS:
-            raise NodeError(f"{VARIABLE} is longer than the limit of {MAX_CHARACTERS} characters.")
+            raise GpuError(f"{VARIABLE} is longer than the limit of {MAX_CHARACTERS} characters.")
         if isinstance(params, list) and all(isinstance(line, str) for line in params):
             params = "\n".join(params) if params else {}
         if isinstance(params, str):
@@ -53,14 +53,14 @@ class Wanted:
         path = file or FILE
         folder, name = os.path.split(path)
         if folder not in FOLDERS or not re.fullmatch(r"\w[\w.+-]*\.conf", name):
-            raise NodeError(
+            raise GpuError(
                 f"modprobe would not read {path!r} at boot. Set nvidia_driver_module_file to a .conf file in "
                 "/etc/modprobe.d, or unset it."
             )
         if isinstance(params, dict):
             return cls(path, HEADER + _from_dict(params) if params else "")
         if not isinstance(params, str):
-            raise NodeError(f"{VARIABLE} is {params!r}. Give a dictionary, NAME=VALUE words or a modprobe.d file.")
+            raise GpuError(f"{VARIABLE} is {params!r}. Give a dictionary, NAME=VALUE words or a modprobe.d file.")
         if "=" in params.split()[0] and not params.lstrip().startswith("#"):
             return cls(path, HEADER + _line("nvidia", " ".join(_requoted(params).strip().splitlines())))
         if path == FILE:
@@ -143,16 +143,16 @@ def _from_dict(params: dict[object, object]) -> str:
 def _pair(item: tuple[object, object]) -> str:
     name, value = item
     if not re.fullmatch(r"\w+", str(name), re.ASCII) or not isinstance(value, (int, str)) or '"' in str(value):
-        raise NodeError(f"{VARIABLE} gives {name!r} the value {value!r}. Give a parameter's name a number or text.")
+        raise GpuError(f"{VARIABLE} gives {name!r} the value {value!r}. Give a parameter's name a number or text.")
     text = str(int(value)) if isinstance(value, int) else value
     return f"{name}={text}" if re.fullmatch(r"[\w.,:+-]+", text) else f'{name}="{text}"'
 
 
 def _line(module: str, parameters: str) -> str:
     if not MODULE.fullmatch(module):
-        raise NodeError(f"{VARIABLE} names {module!r}, which is not one of NVIDIA's modules.")
+        raise GpuError(f"{VARIABLE} names {module!r}, which is not one of NVIDIA's modules.")
     if not PARAMETERS.fullmatch(parameters):
-        raise NodeError(f"{VARIABLE} has {parameters!r}. Write each parameter as NAME=VALUE, with spaces between them.")
+        raise GpuError(f"{VARIABLE} has {parameters!r}. Write each parameter as NAME=VALUE, with spaces between them.")
     return f"options {module} {parameters}\n"
 
 
@@ -165,7 +165,7 @@ def _require_options(text: str) -> None:
     for line in _directives(text):
         verb, module, parameters = [*line.split(None, 2), "", ""][:3]
         if verb != "options" or not MODULE.fullmatch(module):
-            raise NodeError(
+            raise GpuError(
                 f"{VARIABLE} has the line {line!r}, and {FILE} takes only `options nvidia... NAME=VALUE` lines. "
                 "Mend it, or name a file of your own in nvidia_driver_module_file."
             )

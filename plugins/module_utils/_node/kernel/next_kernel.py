@@ -6,7 +6,7 @@ import os
 import re
 
 from ..._core import commands, files, versions
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..gpu import kmod, roots
 from ..packages import managers
 from ..packages.base import has_headers
@@ -73,7 +73,7 @@ def require_module(reason: str, *, build: bool) -> None:
     if buildable and (not build or _has_module(coming, version)):
         return
     cure = dkms.build_errors(version) if buildable else "Install its headers or its module, or boot another kernel."
-    raise NodeError(
+    raise GpuError(
         f"{reason}. The reboot that this needs would start kernel {coming}, which has no module of driver {version}, "
         f"so the node was not rebooted. {cure}"
     )

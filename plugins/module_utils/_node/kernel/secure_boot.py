@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from ..._core import commands, files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..gpu import kmod, signing
 from ..gpu.signing import Key
@@ -35,7 +35,7 @@ class Request:
     def of(cls, values: dict[str, Any]) -> Request:
         password = (values["mok_password"] or "").rstrip("\r\n") or None
         if password and not re.fullmatch(r"[ -~]{1,256}", password):
-            raise NodeError(
+            raise GpuError(
                 "nvidia_driver_mok_password is typed at the console with a US keyboard layout, so it must have at most "
                 "256 characters, all of them printable ASCII."
             )
@@ -55,7 +55,7 @@ def plan(request: Request) -> Plan:
     if standing == TRUSTED:
         return Plan()
     if standing in (QUEUED, BLOCKED) or request.password is None:
-        raise NodeError(_refusal(key, standing))
+        raise GpuError(_refusal(key, standing))
     result = Plan()
     tools = [name for name in recipes.SIGNING_TOOLS if not commands.which(name)]
     if tools:
@@ -63,7 +63,7 @@ def plan(request: Request) -> Plan:
         result.add(f"install {', '.join(tools)}", partial(_install, tools))
     if not key.exists:
         if os.path.lexists(key.certificate) or key.private.startswith("pkcs11:"):
-            raise NodeError(f"Only one of {key.private} and {key.certificate} exists. Restore the other, or remove it.")
+            raise GpuError(f"Only one of {key.private} and {key.certificate} exists. Restore the other, or remove it.")
         result.add(f"make the signing key {key.private}", partial(_make, key))
     result.add(f"ask for {key.certificate} to be enrolled, and stop", partial(_enrol, key, request.password))
     return result
@@ -159,5 +159,5 @@ def _enrol(key: Key, password: str) -> None:
     _note(key)
     commands.run(["mokutil", "--import", key.certificate], secret=f"{password}\n{password}\n")
     if standing_of(key) != QUEUED:
-        raise NodeError(f"mokutil did not queue {key.certificate}. `mokutil --import` with that file says why.")
-    raise NodeError(_refusal(key, QUEUED))
+        raise GpuError(f"mokutil did not queue {key.certificate}. `mokutil --import` with that file says why.")
+    raise GpuError(_refusal(key, QUEUED))

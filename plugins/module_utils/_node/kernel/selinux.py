@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from ..._core import commands, files, selinux_labels
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..host import own_files, state
 
@@ -23,7 +23,7 @@ def plan(wanted: bool | None) -> Plan:
         return result
     name = next(filter(_value, (NARROW, WIDE)), None)
     if name is None:
-        raise NodeError(
+        raise GpuError(
             f"The SELinux policy has no boolean {WIDE}, so confined containers cannot be given the GPUs' nodes. "
             "Install container-selinux, or unset nvidia_driver_selinux_devices."
         )

@@ -7,7 +7,7 @@ import os
 from functools import partial
 
 from ..._core import commands, files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..gpu import daemons, kmod, monitors, pause, pci, vgpu_manager
 from ..gpu.usage import Users
@@ -30,7 +30,7 @@ MODULES = ("nv_peer_mem", "nvidia_peermem", vgpu_manager.MODULE, "nvidia_uvm", "
 CLIENT_MODULES = ("nv_peer_mem", "nvidia_peermem", "nvidia_uvm", "nvidia_drm")
 
 
-class HeldError(NodeError):
+class HeldError(GpuError):
     """Something uses the modules."""
 
 
@@ -124,13 +124,13 @@ def _stop_and_unload(running: list[str], paused: list[str]) -> None:
         for unit in running:
             systemd.systemctl("stop", unit)
         remove_modules()
-    except NodeError as error:
+    except GpuError as error:
         for name in reversed(loaded):
             if not kmod.is_loaded(name):
                 commands.run(["modprobe", name], timeout=90, check=False)
         for unit in (*reversed(running), *paused):
             systemd.systemctl("start", "--no-block", unit, check=False)
-        raise NodeError(
+        raise GpuError(
             f"The NVIDIA kernel modules could not be unloaded. {error}\nThe driver is still installed, and its "
             "daemons were started again. Stop what uses the GPUs, and run again."
         ) from error

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 
 from ..._core import system as core_system
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from .recipes import RECIPES, Recipe
 
 CUDA_KEY = ("3bf863cc.pub", "EB693B3035CD5710E231E123A4B469963BF863CC")
@@ -89,7 +89,7 @@ def detect() -> Platform:
     found = this_node()
     if (found.family, found.release) not in SYSTEMS or found.machine not in MACHINES:
         supported = ", ".join(f"{name} {version}" for name, version in SYSTEMS)
-        raise NodeError(
+        raise GpuError(
             f"This node runs {found} on {found.machine}, which is not supported: the driver can be installed on "
             f"{supported}, where rhel includes Rocky, Alma and Oracle Linux. Install it by other means and run "
             "again, and it will be adopted."

@@ -8,7 +8,7 @@ import urllib.parse
 import urllib.request
 from dataclasses import dataclass
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..host import network
 
 MAX_KEY_BYTES = 256 * 1024
@@ -30,13 +30,13 @@ class Repository:
         key_url = key if ":/" in key else f"{base.rstrip('/')}/{key}"
         for what, url in (("repository", base), ("key", key_url)):
             if not re.fullmatch(URL, url):
-                raise NodeError(
+                raise GpuError(
                     f"The {name} {what} URL must start with https://, http:// or file:/ and hold no blank or password. "
                     "apt reads passwords from /etc/apt/auth.conf.d. With dnf or zypper, list the repository yourself."
                 )
         compact = "".join((fingerprint or "").split()).upper()
         if fingerprint is not None and not re.fullmatch(r"[0-9A-F]{40}", compact):
-            raise NodeError(f"The {name} repository's key fingerprint {fingerprint!r} is not 40 hexadecimal digits.")
+            raise GpuError(f"The {name} repository's key fingerprint {fingerprint!r} is not 40 hexadecimal digits.")
         return cls(name, f"{base.rstrip('/')}/{folder}", key_url, compact)
 
     def download_key(self, proxy: str = "") -> bytes:
@@ -48,7 +48,7 @@ class Repository:
             with urllib.request.build_opener(urllib.request.ProxyHandler(proxies)).open(url, timeout=60) as response:
                 key: bytes = response.read(MAX_KEY_BYTES + 1)
         except (OSError, ValueError, http.client.HTTPException) as error:
-            raise NodeError(f"Cannot read the repository key {url}: {network.reason(error)}.") from None
+            raise GpuError(f"Cannot read the repository key {url}: {network.reason(error)}.") from None
         if len(key) > MAX_KEY_BYTES or b"-----BEGIN PGP PUBLIC KEY BLOCK-----" not in key:
-            raise NodeError(f"{url} is not an ASCII-armoured public key of at most {MAX_KEY_BYTES // 1024} KiB.")
+            raise GpuError(f"{url} is not an ASCII-armoured public key of at most {MAX_KEY_BYTES // 1024} KiB.")
         return key.decode("utf-8-sig", "replace").replace("\r\n", "\n").encode()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan, Step, text_diff
 from . import observe, record
 from .mig import mode as mig_mode
@@ -98,10 +98,10 @@ class Change:
                 self.refuse_reboot(str(pending))
                 self.awaiting_reboot.add(str(address))
                 return None
-        except NodeError as error:
+        except GpuError as error:
             outcome = self._restore()
             self.after_failure()
-            raise NodeError(f"{error}\n{outcome}".strip()) from error
+            raise GpuError(f"{error}\n{outcome}".strip()) from error
 
     def _restore(self) -> str:
         record.plan(self.recorded).apply()
@@ -109,7 +109,7 @@ class Change:
         for address in sorted(self._touched):
             try:
                 make_true(observe.card(address), self.cards[address].layout, self.allow_disruption)
-            except NodeError as error:
+            except GpuError as error:
                 left.append(f"The earlier layout of GPU {address} could not be restored. {error} {self._left(address)}")
         touched = ", ".join(sorted(self._touched))
         return "\n".join(left) or (touched and f"The earlier layout of GPU {touched} was restored.")
@@ -147,4 +147,4 @@ def differences(card: Card, wanted: Layout) -> list[str]:
 def _read_back(address: str, target: Layout) -> None:
     left = differences(observe.card(address), target)
     if left:
-        raise NodeError(f"The driver accepted each step for GPU {address}, but this is still to do: {'; '.join(left)}.")
+        raise GpuError(f"The driver accepted each step for GPU {address}, but this is still to do: {'; '.join(left)}.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..._core import yaml_reader
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from .request_values import check_keys, shown
 
 SECTIONS = {"mig-configs": "mig-parted", "vgpu-configs": "vgpu-device-manager"}
@@ -23,10 +23,10 @@ def select(text: str, section: str, name: str | None) -> tuple[str, list[Any]]:
     matches = [name] if name in configs else [known for known in configs if known.lower() == name.lower()]
     if len(matches) != 1:
         problem = f"it has no config named {shown(name)}" if name else "it has several configs, so name one"
-        raise NodeError(f"{problem}. Its configs are: {_listed(list(configs), name)}")
+        raise GpuError(f"{problem}. Its configs are: {_listed(list(configs), name)}")
     found = configs[matches[0]]
     if not isinstance(found, list) or not found:
-        raise NodeError(f"the config {matches[0]} must be a list of at least one entry")
+        raise GpuError(f"the config {matches[0]} must be a list of at least one entry")
     return matches[0], found
 
 
@@ -38,15 +38,15 @@ def _configs(text: str, section: str) -> dict[str, Any]:
     if not ours:
         others = [tool for key, tool in SECTIONS.items() if any(key in spec for spec in specs)]
         hint = f"It is a file of {others[0]}" if others else f"Give a file of {SECTIONS[section]}, or its ConfigMap"
-        raise NodeError(f"it has no {section}. {hint}")
+        raise GpuError(f"it has no {section}. {hint}")
     if len(ours) > 1:
-        raise NodeError(f"it has {section} {len(ours)} times. Keep one of them")
+        raise GpuError(f"it has {section} {len(ours)} times. Keep one of them")
     spec = ours[0]
     check_keys(spec, ("version", section))
     if spec.get("version") != "v1":
-        raise NodeError(f"its version must be v1, not {shown(spec.get('version'))}")
+        raise GpuError(f"its version must be v1, not {shown(spec.get('version'))}")
     if not isinstance(spec[section], dict) or not spec[section]:
-        raise NodeError(f"{section} must map at least one name to a list of entries")
+        raise GpuError(f"{section} must map at least one name to a list of entries")
     return dict(spec[section])
 
 
@@ -66,8 +66,8 @@ def _unwrapped(outer: Any, section: str) -> list[Any]:
     for key in [KEY] if section in texts.get(KEY, "") else texts:
         try:
             specs += yaml_reader.documents(texts[key])
-        except NodeError as error:
-            raise NodeError(f"{key} in its ConfigMap: {error}") from None
+        except GpuError as error:
+            raise GpuError(f"{key} in its ConfigMap: {error}") from None
     return specs
 
 

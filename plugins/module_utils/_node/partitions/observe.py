@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..gpu import inventory, nvml, pci, vgpu_manager
 from ..gpu.usage import Users
 from . import session
@@ -32,7 +32,7 @@ def cards(addresses: Sequence[str], timeout: float = nvml.TIMEOUT) -> tuple[dict
 def card(address: str) -> Card:
     found, errors = cards([address])
     if errors:
-        raise NodeError(errors[address])
+        raise GpuError(errors[address])
     return found[address]
 
 

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..host import backups, processes, systemd
 from .model import Card, Layout, Vgpu
@@ -52,7 +52,7 @@ class Takeover:
 
     def _require(self, found: str) -> None:
         if not self.allowed:
-            raise NodeError(
+            raise GpuError(
                 f"{found}, and would undo this layout. Nothing was changed. Set {self.role}_take_over to replace it."
             )
 
@@ -110,7 +110,7 @@ def _put_back(aside: str, path: str) -> None:
 def _refuse_operator(process_name: str, label: str, key: str) -> None:
     for process in processes.running():
         if process.name == process_name:
-            raise NodeError(
+            raise GpuError(
                 f"The GPU Operator's {label} runs here as {process}, and would undo this layout. Nothing was changed. "
                 f"Set {key}.enabled=false in the Operator's values, or leave the layout to it."
             )

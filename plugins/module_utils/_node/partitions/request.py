@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..._core import files, yaml_reader
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..gpu import pci
 from . import config_files
 from . import request_values as values
@@ -72,13 +72,13 @@ def resolve(
             rivals = claims.setdefault(gpu.address, {})
             rank = specificity(entry, gpu.device_id) if entry.strict else ()
             if entry.strict and rank in rivals:
-                raise NodeError(
+                raise GpuError(
                     f"Entries {rivals[rank] + 1} and {position + 1} of the layout both apply to the GPU {gpu.address}. "
                     "Give each GPU one entry."
                 )
             rivals[rank] = position
     if entries and not claims:
-        raise NodeError(f"No entry of the layout matches a GPU of this node. {_inventory(ordered, uuids)}")
+        raise GpuError(f"No entry of the layout matches a GPU of this node. {_inventory(ordered, uuids)}")
     winners = {address: entries[rivals[max(rivals)]] for address, rivals in claims.items()}
     return {gpu.address: winners[gpu.address] for gpu in ordered if gpu.address in winners}
 
@@ -109,7 +109,7 @@ def matches(
     }
     missing = [name for name in entry.gpus if name.lower() not in known]
     if missing and entry.strict:
-        raise NodeError(f"The layout names the GPU {missing[0]}, which is not on this node. {_inventory(gpus, uuids)}")
+        raise GpuError(f"The layout names the GPU {missing[0]}, which is not on this node. {_inventory(gpus, uuids)}")
     named = {known.get(name.lower()) for name in entry.gpus}
     return [gpu for gpu in passing if gpu in named]
 
@@ -126,8 +126,8 @@ def _inventory(gpus: list[pci.Device], uuids: dict[str, str]) -> str:
 def _reading(what: str) -> Iterator[None]:
     try:
         yield
-    except NodeError as error:
-        raise NodeError(f"{what} cannot be used: {error}.") from None
+    except GpuError as error:
+        raise GpuError(f"{what} cannot be used: {error}.") from None
 
 
 def _entries(kind: Kind, layout: Any, config: str | None, config_name: str | None) -> list[Entry]:
@@ -135,9 +135,9 @@ def _entries(kind: Kind, layout: Any, config: str | None, config_name: str | Non
         items = _layout_items(layout)
     # An empty file is an error, but an empty string without a name is how a role says that there is no file.
     if not config and config_name:
-        raise NodeError(f"The {kind.title} config {config_name} is named, but the config file is missing or empty.")
+        raise GpuError(f"The {kind.title} config {config_name} is named, but the config file is missing or empty.")
     if config and items:
-        raise NodeError(f"Both a {kind.title} layout and a {kind.title} config file are given. Give one of them.")
+        raise GpuError(f"Both a {kind.title} layout and a {kind.title} config file are given. Give one of them.")
     source, read = f"the {kind.title} layout", _from_layout
     if config:
         with _reading(f"The {kind.title} config file"):
@@ -148,7 +148,7 @@ def _entries(kind: Kind, layout: Any, config: str | None, config_name: str | Non
     for number, item in enumerate(items, 1):
         with _reading(f"Entry {number} of {source}"):
             if not isinstance(item, dict) or not item:
-                raise NodeError(f"it must be a mapping with at least one key, not {values.shown(item or None)}")
+                raise GpuError(f"it must be a mapping with at least one key, not {values.shown(item or None)}")
             entries.append(read(kind, item))
     return entries
 
@@ -174,10 +174,10 @@ def _from_layout(kind: Kind, item: dict[Any, Any]) -> Entry:
         item = {kind.counts: item}
     values.check_keys(item, ("gpus", "device_filter", kind.counts, *(("enabled",) if kind.has_mode else ())))
     if item.get(kind.counts) is None and "enabled" not in item:
-        raise NodeError(f"it has no {kind.counts}. To ask for none, write {kind.counts}: {{}}")
+        raise GpuError(f"it has no {kind.counts}. To ask for none, write {kind.counts}: {{}}")
     gpus = values.gpus(item.get("gpus", "all"))
     if gpus == ():
-        raise NodeError("gpus is empty. Name some, or write all")
+        raise GpuError("gpus is empty. Name some, or write all")
     enabled = values.boolean(item.get("enabled", True), "enabled")
     return _entry(gpus, item.get("device_filter"), item, kind.counts, enabled)
 
@@ -190,19 +190,19 @@ def _from_file(kind: Kind, item: dict[Any, Any]) -> Entry:
     required = ["devices", *(["mig-enabled"] if kind.has_mode else []), *([kind.file_counts] if enabled else [])]
     for key in required:
         if key not in item:
-            raise NodeError(f"it has no {key}")
+            raise GpuError(f"it has no {key}")
     if enabled and item[kind.file_counts] is None:
-        raise NodeError(f"{kind.file_counts} is empty, as in a file that was cut off. To ask for none, write {{}}")
+        raise GpuError(f"{kind.file_counts} is empty, as in a file that was cut off. To ask for none, write {{}}")
     entry = _entry(values.gpus(item["devices"]), item.get("device-filter"), item, kind.file_counts, enabled)
     if not all(name.isdigit() for name in entry.gpus or ()):
-        raise NodeError("devices must be all or a list of indexes")
+        raise GpuError("devices must be all or a list of indexes")
     return replace(entry, strict=False)
 
 
 def _entry(gpus: tuple[str, ...] | None, device_filter: Any, item: dict[Any, Any], key: str, enabled: bool) -> Entry:
     counts = {} if item.get(key) is None else values.counts(item[key], key)
     if counts and not enabled:
-        raise NodeError(f"it has {key} although it turns MIG off")
+        raise GpuError(f"it has {key} although it turns MIG off")
     pairs = values.device_filter(device_filter)
     return Entry(
         gpus=gpus,

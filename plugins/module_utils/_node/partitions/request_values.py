@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..gpu import pci
 
 MAX_COUNT = 256
@@ -33,7 +33,7 @@ def check_keys(mapping: dict[Any, Any], known: Iterable[str]) -> None:
     known = list(known)
     for key in mapping:
         if key not in known:
-            raise NodeError(f"the key {shown(key)} is unknown. The keys are: {', '.join(known)}")
+            raise GpuError(f"the key {shown(key)} is unknown. The keys are: {', '.join(known)}")
 
 
 def items(value: Any) -> list[Any]:
@@ -42,13 +42,13 @@ def items(value: Any) -> list[Any]:
     if isinstance(value, str):
         found = [part for part in value.split(",") if part.strip()]
     if len(found) > MAX_ITEMS:
-        raise NodeError(f"a list is longer than the limit of {MAX_ITEMS} items")
+        raise GpuError(f"a list is longer than the limit of {MAX_ITEMS} items")
     return found
 
 
 def boolean(value: Any, key: str) -> bool:
     if _word(value) not in BOOLEANS:
-        raise NodeError(f"{key} must be true or false, not {shown(value)}")
+        raise GpuError(f"{key} must be true or false, not {shown(value)}")
     return BOOLEANS[_word(value)]
 
 
@@ -70,11 +70,11 @@ def gpu(value: Any) -> str:
     if uuid:
         return f"GPU-{uuid[1]}"
     if re.fullmatch(r"[0-9]+\.[0-9]+", word):
-        raise NodeError(
+        raise GpuError(
             f"{shown(value)} is not a GPU. YAML reads an unquoted PCI address as such a number, "
             'so put the address in quotes: "0000:07:00.0"'
         )
-    raise NodeError(
+    raise GpuError(
         f"{shown(value)} is not a GPU. Give all by itself, or indexes, PCI addresses (0000:07:00.0) and UUIDs (GPU-...)"
     )
 
@@ -94,7 +94,7 @@ def counts(value: Any, key: str) -> dict[str, int]:
     found: dict[str, int] = {}
     for name, count in pairs:
         if isinstance(value, dict) and name.lower() in spellings:
-            raise NodeError(f"{key} has {name} twice")
+            raise GpuError(f"{key} has {name} twice")
         first = spellings.setdefault(name.lower(), name)
         found[first] = _count(name, found.get(first, 0) + count)
     return {name: count for name, count in found.items() if count}
@@ -106,14 +106,14 @@ def _word(value: Any) -> str:
 
 def _name(value: Any, key: str) -> str:
     if isinstance(value, bool) or not re.fullmatch(r"[\w .+,-]{1,64}", _word(value), re.ASCII):
-        raise NodeError(f"{shown(value)} in {key} is not a name. Write {key} as {{NAME: COUNT}}, or as a list of names")
+        raise GpuError(f"{shown(value)} in {key} is not a name. Write {key} as {{NAME: COUNT}}, or as a list of names")
     return str(value).strip()
 
 
 def _count(name: Any, value: Any) -> int:
     whole = re.fullmatch(r"\+?([0-9]{1,9})(\.0*)?", _word(value))
     if not whole or int(whole[1]) > MAX_COUNT:
-        raise NodeError(f"the count of {name} must be a whole number from 0 to {MAX_COUNT}, not {shown(value)}")
+        raise GpuError(f"the count of {name} must be a whole number from 0 to {MAX_COUNT}, not {shown(value)}")
     return int(whole[1])
 
 
@@ -127,7 +127,7 @@ def _device(value: Any) -> tuple[int, int | None]:
     first, colon, second = word.partition(":")
     device, subsystem = _packed(first), _packed(second)
     if device is None or device & 0xFFFF != VENDOR or (colon and subsystem is None):
-        raise NodeError(
+        raise GpuError(
             f"{shown(value)} is not a filter for NVIDIA GPUs. Write the PCI device id and then 10DE, in quotes: "
             '"0x20B010DE", or with a subsystem id "0x20B010DE:0x134F10DE"'
         )

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import Failed, GpuError
 from ..gpu import kmod, nvml, roots
 from ..host import isolate, state
 
@@ -37,8 +37,8 @@ def change(address: str, what: str, function: Callable[[Any], Any]) -> Any:
     try:
         kmod.refuse_if_stuck()
         return isolate.call("NVML", work, CHANGE_SECONDS)
-    except NodeError as error:
-        raise NodeError(f"Could not {what} on GPU {address}: {str(error).rstrip('.')}.") from error
+    except GpuError as error:
+        raise GpuError(f"Could not {what} on GPU {address}: {str(error).rstrip('.')}.") from error
 
 
 def ask(
@@ -52,7 +52,7 @@ def ask(
 
         try:
             return address, function(address, pynvml.nvmlDeviceGetHandleByPciBusId(address)), None
-        except (pynvml.NVMLError, NodeError) as error:
+        except (pynvml.NVMLError, GpuError) as error:
             return address, None, f"NVML cannot read GPU {address}: {str(error).rstrip('.')}."
 
     def produce() -> Iterator[Any]:
@@ -69,7 +69,7 @@ def ask(
                 errors[address] = error
             else:
                 answers[address] = answer
-    except NodeError as failure:
+    except GpuError as failure:
         stopped = str(failure)
     return answers, {address: errors.get(address, str(stopped)) for address in addresses if address not in answers}
 
@@ -81,6 +81,8 @@ def _started(library: str | None) -> Iterator[None]:
     nvml.start(str(library))
     try:
         yield
+    except pynvml.NVMLError as error:
+        raise Failed(str(error)) from error
     finally:
         with contextlib.suppress(pynvml.NVMLError):
             pynvml.nvmlShutdown()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..gpu import kmod
 from ..host import isolate
 
@@ -20,7 +20,7 @@ def write(path: str, text: str) -> None:
             os.write(descriptor, f"{text}\n".encode())
             os.close(descriptor)
         except OSError as error:
-            raise NodeError(f"Writing {text or 'nothing'} to {path} failed: {error.strerror}.") from error
+            raise GpuError(f"Writing {text or 'nothing'} to {path} failed: {error.strerror}.") from error
 
     kmod.refuse_if_stuck()
     isolate.call(path, work, SECONDS)

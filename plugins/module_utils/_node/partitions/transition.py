@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..gpu import nodes, pause, procfs, usage
 from . import observe, session
@@ -80,13 +80,13 @@ class Transition:
         card, present = self.card, usage.Users()
         for vgpu in self.lost_vgpus:
             if vgpu.holders:
-                raise NodeError(
+                raise GpuError(
                     f"The change would remove vGPU {vgpu} of {card}, which {usage.listing(vgpu.holders)} holds. "
                     "Nothing was changed. Stop or migrate that VM first."
                 )
         pids = [*(card.pids if self.wipes else ()), *(pid for each in self.lost_instances for pid in each.pids)]
         if pids:
-            raise NodeError(f"{card} is in use by {usage.listing(usage.named(pids))}. {FREE_THE_GPU}")
+            raise GpuError(f"{card} is in use by {usage.listing(usage.named(pids))}. {FREE_THE_GPU}")
         if allow_disruption:
             return
         if self.enables_functions or self.disables_functions:
@@ -97,7 +97,7 @@ class Transition:
         for instance in self.lost_instances:
             losers += present.given(f"{nodes.CAPS}{table.get(f'gpu{card.minor}/gi{instance.id}/access')}")
         if losers:
-            raise NodeError(
+            raise GpuError(
                 f"Dividing {card} anew would take it from {usage.listing(losers)}. Nothing was changed. "
                 "Drain the node, or run again with gpu_allow_disruption=true."
             )
@@ -105,7 +105,7 @@ class Transition:
     def plan(self, allow_disruption: bool) -> Plan:
         card, target, address = self.card, self.target, self.card.address
         if target.mig and card.mig is None:
-            raise NodeError(f"{card} does not support MIG.")
+            raise GpuError(f"{card} does not support MIG.")
         steps = Plan()
 
         def add(summary: str, action: Callable[[], object]) -> None:
@@ -153,7 +153,7 @@ class Transition:
         new = [vgpu for vgpu in self.target.vgpus or () if not any(each.satisfies(vgpu) for each in kept)]
         for vgpu in new:
             if vgpu.type not in sizes:
-                raise NodeError(f"{self.card} has no vGPU type {vgpu.type}. Declare a layout for this GPU.")
+                raise GpuError(f"{self.card} has no vGPU type {vgpu.type}. Declare a layout for this GPU.")
         return sorted(new, key=lambda vgpu: -sizes[vgpu.type])
 
 
@@ -165,14 +165,14 @@ def _remove_vgpu(address: str, vgpu: Vgpu) -> None:
     # The kernel would not refuse: it asks the VM to let go, and waits.
     holders = usage.Users().of_vfio(vgpu_sysfs.folder_of(address, vgpu))
     if holders:
-        raise NodeError(f"{usage.listing(holders)} has just taken vGPU {vgpu}.")
+        raise GpuError(f"{usage.listing(holders)} has just taken vGPU {vgpu}.")
     vgpu_sysfs.remove(address, vgpu)
 
 
 def _profile_of(card: Card, instance: Instance) -> Profile:
     profile = card.profile(instance.profile)
     if profile is None or instance.start not in profile.starts:
-        raise NodeError(f"{card} cannot have MIG instance {instance}. Declare a layout for this GPU.")
+        raise GpuError(f"{card} cannot have MIG instance {instance}. Declare a layout for this GPU.")
     return profile
 
 

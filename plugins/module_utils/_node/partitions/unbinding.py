@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..gpu import procfs, usage
 from ..host import processes
 from . import sysfs
@@ -28,7 +28,7 @@ def guarded(address: str) -> Iterator[None]:
         if holder is None:
             break
     else:
-        raise NodeError(f"GPU {address} is still held by {holder}, so its driver would never let go. Stop that first.")
+        raise GpuError(f"GPU {address} is still held by {holder}, so its driver would never let go. Stop that first.")
     try:
         yield
     finally:

@@ -6,7 +6,7 @@ remakes them once the node is drained.
 
 from __future__ import annotations
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from . import change, observe, record
 from .model import Card, Layout
 from .transition import Transition
@@ -34,7 +34,7 @@ def recorded() -> list[Card]:
 def why_not_remake(card: Card, allow_disruption: bool) -> str | None:
     try:
         Transition.of(card, Layout(), remakes_undersized=True).refuse_harm(allow_disruption)
-    except NodeError as error:
+    except GpuError as error:
         return str(error)
     return None
 

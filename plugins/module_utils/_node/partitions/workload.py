@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..gpu import vgpu_manager
 from ..host import own_files, state
@@ -15,7 +15,7 @@ def current() -> str:
     """Bindings do not tell: libvirt binds a container node's GPU to VFIO for as long as a VM has it."""
     found = state.load(RECORD).get("workload") or (VGPU if vgpu_manager.installed() else CONTAINER)
     if found not in ALL:
-        raise NodeError(f"{state.path(RECORD)} names the workload {found!r}. Remove it, and set gpu_workload.")
+        raise GpuError(f"{state.path(RECORD)} names the workload {found!r}. Remove it, and set gpu_workload.")
     return str(found)
 
 

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from functools import partial
 
 from ..._core import system
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..boot import bring_up, units
 from ..cdi.settings import Settings
@@ -25,11 +25,11 @@ from ..toolkit import strictness, unpacked, wrapper
 HANDLER = "nvidia-cdi"
 
 
-class DriverError(NodeError):
+class DriverError(GpuError):
     """The driver is not there yet."""
 
 
-class RestartError(NodeError):
+class RestartError(GpuError):
     """containerd was restarted in vain."""
 
 
@@ -49,9 +49,9 @@ def run(wish: Wish) -> Iterator[str]:
     yield from _told(converge(partial(_plan_toolkit, wish, settings), check=False))
     try:
         if wish.mig and not all(gpu.mig_devices for gpu in nvml.snapshot(roots.find(settings.driver_root)).gpus):
-            raise NodeError("The pool is partitioned, and a GPU has no MIG instances yet.")
+            raise GpuError("The pool is partitioned, and a GPU has no MIG instances yet.")
         yield from _told(converge(partial(bring_up.plan, settings), check=False))
-    except NodeError as error:
+    except GpuError as error:
         raise DriverError(f"Waiting for the driver: {error}") from error
     yield from _told(converge(partial(_plan_records, settings), check=False))
     yield from _containerd(wish, settings)
@@ -91,10 +91,10 @@ def _containerd(wish: Wish, settings: Settings) -> list[str]:
     before = daemon.find()
     try:
         result = flow.run(Journal, partial(planner.make, request, check=False), {}, None, check=False)
-    except NodeError as error:
+    except GpuError as error:
         after = daemon.find()
-        raise (RestartError if before and after and before.pid != after.pid else NodeError)(str(error)) from error
+        raise (RestartError if before and after and before.pid != after.pid else GpuError)(str(error)) from error
     found = effective.observe()
     if not found or HANDLER not in (found.live_handlers or {}):
-        raise NodeError(f"containerd is not running with the handler {HANDLER}.")
+        raise GpuError(f"containerd is not running with the handler {HANDLER}.")
     return [*result["changes"], *result["warnings"]]

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._core import files, system
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..toolkit import config as toolkit_config
 from . import host_root, provision
 from .provision import Wish
@@ -42,7 +42,7 @@ def register(subparsers: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if not system.HOST_ROOT or not system.IS_COS:
-        raise NodeError(f"{system.ROOT_VARIABLE} must name the root of a node that runs Container-Optimized OS.")
+        raise GpuError(f"{system.ROOT_VARIABLE} must name the root of a node that runs Container-Optimized OS.")
     pod_root = f"/proc/{os.getpid()}/root"
     wish = Wish(
         pod_root + arguments.toolkit,
@@ -103,7 +103,7 @@ def _attempt(wish: Wish, pod_root: str) -> tuple[str, list[str]]:
             lines.append(line)
     except provision.DriverError as error:
         return NO_DRIVER, [*lines, " ".join(str(error).split())]
-    except (NodeError, OSError) as error:
+    except (GpuError, OSError) as error:
         outcome = RESTARTED_IN_VAIN if isinstance(error, provision.RestartError) else FAILED
         return outcome, [*lines, f"Not ready: {' '.join(str(error).split())}"]
     except Exception:

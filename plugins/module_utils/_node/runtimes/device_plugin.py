@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._core import commands, files, yaml_reader
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..gpu import toolkit
 from ..host import processes
 from . import plugin_settings
@@ -101,7 +101,7 @@ def _config(path: str | None, mounts: dict[str, str]) -> dict[str, Any] | None:
             try:
                 content = files.read_bytes(on_host)
                 config = None if content is None else yaml_reader.load(content) or {}
-            except NodeError:
+            except GpuError:
                 return None
             return config if isinstance(config, dict) else None
         if target == os.devnull:
@@ -114,7 +114,7 @@ def _checkpoint() -> dict[str, Any]:
     try:
         return dict(json.loads(files.read_bytes(CHECKPOINT) or b"{}").get("Data", {}))
     except (ValueError, AttributeError, TypeError) as error:
-        raise NodeError(f"kubelet's checkpoint {CHECKPOINT} cannot be read: {error}.") from error
+        raise GpuError(f"kubelet's checkpoint {CHECKPOINT} cannot be read: {error}.") from error
 
 
 def is_registered() -> bool:

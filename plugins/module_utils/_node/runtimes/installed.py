@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..._core import commands, versions
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..host import processes
 from . import owner
 
@@ -77,5 +77,5 @@ def newest_cdi_version(runtimes: list[Runtime]) -> str:
 def _version(path: str) -> str | None:
     try:
         return versions.find(commands.run([path, "--version"], timeout=10, env=NO_HOME).out)
-    except NodeError:
+    except GpuError:
         return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..host import state
 from . import installed, kubelet
 from .containerd import daemon, effective
@@ -89,7 +89,7 @@ def was_set_up(name: str) -> bool:
 
 
 def _serves_cri() -> bool:
-    with contextlib.suppress(NodeError):
+    with contextlib.suppress(GpuError):
         found = effective.observe(ask_daemon=False)
         return bool(found and found.cri_enabled)
     return False

@@ -8,7 +8,7 @@ import os
 from dataclasses import dataclass
 
 from ..._core import commands, files, versions
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..cdi.schema import SPEC_DIRS
 from ..formats import toml_syntax
 from .installed import NO_HOME
@@ -46,9 +46,9 @@ def observe(spec_folder: str) -> Podman | None:
     try:
         version = versions.find(commands.run([executable, "--version"], timeout=30, env=NO_HOME).out)
         if version is None:
-            raise NodeError(f"{executable} does not print a version.")
+            raise GpuError(f"{executable} does not print a version.")
         folders = spec_dirs(version, [path for pattern in CONFIGS for path in sorted(glob.glob(pattern))])
-    except NodeError as error:
+    except GpuError as error:
         return Podman(executable, version, [], f"Podman's settings cannot be read. {error}")
     return Podman(executable, version, folders, problem(version, folders, spec_folder))
 

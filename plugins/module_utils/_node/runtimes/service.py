@@ -8,7 +8,7 @@ import shlex
 from dataclasses import dataclass, field, replace
 
 from ..._core import commands, files, versions
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..host import processes, systemd
 
 # The relations along which systemd passes on a restart or a stop.
@@ -31,7 +31,7 @@ class Service:
     def version(self) -> str:
         found = versions.find(commands.run([self.executable, "--version"], timeout=30).out)
         if not found:
-            raise NodeError(f"{self.executable} does not print a version.")
+            raise GpuError(f"{self.executable} does not print a version.")
         return found
 
     def options(self, *names: str) -> list[str]:

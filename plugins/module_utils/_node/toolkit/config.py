@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Union
 
 from ..._core import files, system
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..formats import toml_editor
 from ..gpu import roots, toolkit
@@ -29,7 +29,7 @@ STRATEGIES = ("auto", "cdi-cri", "cdi-annotations", "envvar", "volume-mounts")
 def switches(strategy: str, strict: bool | None) -> Settings:
     """Mounts are never switched off again: pods that were given their GPU that way would not restart."""
     if strict and strategy == "envvar":
-        raise NodeError(
+        raise GpuError(
             "Strict allocation makes the runtime ignore NVIDIA_VISIBLE_DEVICES, which is how the strategy envvar "
             f"passes a pod its GPU. Choose another gpu_device_list_strategy, or {OPT_OUT}."
         )
@@ -59,7 +59,7 @@ def _get(config: dict[str, Any], name: str) -> Any:
     for table in tables:
         config = config.get(table, {})
         if not isinstance(config, dict):
-            raise NodeError(f"{table} in {toolkit.CONFIG} is not a table. Mend it.")
+            raise GpuError(f"{table} in {toolkit.CONFIG} is not a table. Mend it.")
     return config.get(key)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ..._core import commands, files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..cdi import own_spec
 from ..cdi.settings import Settings
@@ -57,7 +57,7 @@ def plan_remove_spec(package_files: Sequence[str]) -> Plan:
 
 def _rewritten(config: bytes) -> bytes:
     """Return what `nvidia-ctk config` makes of a file, as the packages call it. Empty if it does not run."""
-    with contextlib.suppress(NodeError), tempfile.TemporaryDirectory() as folder:
+    with contextlib.suppress(GpuError), tempfile.TemporaryDirectory() as folder:
         if config:
             files.write(f"{folder}/config.toml", config)
         argv = [toolkit.ctk() or "nvidia-ctk", "--quiet", "config", f"--config-file={folder}/config.toml", "--in-place"]

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ..._core import images, system, versions
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..cdi import previous
 from ..driver.settings import TOOLKIT, of_toolkit, plan_record
@@ -84,7 +84,7 @@ def _plan_packages(request: Request, wanted: str | None, found: str | None) -> P
     whole = found and wrapper.runtime() and all(package.configured for package in packages)
     if not whole or wanted not in (None, found):
         if found and not packages:
-            raise NodeError(
+            raise GpuError(
                 f"{toolkit.ctk()} (version {found}) is not from a package, and is not the complete toolkit asked for. "
                 "Remove it, or complete it and unset nvidia_toolkit_version."
             )
@@ -93,7 +93,7 @@ def _plan_packages(request: Request, wanted: str | None, found: str | None) -> P
         offers.look_ahead(source, partial(_resolve, version))
         result.add(f"install container toolkit {version}", partial(_install, source, version))
     elif found and versions.key(found) < versions.key(OLDEST_VERSION):
-        raise NodeError(
+        raise GpuError(
             f"The node has container toolkit {found}, and CDI needs {OLDEST_VERSION} or later here. "
             f"Set nvidia_toolkit_version={DEFAULT_VERSION} to replace it."
         )
@@ -105,7 +105,7 @@ def _plan_packages(request: Request, wanted: str | None, found: str | None) -> P
 def _parse_version(text: str | None) -> str | None:
     match = re.fullmatch(r"v?(\d+\.\d+\.\d+)(-\d+)?", text or "")
     if text and not (match and versions.key(match[1]) >= versions.key(OLDEST_VERSION)):
-        raise NodeError(
+        raise GpuError(
             f"The toolkit version {text!r} is not a version such as {DEFAULT_VERSION}, from {OLDEST_VERSION} on."
         )
     return match[1] if match else None
@@ -122,7 +122,7 @@ def _repository(request: Request) -> Repository | None:
 def _folder() -> str:
     found = platforms.this_node()
     if found.machine not in platforms.MACHINES or not managers.exists():
-        raise NodeError(
+        raise GpuError(
             f"This node runs {found} on {found.machine}, which is not supported: the container toolkit can be "
             f"installed with apt, dnf or zypper on {' and '.join(platforms.MACHINES)}. Install it by other means and "
             "run again, and it will be adopted."
@@ -134,7 +134,7 @@ def _resolve(version: str, available: Offers) -> str:
     offered = available(TOOLKIT_PACKAGES[0])
     exact = next((each for each in offered if upstream(each) == version), None)
     if exact is None:
-        raise NodeError(
+        raise GpuError(
             f"No repository offers container toolkit {version}. On offer: "
             f"{', '.join(map(upstream, offered[:12])) or 'no version'}. Set nvidia_toolkit_version."
         )

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from ..._core import commands, versions
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..cdi import previous
 from ..gpu import toolkit
@@ -42,7 +42,7 @@ def decide(strategy: str, asked: bool | None, allow_disruption: bool, wait_for: 
         return Decision(settings)
     obstacle = _plugin_obstacle(insisted=bool(asked))
     if obstacle and PLUGIN not in wait_for:
-        raise NodeError(f"{obstacle} {WAYS_FORWARD}")
+        raise GpuError(f"{obstacle} {WAYS_FORWARD}")
     require_no_pod_loses_its_gpu(allow_disruption)
     if DOCKER not in wait_for:
         _require_that_docker_keeps_its_gpus()
@@ -64,7 +64,7 @@ def plan_pending(allow_disruption: bool) -> Plan:
 
 def _require_that_docker_keeps_its_gpus() -> None:
     if names := exemption.lacking():
-        raise NodeError(
+        raise GpuError(
             f"Under strict allocation, Docker's runtime {names[0]} would give containers no GPU. Run site, which first "
             f"gives it a config of its own unless nvidia_runtime_manage leaves docker out, or {OPT_OUT}."
         )
@@ -75,7 +75,7 @@ def _plugin_obstacle(*, insisted: bool) -> str | None:
     try:
         runtime = pod_runtime.observe(kubelet.on_host())
         found, doubt = device_plugin.find(runtime), "the container runtime shows none"
-    except NodeError as error:
+    except GpuError as error:
         found, doubt = [], f"the container runtime cannot be asked ({error})"
     for plugin in found:
         if reason := plugin.under_strictness(runtime):
@@ -93,7 +93,7 @@ def _plugin_obstacle(*, insisted: bool) -> str | None:
 def require_no_pod_loses_its_gpu(allow_disruption: bool) -> None:
     pods = [] if allow_disruption else device_plugin.pods_served_by_variable()
     if pods:
-        raise NodeError(
+        raise GpuError(
             f"{len(pods)} pod(s), such as the one with the UID {pods[0]}, got their GPU by NVIDIA_VISIBLE_DEVICES, and "
             "under strict allocation would lose it when a container restarts. Drain the node, or set "
             f"gpu_allow_disruption=true. Or {OPT_OUT}."
@@ -110,7 +110,7 @@ def annotation_prefixes(strategy: str, strict: bool | None) -> config.Settings:
         return {}
     try:
         runtime = pod_runtime.observe(kubelet.on_host())
-    except NodeError:
+    except GpuError:
         # The role that sets up the runtime names the cause.
         return {}
     if runtime.name == "containerd" and not runtime.handlers:
@@ -120,7 +120,7 @@ def annotation_prefixes(strategy: str, strict: bool | None) -> config.Settings:
     by_pods = pod_annotations.reaching_cdi(runtime.pod_annotations)
     relied_on = needed and runtime.name == "containerd" and versions.key(runtime.version or "2") < (1, 7)
     if relied_on and by_pods and strict:
-        raise NodeError(
+        raise GpuError(
             f"An NVIDIA handler has the pod_annotations {', '.join(by_pods)}, with which any pod can ask for any GPU, "
             f"and containerd {runtime.version} needs the handler to act on a plugin's annotations. Remove them, since "
             f"a plugin needs only container_annotations. Or {OPT_OUT}."

@@ -7,7 +7,7 @@ import shlex
 from typing import Any
 
 from ..._core import commands, files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..cdi import schema
 from ..gpu import toolkit
@@ -25,14 +25,14 @@ def runtime() -> str | None:
 
 def refuse_anothers() -> None:
     if os.path.lexists(toolkit.CDI_WRAPPER) and MARK not in files.peek(toolkit.CDI_WRAPPER):
-        raise NodeError(f"{toolkit.CDI_WRAPPER} exists and is someone else's. Move it away and run again.")
+        raise GpuError(f"{toolkit.CDI_WRAPPER} exists and is someone else's. Move it away and run again.")
 
 
 def plan(settings: toolkit_config.Settings, spec_dirs: list[str], version: str | None = None) -> Plan:
     """`version` is the toolkit's, if it is known."""
     version, program = version or toolkit.version(), runtime()
     if version is None or program is None:
-        raise NodeError("The toolkit is installed, but nvidia-ctk or nvidia-container-runtime does not run.")
+        raise GpuError("The toolkit is installed, but nvidia-ctk or nvidia-container-runtime does not run.")
     result, node_config = toolkit_config.plan(settings)
     result.result.update(version=version, cdi_runtime=toolkit.CDI_WRAPPER)
     own_files.plan_write(result, WRAPPER_CONFIG, config(node_config, spec_dirs))
@@ -58,7 +58,7 @@ def config(node_config: bytes, spec_dirs: list[str]) -> str:
         if ANNOTATION_PREFIX not in (cdi.get("annotation-prefixes") or [ANNOTATION_PREFIX]):
             cdi["annotation-prefixes"].append(ANNOTATION_PREFIX)
     except (TypeError, AttributeError) as error:
-        raise NodeError(f"{toolkit.CONFIG} cannot be read as the runtime's settings: {error}. Mend it.") from error
+        raise GpuError(f"{toolkit.CONFIG} cannot be read as the runtime's settings: {error}. Mend it.") from error
     return copy_of(settings)
 
 

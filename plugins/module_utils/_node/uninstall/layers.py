@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..._core import files, system
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..boot import units
 from ..gpu import nodes, pause, usage
@@ -30,7 +30,7 @@ NEEDED_BY = {"cdi": ("runtimes",), "toolkit": ("runtimes", "cdi"), "driver": ("r
 
 def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
     if system.IS_COS:
-        raise NodeError("Container-Optimized OS forgets this set-up at its next boot. For a pool, set gke_cos_pool.")
+        raise GpuError("Container-Optimized OS forgets this set-up at its next boot. For a pool, set gke_cos_pool.")
     program.refuse_newer(values["bundle"])
     journal.refuse_unfinished()
     layers, allowed, runtimes = values["layers"], values["allow_disruption"], changed_runtimes()
@@ -74,7 +74,7 @@ def _refuse_gaps(layers: Collection[str], runtimes: list[str]) -> None:
         staying = [other for other in NEEDED_BY.get(layer, ()) if present[other]]
         staying = [other for other in staying if other == "runtimes" or other not in layers]
         if staying:
-            raise NodeError(
+            raise GpuError(
                 f"The {layer} layer cannot go while the node keeps what needs it: {', '.join(staying)}. "
                 "Nothing was changed. Add that to nvidia_uninstall_layers."
             )
@@ -117,7 +117,7 @@ def _refuse_busy(*, pods_too: bool) -> None:
     holders = [str(process) for process in _holders() if pods_too or not process.in_pod]
     working = [*holders, *usage.Users().given(nodes.CONTROL, pods_too=pods_too)]
     if working:
-        raise NodeError(
+        raise GpuError(
             f"The GPUs are in use by {usage.listing(working)}, which could not start again after an uninstall. "
             "Nothing was changed. Drain the node, or run again with gpu_allow_disruption=true."
         )

@@ -13,7 +13,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from ..._core import commands, files, versions
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..formats import tables, toml_syntax
 from ..runtimes import podman
 from ..runtimes.containerd import config, daemon, effective, record, undo
@@ -55,7 +55,7 @@ def refuse_named(going: Collection[str], undone: Collection[str]) -> None:
         for path in _programs_in(text) & programs.keys()
     }
     if found:
-        raise NodeError(
+        raise GpuError(
             f"The container toolkit cannot go, because {', and '.join(sorted(found))}. Containers that use those "
             "settings could no longer start, and nothing on the node shows that the collection made them. Nothing was "
             "changed. Take them out, in the tool that writes the file if there is one, and restart the runtime. "
@@ -89,7 +89,7 @@ def _containerd(undone: Collection[str]) -> Texts:
         yield from _containerd_files(own, undo_ours="containerd" in undone)
     # Otherwise containerd_runtime restarts a daemon that still has our handlers.
     if own and own.pid and "containerd" not in undone:
-        with contextlib.suppress(NodeError):
+        with contextlib.suppress(GpuError):
             live = effective.of(own, ask_daemon=True).live_handlers or {}
             yield "the running containerd", " ".join(handler.binary for handler in live.values())
     for embedded in daemon.embedded():
@@ -102,7 +102,7 @@ def _containerd_files(node: daemon.Daemon, *, undo_ours: bool) -> Texts:
     try:
         found = config.load(node.config_path, versions.key(node.version()))
         found = undo.everything(found, kept) if kept else found
-    except NodeError:
+    except GpuError:
         # With edits of ours in it, containerd_runtime refuses such a config, and says what is wrong with it.
         drop_ins = f"{os.path.dirname(config.drop_in_of(node.config_path))}/*.toml"
         return iter(()) if kept and kept.written else _read([node.config_path, drop_ins])
@@ -116,7 +116,7 @@ def _rancher(undone: Collection[str]) -> Texts:
         for path, text in _read([f"{folder}/*.tmpl", f"{folder}/*.toml.d/*.toml"]):
             yield path, _text(edits[path]) if path in edits else text
         generated = f"{folder}/config.toml"
-        with contextlib.suppress(NodeError):
+        with contextlib.suppress(GpuError):
             data = toml_syntax.parse(files.read_bytes(generated) or b"", generated)
             for cri in (tables.subtable(data, ("plugins", name)) for name in config.CRI_IDS):
                 default = str(tables.get(cri, config.DEFAULT_NAME))
@@ -133,11 +133,11 @@ def _crio(undone: Collection[str]) -> Texts:
             continue
         # A handler without a path runs the program of its own name.
         declared = crio_config.Settings()
-        with contextlib.suppress(NodeError):
+        with contextlib.suppress(GpuError):
             declared.update(content, path)
         yield path, "\n".join([_text(content), *declared.binaries.values()])
     if crio.service.pid and "crio" not in undone:
-        with contextlib.suppress(NodeError):
+        with contextlib.suppress(GpuError):
             live = crio_effective.observe()
             yield "the running CRI-O", " ".join(((live and live.live_handlers) or {}).values())
 
@@ -151,13 +151,13 @@ def _docker(undone: Collection[str]) -> Texts:
     kept = docker_edits.Record.load(path) if "docker" in undone else docker_edits.Record()
     try:
         content, document = docker.read()
-    except NodeError:
+    except GpuError:
         # With edits of ours in it, docker_runtime refuses such a file, and says what is wrong with it.
         yield path, "" if kept.claims else files.peek(path)
         return
     yield path, json.dumps(Document.parse(docker_edits.undo(content, document, kept), path).data, indent=0)
     if docker.service.pid and "docker" not in undone:
-        with contextlib.suppress(NodeError):
+        with contextlib.suppress(GpuError):
             live = docker_settings.running(docker_daemon.info(docker.address(document.data), WAIT_SECONDS))
             yield "the running Docker", " ".join(live.runtimes.values())
 

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from functools import partial
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..driver import companions, leftovers, removal, settings
 from ..driver import installed as driver_installed
@@ -49,7 +49,7 @@ def plan_toolkit(allow_disruption: bool, undone: Collection[str]) -> Plan:
         files.require_writable(*PACKAGE_FOLDERS)
         others = manager.dependents(installed)
         if others:
-            raise NodeError(
+            raise GpuError(
                 f"Removing the container toolkit would also remove {', '.join(others)}. Nothing was changed. "
                 "Remove those yourself, or take toolkit out of nvidia_uninstall_layers."
             )

@@ -7,7 +7,7 @@ import shutil
 from dataclasses import dataclass
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..driver import installed, removal
 from ..driver.file import installer, payload, software
 from ..driver.file.delivery import Delivery
@@ -60,7 +60,7 @@ class FileSet:
 def identify(wanted: Delivery, kind: Kind, *, keep: bool = False) -> Payload:
     preview, arrived = wanted.look(keep=keep)
     if preview is None or (keep and not arrived):
-        raise NodeError("The driver's file has yet to be copied from the controller.")
+        raise GpuError("The driver's file has yet to be copied from the controller.")
     file = payload.identify(preview, kind)
     installer.look_ahead_of_file(preview.name, file)
     return file

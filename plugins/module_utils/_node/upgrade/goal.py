@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Union
 
 from ..._core import versions
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..driver import installed
 from ..driver import packages as driver_packages
 from ..driver.file import runfile
@@ -63,7 +63,7 @@ class Driver:
         halfway = None if begun is None or begun.is_as_it_was else begun
         version = halfway.version if halfway else roots.DriverRoot().library_version
         if version is None:
-            raise NodeError("The node has no complete driver to upgrade. Run the site playbook, which installs one.")
+            raise GpuError("The node has no complete driver to upgrade. Run the site playbook, which installs one.")
         flavour = halfway.flavour if halfway else module.flavour if module else None
         new = load(halfway.new) if halfway else None
         if isinstance(new, FileSet):
@@ -106,7 +106,7 @@ class Driver:
         if self.kind != installed.DATA_CENTER:
             return FILE if has_file else FIXED
         if has_file if self.packaged else source in (recipes.NVIDIA, recipes.DISTRIBUTION):
-            raise NodeError(
+            raise GpuError(
                 f"The driver came from {'packages' if self.packaged else 'a runfile'}, and an upgrade keeps to that. "
                 "To change between the two, run the uninstall playbook and then site."
             )
@@ -152,7 +152,7 @@ class Driver:
             unmet["nvidia_driver_runfile_src"] = "a data center driver"
         for name, what in unmet.items():
             if what:
-                raise NodeError(
+                raise GpuError(
                     f"{name} asks for {what}, but this node is to have the {self.kind.title} {version}, which comes "
                     f"only as a file. Unset {name} for this node. To change its version, set "
                     f"{self.kind.variables}_src and {self.kind.variables}_checksum."
@@ -170,7 +170,7 @@ class Driver:
             return [self._file_version()]
         if way == FIXED and unmet:
             origin = "installed" if self.packaged else "a runfile"
-            raise NodeError(
+            raise GpuError(
                 f"The play asks for {unmet}, but the driver's source is {origin}. "
                 "Set nvidia_driver_source, or nvidia_driver_runfile_src and its checksum."
             )
@@ -249,9 +249,9 @@ class Driver:
     def _way_back(self, fetch: Callable[[], Set]) -> Set | None:
         try:
             return fetch()
-        except NodeError as error:
+        except GpuError as error:
             if self.request.require_rollback:
-                raise NodeError(
+                raise GpuError(
                     f"Driver {self.version} cannot be kept for a rollback. {error} {WITHOUT_ROLLBACK}"
                 ) from error
             return None
@@ -259,13 +259,13 @@ class Driver:
     def _fetch_file(self, version: str, *, old: bool) -> FileSet:
         wanted = self.request.delivery(self.kind, old=old)
         if wanted is None:
-            raise NodeError("Set nvidia_upgrade_rollback_src to its file, and nvidia_upgrade_rollback_checksum.")
+            raise GpuError("Set nvidia_upgrade_rollback_src to its file, and nvidia_upgrade_rollback_checksum.")
         flavour = self.flavour if old else self.wish.flavour
         choosing = self.kind == installed.DATA_CENTER
         options = runfile.options(guards.host_gpus(), Wish(flavour), version) if choosing else []
         found = file_set.fetch(wanted, self.kind, flavour, options)
         if found.version != version:
-            raise NodeError(f"The file is version {found.version}, not {version}.")
+            raise GpuError(f"The file is version {found.version}, not {version}.")
         return found
 
     def _file_version(self) -> str:
@@ -278,7 +278,7 @@ class Driver:
             runfile.options(guards.host_gpus(), self.wish, version)
         needs_file = (version != self.version or self.changes_flavour) and not self._has_way_back()
         if needs_file and self.request.require_rollback and self.request.delivery(self.kind, old=True) is None:
-            raise NodeError(
+            raise GpuError(
                 f"A rollback needs the file of the {self.kind.title} {self.version}. Set nvidia_upgrade_rollback_src "
                 f"and nvidia_upgrade_rollback_checksum. {WITHOUT_ROLLBACK}"
             )
@@ -286,7 +286,7 @@ class Driver:
 
     def _source(self) -> driver_packages.Source:
         if self.changes_flavour and package_set.keeps_names(self.request.wanted):
-            raise NodeError(
+            raise GpuError(
                 "This driver was adopted, so the packages of its other flavour are not known. "
                 "Set nvidia_driver_source to where it came from, or nvidia_driver_packages."
             )

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable
 
 from ..._core import commands, files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..gpu import monitors, nodes, usage
 from ..host import processes
 from ..host.processes import Process
@@ -89,7 +89,7 @@ def shut_down(found: list[Process], timeout: int) -> None:
     deadline = time.monotonic() + timeout
     while left := [each for each in found if each.open_files]:
         if time.monotonic() >= deadline:
-            raise NodeError(f"{named(left)} did not shut down within {timeout} s. If it does so later, start it again.")
+            raise GpuError(f"{named(left)} did not shut down within {timeout} s. If it does so later, start it again.")
         time.sleep(0.5)
 
 

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..host import state
 
 NAME = "upgrade"
@@ -70,7 +70,7 @@ def load() -> Journal | None:
     try:
         return Journal(**record) if record else None
     except TypeError as error:
-        raise NodeError(
+        raise GpuError(
             f"{state.path(NAME)} is not a record of an upgrade ({error}). Mend it, or remove it and check the node."
         ) from error
 
@@ -78,7 +78,7 @@ def load() -> Journal | None:
 def held(turn: str | None) -> Journal:
     found = load()
     if found is None or str(found.turn) != turn:
-        raise NodeError("Another run of the upgrade has taken this node over, so this one leaves it alone.")
+        raise GpuError("Another run of the upgrade has taken this node over, so this one leaves it alone.")
     return found
 
 
@@ -99,7 +99,7 @@ def has_cache() -> bool:
 
 def refuse_unfinished() -> None:
     if os.path.exists(state.path(NAME)):
-        raise NodeError(
+        raise GpuError(
             "An upgrade of this node is running or was cut off, and the node may be drained. Nothing was changed. "
             f"Run the upgrade playbook, which finishes it. {state.path(NAME)} says how far it came."
         )

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..driver import nvlink
 from ..driver import packages as driver_packages
 from ..driver.packages import STACK, Resolved, Source
@@ -55,8 +55,8 @@ class PackageSet:
     def install(self) -> None:
         try:
             managers.switcher().switch(self.paths, self.outgoing, self.named)
-        except NodeError as error:
-            raise NodeError(f"{error}\n{dkms.build_errors(self.version) * ('dkms' in str(error))}".strip()) from error
+        except GpuError as error:
+            raise GpuError(f"{error}\n{dkms.build_errors(self.version) * ('dkms' in str(error))}".strip()) from error
 
     def settle(self, pin: bool) -> None:
         """Also gives other people's holds back."""
@@ -82,7 +82,7 @@ def source_for(wanted: Wanted, version: str, kernel: str) -> Source:
         version = roots.DriverRoot().library_version or version
     names = sorted(each.name for each in _members([version]))
     if not names:
-        raise NodeError(
+        raise GpuError(
             "This driver was adopted, and none of its packages is left to tell their names. "
             "Set nvidia_driver_source to where it came from, or nvidia_driver_packages."
         )
@@ -112,7 +112,7 @@ def fetch_new(
     installed, (paths, coming) = manager.installed(), _contents(folder)
     others = sorted(name for name in removed if not _is_part(installed[name]))
     if others:
-        raise NodeError(f"Changing to the {choice} would also remove {', '.join(others)}, which are not the driver's.")
+        raise GpuError(f"Changing to the {choice} would also remove {', '.join(others)}, which are not the driver's.")
     _require_room(paths)
     left = {*superseded, *(each.name for each in _members(set(had) - {found.version}))} - {each.name for each in coming}
     record = state.load(STACK.name)
@@ -183,7 +183,7 @@ def _daemons(source: Source, version: str, offered: Offers) -> tuple[list[str], 
         if programs and not successors and daemon is source.fabric_manager and source.has_switches:
             raise nvlink.no_fabric_manager(version)
         if programs and not successors and daemon is nvlink.IMEX:
-            raise NodeError(
+            raise GpuError(
                 f"No repository offers IMEX for driver {version}, so NVLink between nodes would be lost. "
                 f"Choose another version, or remove {programs[0].name} if the node can do without it."
             )
@@ -205,7 +205,7 @@ def _require_successors(going: Collection[str], paths: list[str], version: str) 
             lost -= _units(managers.switcher().files_in(path))
     if lost:
         unit = min(lost)
-        raise NodeError(
+        raise GpuError(
             f"{unit} is running, and no package of driver {version} that is on offer would bring it again. "
             f"Choose another version, or run `systemctl disable --now {unit}` if the node can do without it."
         )
@@ -219,7 +219,7 @@ def _retried(attempt: Callable[[], T]) -> T:
     for pause in RETRY_PAUSES:
         try:
             return attempt()
-        except NodeError:
+        except GpuError:
             time.sleep(pause)
     return attempt()
 
@@ -244,4 +244,4 @@ def _require_room(paths: list[str]) -> None:
     for folder in ("/usr", "/var/lib"):
         free = shutil.disk_usage(folder).free
         if free < needed:
-            raise NodeError(f"{folder} has {free // 1024**2} MiB free, and the change needs {needed // 1024**2} MiB.")
+            raise GpuError(f"{folder} has {free // 1024**2} MiB free, and the change needs {needed // 1024**2} MiB.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..boot.apply import RECORDS
 from ..driver import installed
 from ..gpu import fabric_mode, kmod, pci, roots, vgpu_manager
@@ -26,9 +26,9 @@ KUBERNETES, SLURM, TASKS = "kubernetes", "slurm", "tasks"
 def require_provisioned() -> None:
     owner = installed.other_owner()
     if owner:
-        raise NodeError(f"The driver in {owner[0]} belongs to {owner[1]}, which has to upgrade it.")
+        raise GpuError(f"The driver in {owner[0]} belongs to {owner[1]}, which has to upgrade it.")
     if not any(map(state.load, RECORDS)):
-        raise NodeError("This node has not been set up, so nothing could be proved on it. Run the site playbook first.")
+        raise GpuError("This node has not been set up, so nothing could be proved on it. Run the site playbook first.")
 
 
 def stale_module() -> str | None:
@@ -78,11 +78,9 @@ def drains(request: Request, begun: Journal | None) -> list[str]:
         begun.drains if begun else [],
     )
     if KUBERNETES in earlier and not request.has_cluster:
-        raise NodeError(
-            "An earlier run drained this node in its cluster. Name that with gpu_kubeconfig, and run again."
-        )
+        raise GpuError("An earlier run drained this node in its cluster. Name that with gpu_kubeconfig, and run again.")
     if TASKS in earlier and not request.own_drain:
-        raise NodeError("An earlier run drained this node with nvidia_upgrade_drain_tasks. Set them, and run again.")
+        raise GpuError("An earlier run drained this node with nvidia_upgrade_drain_tasks. Set them, and run again.")
     found = {
         KUBERNETES: request.has_cluster and bool(names & set(kubelet.NAMES)),
         SLURM: "slurmd" in names,
@@ -104,13 +102,13 @@ def refuse_users(request: Request) -> None:
     """Nothing is ever killed. With consent, a reboot ends the work that is left."""
     working = holders.working()
     if working and not (request.allow_disruption and request.allow_reboot):
-        raise NodeError(
+        raise GpuError(
             f"The GPUs are held by {holders.named(working)}. Stop that work in nvidia_upgrade_drain_tasks, or let a "
             "reboot end it with gpu_allow_disruption and gpu_allow_reboot."
         )
     given = holders.given()
     if given and not request.allow_disruption:
-        raise NodeError(
+        raise GpuError(
             f"The containers of {holders.named(given)} have a GPU, and would lose it. Stop them in "
             "nvidia_upgrade_drain_tasks, or set gpu_allow_disruption and restart them afterwards."
         )
@@ -129,11 +127,11 @@ def refuse(request: Request, ways: list[str], changes_driver: bool, *, halfway: 
     # The node would fail its verification afterwards, and after a rollback too, unless its new driver is the cause.
     unserved = fabric_mode.why_guests_fail() if vgpu_manager.installed() and not halfway else None
     if unserved:
-        raise NodeError(unserved)
+        raise GpuError(unserved)
     reloads = changes_driver or stale_module() is not None
     in_cluster = any(process.name in kubelet.NAMES for process in processes.running())
     if in_cluster and not ({KUBERNETES, TASKS} & set(ways) or request.allow_disruption):
-        raise NodeError(
+        raise GpuError(
             "kubelet runs on this node, and no cluster is named to drain it in. Set gpu_kubeconfig or "
             "nvidia_upgrade_drain_tasks, or gpu_allow_disruption to go on without a drain."
         )
@@ -142,7 +140,7 @@ def refuse(request: Request, ways: list[str], changes_driver: bool, *, halfway: 
         machines = [each for each in holders.machines(every=bool(due)) if not (each.in_pod and KUBERNETES in ways)]
         reason = holders.why_not_stop(machines, request.stop_vms)
         if reason:
-            raise NodeError(reason)
+            raise GpuError(reason)
     if not ways:
         refuse_users(request)
     for gpu in pci.gpus() if reloads or due else ():
@@ -150,7 +148,7 @@ def refuse(request: Request, ways: list[str], changes_driver: bool, *, halfway: 
             functions.require_lspci(gpu.address)
     others = unload.other_modules() if reloads else []
     if others and not (request.allow_reboot or TASKS in ways):
-        raise NodeError(
+        raise GpuError(
             f"The driver cannot be unloaded while it is held by the module {', '.join(others)}. "
             "Unload that in nvidia_upgrade_drain_tasks, or run again with gpu_allow_reboot=true."
         )
@@ -158,5 +156,5 @@ def refuse(request: Request, ways: list[str], changes_driver: bool, *, halfway: 
     if due:
         obstacle = None if ways else why_not_reboot(request, drained=False)
         if obstacle:
-            raise NodeError(f"On this node {due}. {obstacle}")
+            raise GpuError(f"On this node {due}. {obstacle}")
         next_kernel.require_module(f"On this node {due}", build=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from . import goal, journal, pending
 from .goal import Driver
 from .journal import CLOSING, FAILURE_CHARACTERS, SWITCHED, Journal
@@ -21,7 +21,7 @@ def check(request: Request) -> None:
         halfway = found is not None and not found.is_as_it_was
         pending.refuse(request, pending.drains(request, found), _changes(driver), halfway=halfway)
     if found is None and (unprovable := pending.why_unprovable(request)):
-        raise NodeError(unprovable)
+        raise GpuError(unprovable)
 
 
 def run(request: Request) -> Journal | None:
@@ -65,7 +65,7 @@ def _require_verify_tasks(request: Request, driver: Driver | None, begun: Journa
     if begun.failure and (begun.is_as_it_was or not (driver and _turns_forwards(begun, driver))):
         return
     if request.own_verification is None and not _goes_back(driver, begun):
-        raise NodeError(
+        raise GpuError(
             "An earlier run began this upgrade with nvidia_upgrade_verify_tasks, and they have yet to pass. "
             "Set them and run again, or set the variable to an empty string to go on without them."
         )
@@ -81,7 +81,7 @@ def _require_return_tasks(request: Request, driver: Driver | None, begun: Journa
     if begun is None or not begun.returns or request.own_return is not None:
         return
     if pending.TASKS in begun.drains or not _goes_back(driver, begun):
-        raise NodeError(
+        raise GpuError(
             "An earlier run began this upgrade with nvidia_upgrade_return_tasks, and they have yet to pass. "
             "Set them and run again, or set the variable to an empty string to return the node without them."
         )
@@ -145,13 +145,13 @@ def _prepare_again(begun: Journal, driver: Driver | None) -> None:
     begun.save(new=None, old=None)
     try:
         vars(begun).update(_fetch(driver, begun))
-    except NodeError as error:
+    except GpuError as error:
         begun.failure = str(error)[:FAILURE_CHARACTERS]
 
 
 def _fetch(driver: Driver | None, begun: Journal) -> dict[str, Any]:
     try:
         return driver.fetch(_target(driver), begun) if driver else {}
-    except (NodeError, OSError) as error:
+    except (GpuError, OSError) as error:
         journal.drop_cache()
-        raise NodeError(f"The upgrade could not be prepared, and the driver was left as it was. {error}") from error
+        raise GpuError(f"The upgrade could not be prepared, and the driver was left as it was. {error}") from error

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..driver import installed, settings
 from ..driver.file.delivery import Delivery
 from ..driver.request import Wanted
@@ -44,7 +44,7 @@ class Request:
     @classmethod
     def of(cls, values: dict[str, Any]) -> Request:
         if values["timeout"] < 1:
-            raise NodeError("nvidia_upgrade_drain_timeout must be a number of seconds, from 1 on.")
+            raise GpuError("nvidia_upgrade_drain_timeout must be a number of seconds, from 1 on.")
         given = {each["name"]: each for each in values["files"]}
         values = settings.of_driver({**values, "src": None, "upload": installed.DATA_CENTER.record in given})
         made: dict[str, Any] = {

@@ -6,7 +6,7 @@ import contextlib
 from typing import Any
 
 from ..._core import system as layout
-from ..._core.errors import HungError, NodeError
+from ..._core.errors import GpuError, HungError
 from ..boot import agent, bring_up, units
 from ..gpu import daemons, kmod, nodes, pause, pci, vgpu_manager
 from ..host import systemd
@@ -82,7 +82,7 @@ def start(journal: Journal) -> None:
 def require_fresh_module() -> None:
     stale = pending.stale_module()
     if stale:
-        raise NodeError(f"After the switch {stale}. Look for what loads another module, such as the initramfs.")
+        raise GpuError(f"After the switch {stale}. Look for what loads another module, such as the initramfs.")
 
 
 def _start_units(journal: Journal, names: list[str]) -> None:
@@ -100,7 +100,7 @@ def _divide(journal: Journal) -> None:
     cards, errors = observe.cards(sorted({*seen, *recorded}))
     lost = [reason for address, reason in errors.items() if address in seen]
     if lost:
-        raise NodeError(" ".join(dict.fromkeys(lost)))
+        raise GpuError(" ".join(dict.fromkeys(lost)))
     for address, card in cards.items():
         change.make_true(card, recorded.get(address, Layout()).over(seen.get(address, Layout())), True)
 
@@ -115,5 +115,5 @@ def _cards() -> dict[str, Card]:
         return {}
     try:
         return observe.cards([gpu.address for gpu in pci.gpus() if gpu.driver == "nvidia"])[0]
-    except NodeError:
+    except GpuError:
         return {}

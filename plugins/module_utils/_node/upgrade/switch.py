@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..driver import packages as driver_packages
 from ..gpu import kmod, roots
@@ -18,7 +18,7 @@ def stop_machines(request: Request, journal: Journal, *, every: bool) -> None:
     found = holders.machines(every=every)
     reason = holders.why_not_stop(found, request.stop_vms)
     if reason:
-        raise NodeError(reason)
+        raise GpuError(reason)
     if found:
         journal.save(machines=sorted({*journal.machines, *filter(None, map(holders.domain_of, found))}))
         holders.shut_down(found, request.timeout)
@@ -38,7 +38,7 @@ def run(request: Request, journal: Journal) -> Plan:
     due = reason or (None if journal.failure else pending.reboot())
     obstacle = pending.why_not_reboot(request, bool(journal.drains)) if due else None
     if reason and obstacle:
-        raise NodeError(f"{reason} Only a reboot can replace the modules. {obstacle}")
+        raise GpuError(f"{reason} Only a reboot can replace the modules. {obstacle}")
     if obstacle:
         result.warnings.append(f"The node was not rebooted, though {due}. {obstacle}")
     elif due:
@@ -53,7 +53,7 @@ def _change_driver(request: Request, journal: Journal) -> str | None:
     """Returns why the modules could not be unloaded, if so."""
     wanted = goal.load(journal.old if journal.failure else journal.new)
     if journal.failure and goal.lacks_way_back(journal):
-        raise NodeError(f"Driver {journal.version} was not kept for a rollback. The next run tries forwards again.")
+        raise GpuError(f"Driver {journal.version} was not kept for a rollback. The next run tries forwards again.")
     _change_parameters(request, journal)
     reason = None
     if wanted and not wanted.is_installed():
@@ -61,13 +61,13 @@ def _change_driver(request: Request, journal: Journal) -> str | None:
         obstacle = pending.why_not_reboot(request, bool(journal.drains)) if reason else None
         # On the way back the files are put right in any case, so that the next boot cures the node.
         if obstacle and not journal.failure:
-            raise NodeError(f"{reason} Only a reboot can replace the modules. {obstacle}")
+            raise GpuError(f"{reason} Only a reboot can replace the modules. {obstacle}")
         wanted.install()
     version = wanted.version if wanted else roots.DriverRoot().library_version
     built = dkms.ensure_built(str(version))
     if wanted:
         if wanted.flavour not in (None, built.flavour):
-            raise NodeError(f"Driver {version} brought the {built.flavour} modules, not the {wanted.flavour} ones.")
+            raise GpuError(f"Driver {version} brought the {built.flavour} modules, not the {wanted.flavour} ones.")
         wanted.settle(request.wanted.pin)
         initramfs.plan_rebuild().apply()
     elif not journal.failure:
@@ -93,6 +93,6 @@ def _change_parameters(request: Request, journal: Journal) -> None:
 def _unload() -> str | None:
     try:
         services.unload_driver()
-    except NodeError as error:
+    except GpuError as error:
         return str(error)
     return None

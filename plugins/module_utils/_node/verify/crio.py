@@ -9,7 +9,7 @@ import shutil
 from typing import Any
 
 from ..._core import commands, files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..cdi.devices import Device
 from ..gpu import toolkit
 from . import rootfs, runners
@@ -25,7 +25,7 @@ class Binary(runners.Host):
     def clean(self) -> None:
         for name in files.listdir(STATE):
             if binary := files.peek(f"{WORK}/{name}/binary"):
-                with contextlib.suppress(NodeError):
+                with contextlib.suppress(GpuError):
                     commands.run([binary, "--root", STATE, "delete", "--force", name], timeout=20, check=False)
         super().clean()
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..._core import commands
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..cdi import schema
 from ..cdi.devices import Device
 from ..cdi.settings import Settings
@@ -47,7 +47,7 @@ class Engine(runners.Host):
         return commands.run([*self.client, *arguments], timeout=self.timeout, check=check)
 
     def clean(self) -> None:
-        with contextlib.suppress(NodeError):
+        with contextlib.suppress(GpuError):
             if left := self.call("ps", "--all", "--quiet", f"--filter=label={LABEL}").out.split():
                 self.call("rm", "--force", *left)
         super().clean()
@@ -63,7 +63,7 @@ class Engine(runners.Host):
     def require_plain_container(self) -> None:
         result = self.call("run", *self.flags, *self.PLAIN, *self.source(), rootfs.python(), "--version", check=False)
         if result.code:
-            raise NodeError(f"It starts no test container even without a GPU: {result.reason}")
+            raise GpuError(f"It starts no test container even without a GPU: {result.reason}")
 
     def source(self) -> list[str]:
         """The arguments that name a root file system."""
@@ -85,7 +85,7 @@ class Docker(Engine):
 
     def clean(self) -> None:
         super().clean()
-        with contextlib.suppress(NodeError):
+        with contextlib.suppress(GpuError):
             if left := self.call("images", "--quiet", f"--filter=label={LABEL}").out.split():
                 self.call("rmi", "--force", *left)
 
@@ -111,16 +111,16 @@ class Found:
 
 
 def docker(spec: Settings, bundle: bytes, root: DriverRoot, timeout: float) -> Found | None:
-    """None if the node has no system-wide Docker. Raises NodeError if it cannot be tried."""
+    """None if the node has no system-wide Docker. Raises GpuError if it cannot be tried."""
     found = daemon.find()
     if found is None:
         return None
     program = commands.which("docker")
     if found.is_snap:
-        raise NodeError(daemon.SNAP)
+        raise GpuError(daemon.SNAP)
     unit = found.service.unit
     if not found.service.pid and unit and systemd.active_state(unit) not in ("inactive", "deactivating"):
-        raise NodeError(f"It has failed to start: see `journalctl -u {unit}`.")
+        raise GpuError(f"It has failed to start: see `journalctl -u {unit}`.")
     if not (found.service.pid and program):
         raise IdleError("It is not running. Start it." if program else "Its client, docker, is not installed.")
     data = found.read()[1].data
@@ -137,9 +137,9 @@ def docker(spec: Settings, bundle: bytes, root: DriverRoot, timeout: float) -> F
         _require_cdi_as_set_up(found, data, version, spec)
         first, has_spec = _route(f"docker --runtime {CDI_RUNTIME}", spec, live.runtimes[CDI_RUNTIME]), False
     else:
-        raise NodeError(f"It has neither our CDI devices nor the runtime {CDI_RUNTIME}. Run the nvidia_runtime role.")
+        raise GpuError(f"It has neither our CDI devices nor the runtime {CDI_RUNTIME}. Run the nvidia_runtime role.")
     # Where Docker will not say, the attempt tells.
-    with contextlib.suppress(NodeError):
+    with contextlib.suppress(GpuError):
         pending = gpus.needs_restart(found.service, version, address)
         obstacle = gpus.PENDING if pending else gpus.obstacle(found.service, version, live)
     if obstacle:
@@ -152,20 +152,20 @@ def _reads(found: settings.Settings, spec: Settings) -> bool:
 
 
 def _require_cdi_as_set_up(found: daemon.Docker, data: dict[str, Any], version: str, spec: Settings) -> None:
-    """Raise NodeError unless --device is missing by choice, by Docker's age, or only until a restart."""
+    """Raise GpuError unless --device is missing by choice, by Docker's age, or only until a restart."""
     kept = edits.Record.load(found.config_path)
     if not RUNTIMES.complete({"enable_cdi": kept.enable_cdi})["enable_cdi"]:
         return
     arguments, broken = found.service.arguments, f"so `docker run --device {spec.kind}=N` fails"
     on_disk = settings.configured(data, arguments, version)
     if on_disk.spec_dirs and not _reads(on_disk, spec):
-        raise NodeError(
+        raise GpuError(
             f"Its cdi-spec-dirs leave out {os.path.dirname(spec.target)}, {broken}. "
             f"Add that folder in {found.config_path}, or set gpu_cdi_spec_dirs, and run the site playbook."
         )
     claimed = [claim["path"] for claim in kept.claims]
     if not on_disk.spec_dirs and ["features", "cdi"] in claimed and settings.cdi_switch(data, arguments) is None:
-        raise NodeError(f"{found.config_path} has lost features.cdi, {broken}. Run the nvidia_runtime role.")
+        raise GpuError(f"{found.config_path} has lost features.cdi, {broken}. Run the nvidia_runtime role.")
 
 
 def _gpus_route(spec: Settings, live: settings.Settings, has_cdi: bool) -> Route:
@@ -179,12 +179,12 @@ def _gpus_route(spec: Settings, live: settings.Settings, has_cdi: bool) -> Route
 
 
 def podman_engine(spec: Settings, bundle: bytes, root: DriverRoot, timeout: float) -> Found | None:
-    """None if the node has no Podman. Raises NodeError if it cannot be tried."""
+    """None if the node has no Podman. Raises GpuError if it cannot be tried."""
     found = podman.observe(os.path.dirname(spec.target))
     if found is None:
         return None
     if found.problem:
-        raise NodeError(found.problem)
+        raise GpuError(found.problem)
     return Found(Engine(bundle, root, timeout, [found.executable], spec.kind), [_route("podman --device", spec)])
 
 

@@ -1,15 +1,15 @@
-"""The reasons for not trying a runtime that can be somebody's choice. Any other NodeError is a fault of it."""
+"""The reasons for not trying a runtime that can be somebody's choice. Any other GpuError is a fault of it."""
 
 from __future__ import annotations
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 
 
-class IdleError(NodeError):
+class IdleError(GpuError):
     """It was stopped or lacks its client, so nothing shows that its set-up is wrong."""
 
 
-class NoHandlerError(NodeError):
+class NoHandlerError(GpuError):
     """The running daemon lacks a handler, which a restart may give it."""
 
 

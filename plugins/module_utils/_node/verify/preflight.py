@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..boot import agent
 from ..cdi.settings import Settings
 from ..gpu import nvml, roots
@@ -19,6 +19,6 @@ def problems(handlers: list[str], runtimes: list[str] | None) -> list[str]:
     chooser = Chooser(handlers, settings.managed(runtimes), spec, b"", roots.find(spec.driver_root), nvml.TIMEOUT)
     try:
         ways = chooser.choose()
-    except NodeError as error:
+    except GpuError as error:
         return [str(error)]
     return [*(problem for way in ways for problem in way.problems), *chooser.unproved(ways)]

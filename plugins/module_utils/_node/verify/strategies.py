@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..cdi.settings import Settings
 from ..gpu import toolkit
 from ..gpu.roots import DriverRoot
@@ -68,11 +68,11 @@ class Chooser:
         ways += self._try("podman", partial(self._engine, "podman", engines.podman_engine))
         found = {NAMED_AS.get(name, name) for name in [*(way.runtime for way in ways), *self.skipped]}
         for name in sorted({*self.wanted} - found - {NONE}):
-            raise NodeError(f"{needed.label(name)} is to be verified, but the node does not have it.")
+            raise GpuError(f"{needed.label(name)} is to be verified, but the node does not have it.")
         return ways
 
-    def skip(self, name: str, error: NodeError) -> None:
-        """Note why a runtime is not tried. Raise NodeError if it has to be."""
+    def skip(self, name: str, error: GpuError) -> None:
+        """Note why a runtime is not tried. Raise GpuError if it has to be."""
         cannot = f"{needed.label(name)} cannot be verified. {error}"
         # No restart of ours gives k0s or MicroK8s a handler.
         if self.restart_pending and isinstance(error, NoHandlerError) and name not in NAMED_AS:
@@ -80,9 +80,9 @@ class Chooser:
             self.skipped[name] = "It has yet to be restarted."
             return
         if NAMED_AS.get(name, name) in self.wanted:
-            raise NodeError(cannot) from None
+            raise GpuError(cannot) from None
         if not self.wanted and (why := needed.why_vital(name) if isinstance(error, IdleError) else needed.why(name)):
-            raise NodeError(f"{cannot} {why} {needed.LEAVE_OUT}") from None
+            raise GpuError(f"{cannot} {why} {needed.LEAVE_OUT}") from None
         self.skipped[name] = str(error)
 
     def unproved(self, ways: list[Way]) -> list[str]:
@@ -113,7 +113,7 @@ class Chooser:
     def _try(self, name: str, make: Callable[[], Way | None]) -> list[Way]:
         try:
             way = make() if self._asked(name) else None
-        except NodeError as error:
+        except GpuError as error:
             self.skip(name, error)
             return []
         return [way] if way else []
@@ -122,10 +122,10 @@ class Chooser:
         """That of a Kubernetes distribution, then the node's own."""
         rancher = service.find() if self._asked("k3s", "rke2") else None
         if rancher and rancher.problem:
-            raise NodeError(f"{rancher.problem} {needed.label(rancher.program)} would not start again with that file.")
+            raise GpuError(f"{rancher.problem} {needed.label(rancher.program)} would not start again with that file.")
         try:
             found = effective.observe_for_pods() if self._asked("containerd", "k3s", "rke2") else None
-        except NodeError as error:
+        except GpuError as error:
             name = (daemon.distribution() or "containerd").lower()
             if name in RUNTIMES and self._asked(name):
                 raise
@@ -172,7 +172,7 @@ class Chooser:
         if found is None:
             return None
         if found.live_handlers is None:
-            raise NodeError("It does not answer.") if found.running else IdleError("It is not running. Start it.")
+            raise GpuError("It does not answer.") if found.running else IdleError("It is not running. Start it.")
         way = Way("crio", "binary", crio.Binary(self.bundle, self.root, self.timeout), [])
         for name in self.handlers:
             if name not in found.live_handlers:
@@ -180,7 +180,7 @@ class Chooser:
                 if name in found.handlers:
                     raise PendingError(f"{lack} Restart it.")
                 cure = BY_SNIPPET.format("OpenShift") if owner.find() == "openshift" else RUN_THE_ROLE
-                raise NodeError(f"{lack} {cure}")
+                raise GpuError(f"{lack} {cure}")
             way.routes.append(self._route(f"crio {name}", Handler("oci", found.live_handlers[name], {})))
         return way
 
@@ -200,4 +200,4 @@ class Chooser:
 def _require_running(containerd: Effective) -> None:
     if not containerd.running:
         name = containerd.distribution or "containerd"
-        raise NodeError(f"{name} is installed but not running, so no container can get a GPU. Start it.")
+        raise GpuError(f"{name} is installed but not running, so no container can get a GPU. Start it.")

@@ -9,7 +9,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..boot import agent
 from ..cdi import devices, registry, schema
 from ..cdi.devices import Device
@@ -45,7 +45,7 @@ def run(
     restart_pending: bool = False,
 ) -> dict[str, Any]:
     if not handlers:
-        raise NodeError("No handler is given, so there is nothing to verify through.")
+        raise GpuError("No handler is given, so there is nothing to verify through.")
     with node_lock():
         if workload.current() != workload.CONTAINER:
             return vm_host.run(workload.current(), min(timeout, nvml.TIMEOUT), require_vgpus)
@@ -57,7 +57,7 @@ def run(
         answering = {gpu.pci_address: gpu for gpu in snapshot.gpus}
         addresses = sorted({*inventory.expected(), *answering})
         if not addresses:
-            raise NodeError("No NVIDIA GPU is on the PCI bus, so there is nothing to verify.")
+            raise GpuError("No NVIDIA GPU is on the PCI bus, so there is nothing to verify.")
         chooser = Chooser(handlers, runtimes, settings, bundle, root, timeout, restart_pending)
         ways = chooser.choose()
         ways[0].problems += _spec_problems(settings) if recorded else []
@@ -79,7 +79,7 @@ def _probe_ways(chooser: Chooser, ways: list[Way], snapshot: nvml.Snapshot, look
                 verdicts = _probe_all(way, look() if done and not snapshot.error else snapshot, look, every)
                 if any(found.status == FAILED for _device, _route, found in verdicts):
                     way.runner.require_plain_container()
-        except NodeError as error:
+        except GpuError as error:
             if way.path != "engine":
                 raise
             chooser.skip(way.runtime, error)
@@ -103,7 +103,7 @@ def _probe_all(way: Way, snapshot: nvml.Snapshot, look: Look, every: bool) -> Ve
         device, route = job
         try:
             found = verdict.judge(device, way.runner.run(device, route), isolated=way.path != "host")
-        except NodeError as error:
+        except GpuError as error:
             found = Verdict(FAILED, str(error))
         if way.path != "host" and found.status == FAILED:
             binary = "" if way.path == "engine" else f" ({route.handler.binary or 'no binary set'})"

@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..gpu import fabric_mode, inventory, pci, switches, usage, vgpu_manager
 from ..partitions import change, observe, record
 from ..partitions.model import Card, Layout, tally
@@ -81,7 +81,7 @@ def _manager_problems() -> list[str]:
 def _of_layout(card: Card, layout: Layout) -> Verdict:
     try:
         todo = change.differences(card, layout)
-    except NodeError as error:
+    except GpuError as error:
         return Verdict(FAILED, str(error))
     if todo:
         more = f"; and {len(todo) - 3} more" if len(todo) > 3 else ""
@@ -104,7 +104,7 @@ def _of_vgpus(card: Card, layout: Layout) -> Verdict:
 def _of_binding(address: str, bound: vfio_binding.Record) -> Verdict:
     try:
         members = vfio_binding.recorded_members(address, bound)
-    except NodeError as error:
+    except GpuError as error:
         return Verdict(FAILED, str(error))
     folder = f"{pci.DEVICES}/{address}"
     for member in members:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..host import processes
 from ..partitions.model import VENDOR_VFIO, Card, Layout
 from ..runtimes import kubelet
@@ -27,7 +27,7 @@ def refuse_losses(card: Card, target: Layout, recorded: Layout, spared: Sequence
         # Each boot makes the recorded types anyway, and an upgrade has to bring them back.
         lost = sorted(new - {vgpu.type for vgpu in recorded.vgpus or ()})
         if lost and _has_virt_handler():
-            raise NodeError(
+            raise GpuError(
                 f"KubeVirt runs on this node, and would delete the {', '.join(lost)} vGPUs of {card} unless it is "
                 f"told to leave mdevs alone. No vGPU was changed. {SET_GATE}. Then name the cluster with "
                 "gpu_kubeconfig, so that this can be read, or set nvidia_vgpu_kubevirt_has_gate=true."
@@ -35,7 +35,7 @@ def refuse_losses(card: Card, target: Layout, recorded: Layout, spared: Sequence
         return
     kept = {kind.name for kind in card.types if ANY_TYPE in spared or kind.full_name.replace(" ", "_") in spared}
     if (lost := sorted(new - kept)) and (_has_virt_handler() or kubelet.is_present(kubelet.on_host())):
-        raise NodeError(
+        raise GpuError(
             f"The cluster's KubeVirt deletes mdevs that it did not make, so it would delete the {', '.join(lost)} "
             f"vGPUs of {card}. No vGPU was changed. {SET_GATE}, and run again. From KubeVirt 1.8 on, "
             "mediatedDevicesConfiguration.enabled must not be true either."

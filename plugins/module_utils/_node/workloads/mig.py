@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..gpu import kmod
 from ..partitions import observe, owners, request, session
 from ..partitions.mig import layout as mig_layout
@@ -21,7 +21,7 @@ BEFORE_MIG = ("kepler-or-older", "maxwell", "pascal", "volta", "turing")
 def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
     entries = request.mig_entries(values["layout"], values["config"], values["config_name"])
     if not entries:
-        raise NodeError("No MIG layout is given. Give a layout, or the text of a mig-parted config file.")
+        raise GpuError("No MIG layout is given. Give a layout, or the text of a mig-parted config file.")
     return partitioning.run(partial(_job, entries, Options.of(values, check=check), check), check=check)
 
 
@@ -35,7 +35,7 @@ def _job(entries: list[Entry], options: Options, check: bool) -> Job:
         takeover.plan.add("make the MIG layout, once the driver runs", lambda: None)
         return Job(takeover.plan)
     if unavailable:
-        raise NodeError(f"{unavailable} MIG is set through the driver: run the nvidia_driver role first.")
+        raise GpuError(f"{unavailable} MIG is set through the driver: run the nvidia_driver role first.")
     cards, warnings = partitioning.observed(chosen)
     return partitioning.job(
         _capable(cards, chosen.entries), partial(_decide, chosen.entries), takeover, options, warnings
@@ -61,7 +61,7 @@ def _look_ahead(chosen: selection.Selection) -> None:
     for address, entry in wanting.items():
         mig_layout.refuse_the_absurd(entry.counts)
         if address in old and (entry.gpus is not None or len(old) == len(wanting)):
-            raise NodeError(f"GPU {chosen.gpus[address]} does not support MIG.")
+            raise GpuError(f"GPU {chosen.gpus[address]} does not support MIG.")
         if address in cards and cards[address].profiles:
             mig_layout.decide(replace(cards[address], instances=(), vgpus=()), entry.counts, True, Layout())
 
@@ -70,12 +70,12 @@ def _decide(entries: dict[str, Entry], card: Card, recorded: Layout) -> Layout:
     entry = entries[card.address]
     mode_of_vgpus = card.mig if card.vgpus or not recorded.vgpus else bool(recorded.mig)
     if (card.vgpus or recorded.vgpus) and card.mig is not None and mode_of_vgpus != entry.enabled:
-        raise NodeError(
+        raise GpuError(
             f"Changing the MIG mode of {card} would remove its vGPUs. Nothing was changed. "
             "Change nvidia_vgpu_layout instead: the mode follows from its types."
         )
     if entry.enabled and card.mig is False and kmod.memory_mode_excludes_mig():
-        raise NodeError(
+        raise GpuError(
             f"Driver branch 580 does not support MIG on {card} while NVreg_CoherentGPUMemoryMode is driver. Run site "
             "with this layout, which withdraws that parameter unless you set it, and then reboot or run upgrade."
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..gpu import fabric_mode, pci, switches
 from ..partitions.vfio import binding as vfio_binding
 
@@ -14,7 +14,7 @@ def to_hand_over(
 ) -> list[str]:
     """Return the switches that are to be ours on VFIO once the GPUs `after` are. With `leave` as None, a choice stays.
 
-    Raises NodeError if they would have to stay with the host, and nobody has provided for that.
+    Raises GpuError if they would have to stay with the host, and nobody has provided for that.
     """
     ours = [switch.address for switch in vfio_binding.recorded_switches(before)]
     if leave is None and set(after) == set(before):
@@ -32,7 +32,7 @@ def to_hand_over(
         cause = "they are handed over only with GPUs that are recorded"
     else:
         return [switch.address for switch in pci.nvswitches() if switch.address in ours or not switch.passed_through]
-    raise NodeError(
+    raise GpuError(
         f"The NVSwitches would stay with this host, since {cause}. CUDA in a VM would then fail with error 802. "
         f"Nothing was changed. Run the fabric manager with FABRIC_MODE={fabric_mode.SHARED}, or load the driver in "
         "each VM with NVreg_NvLinkDisable=1 and set nvidia_vfio_leave_nvswitches to true."

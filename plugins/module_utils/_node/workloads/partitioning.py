@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..gpu import pause
 from ..host.lock import converge
@@ -48,7 +48,7 @@ def observed(selection: Selection) -> tuple[dict[str, Card], list[str]]:
     """The GPUs that answer, and a warning for each other. Verification fails for those."""
     cards, errors = observe.cards(list(selection.gpus))
     if errors and not cards:
-        raise NodeError(" ".join(dict.fromkeys(errors.values())))
+        raise GpuError(" ".join(dict.fromkeys(errors.values())))
     return cards, [*selection.warnings, *(f"{reason} Its layout was left alone." for reason in errors.values())]
 
 
@@ -118,5 +118,5 @@ def _described(card: Card) -> dict[str, Any]:
 
 def _refuse_reboot(options: Options, reason: str) -> None:
     if not options.allow_reboot:
-        raise NodeError(f"{reason} Only a reboot can finish it: run again with gpu_allow_reboot=true.")
+        raise GpuError(f"{reason} Only a reboot can finish it: run again with gpu_allow_reboot=true.")
     guards.at_reboot(reason.rstrip("."), options.allow_disruption)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from ..._core import files
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..gpu import iommu, pause, pci
 from ..host.lock import converge
@@ -27,17 +27,17 @@ def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
 def named(gpus: Any) -> selection.Selection:
     try:
         names = request_values.gpus(gpus[0] if len(gpus) == 1 else gpus) if gpus else ()
-    except NodeError as error:
-        raise NodeError(f"The list of GPUs to pass through cannot be used: {error}.") from None
+    except GpuError as error:
+        raise GpuError(f"The list of GPUs to pass through cannot be used: {error}.") from None
     if any(name.upper().startswith("GPU-") for name in names or ()):
-        raise NodeError("Name GPUs to pass through by PCI address: one that is bound to VFIO tells no UUID.")
+        raise GpuError("Name GPUs to pass through by PCI address: one that is bound to VFIO tells no UUID.")
     return selection.Selection() if names == () else selection.select([Entry(names, (), {})])
 
 
 def _plan(values: dict[str, Any]) -> Plan:
     before, allow = vfio_binding.load(), values["allow_disruption"]
     if values["gpus"] is None and not before and not values["default_all"]:
-        raise NodeError("No GPU is named, and none is on record. List PCI addresses in nvidia_vfio_gpus, or `all`.")
+        raise GpuError("No GPU is named, and none is on record. List PCI addresses in nvidia_vfio_gpus, or `all`.")
     present = values["state"] == "present"
     switching = workload.awaits_every_gpu() or (values["default_all"] and workload.current() != workload.PASSTHROUGH)
     unnamed = list(before) if before and not (present and switching) else ["all"]
@@ -50,10 +50,10 @@ def _plan(values: dict[str, Any]) -> Plan:
     staying = {gpu: group for gpu, group in before.items() if gpu not in releasing}
     for gpu in releasing:
         for other in {member.address for member in groups.members(gpu)} & {*staying, *binding}:
-            raise NodeError(f"GPU {gpu} shares its IOMMU group with GPU {other}, so both go back or neither.")
+            raise GpuError(f"GPU {gpu} shares its IOMMU group with GPU {other}, so both go back or neither.")
     missing = iommu.why_missing(list(binding.values()))
     if missing:
-        raise NodeError(missing)
+        raise GpuError(missing)
     passed = [*staying, *binding]
     vfio_binding.refuse_harm([member for gpu in binding for member in groups.members(gpu)[:1]], allow)
     switches = nvswitches.to_hand_over(before, passed, values["leave_nvswitches"], persist=values["persist"])

@@ -6,7 +6,7 @@ import contextlib
 from functools import partial
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..boot import agent, bring_up, units
 from ..cdi import own_spec, registry, schema
@@ -49,16 +49,16 @@ def _has_other_spec() -> bool:
 
 def mend_spec() -> None:
     """After a layout was restored: instances that were made again have new ids."""
-    with contextlib.suppress(NodeError):
+    with contextlib.suppress(GpuError):
         plan_spec().apply()
 
 
 def refuse_transient(values: dict[str, Any]) -> None:
-    """Raise NodeError if no boot could repeat what is to persist, unless the user accepts that."""
+    """Raise GpuError if no boot could repeat what is to persist, unless the user accepts that."""
     allowed = values["allow_transient"] or not values["persist"]
     agent.refuse_transient(allowed)
     if not allowed and not systemd.booted():
-        raise NodeError(
+        raise GpuError(
             "systemd is not running on this node, so the next boot would forget this set-up. Nothing was changed. "
             "To accept that, run again with gpu_allow_transient=true."
         )
@@ -68,7 +68,7 @@ def finish(result: Plan, *, changes_gpus: bool, bundle: bytes | None, allow_disr
     """`bundle` is the gpu-node program, or None where nothing is to outlast the next boot."""
     if not result.steps and agent.recorded_settings():
         # An interrupted run may have changed the GPUs and not the spec.
-        with contextlib.suppress(NodeError):  # The nvidia_cdi role says why no spec can be made.
+        with contextlib.suppress(GpuError):  # The nvidia_cdi role says why no spec can be made.
             result.extend(plan_spec())
     if bundle is not None and not systemd.booted():
         result.warnings.append("systemd is not running on this node, so nothing will repeat this at boot.")
@@ -86,5 +86,5 @@ def finish(result: Plan, *, changes_gpus: bool, bundle: bytes | None, allow_disr
 def _plan_spec_after_change() -> Plan:
     try:
         return plan_spec()
-    except NodeError as error:
-        raise NodeError(f"The GPUs were changed as asked, but the CDI spec could not follow. {error}") from error
+    except GpuError as error:
+        raise GpuError(f"The GPUs were changed as asked, but the CDI spec could not follow. {error}") from error

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..gpu import inventory, nested, pci, procfs
 from ..partitions import record, request
 from ..partitions.request import Entry
@@ -26,7 +26,7 @@ class Selection:
 def on_the_bus() -> dict[str, pci.Device]:
     found = {gpu.address: gpu for gpu in pci.gpus()}
     if not found:
-        raise NodeError("No NVIDIA GPU is on the PCI bus. Check the hardware, or take the node out of the play.")
+        raise GpuError("No NVIDIA GPU is on the PCI bus. Check the hardware, or take the node out of the play.")
     return found
 
 
@@ -50,5 +50,5 @@ def of_host(entries: list[Entry], *, released: bool) -> Selection:
             entry = found.entries.pop(address)
             del found.gpus[address]
             if entry.gpus is not None and entry.strict:
-                raise NodeError(f"The layout names GPU {address}, which is passed through with {gpu.driver}.")
+                raise GpuError(f"The layout names GPU {address}, which is passed through with {gpu.driver}.")
     return found

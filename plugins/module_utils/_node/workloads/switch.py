@@ -8,7 +8,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..driver import installed
 from ..gpu import kmod, pci, roots, vgpu_manager
@@ -68,7 +68,7 @@ def _wanted(asked: str, implied: str | None, previous: str, other_driver: bool) 
         return previous
     if previous == CONTAINER and not other_driver:
         return str(implied)
-    raise NodeError(
+    raise GpuError(
         f"The node's workload is {previous}, but it has settings for {implied}. A node is switched only on request: "
         f"set gpu_workload to {implied}, or to {previous} to have those settings ignored."
     )

@@ -6,7 +6,7 @@ import os
 from functools import partial
 from typing import Any
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..boot import agent, units
 from ..cdi import own_spec
@@ -25,10 +25,10 @@ def plan(previous: str, wanted: str, wrong_driver: bool, values: dict[str, Any])
     gpus = list(selection.on_the_bus())
     kept = passthrough.named(values["keep_passed_through"]).gpus
     if wanted != PASSTHROUGH and set(kept) == set(gpus):
-        raise NodeError(f"nvidia_vfio_gpus names every GPU, which leaves none for {wanted}. Unset it.")
+        raise GpuError(f"nvidia_vfio_gpus names every GPU, which leaves none for {wanted}. Unset it.")
     given = usage.Users().given(nodes.CONTROL)
     if given and not allow:
-        raise NodeError(
+        raise GpuError(
             f"Switching to {wanted} would take the GPUs from {usage.listing(given)}. Nothing was changed. "
             "Drain the node, or run again with gpu_allow_disruption=true."
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ..._core.errors import NodeError
+from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..gpu import pci, usage
 from ..partitions import observe, record, session
@@ -25,10 +25,10 @@ def plan(
     bound = [gpu.address for gpu in pci.gpus() if gpu.driver == "nvidia" and gpu.address in addresses]
     cards, errors = observe.cards([] if session.why_unavailable() else bound)
     if errors:
-        raise NodeError(f"{' '.join(errors.values())} So what it is used for cannot be told, and nothing was changed.")
+        raise GpuError(f"{' '.join(errors.values())} So what it is used for cannot be told, and nothing was changed.")
     for card in cards.values():
         if card.pids:
-            raise NodeError(
+            raise GpuError(
                 f"{card} is in use by {usage.listing(usage.named(card.pids))}. Nothing was changed. "
                 "Stop that work first."
             )
@@ -47,4 +47,4 @@ def _plan_forget(addresses: Sequence[str]) -> Plan:
 
 
 def _refuse_reboot(reason: str) -> None:
-    raise NodeError(f"{reason} Turn MIG off with nvidia_mig_layout and gpu_allow_reboot=true first.")
+    raise GpuError(f"{reason} Turn MIG off with nvidia_mig_layout and gpu_allow_reboot=true first.")

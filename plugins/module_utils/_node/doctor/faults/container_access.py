@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from ...._core import files, selinux_labels
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.finding import DRIVER, WARNING, Finding, site
 from ...cdi import default_kind
 from ...cdi.health import listing
@@ -32,7 +32,7 @@ def check(node: Node) -> Iterator[Finding]:
 def _no_cgroups(node: Node) -> Iterator[Finding]:
     try:
         is_set = default_kind.setting(toolkit.CONFIG, "nvidia-container-cli", "no-cgroups") is True
-    except NodeError as error:
+    except GpuError as error:
         message = "The config of NVIDIA's runtime does not load, so no container can start with it."
         yield Finding(
             "config-unparsable", "runtime", message, [str(error)], "Mend the file, or restore an earlier one."

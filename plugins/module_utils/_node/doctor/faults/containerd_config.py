@@ -9,7 +9,7 @@ import os
 from collections.abc import Iterator
 
 from ...._core import commands, files
-from ...._core.errors import HungError, NodeError
+from ...._core.errors import GpuError, HungError
 from ...._core.finding import ERROR, WARNING, Finding, site
 from ...cdi.health import listing
 from ...formats import tables, toml_syntax
@@ -56,7 +56,7 @@ def _rejected(found: Containerd) -> Iterator[Finding]:
             dump.of_file(found.daemon.executable, found.daemon.config_path)
     except HungError:
         raise
-    except NodeError as error:
+    except GpuError as error:
         yield _unparsable("containerd", str(error), _other_binary(found))
 
 
@@ -73,7 +73,7 @@ def _versions(config: Config) -> Iterator[Finding]:
         checks.refuse_unreadable(config)
         checks.refuse_ignored_settings(config)
         harm = ""
-    except NodeError as error:
+    except GpuError as error:
         harm = str(error)
     if newer and (harm or config.root.plugins or "version" in config.root.data):
         yield Finding(
@@ -132,7 +132,7 @@ def _replaced(found: Containerd, config: Config) -> Iterator[Finding]:
 
 def handlers_in(path: str) -> dict[str, str]:
     """Of a file that containerd does not load, and which therefore need not parse."""
-    with contextlib.suppress(NodeError):
+    with contextlib.suppress(GpuError):
         content = files.read_bytes(path, MAX_FILE_BYTES) or b""
         return engines.nvidia_handlers(toml_syntax.parse(content, path)) if b"nvidia" in content else {}
     return {}
@@ -194,7 +194,7 @@ def _cni(found: Containerd) -> Iterator[Finding]:
 
 def _default_cni_folders(found: Containerd) -> list[str]:
     """Distributions build in folders of their own."""
-    with contextlib.suppress(NodeError):
+    with contextlib.suppress(GpuError):
         defaults = dump.of_file(found.daemon.executable, os.devnull)
         for plugin in tables.subtable(defaults, ("plugins",)).values():
             if cni := tables.subtable(plugin, ("cni",)):

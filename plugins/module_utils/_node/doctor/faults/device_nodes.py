@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.finding import DRIVER, ERROR, WARNING, Finding, site
 from ...cdi import schema
 from ...cdi.health import GPU_NODE, listing
@@ -27,7 +27,7 @@ def check(node: Node) -> Iterator[Finding]:
         advice = "A node's name and minor must be the Device Minor that /proc gives, which need not be the GPU's index."
         yield Finding("device-node-wrong", "nodes", message, comparison(node), advice, repair)
     if by_kind[access.DENIED] and os.geteuid():
-        raise NodeError("This user may not open the GPUs' device nodes: use `become: true`.")
+        raise GpuError("This user may not open the GPUs' device nodes: use `become: true`.")
     if node.nested() and all(obstacles.values()):
         yield Finding(
             "nested-no-gpu",

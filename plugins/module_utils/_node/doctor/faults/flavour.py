@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.finding import Finding, site
 from ...driver import selection
 from ...gpu import pci
@@ -54,7 +54,7 @@ def unsupported(node: Node, gpu: pci.Device) -> Finding | None:
 def _with_cure(node: Node, found: Finding) -> Finding:
     try:
         choice = selection.choose(node.gpus(), selection.Wish())
-    except NodeError as error:
+    except GpuError as error:
         return replace(found, advice=str(error))
     if node.owner():
         return replace(found, advice=f"Have {node.owner()} install the {choice}.")

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 
 from ...._core import commands, versions
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.finding import ERROR, NOTE, WARNING, Finding, Repair, site
 from ...cdi.default_kind import RUNTIME
 from ...cdi.health import listing
@@ -176,10 +176,10 @@ def check_daemon(node: Node) -> Iterator[Finding]:
             yield Finding("runtime-stopped", "runtime", "containerd does not run.", evidence, advice, follows=CAUSES)
         return
     if os.geteuid():
-        raise NodeError("Only root may ask containerd: use `become: true`.")
+        raise GpuError("Only root may ask containerd: use `become: true`.")
     try:
         live = node.running_containerd()
-    except NodeError as error:
+    except GpuError as error:
         advice = f"`journalctl -u {name or 'containerd'} --grep 'failed to load plugin'` gives the cause."
         yield Finding(
             "cri-not-answering", "runtime", "containerd's CRI does not answer.", [str(error)], advice, follows=CAUSES

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.finding import Finding
 from ...boot import agent, apply, units
 from ...driver.settings import DRIVER, TOOLKIT
@@ -28,7 +28,7 @@ def check(_node: Node) -> Iterator[Finding]:
         try:
             state.load(name)
             READERS.get(name, dict)()
-        except NodeError as error:
+        except GpuError as error:
             if isinstance(error.__cause__, PermissionError):
                 forbidden = error
             else:
@@ -37,7 +37,7 @@ def check(_node: Node) -> Iterator[Finding]:
         raise forbidden
 
 
-def _finding(name: str, error: NodeError) -> Finding:
+def _finding(name: str, error: GpuError) -> Finding:
     at_boot = name in (*apply.RECORDS, inventory.RECORD)
     harm = "the next boot would not set all of the GPUs up" if at_boot else "a play that needs it would be refused"
     return Finding(

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...._core import files, system, versions
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.finding import ERROR, WARNING, Finding
 from ...gpu import roots
 from ...packages import platforms
@@ -128,5 +128,5 @@ def _keys(entry: Entry) -> tuple[dict[str, int | None], str]:
         except ValueError as error:
             problem = f"{path} is not a key file: {error}"
     if entry.signed_by and not keys and not problem and openpgp.BEGIN.encode() not in b"".join(contents.values()):
-        raise NodeError(f"The key of {entry.path} has a format that this check does not read.")
+        raise GpuError(f"The key of {entry.path} has a format that this check does not read.")
     return keys, problem

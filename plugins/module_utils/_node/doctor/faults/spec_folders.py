@@ -6,7 +6,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.finding import ERROR, WARNING, Finding, site
 from ...cdi import registry, schema
 from ...cdi.settings import Settings
@@ -44,7 +44,7 @@ def _folders(node: Node, engine: Engine) -> tuple[list[str], list[str]]:
     running: list[str] = []
     containerd = node.containerd()
     # Other checks report a daemon that does not answer.
-    with contextlib.suppress(NodeError):
+    with contextlib.suppress(GpuError):
         if engine.name == "docker" and (docker := node.running_docker()):
             running = docker.spec_dirs
         elif engine.name == "containerd" and containerd and containerd.config:

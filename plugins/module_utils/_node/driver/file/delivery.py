@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...._core import files
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ..installed import Kind
 from . import source
 from .source import Preview
@@ -33,7 +33,7 @@ class Delivery:
         if not (src or values["upload"]):
             return None
         if src and not source.is_url(src) and not os.path.isabs(src):
-            raise NodeError(f"{kind.variables}_src must be a URL or an absolute path, for a file on the node.")
+            raise GpuError(f"{kind.variables}_src must be a URL or an absolute path, for a file on the node.")
         checksum = source.parse_checksum(values["checksum"], f"{kind.variables}_checksum")
         return cls(path(kind), checksum, src or None, Preview.decode(values["preview"]) if values["preview"] else None)
 
@@ -46,7 +46,7 @@ class Delivery:
             return self.preview or arrived, True
         if self.src is None:
             if keep and self.preview and os.path.exists(self.path):
-                raise NodeError(f"{self.preview.name} changed while it was copied to the node. Run again.")
+                raise GpuError(f"{self.preview.name} changed while it was copied to the node. Run again.")
             return self.preview, False
         if not keep:
             return source.read(self.src).require(self.checksum), False
@@ -55,11 +55,11 @@ class Delivery:
             with open(self.path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as copy:
                 return source.read(self.src, copy).require(self.checksum), True
         except OSError as error:
-            raise NodeError(f"Cannot write {self.path}: {error.strerror}.") from error
+            raise GpuError(f"Cannot write {self.path}: {error.strerror}.") from error
 
     def _arrived(self) -> Preview | None:
         """A run that was cut off may have left a part of the file, or another file."""
         try:
             return source.read(self.path).require(self.checksum)
-        except NodeError:
+        except GpuError:
             return None

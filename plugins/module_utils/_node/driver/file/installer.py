@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 
 from ...._core import commands, files
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...gpu import roots, signing
 from ...kernel import compiler, dkms
 from ...packages import managers
@@ -30,12 +30,12 @@ def look_ahead() -> None:
     if has_headers() and (commands.which("dkms") or not _needs_dkms()):
         return
     if not managers.exists():
-        raise NodeError("The running kernel's headers are missing, and the node has no apt, dnf or zypper to get them.")
+        raise GpuError("The running kernel's headers are missing, and the node has no apt, dnf or zypper to get them.")
     manager = managers.native()
     with manager.fresh() as offers:
         manager.build_needs(offers, os.uname().release)
         if _needs_dkms() and not (commands.which("dkms") or offers("dkms")):
-            raise NodeError("No repository offers dkms, which builds the module for each kernel. Check apt's sources.")
+            raise GpuError("No repository offers dkms, which builds the module for each kernel. Check apt's sources.")
 
 
 def _needs_dkms() -> bool:
@@ -47,14 +47,14 @@ def look_ahead_of_file(name: str, payload: Payload) -> None:
     if payload.form == "run":
         look_ahead_of_runfile(payload.kind)
     elif payload.kind == DATA_CENTER:
-        raise NodeError(f"{name} is a package, not a runfile. Serve it from a repository, with the others.")
+        raise GpuError(f"{name} is a package, not a runfile. Serve it from a repository, with the others.")
 
 
 def look_ahead_of_runfile(kind: Kind) -> None:
     """Refuse a node on which NVIDIA's installer is sure to fail, before any change."""
     _work_parent()
     if kind in LICENSED and signing.enforced():
-        raise NodeError(
+        raise GpuError(
             "The kernel loads only signed modules, as under Secure Boot, and NVIDIA's installer gives up when it "
             f"cannot load the one it builds. Set {kind.variables}_src to the .deb or .rpm, or run the installer "
             "yourself with your signing key, and the driver will be adopted."
@@ -87,7 +87,7 @@ def install(path: str, payload: Payload, options: Sequence[str] = ()) -> None:
             with dkms.explaining(payload.version):
                 managers.native().install([file], replace=True)
     if payload.kind.lacks_program or roots.DriverRoot().library_version != payload.version:
-        raise NodeError(
+        raise GpuError(
             f"The {payload.kind.title} {payload.version} was installed without an error, "
             f"but {payload.kind.program or 'a program'} or its {roots.NVML} is missing."
         )
@@ -102,7 +102,7 @@ def _work_parent() -> str:
     usable = (path for path in WORK_PARENTS if os.path.isdir(path))
     parent = next((path for path in usable if not os.statvfs(path).f_flag & (os.ST_NOEXEC | os.ST_RDONLY)), None)
     if parent is None:
-        raise NodeError(f"{', '.join(WORK_PARENTS)} are all mounted noexec or read-only, so the installer cannot run.")
+        raise GpuError(f"{', '.join(WORK_PARENTS)} are all mounted noexec or read-only, so the installer cannot run.")
     return parent
 
 
@@ -128,4 +128,4 @@ def _run(file: str, folder: str, options: Sequence[str] = ()) -> None:
         os.umask(mask)
     if result.code:
         errors = [line.strip() for line in files.peek(LOG).splitlines() if "error:" in line.lower()][:5]
-        raise NodeError("\n".join([f"NVIDIA's installer failed: {result.reason}", f"{LOG} has the details.", *errors]))
+        raise GpuError("\n".join([f"NVIDIA's installer failed: {result.reason}", f"{LOG} has the details.", *errors]))

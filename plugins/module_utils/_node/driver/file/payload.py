@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import dataclass
 
 from ...._core import commands, system
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...packages import platforms
 from ...packages.rpm import rpm
 from ..installed import DATA_CENTER, GUEST, MANAGER, Kind
@@ -36,17 +36,17 @@ def identify(preview: Preview, wanted: Kind) -> Payload:
     found = found or _runfile(preview.head, wanted)
     advice = f"Set {wanted.variables}_src to a file such as {wanted.example} from NVIDIA's archive."
     if found is None:
-        raise NodeError(f"Cannot install {preview.name}: it is no .run, .deb or .rpm of an NVIDIA driver. {advice}")
+        raise GpuError(f"Cannot install {preview.name}: it is no .run, .deb or .rpm of an NVIDIA driver. {advice}")
     if found.kind != wanted:
-        raise NodeError(
+        raise GpuError(
             f"Cannot install {preview.name}: it is the {found.kind.title} {found.version}, "
             f"not the {wanted.title}. {advice}"
         )
     machine = os.uname().machine
     if found.machine not in (machine, *platforms.MACHINES.get(machine, ()), "all", "noarch"):
-        raise NodeError(f"Cannot install {preview.name}: it is for {found.machine}, and this node is {machine}.")
+        raise GpuError(f"Cannot install {preview.name}: it is for {found.machine}, and this node is {machine}.")
     if found.rhel and found.rhel.split(".")[0] != system.os_release().get("VERSION_ID", "").split(".")[0]:
-        raise NodeError(f"Cannot install {preview.name}: it is for RHEL {found.rhel}, and this node runs {_system()}.")
+        raise GpuError(f"Cannot install {preview.name}: it is for RHEL {found.rhel}, and this node runs {_system()}.")
     return found
 
 
@@ -95,12 +95,12 @@ def _query(preview: Preview, argv: list[str]) -> list[str]:
         stream.flush()
         result = commands.run([*argv, stream.name], check=False)
     if result.code:
-        raise NodeError(f"Cannot install {preview.name}: {argv[0]} cannot read it. {result.reason}")
+        raise GpuError(f"Cannot install {preview.name}: {argv[0]} cannot read it. {result.reason}")
     return result.out.split()
 
 
-def _foreign(preview: Preview, form: str) -> NodeError:
-    return NodeError(f"Cannot install {preview.name}: it is {form}, and this node runs {_system()}. Use the .run file.")
+def _foreign(preview: Preview, form: str) -> GpuError:
+    return GpuError(f"Cannot install {preview.name}: it is {form}, and this node runs {_system()}. Use the .run file.")
 
 
 def _system() -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...gpu import pci, signing
 from .. import selection
 from ..selection import Wish
@@ -14,7 +14,7 @@ def options(gpus: list[pci.Device], wish: Wish, version: str) -> list[str]:
     """Refuses a version that the GPUs or the other settings rule out."""
     unmet, branch = wish.unmet_by(version, None), selection.branch_of(version)
     if unmet:
-        raise NodeError(f"The runfile is version {version}, and the play asks for {unmet}. Set only one of the two.")
+        raise GpuError(f"The runfile is version {version}, and the play asks for {unmet}. Set only one of the two.")
     flavour = selection.choose(gpus, Wish(wish.flavour, branch, version)).flavour
     if branch >= FIRST_BRANCH_WITH_MODULE_TYPE:
         return [f"--kernel-module-type={flavour}", *_signing()]

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from ...._core import files, system
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.plan import Plan
 from ...gpu import kmod, roots
 from ...host import own_files, processes, state, systemd
@@ -48,7 +48,7 @@ def plan(request: Request) -> Plan:
     """Unless `is_waiting` says otherwise, the driver can be loaded after these steps."""
     try:
         result = _plan(request)
-    except NodeError:
+    except GpuError:
         if not request.check:
             files.remove(delivery.path(request.kind))
         raise
@@ -89,9 +89,9 @@ def _own_driver(request: Request) -> Driver | None:
     """Refuses a node whose driver is another's, or of another kind."""
     kind, owner = request.kind, installed.other_owner()
     if owner:
-        raise NodeError(f"The driver in {owner[0]} belongs to {owner[1]}, so the {kind.title} cannot be set up here.")
+        raise GpuError(f"The driver in {owner[0]} belongs to {owner[1]}, so the {kind.title} cannot be set up here.")
     if not systemd.booted():
-        raise NodeError(f"systemd is not running on this node, and the {kind.title}'s services need it.")
+        raise GpuError(f"systemd is not running on this node, and the {kind.title}'s services need it.")
     found = installed.find()
     if found is None or found.kind == kind:
         return found
@@ -102,7 +102,7 @@ def _own_driver(request: Request) -> Driver | None:
         if kind == installed.MANAGER
         else "Remove it, or unset the nvidia_vgpu_guest variables if this is no virtual machine with a vGPU."
     )
-    raise NodeError(f"The node has the {found}, and cannot have the {kind.title} beside it. {advice}")
+    raise GpuError(f"The node has the {found}, and cannot have the {kind.title} beside it. {advice}")
 
 
 def _is_whole(found: Driver) -> bool:
@@ -155,7 +155,7 @@ def _plan_install(result: Plan, request: Request, found: Driver | None, unfinish
             f"The {found} is incomplete, or has no module for this kernel" if found else f"No {kind.title} is installed"
         )
         why = "only NVIDIA's licensing portal offers it" if kind in installed.LICENSED else "its source is a runfile"
-        raise NodeError(
+        raise GpuError(
             f"{seen}, and {why}. Set {kind.variables}_src to the file or its URL, "
             f"such as {kind.example}, and {kind.variables}_checksum to its SHA-256 checksum."
         )
@@ -211,12 +211,12 @@ def _holds(kind: Kind) -> dict[str, Any]:
 
 
 def _never() -> None:
-    raise NodeError("The file has yet to be copied from the controller.")
+    raise GpuError("The file has yet to be copied from the controller.")
 
 
 def _refuse_change(kind: Kind, version: str, file: Payload) -> None:
     if file.version != version:
-        raise NodeError(
+        raise GpuError(
             f"The node has the {kind.title} {version}, and the file is version {file.version}. An installed driver is "
             "never replaced here, because that takes the GPUs from their users. "
             f"Run the upgrade playbook, or unset {kind.variables}_src to adopt it."

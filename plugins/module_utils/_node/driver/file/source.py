@@ -20,7 +20,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import IO
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...host import network
 
 MAX_BYTES = 2 * 1024**3
@@ -41,7 +41,7 @@ class Preview:
 
     def require(self, checksum: str) -> Preview:
         if self.sha256 != checksum:
-            raise NodeError(
+            raise GpuError(
                 f"The checksum of {self.name} is sha256:{self.sha256}, not sha256:{checksum}. "
                 "Nothing was installed. Fetch the file again, or correct the checksum."
             )
@@ -59,7 +59,7 @@ def parse_checksum(text: str | None, variable: str) -> str:
     """A line that sha256sum printed will do."""
     match = re.fullmatch(r"(?:sha256:\s*)?([0-9a-f]{64})(?:[ \t].*)?", (text or "").strip("\ufeff \t\r\n").lower())
     if match is None:
-        raise NodeError(
+        raise GpuError(
             f"{variable} must be the file's SHA-256 checksum: 64 hexadecimal digits, with or without sha256: before "
             "them. The file is run as root, so it is not taken without one."
         )
@@ -80,7 +80,7 @@ def read(src: str, copy: IO[bytes] | None = None) -> Preview:
         _refuse_zip(head, name)
         _refuse_size(size, name)
         if time.monotonic() > deadline:
-            raise NodeError(f"Reading {name} took more than the limit of {MAX_SECONDS} s.")
+            raise GpuError(f"Reading {name} took more than the limit of {MAX_SECONDS} s.")
         digest.update(chunk)
         if copy:
             copy.write(chunk)
@@ -93,7 +93,7 @@ def _name(src: str) -> str:
         return os.path.basename(src.rstrip("/"))
     match = re.fullmatch(r"(?i)https?://(?:[^/?#\s]*@)?([\w.-]+|\[[0-9a-f:]+\])(:\d+)?([/?#][!-~]*)?", src)
     if match is None:
-        raise NodeError(
+        raise GpuError(
             "The URL must start with https:// or http://, and have blanks and other special signs percent-encoded."
         )
     return f"the file from {match[1]}"
@@ -109,7 +109,7 @@ def _chunks(src: str, name: str) -> Iterator[bytes]:
             yield from iter(lambda: stream.read1(1024 * 1024), b"")
     except (OSError, ValueError, http.client.HTTPException) as error:
         where = "" if is_url(src) else f" in {os.path.dirname(src.rstrip('/'))}"
-        raise NodeError(f"Cannot read {name}{where}: {network.reason(error)}.") from None
+        raise GpuError(f"Cannot read {name}{where}: {network.reason(error)}.") from None
 
 
 @contextlib.contextmanager
@@ -117,7 +117,7 @@ def _open_file(path: str, name: str) -> Iterator[tuple[io.BufferedIOBase, int]]:
     with open(path, "rb", opener=lambda file, flags: os.open(file, flags | os.O_NONBLOCK)) as stream:
         status = os.fstat(stream.fileno())
         if not stat.S_ISREG(status.st_mode):
-            raise NodeError(f"{name} is not a regular file.")
+            raise GpuError(f"{name} is not a regular file.")
         yield stream, status.st_size
 
 
@@ -136,7 +136,7 @@ def _open_url(url: str) -> Iterator[tuple[io.BufferedIOBase, int]]:
 
 def _refuse_zip(head: bytes, name: str) -> None:
     if head.startswith(ZIP):
-        raise NodeError(
+        raise GpuError(
             f"Cannot install {name}: it is a zip archive, as NVIDIA's portal gives. Unpack it, and name one file from "
             "its Host_Drivers or Guest_Drivers, with that file's checksum."
         )
@@ -144,4 +144,4 @@ def _refuse_zip(head: bytes, name: str) -> None:
 
 def _refuse_size(size: int, name: str) -> None:
     if size > MAX_BYTES:
-        raise NodeError(f"Cannot install {name}: it is larger than the limit of {MAX_BYTES // 1024**2} MiB.")
+        raise GpuError(f"Cannot install {name}: it is larger than the limit of {MAX_BYTES // 1024**2} MiB.")

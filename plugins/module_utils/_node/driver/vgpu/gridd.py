@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, Optional
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 
 Settings = dict[str, Optional[str]]
 """None removes a setting."""
@@ -25,16 +25,16 @@ def parse(given: Mapping[Any, Any], feature_type: object) -> Settings:
     wanted: dict[str, tuple[str, str | None]] = {}
     for name, value in [*given.items(), *([] if feature_type in (None, "") else [(FEATURE_TYPE, feature_type)])]:
         if not re.fullmatch(r"[A-Za-z]\w*", str(name), re.ASCII):
-            raise NodeError(f"{name!r} is not the name of a setting in gridd.conf, such as LingerInterval.")
+            raise GpuError(f"{name!r} is not the name of a setting in gridd.conf, such as LingerInterval.")
         text = None if value is None else str(value).upper() if isinstance(value, bool) else str(value).strip()
         if isinstance(value, (dict, list)) or not (text or "").isprintable():
-            raise NodeError(f"The value of {name} for gridd.conf must be one line of text, a number or a boolean.")
+            raise GpuError(f"The value of {name} for gridd.conf must be one line of text, a number or a boolean.")
         if wanted.setdefault(name.lower(), (SPELLINGS.get(name.lower(), name), text))[1] != text:
-            raise NodeError(f"{name} for gridd.conf is given twice, with different values.")
+            raise GpuError(f"{name} for gridd.conf is given twice, with different values.")
     settings = dict(wanted.values())
     if settings.get(FEATURE_TYPE) not in (None, *FEATURE_TYPES):
         valid = ", ".join(f"{number} ({meaning})" for number, meaning in FEATURE_TYPES.items())
-        raise NodeError(f"The feature type {settings[FEATURE_TYPE]!r} is none of {valid}.")
+        raise GpuError(f"The feature type {settings[FEATURE_TYPE]!r} is none of {valid}.")
     return settings
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...gpu import pci, roots, vgpu_profiles
 from .. import installed
 
@@ -24,4 +24,4 @@ def require_guest_driver(gpus: Sequence[pci.Device], found: installed.Driver | N
     )
     if found and not is_guest_driver:
         advice = f"The node has the {found}, so first remove that, as the uninstall playbook can. {advice}"
-    raise NodeError(f"GPU {vgpu} is a vGPU, which the data center driver cannot run. Nothing was changed. {advice}")
+    raise GpuError(f"GPU {vgpu} is a vGPU, which the data center driver cannot run. Nothing was changed. {advice}")

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from ...._core import files
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.plan import Plan
 from ...gpu import daemons, kmod
 from ...host import backups, own_files, systemd
@@ -40,11 +40,11 @@ class Request:
     def of(cls, values: dict[str, Any], check: bool) -> Request:
         token = None if values["token"] is None else values["token"].strip("\ufeff \t\r\n")
         if token == "":
-            raise NodeError("The licence token is empty. Download it again from the licence server.")
+            raise GpuError("The licence token is empty. Download it again from the licence server.")
         if token and len(token.encode()) > MAX_TOKEN_BYTES:
-            raise NodeError(f"The licence token is larger than the limit of {MAX_TOKEN_BYTES // 1024} KiB.")
+            raise GpuError(f"The licence token is larger than the limit of {MAX_TOKEN_BYTES // 1024} KiB.")
         if values["license_timeout"] < 0:
-            raise NodeError("nvidia_vgpu_guest_license_timeout must be a number of seconds, or 0 not to wait.")
+            raise GpuError("nvidia_vgpu_guest_license_timeout must be a number of seconds, or 0 not to wait.")
         settings = gridd.parse(values["gridd"], values["feature_type"])
         return cls(software.Request.of(installed.GUEST, values, check), token, settings, values["license_timeout"])
 
@@ -80,7 +80,7 @@ def _wanted_files(request: Request) -> tuple[dict[str, bytes], str]:
     new = gridd.edit(old, settings)
     folder = _token_folder(new)
     if not os.path.isabs(folder):
-        raise NodeError(f"{gridd.TOKEN_PATH} for {CONFIG} must be an absolute path, not {folder!r}.")
+        raise GpuError(f"{gridd.TOKEN_PATH} for {CONFIG} must be an absolute path, not {folder!r}.")
     changes, path = {} if new == old else {CONFIG: new}, os.path.join(folder, TOKEN_NAME)
     if request.token and files.read_bytes(path) != request.token.encode():
         changes[path] = request.token.encode()
@@ -90,7 +90,7 @@ def _wanted_files(request: Request) -> tuple[dict[str, bytes], str]:
 def _plan_licence(request: Request) -> Plan:
     result, unit = Plan(), systemd.show([UNIT], "LoadState", "ActiveState")[UNIT]
     if unit["LoadState"] != "loaded":
-        raise NodeError(f"{UNIT} is {unit['LoadState']}, so no licence can be had. Unmask it, or reinstall the driver.")
+        raise GpuError(f"{UNIT} is {unit['LoadState']}, so no licence can be had. Unmask it, or reinstall the driver.")
     changes, folder = _wanted_files(request)
     tokens, ours = [name for name in files.listdir(folder) if name.endswith(".tok")], os.path.join(folder, TOKEN_NAME)
     if request.token and set(tokens) - {TOKEN_NAME}:
@@ -140,10 +140,10 @@ def _or_put_back(before: dict[str, bytes | None], action: Callable[[], object]) 
     """`before` has the files under which the node was licensed."""
     try:
         return action()
-    except NodeError as error:
+    except GpuError as error:
         if not before:
             raise
         for path, content in before.items():
             _write(path, content)
         _restart()
-        raise NodeError(f"{error}\nThe node was licensed before, so its token and settings were put back.") from error
+        raise GpuError(f"{error}\nThe node was licensed before, so its token and settings were put back.") from error

@@ -6,7 +6,7 @@ import re
 import time
 
 from ...._core import commands
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...gpu import kmod
 
 UNIT = "nvidia-gridd.service"
@@ -37,7 +37,7 @@ def wait(seconds: int, token: str | None) -> None:
     deadline = time.monotonic() + seconds
     while problem := ask():
         if time.monotonic() >= deadline:
-            raise NodeError(
+            raise GpuError(
                 f"No licence came within {seconds} s: {problem}. Check the token, the node's clock and the way to the "
                 f"licence server. {UNIT} last said:\n{_journal(token)}"
             )

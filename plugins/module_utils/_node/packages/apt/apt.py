@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache, partial
 
 from ...._core import commands, errors, files
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.plan import Plan
 from ...host import state
 from ..base import Offers, Package, has_headers, is_locked, note_added, run_when_free, upstream
@@ -159,7 +159,7 @@ def build_needs(offers: Offers, release: str) -> list[str]:
     """With the headers come the metapackages that bring those of each later kernel."""
     name = f"linux-headers-{release}"
     if not (has_headers(release) or offers(name)):
-        raise NodeError(
+        raise GpuError(
             f"No repository offers {name}, so the driver cannot be built for that kernel. "
             "Update the kernel, reboot, and run again."
         )
@@ -263,7 +263,7 @@ def dependents(names: Sequence[str]) -> list[str]:
     """The other packages that removing these would remove or install."""
     result = simulate(REMOVE, names)
     if result.code:
-        raise NodeError(f"apt cannot work out how to remove {', '.join(names)}: {result.reason}")
+        raise GpuError(f"apt cannot work out how to remove {', '.join(names)}: {result.reason}")
     # After an interrupted dpkg, apt has yet to learn of what is gone already.
     going = touched(result.out, "Remv|Purg") & set(installed())
     return sorted((going | touched(result.out, "Inst")) - set(names))
@@ -356,7 +356,7 @@ def locked(argv: list[str], timeout: float, *, check: bool = True) -> commands.R
     result = run_when_free(argv, timeout, ENVIRONMENT, _contended)
     if result.code and (check or _contended(result)):
         _note_full_disks()
-        raise NodeError(f"{argv[0]} failed: {explained(result)}")
+        raise GpuError(f"{argv[0]} failed: {explained(result)}")
     return result
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from ...._core import commands, files
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.plan import Plan
 from ...host import own_files
 from ..base import Offers
@@ -51,8 +51,8 @@ def preview(repository: Repository) -> Iterator[Offers]:
         _write(repository, f"{folder}/preview.sources", f"{folder}/key.asc")
         try:
             options = apt.update_apart(f"{folder}/preview.sources", folder)
-        except NodeError as error:
-            raise NodeError(
+        except GpuError as error:
+            raise GpuError(
                 f"{repository.url} cannot be read, or is not signed by the key {repository.fingerprint}. "
                 f"Check the {repository.name} repository's URL and key fingerprint. {error}"
             ) from error

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from ...._core import commands
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from .. import base as packages
 from ..base import Package
 from . import apt
@@ -54,7 +54,7 @@ def switch(paths: Sequence[str], outgoing: Collection[str], named: Collection[st
     output = _solve(argv, words)
     others = sorted((apt.touched(output, "Remv|Purg") & set(before)) - set(outgoing))
     if others:
-        raise NodeError(f"Changing the driver would also remove {', '.join(others)}.")
+        raise GpuError(f"Changing the driver would also remove {', '.join(others)}.")
     coming = apt.touched(output, "Inst")
     automatic = set(commands.run(["apt-mark", "showauto"]).out.split()) | (coming - set(before))
     packages.note_added(coming - set(before), list(named))
@@ -76,5 +76,5 @@ def _force_into_place(paths: Sequence[str], outgoing: Sequence[str]) -> None:
 def _solve(argv: Sequence[str], words: Sequence[str]) -> str:
     result = apt.simulate(argv, words)
     if result.code:
-        raise NodeError(f"apt cannot work out the change: {apt.explained(result)}")
+        raise GpuError(f"apt cannot work out the change: {apt.explained(result)}")
     return result.out

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from functools import partial
 
 from ...._core import commands, system
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.plan import Plan
 from .. import platforms, recipes
 from ..base import Offers, note_added
@@ -48,8 +48,8 @@ def add(tool: Tool, epel_package: str | None, offers: Offers) -> None:
         try:
             note_added({each.name for each in tool.solve(job).coming} - {each.name for each in rpm.instances()}, [])
             tool.install(job)
-        except NodeError as error:
-            raise NodeError(
+        except GpuError as error:
+            raise GpuError(
                 f"Cannot add EPEL, which has DKMS. Check nvidia_driver_epel_package: a file needs its key imported "
                 f"with `rpm --import`. {error}"
             ) from error
@@ -61,8 +61,8 @@ def _fedoras(tool: Tool, release: str) -> str:
     repository = Repository.of(EPEL, base, "", f"RPM-GPG-KEY-EPEL-{release}", platforms.EPEL_KEYS[release])
     try:
         fingerprint, key = sources.checked_key(tool, repository)
-    except NodeError as error:
-        raise NodeError(f"{lacking()} {error}") from error
+    except GpuError as error:
+        raise GpuError(f"{lacking()} {error}") from error
     with tempfile.NamedTemporaryFile("w") as file:
         file.write(key)
         file.flush()
@@ -82,7 +82,7 @@ def _register() -> None:
     result = rpm.locked([REGISTRAR, "--product", product], 600, check=False)
     if result.code:
         record.drop(record.PRODUCTS, product)
-        raise NodeError(f"{lacking()} {REGISTRAR} failed: {result.reason}")
+        raise GpuError(f"{lacking()} {REGISTRAR} failed: {result.reason}")
 
 
 def plan_undo(present: Collection[str]) -> Plan:

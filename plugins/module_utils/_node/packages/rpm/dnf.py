@@ -8,7 +8,7 @@ import urllib.parse
 from collections.abc import Sequence
 
 from ...._core import commands, files
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ..base import Package
 from . import repo_files, rpm
 from .tool import Apart, Change, Job, Offer
@@ -39,7 +39,7 @@ def _program() -> str:
     if not is_version_5():
         return NAME
     if not commands.which("dnf4"):
-        raise NodeError(
+        raise GpuError(
             "This node has only dnf 5, and packages are installed with dnf 4. Run `dnf install python3-dnf`."
         )
     return "dnf4"
@@ -81,7 +81,7 @@ def solve(job: Job) -> Change:
     result = run("--assumeno", *_words(job), check=False)
     if "Dependencies resolved." not in result.out:
         unmatched = re.findall(r"^(?:No match|All matches).*", result.out, re.MULTILINE)
-        raise NodeError("\n".join([f"dnf cannot work out the change: {result.reason}", *unmatched[:5]]))
+        raise GpuError("\n".join([f"dnf cannot work out the change: {result.reason}", *unmatched[:5]]))
     return parse_change(result.out)
 
 

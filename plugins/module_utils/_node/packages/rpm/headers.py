@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection
 from functools import partial
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from .. import recipes
 from ..base import Offers, Package, has_headers
 from . import rpm
@@ -35,7 +35,7 @@ def needs(offers: Offers, release: str, present: Collection[Package], suse: bool
     exact = partial(_exact, offers, release, suse)
     names, headers = {each.name for each in present}, [] if has_headers(release) else exact("-devel")
     if not (headers or has_headers(release)):
-        raise NodeError(
+        raise GpuError(
             f"No repository offers {kernel_names(release, suse)[0]}-devel for {release}, so the driver cannot be built "
             "for that kernel. Update the kernel, reboot, and run again."
         )

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ...._core import errors
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.plan import Plan
 from ...host import state
 from .. import recipes
@@ -63,7 +63,7 @@ class Manager:
             dkms_sources.add(self.tool, epel_package, self.available)
             self.update()
             if not self.available("dkms"):
-                raise NodeError(dkms_sources.lacking())
+                raise GpuError(dkms_sources.lacking())
 
     def select_stream(self, stream: str | None) -> None:
         if self.tool is dnf:
@@ -74,7 +74,7 @@ class Manager:
         job = Job(specs, unlocked=True, erasing=True, unfiltered=self.catalogue.with_drivers())
         try:
             coming = self.tool.solve(job).coming
-        except NodeError:
+        except GpuError:
             return False
         return not any(is_any(each.name, recipes.KERNEL_IMAGES) for each in coming)
 
@@ -99,7 +99,7 @@ class Manager:
         exact = {spec: rpm.spec(rpm.describe(spec)) if os.path.isabs(spec) else spec for spec in specs}
         job, change = self.solve(Job(specs, unlocked=replace, trusted=any(map(os.path.isabs, specs))), driver)
         if change.going:
-            raise NodeError(
+            raise GpuError(
                 f"Installing {', '.join(exact.values())} would remove {', '.join(sorted(change.going))}. "
                 "Remove that yourself, and run again."
             )
@@ -136,7 +136,7 @@ class Manager:
         rpm_record.add(UNFINISHED, *filter(rpm.is_part, names))
         try:
             yield
-        except NodeError as error:
+        except GpuError as error:
             if rpm.instances() == before and not isinstance(error, errors.HungError):
                 rpm_record.put(UNFINISHED, earlier)
             raise
@@ -192,7 +192,7 @@ class Manager:
         if plugin:
             self.update()
             if not self.available(plugin):
-                raise NodeError(
+                raise GpuError(
                     f"No repository offers {plugin}, without which an update can part the driver's libraries from its "
                     "module. Install it, or set nvidia_driver_pin and nvidia_toolkit_pin to false."
                 )

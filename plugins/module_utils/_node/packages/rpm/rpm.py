@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from ...._core import commands, system, versions
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from .. import base as packages_base
 from .. import recipes
 from ..base import Package, is_any
@@ -92,7 +92,7 @@ def needs(names: Collection[str]) -> list[tuple[str, str]]:
     result = commands.run(["rpm", "--erase", "--test", "--allmatches", "--", *names], timeout=300, check=False)
     found = parse_needs(result.err)
     if result.code and not found:
-        raise NodeError(f"rpm cannot work out how to remove {', '.join(names)}: {result.reason}")
+        raise GpuError(f"rpm cannot work out how to remove {', '.join(names)}: {result.reason}")
     return found
 
 
@@ -159,10 +159,10 @@ def locked(
     """Run rpm, dnf or zypper. While another holds a lock it is tried again, for a limited time."""
     result = packages_base.run_when_free(argv, timeout, env, _holder)
     if result.code and (holder := _holder(result)):
-        raise NodeError(
+        raise GpuError(
             f"Another package manager has been at work for more than {packages_base.LOCK_WAIT} s, so {argv[0]} could "
             f"not run. Run again once it is done. {holder.strip()}"
         )
     if check and result.code:
-        raise NodeError(f"{argv[0]} failed: {result.reason}")
+        raise GpuError(f"{argv[0]} failed: {result.reason}")
     return result

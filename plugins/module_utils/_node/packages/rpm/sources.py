@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ...._core import files, system
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.plan import Plan
 from ...host import own_files
 from .. import platforms
@@ -28,20 +28,20 @@ def checked_key(tool: Tool, repository: Repository) -> tuple[str, str]:
     """The fingerprint and the text of its key, without the file's other keys."""
     url, wanted = repository.key_url, repository.fingerprint
     if not (wanted or url.startswith(platforms.NVIDIA_HOST)):
-        raise NodeError(
+        raise GpuError(
             f"No fingerprint is known for {url}, and without one a key is taken only from {platforms.NVIDIA_HOST}. "
             f"Set nvidia_{repository.name}_repo_key_fingerprint to what `gpg --show-keys` prints for NVIDIA's file."
         )
     try:
         found = openpgp.keys(repository.download_key(tool.proxy(url)).decode(errors="replace"))
     except ValueError as error:
-        raise NodeError(f"{url} is not a public key: {error}.") from error
+        raise GpuError(f"{url} is not a public key: {error}.") from error
     # NVIDIA names a key's file after the end of its fingerprint.
     ending = wanted or url.rpartition("/")[2].removesuffix(".pub").upper()
     for fingerprint, text in found.items():
         if fingerprint.endswith(ending):
             return fingerprint, text
-    raise NodeError(
+    raise GpuError(
         f"{url} does not have the key {ending}, but {', '.join(list(found)[:5]) or 'none that rpm can use'}. "
         f"Check the {repository.name} repository's URL and key fingerprint."
     )
@@ -90,7 +90,7 @@ class Sources:
             files.write(f"{folder}/repos/preview.repo", self._entry(repository, f"{folder}/key.asc"))
             trouble = self.tool.refresh(apart)
             if trouble:
-                raise NodeError(
+                raise GpuError(
                     f"{repository.url} cannot be read, or is not signed by the key in {repository.key_url}. "
                     f"Check the {repository.name} repository's URL and key fingerprint. {trouble}"
                 )

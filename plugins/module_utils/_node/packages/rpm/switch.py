@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from ...._core import commands
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ..base import Package, note_added
 from . import record, rpm
 from .manager import Manager
@@ -37,7 +37,7 @@ class Switcher:
         arrived = {rpm.spec(rpm.describe(path)) for path in glob.glob(f"{folder}/**/*.rpm", recursive=True)}
         missing = sorted(set(map(rpm.spec, packages)) - arrived)
         if missing:
-            raise NodeError(f"No repository offers {', '.join(missing)}.")
+            raise GpuError(f"No repository offers {', '.join(missing)}.")
 
     def describe(self, path: str) -> Package:
         return rpm.describe(path)
@@ -62,7 +62,7 @@ class Switcher:
         if new:
             others.update(manager.tool.solve(replace(job, erasing=True)).going - {*outgoing, *names})
         if others:
-            raise NodeError(f"Changing the driver would also remove {', '.join(sorted(others))}.")
+            raise GpuError(f"Changing the driver would also remove {', '.join(sorted(others))}.")
 
         _note_moving_settings(going, paths)
         note_added(names - set(before), list(named))

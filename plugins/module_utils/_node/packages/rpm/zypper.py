@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from xml.etree import ElementTree
 
 from ...._core import files
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ..base import Package
 from . import rpm
 from .tool import Apart, Change, Job, Offer
@@ -29,7 +29,7 @@ def _run(words: Sequence[str], done: Sequence[int], env: Mapping[str, str], time
     result = rpm.locked([NAME, "--non-interactive", "--xmlout", *words], timeout, check=False, env=env)
     answer = parse(result.out)
     if result.code not in done:
-        raise NodeError(f"zypper failed: {reason(answer) or result.reason}")
+        raise GpuError(f"zypper failed: {reason(answer) or result.reason}")
     return answer
 
 
@@ -52,7 +52,7 @@ def reason(answer: ElementTree.Element) -> str:
 
 def _whole(answer: ElementTree.Element) -> ElementTree.Element:
     if answer.get("spoilt"):
-        raise NodeError("zypper's answer is not XML. Check that `zypper --xmlout repos` prints nothing else.")
+        raise GpuError("zypper's answer is not XML. Check that `zypper --xmlout repos` prints nothing else.")
     return answer
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...gpu import usage
 from .. import placement
 from ..model import Card, Instance, Layout, tally
@@ -15,7 +15,7 @@ NAME = re.compile(r"(?:mig[ -])?(?:(\d{1,2})c\.)?((\d{1,2})g\.\d+gb(?:[+-][a-z.,
 MOST_SLICES = 7
 
 
-class ProfilesHiddenError(NodeError):
+class ProfilesHiddenError(GpuError):
     """The driver tells a GPU's profiles only once MIG mode is on."""
 
 
@@ -23,7 +23,7 @@ def decide(card: Card, counts: Mapping[str, int], enabled: bool, recorded: Layou
     if not enabled:
         return Layout(mig=False, instances=()) if card.mig is not None else Layout()
     if card.mig is None:
-        raise NodeError(f"{card} does not support MIG.")
+        raise GpuError(f"{card} does not support MIG.")
     if not card.profiles:
         refuse_the_absurd(counts)
         if counts:
@@ -32,7 +32,7 @@ def decide(card: Card, counts: Mapping[str, int], enabled: bool, recorded: Layou
     for name in counts:
         match = NAME.fullmatch(name.lower())
         if not match or not card.profile(match[2]):
-            raise NodeError(f"{card} has no MIG profile {name}. {_offer(card)}")
+            raise GpuError(f"{card} has no MIG profile {name}. {_offer(card)}")
     backing = {instance_id for vgpu in card.vgpus for instance_id in vgpu.backing}
     pinned = [each for each in card.instances if each.pids or each.id in backing]
     return Layout(
@@ -44,11 +44,11 @@ def refuse_the_absurd(counts: Mapping[str, int]) -> None:
     """What can be told without asking a GPU."""
     for name in counts:
         if not NAME.fullmatch(name.lower()):
-            raise NodeError(f"{name} is not the name of a MIG profile, such as 3g.20gb, 1g.5gb+me or 1c.3g.20gb.")
+            raise GpuError(f"{name} is not the name of a MIG profile, such as 3g.20gb, 1g.5gb+me or 1c.3g.20gb.")
     slices = sum(int(profile.partition("g")[0]) for profile, _compute in _shapes(counts))
     if slices > MOST_SLICES:
         wish = ", ".join(f"{count} x {name}" for name, count in counts.items())
-        raise NodeError(f"{wish} does not fit: it needs {slices} compute slices, and no GPU has over {MOST_SLICES}.")
+        raise GpuError(f"{wish} does not fit: it needs {slices} compute slices, and no GPU has over {MOST_SLICES}.")
 
 
 def remembered(card: Card, recorded: Layout) -> list[Instance]:
@@ -66,9 +66,9 @@ def place(
         return placed
     wish = tally(profile for profile, _compute in wanted) or "an empty layout"
     if placement.place(card.profiles, wanted) is None:
-        raise NodeError(f"{wish} does not fit on {card}. {_offer(card)}")
+        raise GpuError(f"{wish} does not fit on {card}. {_offer(card)}")
     held = "; ".join(f"{each} by {usage.listing(_users(card, each))}" for each in pinned)
-    raise NodeError(
+    raise GpuError(
         f"{card} cannot get {wish} without removing or moving an instance that is in use: {held}. Nothing was changed. "
         "Stop that work first; a vGPU goes with nvidia_vgpu_layout."
     )
@@ -85,7 +85,7 @@ def _shapes(counts: Mapping[str, int]) -> list[Shape]:
     for name, count in counts.items():
         match = NAME.fullmatch(name.lower())
         if match is None or not 0 < int(match[1] or match[3]) <= int(match[3]):
-            raise NodeError(f"{name} asks for a compute instance that its GPU instance cannot hold.")
+            raise GpuError(f"{name} asks for a compute instance that its GPU instance cannot hold.")
         devices += [(int(match[1] or match[3]), match[2], int(match[3]))] * count
     filled: list[tuple[str, list[int]]] = []
     for slices, profile, whole in sorted(devices, reverse=True):

@@ -5,13 +5,13 @@ from __future__ import annotations
 from functools import partial
 
 from ...._core import commands
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...gpu import daemons, monitors, pause
 from .. import session
 from . import nvml
 
 
-class PendingError(NodeError):
+class PendingError(GpuError):
     """The mode is set, and takes effect at the next boot."""
 
 

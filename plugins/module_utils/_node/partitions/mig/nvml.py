@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...gpu.nvml import optional
 
 # Far beyond what any driver has. An index that the driver calls invalid may be a gap, so all are asked.
@@ -66,7 +66,7 @@ def create(profile_id: int, start: int, size: int, compute: tuple[int, ...], gpu
     for slices in compute:
         if slices not in offered:
             sizes = ", ".join(f"{each}c" for each in sorted(offered))
-            raise NodeError(f"it has no {slices}c compute instance, only {sizes}")
+            raise GpuError(f"it has no {slices}c compute instance, only {sizes}")
         pynvml.nvmlGpuInstanceCreateComputeInstance(instance, offered[slices].id)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 
 from ...._core import files
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.plan import Plan
 from ...gpu import iommu, kmod, pause, pci, procfs, usage
 from ...host import own_files, state
@@ -55,14 +55,14 @@ def recorded_members(address: str, record: Record) -> list[Member]:
     """Addresses shift when hardware changes, so what a boot finds there must be this card, or what the play saw."""
     gpu = next((gpu for gpu in pci.gpus() if gpu.address == address), None)
     if gpu is None:
-        raise NodeError(f"GPU {address} is no longer on the PCI bus. Power-cycle or service the node.")
+        raise GpuError(f"GPU {address} is no longer on the PCI bus. Power-cycle or service the node.")
     missing = iommu.why_missing([gpu])
     if missing:
-        raise NodeError(missing)
+        raise GpuError(missing)
     group = groups.members(address)
     for member in group:
         if not groups.is_part_of(member, record) and record[address].get(member.address) != member.ids:
-            raise NodeError(f"The IOMMU group of GPU {address} now also holds {member}. Run the play again.")
+            raise GpuError(f"The IOMMU group of GPU {address} now also holds {member}. Run the play again.")
     return list(dict.fromkeys([*group, *recorded_switches({address: record[address]})]))
 
 
@@ -74,19 +74,19 @@ def refuse_harm(members: Iterable[Member], allow_disruption: bool) -> None:
     for address, details in procfs.details(gpus).items():
         node = f"/dev/nvidia{details['minor']}"
         if present.of_node(node):
-            raise NodeError(
+            raise GpuError(
                 f"GPU {address} is in use by {usage.listing(present.of_node(node))}. Nothing was changed. "
                 "Stop that work first."
             )
         if present.given(node) and not allow_disruption:
-            raise NodeError(
+            raise GpuError(
                 f"Passing GPU {address} through would take it from {usage.listing(present.given(node))}. Nothing was "
                 "changed. Drain the node, or run again with gpu_allow_disruption=true."
             )
     for member in leaving:
         console = member.driver and files.peek(f"{pci.DEVICES}/{member.address}/boot_vga") == "1"
         if console and not allow_disruption:
-            raise NodeError(
+            raise GpuError(
                 f"GPU {member.address} shows the host's console, which would go dark. Nothing was changed. "
                 "To accept that, run again with gpu_allow_disruption=true."
             )
@@ -115,7 +115,7 @@ def plan_unbind(members: Iterable[Member]) -> Plan:
         folder = f"{pci.DEVICES}/{member.address}"
         holders = present.of_vfio(folder)
         if holders:
-            raise NodeError(
+            raise GpuError(
                 f"{usage.listing(holders)} holds {member.address}. Nothing was changed. Stop or migrate that VM first."
             )
         if member.on_vfio or "vfio" in files.peek(f"{folder}/driver_override"):
@@ -132,15 +132,15 @@ def _bind_all(members: Sequence[Member]) -> None:
             for member in members:
                 tried.append(member)
                 if vgpu_sysfs.functions(member.address):
-                    raise NodeError(f"GPU {member.address} still has virtual functions.")
+                    raise GpuError(f"GPU {member.address} still has virtual functions.")
                 _move(member.address, _driver_for(member.address))
-        except NodeError as error:
-            raise NodeError(f"{error}\n{_restore(tried)}") from error
+        except GpuError as error:
+            raise GpuError(f"{error}\n{_restore(tried)}") from error
 
 
 def _restore(members: Sequence[Member]) -> str:
     for member in members:
-        with contextlib.suppress(NodeError):
+        with contextlib.suppress(GpuError):
             _move(member.address, None)
     changed = [now for member in members if (now := Member.read(member.address)).driver != member.driver]
     if changed:
@@ -157,13 +157,13 @@ def _move(address: str, driver: str | None) -> None:
     now = Member.read(address)
     if now.driver and now.on_vfio != bool(driver):
         if now.on_vfio and usage.Users().of_vfio(folder):
-            raise NodeError(f"A VM has just taken {address}.")
+            raise GpuError(f"A VM has just taken {address}.")
         with unbinding.guarded(address) if now.driver == "nvidia" else contextlib.nullcontext():
             sysfs.write(f"{folder}/driver/unbind", address)
     if Member.read(address).driver is None:
         sysfs.write(PROBE, address)
     if driver and not Member.read(address).on_vfio:
-        raise NodeError(f"{driver} did not take {address}. The kernel log says why.")
+        raise GpuError(f"{driver} did not take {address}. The kernel log says why.")
 
 
 def _driver_for(address: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from ...._core import files
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...gpu import pci
 
 # Host and PCI bridges stay the host's, and VFIO allows that.
@@ -54,12 +54,12 @@ def to_hand_over(gpu: str, chosen: Collection[str]) -> list[Member]:
     group, gpus = members(gpu), {each.address for each in pci.gpus()}
     for member in (member for member in group if not is_part_of(member, chosen)):
         if member.address in gpus:
-            raise NodeError(
+            raise GpuError(
                 f"GPU {gpu} shares its IOMMU group with GPU {member.address}, so a VM gets both or neither. "
                 "Nothing was changed. Choose both."
             )
         if member.driver not in (None, "pci-stub") and not member.on_vfio:
-            raise NodeError(
+            raise GpuError(
                 f"GPU {gpu} shares its IOMMU group with {member}, which the host would lose. Nothing was changed. "
                 "Move the GPU to another slot, or turn on ACS in the firmware."
             )

@@ -6,7 +6,7 @@ import contextlib
 import time
 
 from ...._core import commands
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...gpu import kmod, pause, vgpu_manager
 from .. import session
 from . import sysfs
@@ -17,7 +17,7 @@ DELAYS = (0, 0.5, 1, 2, 4)
 OFFER_SECONDS = 10
 
 
-class NoLspciError(NodeError):
+class NoLspciError(GpuError):
     """sriov-manage runs lspci, and no package of NVIDIA's depends on it."""
 
 
@@ -47,7 +47,7 @@ def await_types(address: str) -> None:
     deadline = time.monotonic() + OFFER_SECONDS
     while not all(map(sysfs.interface, parents)):
         if time.monotonic() > deadline:
-            raise NodeError(
+            raise GpuError(
                 f"GPU {address} offers no vGPU types, through mdev or vendor VFIO. "
                 "`journalctl -u nvidia-vgpud -u nvidia-vgpu-mgr` may say why."
             )
@@ -67,7 +67,7 @@ def _manage(flag: str, address: str, wanted: int, allow_disruption: bool) -> Non
         if len(sysfs.functions(address)) == wanted:
             return
         said = f"{result.out}{result.err}".strip()[-500:] or said
-    raise NodeError(
+    raise GpuError(
         f"GPU {address} has {len(sysfs.functions(address))} virtual functions, not {wanted}, after {len(DELAYS)} "
         f"runs of `sriov-manage {flag}`, which said: {said.rstrip('.') or 'nothing'}. "
         "Check that SR-IOV is on in the firmware, and that no program holds the GPU."

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...gpu import usage
 from .. import placement
 from ..mig import layout as mig_layout
@@ -30,9 +30,9 @@ def decide(card: Card, names: Mapping[str, int], recorded: Layout) -> Layout:
         counts[find_type(card, name)] += count
     backed = {kind.profile_id is not None for kind in counts}
     if len(backed) > 1:
-        raise NodeError(f"{card} cannot hold {_wish(counts)}: a GPU is either time-sliced or in MIG mode.")
+        raise GpuError(f"{card} cannot hold {_wish(counts)}: a GPU is either time-sliced or in MIG mode.")
     if card.total_functions and sum(counts.values()) > card.total_functions:
-        raise NodeError(
+        raise GpuError(
             f"{_wish(counts)} does not fit on {card}: each vGPU needs one of its {card.total_functions} functions."
         )
     beneath = Layout() if not counts else _time_sliced(card, counts) if backed == {False} else None
@@ -47,7 +47,7 @@ def find_type(card: Card, name: str) -> VgpuType:
     kind = known.get(word) or known.get(INSTANCE_SUFFIX.sub("", word))
     if kind is None:
         offer = ", ".join(each.name for each in card.types)
-        raise NodeError(
+        raise GpuError(
             f"{card} has no vGPU type {name}. "
             + (f"Its types are {offer}." if offer else "It offers none: the vGPU manager does not support it.")
         )
@@ -61,18 +61,18 @@ def _wish(counts: Counts) -> str:
 def _time_sliced(card: Card, counts: Counts) -> Layout:
     sizes = {kind.memory_mib for kind in counts}
     if len(sizes) > 1 and not card.can_mix_sizes:
-        raise NodeError(f"{_wish(counts)} does not fit on {card}, which holds vGPUs of only one size at a time.")
+        raise GpuError(f"{_wish(counts)} does not fit on {card}, which holds vGPUs of only one size at a time.")
     for kind, count in counts.items():
         # In MIG mode a driver may say 0 of a time-sliced type.
         if (kind.most or not card.mig) and (count if len(sizes) > 1 else sum(counts.values())) > kind.most:
-            raise NodeError(f"{_wish(counts)} does not fit on {card}, which holds at most {kind.most} x {kind.name}.")
+            raise GpuError(f"{_wish(counts)} does not fit on {card}, which holds at most {kind.most} x {kind.name}.")
     whole = max(kind.memory_mib * max(kind.most, 1) for kind in card.types if kind.profile_id is None)
     needed = sum(kind.memory_mib * count for kind, count in counts.items())
     if needed > whole:
-        raise NodeError(f"{_wish(counts)} does not fit on {card}: it needs {needed} MiB of {whole}.")
+        raise GpuError(f"{_wish(counts)} does not fit on {card}: it needs {needed} MiB of {whole}.")
     crowded = [kind for kind, count in counts.items() if 0 < kind.most_mixed < count]
     if crowded and len(sizes) > 1:
-        raise NodeError(
+        raise GpuError(
             f"{_wish(counts)} does not fit on {card}: among other sizes it holds at most "
             f"{crowded[0].most_mixed} x {crowded[0].name}."
         )
@@ -91,7 +91,7 @@ def _identities(card: Card, counts: Counts, recorded: Layout) -> tuple[Vgpu, ...
             chosen.append(vgpu)
             lacking[vgpu.type] -= 1
         elif vgpu.holders:
-            raise NodeError(
+            raise GpuError(
                 f"The layout leaves no place for vGPU {vgpu} of {card}, which {usage.listing(vgpu.holders)} holds. "
                 "Nothing was changed. Stop or migrate that VM first."
             )
@@ -139,8 +139,8 @@ def _mig_backed(card: Card, counts: Counts, vgpus: tuple[Vgpu, ...], recorded: L
     if placed is None or any(each not in existing for each in placed if placement.shape(each) in spare):
         try:
             placed = mig_layout.place(card, [*needed.elements()], existing, pinned)
-        except NodeError as error:
-            raise NodeError(f"{_wish(counts)} needs MIG instances, and: {error}") from error
+        except GpuError as error:
+            raise GpuError(f"{_wish(counts)} needs MIG instances, and: {error}") from error
     return Layout(mig=True, instances=placed, mixed_sizes=False)
 
 
@@ -149,11 +149,11 @@ def _refuse_the_absurd(card: Card, counts: Counts) -> None:
     slices = 0
     for kind, count in counts.items():
         if 0 < kind.most < count:
-            raise NodeError(f"{_wish(counts)} does not fit on {card}, which holds at most {kind.most} x {kind.name}.")
+            raise GpuError(f"{_wish(counts)} does not fit on {card}, which holds at most {kind.most} x {kind.name}.")
         named = re.search(r"-(\d)-\d+[A-Z]+$", kind.name)
         slices += math.ceil(count / kind.per_instance) * (int(named[1]) if named else 1)
     if slices > mig_layout.MOST_SLICES:
-        raise NodeError(
+        raise GpuError(
             f"{_wish(counts)} does not fit on {card}: it needs {slices} compute slices, "
             f"and no GPU has over {mig_layout.MOST_SLICES}."
         )
@@ -171,4 +171,4 @@ def _profile(card: Card, kind: VgpuType) -> Profile:
     for profile in card.profiles:
         if profile.id == kind.profile_id:
             return profile
-    raise NodeError(f"{kind.name} needs MIG profile {kind.profile_id}, which {card} does not offer.")
+    raise GpuError(f"{kind.name} needs MIG profile {kind.profile_id}, which {card} does not offer.")

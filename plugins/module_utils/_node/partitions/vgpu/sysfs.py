@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from ...._core import files
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...gpu import pci
 from ...host import isolate
 from .. import sysfs
@@ -69,10 +69,10 @@ def create(address: str, vgpu: Vgpu) -> None:
     parent = _parent(address, vgpu)
     folder, kind = f"{pci.DEVICES}/{parent}", interface(parent)
     if kind is None:
-        raise NodeError(f"{parent} offers no vGPU types. `journalctl -u nvidia-vgpud -u nvidia-vgpu-mgr` may say why.")
+        raise GpuError(f"{parent} offers no vGPU types. `journalctl -u nvidia-vgpud -u nvidia-vgpu-mgr` may say why.")
     creatable = isolate.call(folder, lambda: _creatable(folder, kind), sysfs.SECONDS)
     if vgpu.type not in creatable:
-        raise NodeError(
+        raise GpuError(
             f"GPU {address} has no room for vGPU {vgpu}. It can still take: {', '.join(creatable) or 'nothing'}."
         )
     if kind == MDEV:
@@ -89,7 +89,7 @@ def remove(address: str, vgpu: Vgpu) -> None:
 def _parent(address: str, vgpu: Vgpu) -> str:
     own = functions(address)
     if vgpu.function is not None and vgpu.function >= len(own):
-        raise NodeError(f"GPU {address} has {len(own)} virtual functions, so none for vGPU {vgpu}.")
+        raise GpuError(f"GPU {address} has {len(own)} virtual functions, so none for vGPU {vgpu}.")
     return address if vgpu.function is None else own[vgpu.function]
 
 

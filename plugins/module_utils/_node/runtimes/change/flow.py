@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.plan import Plan
 from ...host import systemd
 from . import guard, transaction, worker
@@ -62,5 +62,5 @@ def run(
 def _plan(make: Callable[[], tuple[Plan, Journal | None]], so_far: Plan) -> tuple[Plan, Journal | None]:
     try:
         return make()
-    except NodeError as error:
-        raise NodeError(" ".join([str(error), *(so_far.warnings or ["Nothing was changed."])])) from None
+    except GpuError as error:
+        raise GpuError(" ".join([str(error), *(so_far.warnings or ["Nothing was changed."])])) from None

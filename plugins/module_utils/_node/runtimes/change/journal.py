@@ -16,7 +16,7 @@ from typing import Any, ClassVar, TypeVar
 
 from ...._core import files
 from ...._core.attributes import Attributes
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...host import own_files, program, state, systemd
 
 _Journal = TypeVar("_Journal", bound="Journal")
@@ -62,18 +62,18 @@ class Journal:
     """The attributes of each file that the change removes, for a rollback."""
 
     def prove_files(self) -> None:
-        """Raise NodeError unless the runtime accepts the files as they were written."""
+        """Raise GpuError unless the runtime accepts the files as they were written."""
 
     def reload(self) -> bool:
         """Without a restart: have the daemon read its files again, if the change calls for it. Says whether it did."""
         return False
 
     def check_health(self, require_alive: Callable[[], None]) -> None:
-        """Raise NodeError unless the daemon runs with the new settings. Call `require_alive` while waiting for it."""
+        """Raise GpuError unless the daemon runs with the new settings. Call `require_alive` while waiting for it."""
         raise NotImplementedError
 
     def await_daemon(self) -> str:
-        """After a rollback: wait until the daemon answers, or raise NodeError. Returns its state, like "running"."""
+        """After a rollback: wait until the daemon answers, or raise GpuError. Returns its state, like "running"."""
         raise NotImplementedError
 
     @classmethod
@@ -85,7 +85,7 @@ class Journal:
             data["changes"] = [Change(**change) for change in data["changes"]]
             return cls(**data)
         except (KeyError, TypeError):
-            raise NodeError(
+            raise GpuError(
                 f"{state.path(cls.record_name())} is not a journal of this release. Reboot the node, which restores "
                 "the previous config, or use the release that wrote it."
             ) from None
@@ -123,7 +123,7 @@ class Journal:
                 os.symlink(unit_file, new_link)
                 files.rename(new_link, link)
             self.record()
-        except (NodeError, OSError):
+        except (GpuError, OSError):
             self.close()
             raise
 
@@ -135,7 +135,7 @@ class Journal:
     def write(self) -> None:
         for change in self.changes:
             if files.read_bytes(change.path) != decode(change.old):
-                raise NodeError(f"Somebody else changed {change.path} during this run. Run again.")
+                raise GpuError(f"Somebody else changed {change.path} during this run. Run again.")
         for change in self.changes:
             _put(change, change.new)
         self._prune()

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ...._core import commands
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.plan import Plan
 from ..service import Service
 from . import transaction
@@ -26,18 +26,18 @@ def or_warn(
     """A runtime that nobody asked for, and that the node can spare, is left alone where it would be refused."""
     try:
         return make()
-    except NodeError as error:
+    except GpuError as error:
         if required:
             raise
         if why := why_needed():
-            raise NodeError(f"{error} {why}") from None
+            raise GpuError(f"{error} {why}") from None
         return Plan(warnings=[f"{label} was left as it is. {error}"], result={**result, "reason": str(error)}), None
 
 
 def require_binaries(handlers: dict[str, str]) -> None:
     for name, binary in handlers.items():
         if not (os.path.isfile(binary) and os.access(binary, os.X_OK)):
-            raise NodeError(f"The binary of {name}, {binary}, is missing. Run the nvidia_toolkit role first.")
+            raise GpuError(f"The binary of {name}, {binary}, is missing. Run the nvidia_toolkit role first.")
 
 
 def same_program(found: object, wanted: str) -> bool:
@@ -74,7 +74,7 @@ def decide_restart(plan: Plan, journal: Journal, need: str, harm: list[str], *, 
         return
     message = f"{journal.LABEL} needs a restart {need}, {obstacle}."
     if required:
-        raise NodeError(message)
+        raise GpuError(message)
     plan.warnings.append(message)
 
 
@@ -84,7 +84,7 @@ def note_restart(plan: Plan, journal: Journal, who: str, *, allowed: bool) -> bo
     if journal.unit:
         journal.invocation = transaction.unit_state(journal.unit)["InvocationID"]
     if allowed and not journal.unit:
-        raise NodeError(
+        raise GpuError(
             f"{who} needs a restart, but no systemd unit runs it. "
             "Run again with restart=false, then restart it yourself."
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...host import systemd
 from ..service import RUNNING
 from .journal import Journal
@@ -20,8 +20,8 @@ def carry_out(change: Journal) -> None:
             _restart(change)
         if change.restart or change.reload():
             _check_health(change)
-    except (NodeError, OSError) as error:
-        raise NodeError(f"{error} {roll_back(change, may_restart=True)}") from None
+    except (GpuError, OSError) as error:
+        raise GpuError(f"{error} {roll_back(change, may_restart=True)}") from None
     change.close()
 
 
@@ -48,7 +48,7 @@ def _revive(change: Journal, may_restart: bool) -> str | None:
         elif not change.reload():
             return None
         return f"and {change.LABEL} is {change.await_daemon()}"
-    except NodeError:
+    except GpuError:
         return f"but {change.LABEL} is still DOWN"
 
 
@@ -62,7 +62,7 @@ def _restart(change: Journal) -> None:
     # A crash loop on the config that is being replaced may have used up the unit's start limit.
     systemd.systemctl("reset-failed", change.unit, *change.followers, check=False)
     if systemd.systemctl("restart", change.unit, timeout=change.RESTART_SECONDS, check=False).code:
-        raise NodeError(f"{change.LABEL} did not come back after its restart.")
+        raise GpuError(f"{change.LABEL} did not come back after its restart.")
     if change.followers:
         systemd.systemctl("start", "--no-block", *change.followers, check=False)
 
@@ -72,7 +72,7 @@ def _check_health(change: Journal) -> None:
 
     def require_alive() -> None:
         if started and (started["ActiveState"] != "active" or unit_state(change.unit) != started):
-            raise NodeError(f"{change.LABEL} did not come back: it stopped again after its restart.")
+            raise GpuError(f"{change.LABEL} did not come back: it stopped again after its restart.")
 
     change.check_health(require_alive)
     time.sleep(SETTLE_SECONDS)

@@ -14,7 +14,7 @@ import time
 from collections.abc import Iterator
 
 from ...._core import commands, files
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...host import lock, systemd
 from . import transaction
 from .journal import Journal
@@ -45,7 +45,7 @@ def start(change: Journal) -> str:
     argv += [f"--property=ExecStopPost=-/bin/sh -c {shlex.quote(restore)}", "--property=TimeoutStopSec=600"]
     try:
         commands.run([*argv, *change.command("change", outcome)])
-    except NodeError:
+    except GpuError:
         change.close()
         raise
     return outcome
@@ -58,9 +58,9 @@ def wait(kind: type[Journal], outcome: str) -> None:
     if content is None:
         unit = UNIT.format(kind.KIND)
         state = "The next run or boot restores" if kind.is_open() else "The node has"
-        raise NodeError(f"{unit} ended without a result: see `journalctl -u {unit}`. {state} the previous config.")
+        raise GpuError(f"{unit} ended without a result: see `journalctl -u {unit}`. {state} the previous config.")
     if error := json.loads(content)["error"]:
-        raise NodeError(error)
+        raise GpuError(error)
 
 
 def work(kind: type[Journal], outcome: str) -> None:
@@ -70,13 +70,13 @@ def work(kind: type[Journal], outcome: str) -> None:
         with lock.node_lock():
             change = kind.load()
             if change is None:
-                raise NodeError("The change was withdrawn before it began. Run again.")
+                raise GpuError("The change was withdrawn before it began. Run again.")
             transaction.carry_out(change)
-    except NodeError as error:
+    except GpuError as error:
         message = str(error)
     files.write(outcome, json.dumps({"error": message}).encode(), 0o600)
     if message:
-        raise NodeError(message)
+        raise GpuError(message)
 
 
 def recover(kind: type[Journal], *, boot: bool = False, may_restart: bool = False) -> str:
@@ -104,5 +104,5 @@ def _at_work(kind: str) -> str | None:
 def _wait_until_done(kind: str, deadline: float) -> None:
     while unit := _at_work(kind):
         if time.monotonic() > deadline:
-            raise NodeError(f"{unit} is still at work after {WAIT_SECONDS} s or more. It ends or rolls back by itself.")
+            raise GpuError(f"{unit} is still at work after {WAIT_SECONDS} s or more. It ends or rolls back by itself.")
         time.sleep(0.2)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ...._core import files
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...formats import tables, toml_editor, toml_syntax
 from ...formats.tables import Path, Table
 
@@ -139,13 +139,13 @@ def load(root: str, release: tuple[int, ...], edits: Mapping[str, bytes | None] 
     for path in queue:
         content = _read(path, edits)
         if content is None and path != root:
-            raise NodeError(
+            raise GpuError(
                 f"{importers[path]} imports {path}, which does not exist, so containerd cannot start. "
                 "Restore that file, or remove it from `imports`."
             )
         size += len(content or b"")
         if size > MAX_TOTAL_BYTES:
-            raise NodeError(f"{root} and its imports are larger than the limit of {MAX_TOTAL_BYTES // 1024} KiB.")
+            raise GpuError(f"{root} and its imports are larger than the limit of {MAX_TOTAL_BYTES // 1024} KiB.")
         source = Source(path, content, toml_syntax.parse(content or b"", path))
         _check_types(source)
         sources.append(source)
@@ -155,7 +155,7 @@ def load(root: str, release: tuple[int, ...], edits: Mapping[str, bytes | None] 
                     importers[found] = path
                     queue.append(found)
             if len(queue) > MAX_FILES:
-                raise NodeError(f"{root} and its imports are more than the limit of {MAX_FILES} files.")
+                raise GpuError(f"{root} and its imports are more than the limit of {MAX_FILES} files.")
     return Config(release, sources, edits)
 
 
@@ -181,11 +181,11 @@ def _read(path: str, edits: Mapping[str, bytes | None]) -> bytes | None:
 def _check_types(source: Source) -> None:
     version = source.data.get("version", 1)
     if type(version) is not int or version < 0:
-        raise NodeError(f"`version` in {source.path} must be a number without quotes, such as `version = 2`.")
+        raise GpuError(f"`version` in {source.path} must be a number without quotes, such as `version = 2`.")
     for key in ("imports", "disabled_plugins", "required_plugins"):
         value = source.data.get(key, [])
         if not isinstance(value, list) or not all(isinstance(item, str) and "\0" not in item for item in value):
-            raise NodeError(f"`{key}` in {source.path} must be a list of strings.")
+            raise GpuError(f"`{key}` in {source.path} must be a list of strings.")
     expected: list[Path] = [("plugins",)]
     for name in (CRI_V1, CRI_V2, CRI_V3):
         runtimes = ("plugins", name, *RUNTIMES)
@@ -194,7 +194,7 @@ def _check_types(source: Source) -> None:
             expected += [(*runtimes, handler), (*runtimes, handler, "options")]
     for path in expected:
         if not isinstance(tables.get(source.data, path), (dict, type(None))):
-            raise NodeError(f"{describe(path)} in {source.path} must be a table.")
+            raise GpuError(f"{describe(path)} in {source.path} must be a table.")
 
 
 def _resolve(entry: str, importer: str, release: tuple[int, ...], edits: Mapping[str, bytes | None]) -> list[str]:
@@ -207,7 +207,7 @@ def _resolve(entry: str, importer: str, release: tuple[int, ...], edits: Mapping
     for part in path.strip("/").split("/"):
         found = [match for folder in found for match in _matches(folder, part, edits)]
         if len(found) > MAX_FILES:
-            raise NodeError(f"An import of {importer} matches more than the limit of {MAX_FILES} files.")
+            raise GpuError(f"An import of {importer} matches more than the limit of {MAX_FILES} files.")
     return [match for match in found if edits.get(match, b"") is not None]
 
 

@@ -7,7 +7,7 @@ import socket
 import time
 from collections.abc import Callable, Iterator
 
-from ...._core.errors import HungError, NodeError
+from ...._core.errors import GpuError, HungError
 from ...formats.tables import Table
 
 MAX_REPLY_BYTES = 16 * 1024 * 1024
@@ -17,7 +17,7 @@ _INFO_FIELD = 2
 _UNIMPLEMENTED = "12"
 
 
-class NotServedError(NodeError):
+class NotServedError(GpuError):
     """The daemon answers, but CRI is disabled or failed to load."""
 
 
@@ -30,8 +30,8 @@ def running_config(address: str, wait: float, before_retry: Callable[[], None] =
         except NotServedError:
             raise
         except PermissionError:
-            raise NodeError(f"Only root may use {address}: use `become: true`.") from None
-        except (OSError, NodeError) as error:
+            raise GpuError(f"Only root may use {address}: use `become: true`.") from None
+        except (OSError, GpuError) as error:
             if time.monotonic() >= deadline:
                 raise HungError(f"containerd did not answer on {address} within {wait:g} s ({error}).") from None
         before_retry()
@@ -55,11 +55,11 @@ def _call(address: str, deadline: float) -> bytes:
             stream.sendall(client.data_to_send())
             received = stream.recv(1 << 16)
             if not received or len(body) > MAX_REPLY_BYTES or time.monotonic() > deadline:
-                raise NodeError("the reply did not end")
+                raise GpuError("the reply did not end")
             try:
                 news = client.receive_data(received)
             except exceptions.H2Error:
-                raise NodeError("the reply is not gRPC") from None
+                raise GpuError("the reply is not gRPC") from None
             for event in news:
                 if isinstance(event, (events.ResponseReceived, events.TrailersReceived)):
                     headers.update((header[0], header[1]) for header in event.headers or [])
@@ -69,7 +69,7 @@ def _call(address: str, deadline: float) -> bytes:
     if headers["grpc-status"] == _UNIMPLEMENTED:
         raise NotServedError("containerd runs, but its CRI plugin did not load.")
     if headers["grpc-status"] != "0":
-        raise NodeError(f"CRI is not ready: gRPC status {headers['grpc-status']}")
+        raise GpuError(f"CRI is not ready: gRPC status {headers['grpc-status']}")
     return body[5:]
 
 
@@ -79,7 +79,7 @@ def _config(reply: bytes) -> Table:
         info = {entry.get(1): entry.get(2, b"") for entry in entries}
         return dict(json.loads(info[b"config"]))
     except (LookupError, TypeError, ValueError):
-        raise NodeError("the reply holds no config") from None
+        raise GpuError("the reply holds no config") from None
 
 
 def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:

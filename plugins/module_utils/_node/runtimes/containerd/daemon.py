@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass, replace
 
 from ...._core import commands, files, versions
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...host import systemd
 from .. import service
 
@@ -44,7 +44,7 @@ class Daemon:
     def version(self) -> str:
         found = versions.find(commands.run([self.executable, "--version"], timeout=30).out)
         if not found:
-            raise NodeError(f"{self.executable} does not print a version. Set `executable` to containerd's binary.")
+            raise GpuError(f"{self.executable} does not print a version. Set `executable` to containerd's binary.")
         return found
 
     def started_after(self, paths: list[str], slack: float = 0) -> bool:

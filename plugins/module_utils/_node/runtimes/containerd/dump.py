@@ -7,7 +7,7 @@ import re
 import tempfile
 
 from ...._core import commands
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...formats import toml_editor, toml_syntax
 from ...formats.tables import Table
 from .config import Config
@@ -45,7 +45,7 @@ def _dump(executable: str, path: str, subject: str) -> Table:
     result = commands.run([executable, "--config", path, "config", "dump"], check=False)
     if result.code:
         cause = ", ".join(dict.fromkeys(_HARMLESS.findall(result.err))) or f"exit status {result.code}"
-        raise NodeError(f"containerd does not accept ({cause}) {subject}.")
+        raise GpuError(f"containerd does not accept ({cause}) {subject}.")
     data = toml_syntax.parse(result.out.encode(), f"The output of `{executable} config dump`")
     data.pop("imports", None)
     return data

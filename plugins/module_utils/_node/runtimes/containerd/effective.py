@@ -7,7 +7,7 @@ import os
 from dataclasses import dataclass
 
 from ...._core import commands
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ..k3s import service
 from . import cri, daemon, dump, settings
 from .settings import Handler
@@ -44,7 +44,7 @@ class Effective:
 def observe(
     config_path: str | None = None, executable: str | None = None, *, ask_daemon: bool = True
 ) -> Effective | None:
-    """None if the node has no containerd of its own. Raises NodeError if containerd rejects its config."""
+    """None if the node has no containerd of its own. Raises GpuError if containerd rejects its config."""
     found = daemon.find(config_path, executable)
     return of(found, ask_daemon=ask_daemon) if found else None
 
@@ -62,7 +62,7 @@ def of(found: daemon.Daemon, *, ask_daemon: bool) -> Effective:
     address = found.address or settings.address(data)
     live = None
     if found.pid and ask_daemon:
-        with contextlib.suppress(NodeError):
+        with contextlib.suppress(GpuError):
             live = settings.from_daemon(cri.running_config(address, WAIT_SECONDS))
     return Effective(
         executable=found.executable,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass, field, replace
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...formats.tables import Table, subtable
 from . import checks, dump, handlers, pod_annotations, prepare, settings, undo, validation
 from .config import RUNTIMES, Config
@@ -75,7 +75,7 @@ def absent(found: Config, executable: str, request: Request, kept: Record) -> Go
 def require_binaries(request: Request) -> None:
     for name, binary in request.handlers.items():
         if not (os.path.isfile(binary) and os.access(binary, os.X_OK)):
-            raise NodeError(
+            raise GpuError(
                 f"The binary of handler {name}, {binary}, is missing or not executable, so its containers could not "
                 "start. Install it first (the nvidia_toolkit role does)."
             )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from dataclasses import dataclass, replace
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...formats import tables
 from ...formats.tables import Path, Table
 from ..change import policy
@@ -94,9 +94,9 @@ def in_force(config: Config) -> Table:
 def _check_default(config: Config, table: Table, request: Request) -> None:
     known = sorted({*tables.subtable(table, RUNTIMES), *request.handlers})
     if request.default_handler and request.default_handler not in known:
-        raise NodeError(f"`default_handler` is {request.default_handler!r}, but the handlers are: {', '.join(known)}.")
+        raise GpuError(f"`default_handler` is {request.default_handler!r}, but the handlers are: {', '.join(known)}.")
     if not request.default_handler and tables.get(table, DEFAULT_NAME) not in known:
-        raise NodeError(
+        raise GpuError(
             f"The default handler of {config.root.path}, {tables.get(table, DEFAULT_NAME)!r}, is not declared, so CRI "
             f'cannot load. Declare it with runtime_type = "{RUNC_TYPE}", or set `default_handler`.'
         )
@@ -152,7 +152,7 @@ def _adopts(config: Config, name: str, binary: str, request: Request, claims: Cl
         return True
     if not request.take_over:
         owner = "The NVIDIA GPU Operator" if is_operators(theirs) else "Another tool or an administrator"
-        raise NodeError(
+        raise GpuError(
             f"{owner} owns the handler {name} in {path}: it runs {theirs or 'runc'}, not {binary}. To keep it, give "
             "that binary in `handlers`. To replace it, run again with take_over=true (nvidia_runtime_take_over)."
         )

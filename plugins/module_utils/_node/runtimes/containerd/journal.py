@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...formats import tables
 from ..change import journal
 from . import cri, dump, settings, validation
@@ -29,7 +29,7 @@ class Journal(journal.Journal):
 
     def prove_files(self) -> None:
         if validation.digest(dump.of_file(self.executable, self.config_path)) != self.digest:
-            raise NodeError("containerd reads the written files otherwise than their tested copies.")
+            raise GpuError("containerd reads the written files otherwise than their tested copies.")
 
     def check_health(self, require_alive: Callable[[], None]) -> None:
         expected = self.expected
@@ -40,7 +40,7 @@ class Journal(journal.Journal):
                 raise
             return
         if expected and not tables.same(live.pick(expected["handlers"], expected["keys"]), expected["values"]):
-            raise NodeError("containerd came back, but does not report the new settings: it reads another file.")
+            raise GpuError("containerd came back, but does not report the new settings: it reads another file.")
 
     def await_daemon(self) -> str:
         try:

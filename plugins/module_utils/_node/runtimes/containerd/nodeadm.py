@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
 from ...._core import files, versions
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.plan import Plan
 from ...host import own_files, program, state, systemd
 from ...host.lock import node_lock
@@ -55,7 +55,7 @@ def load() -> Wish:
     try:
         return Wish(**state.load(RECORD))
     except TypeError:
-        raise NodeError(f"{state.path(RECORD)} is not a record of this release. Remove it and run the play.") from None
+        raise GpuError(f"{state.path(RECORD)} is not a record of this release. Remove it and run the play.") from None
 
 
 def plan(request: Request, bundle: bytes) -> Plan:

@@ -8,7 +8,7 @@ from functools import partial
 
 from ...._core import files, versions
 from ...._core.attributes import Attributes
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.plan import Plan
 from ...formats import tables
 from ...host import own_files, state
@@ -44,7 +44,7 @@ def make(request: Request, *, check: bool) -> tuple[Plan, Journal | None]:
     if node is None:
         plan.result["reason"] = _why_no_containerd()
         if present and request.required:
-            raise NodeError(f"{plan.result['reason']} If this node needs no handlers, set required=false.")
+            raise GpuError(f"{plan.result['reason']} If this node needs no handlers, set required=false.")
         return plan, None
     version = node.version()
     plan.result.update(version=version, config_path=node.config_path)
@@ -61,7 +61,7 @@ def make(request: Request, *, check: bool) -> tuple[Plan, Journal | None]:
             wanted = goal.present(found, node.executable, request, kept, check=check)
         else:
             wanted = goal.absent(found, node.executable, request, kept)
-    except NodeError:
+    except GpuError:
         # A config that we never touched has nothing to undo, whatever is wrong with it.
         if present or kept.written or os.path.exists(config.drop_in_of(node.config_path)):
             raise
@@ -122,7 +122,7 @@ def _plan_restart(plan: Plan, journal: Journal, node: Daemon, found: Config, wan
         journal.expected = {"handlers": wanted.handlers, "keys": wanted.keys, "values": values}
     harm = disruption.of_restart(journal.unit, journal.followers, ends_cri=not serves_cri)
     if harm and not request.allow_disruption:
-        raise NodeError(
+        raise GpuError(
             f"containerd needs a restart, which would {'; and '.join(harm)}. Drain the node, or run again with "
             "allow_disruption=true (gpu_allow_disruption)."
         )
@@ -133,7 +133,7 @@ def _require_base_specs(on_disk: settings.Settings) -> None:
     for name, handler in on_disk.handlers.items():
         spec = handler.details.get("baseruntimespec")
         if spec and not os.path.isfile(spec):
-            raise NodeError(
+            raise GpuError(
                 f"The base_runtime_spec of handler {name}, {spec}, does not exist, so CRI would not load after a "
                 "restart. Restore that file, or remove the setting."
             )
@@ -145,7 +145,7 @@ def _ask_daemon(address: str, node: Daemon, found: Config, request: Request) -> 
     except cri.NotServedError as error:
         paths = [path for source in found.sources for path in (source.path, os.path.dirname(source.path))]
         if request.state == "present" and request.restart and not found.cri_disabled and node.started_after(paths):
-            raise NodeError(
+            raise GpuError(
                 f"{error} It has read the present config, so a restart would not help. "
                 f"`journalctl -u {node.unit or 'containerd'} --grep 'failed to load plugin'` gives the cause."
             ) from None

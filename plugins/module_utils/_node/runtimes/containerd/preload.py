@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from ...._core import commands
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.plan import Plan
 from ...host import own_files, state
 from . import archives, effective
@@ -24,7 +24,7 @@ class Store:
     def __init__(self) -> None:
         containerd = effective.observe_for_pods(ask_daemon=False)
         if containerd is None or not (containerd.running and containerd.ctr):
-            raise NodeError(
+            raise GpuError(
                 "Image archives need a running containerd, with its ctr. For CRI-O, use `podman load` as root."
             )
         self.ctr = [*containerd.ctr, f"--address={containerd.address}", "--namespace=k8s.io"]
@@ -49,7 +49,7 @@ def plan(paths: Sequence[str]) -> Plan:
     wanted: dict[str, str] = {}
     for image in (image for images in contents.values() for image in images):
         if wanted.setdefault(image.name, image.digest) != image.digest:
-            raise NodeError(f"The archives have different images with the name {image.name}. Keep one of them.")
+            raise GpuError(f"The archives have different images with the name {image.name}. Keep one of them.")
     result.result["images"] = sorted(wanted)
     if not wanted:
         return result
@@ -68,7 +68,7 @@ def plan_undo() -> Plan:
     result, ours = Plan(), state.load(RECORD).get("images", {})
     try:
         store = Store() if ours else None
-    except NodeError:
+    except GpuError:
         store = None
         result.warnings.append(f"containerd is not running, so these images stay: {', '.join(ours)}.")
     names = [image.name for image in store.among([Image(*pair) for pair in ours.items()])] if store else []
@@ -87,7 +87,7 @@ def _load(store: Store, path: str, images: list[Image]) -> None:
     loaded = store.among(images)
     lacking = [image.name for image in images if image not in loaded]
     if lacking:
-        raise NodeError(f"containerd read {path}, and has no {', '.join(lacking)}. Is it for this architecture?")
+        raise GpuError(f"containerd read {path}, and has no {', '.join(lacking)}. Is it for this architecture?")
     state.save(RECORD, {"images": ours})
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...formats import tables
 from . import checks, legacy
 from .config import CRI_IDS, CRI_IMAGES, CRI_V2, CRI_V3, Config
@@ -48,7 +48,7 @@ def _cri_enabled(config: Config, request: Request) -> Config:
         if others == disabled:
             continue
         if not request.enable_cri:
-            raise NodeError(
+            raise GpuError(
                 f"CRI is disabled by `disabled_plugins` in {source.path}, and handlers are a part of CRI. If this "
                 "node is meant for Kubernetes, run again with enable_cri=true (nvidia_runtime_enable_cri)."
             )
@@ -69,7 +69,7 @@ def _converted(config: Config, request: Request) -> Config:
         if not needed:
             continue
         if not request.convert_version_1:
-            raise NodeError(
+            raise GpuError(
                 f"{source.path} is written, or read, as config version 1: {cause}. Converting it makes all its "
                 "settings take effect. To do so, run again with convert_version_1=true "
                 "(nvidia_runtime_convert_version_1)."

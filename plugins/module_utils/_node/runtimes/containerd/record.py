@@ -6,7 +6,7 @@ import hashlib
 import os
 from dataclasses import asdict, dataclass, field
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...host import state
 from .daemon import DEFAULT_CONFIG
 
@@ -59,7 +59,7 @@ def load(config_path: str) -> Record:
     try:
         return Record(**{**data, "claims": Claims(**data.get("claims", {}))})
     except TypeError:
-        raise NodeError(f"{state.path(name(config_path))} is not a record of this release. Restore it.") from None
+        raise GpuError(f"{state.path(name(config_path))} is not a record of this release. Restore it.") from None
 
 
 def is_operators(binary: object) -> bool:

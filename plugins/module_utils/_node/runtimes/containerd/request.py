@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from ...._core import system
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...gpu.toolkit import CDI_WRAPPER
 
 DEFAULT_HANDLERS = {
@@ -54,7 +54,7 @@ class Request:
                 item["name"]: item["binary"] or DEFAULT_HANDLERS.get(item["name"]) for item in params["handlers"]
             }
             if len(given["handlers"]) < len(params["handlers"]):
-                raise NodeError("`handlers` names a handler twice.")
+                raise GpuError("`handlers` names a handler twice.")
             given["container_annotations"] = {
                 item["name"]: item["container_annotations"]
                 for item in params["handlers"]
@@ -69,17 +69,17 @@ class Request:
     def _validate(self) -> None:
         for name, binary in self.handlers.items():
             if not _DNS_LABEL.fullmatch(name or ""):
-                raise NodeError(
+                raise GpuError(
                     f"No RuntimeClass can name the handler {name!r}. Use up to 63 lower-case letters, digits and "
                     "inner hyphens."
                 )
             if name == "runc":
-                raise NodeError("The handler runc is containerd's own. Choose another name, and set `default_handler`.")
+                raise GpuError("The handler runc is containerd's own. Choose another name, and set `default_handler`.")
             _require_absolute(f"The binary of handler {name}", binary)
         for name, globs in self.container_annotations.items():
             for glob in globs:
                 if not _GLOB.fullmatch(glob or ""):
-                    raise NodeError(
+                    raise GpuError(
                         f"{glob!r} in the container_annotations of handler {name} matches no annotation's name. "
                         "Give a name or a glob, such as cdi.k8s.io/*."
                     )
@@ -91,4 +91,4 @@ class Request:
 
 def _require_absolute(what: str, path: str | None) -> None:
     if not (path and os.path.isabs(path) and path.isprintable()):
-        raise NodeError(f"{what} must be an absolute path, not {path!r}.")
+        raise GpuError(f"{what} must be an absolute path, not {path!r}.")

@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...formats import tables
 from ...formats.tables import Path, Table
 from . import settings
@@ -32,7 +32,7 @@ def nothing_else_moved(before: Table, after: Table, handlers: Iterable[str], key
     moved = tables.differences(tables.without_zeros(before), tables.without_zeros(after))
     others = [path for path in moved if not any(tables.within(path, prefix) for prefix in allowed)]
     if others:
-        raise NodeError(
+        raise GpuError(
             f"containerd's own dump shows that the edit would also change {describe_all(others)}. "
             "Make the change by hand."
         )
@@ -51,7 +51,7 @@ def request_holds(dump: Table, request: Request) -> None:
         if has_setting and None not in (wanted, value) and wanted != value:
             missing.append(key)
     if missing:
-        raise NodeError(
+        raise GpuError(
             f"containerd's own dump shows that these would not be as asked: {', '.join(missing)}. "
             "Look for another table or imported file that sets them."
         )
@@ -61,7 +61,7 @@ def default_exists(dump: Table) -> None:
     """The dump succeeds without a default handler, but CRI does not load."""
     found = settings.from_dump(dump)
     if settings.cri_enabled(dump) and found.default_handler not in found.handlers:
-        raise NodeError(
+        raise GpuError(
             f"The default handler {found.default_handler!r} would not exist, so CRI could not load. "
             "Set `default_runtime_name` to another handler first."
         )

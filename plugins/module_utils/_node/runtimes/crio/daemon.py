@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...._core import commands
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...formats import unix_http
 from .. import service
 from ..service import Service
@@ -83,4 +83,4 @@ def running(address: str, seconds: float = ANSWER_SECONDS, alive: Callable[[], N
 def validate(command: list[str]) -> None:
     result = commands.run(command, check=False)
     if result.code:
-        raise NodeError(f"crio does not accept its config: {result.reason.splitlines()[-1]}")
+        raise GpuError(f"crio does not accept its config: {result.reason.splitlines()[-1]}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...formats import toml_syntax
 from .. import paths
 from ..change import policy
@@ -30,7 +30,7 @@ def template(theirs: Settings) -> str:
         plain = table is not None and table.get("runtime_type", "") in ("", "oci")
         if plain and not policy.is_nvidia(theirs.binaries[name]):
             return name
-    raise NodeError("CRI-O has no plain OCI handler, such as crun or runc, whose settings ours could copy.")
+    raise GpuError("CRI-O has no plain OCI handler, such as crun or runc, whose settings ours could copy.")
 
 
 def conflicts(theirs: Settings, handlers: dict[str, str]) -> list[str]:
@@ -44,7 +44,7 @@ def render(theirs: Settings, ours: Settings, request: Request) -> bytes | None:
     handlers = {**ours.binaries, **request.handlers}
     default = None if "default_handler" in request.take_back else request.default_handler or ours.default_handler
     if default and default not in {*handlers, *theirs.handlers}:
-        raise NodeError(f"CRI-O has no handler {default} to make the default: {sorted({*handlers, *theirs.handlers})}.")
+        raise GpuError(f"CRI-O has no handler {default} to make the default: {sorted({*handlers, *theirs.handlers})}.")
     keeps_folders = "cdi_spec_dirs" in ours.origins and "spec_dirs" not in request.take_back
     folders = request.spec_dirs or (ours.spec_dirs if keeps_folders else None)
     runtime: dict[str, Any] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from dataclasses import dataclass
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from . import config, daemon
 
 WAIT_SECONDS = 10
@@ -26,14 +26,14 @@ class Effective:
 
 
 def observe() -> Effective | None:
-    """None if the node has no CRI-O. Raises NodeError if its config cannot be read."""
+    """None if the node has no CRI-O. Raises GpuError if its config cannot be read."""
     crio = daemon.find()
     if crio is None:
         return None
     version = crio.version()
     on_disk, live = crio.settings(config.read(crio.main, crio.folder), version), None
     if crio.service.pid:
-        with contextlib.suppress(NodeError):
+        with contextlib.suppress(GpuError):
             live = daemon.running(on_disk.address, WAIT_SECONDS)
     return Effective(
         version=version,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ..change import journal
 from . import daemon
 
@@ -31,7 +31,7 @@ class Journal(journal.Journal):
 
     def check_health(self, require_alive: Callable[[], None]) -> None:
         if daemon.running(self.address, ANSWER_SECONDS, require_alive).pick(self.names, self.keys) != self.expected:
-            raise NodeError(
+            raise GpuError(
                 "CRI-O came back without the new settings: it found a handler invalid, or reads other files."
             )
 

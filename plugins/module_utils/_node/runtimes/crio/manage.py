@@ -9,7 +9,7 @@ from typing import Any
 
 from ...._core import files
 from ...._core.attributes import Attributes
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.plan import Plan, text_diff
 from ...gpu import toolkit
 from ...host import state
@@ -63,15 +63,15 @@ def _make(request: Request, check: bool) -> tuple[Plan, Journal | None]:
     if crio is None or owner.find() == "openshift":
         plan.result["reason"] = OPENSHIFT if crio else "CRI-O is not installed."
         if present and (crio or request.required):
-            raise NodeError(plan.result["reason"])
+            raise GpuError(plan.result["reason"])
         return plan, None
     if not crio.folder:
-        raise NodeError("crio is started with an empty --config-dir, so it reads no drop-in. Name a folder.")
+        raise GpuError("crio is started with an empty --config-dir, so it reads no drop-in. Name a folder.")
     version, path, record = crio.version(), crio.drop_in, _load_record()
     plan.result.update(version=version, config_path=path, configured=present)
     old = files.read_bytes(path)
     if old and not old.startswith(DROP_IN_HEADER.rstrip()):
-        raise NodeError(f"{path} exists and is somebody else's. Move it away and run again.")
+        raise GpuError(f"{path} exists and is somebody else's. Move it away and run again.")
     others = config.with_file(config.read(crio.main, crio.folder), crio.main, path, None)
     theirs, ours = crio.settings(others, version), Settings()
     ours.update(old or b"", path)
@@ -105,7 +105,7 @@ def _load_record() -> Record:
     try:
         return Record(**state.load(RECORD))
     except TypeError:
-        raise NodeError(f"{state.path(RECORD)} is not a record of this release.") from None
+        raise GpuError(f"{state.path(RECORD)} is not a record of this release.") from None
 
 
 def _present(theirs: Settings, ours: Settings, request: Request, record: Record, check: bool) -> bytes | None:
@@ -113,7 +113,7 @@ def _present(theirs: Settings, ours: Settings, request: Request, record: Record,
         if name not in record.taken and not request.take_over:
             binary = theirs.binaries[name]
             whose = "the GPU Operator's" if is_operators(binary) else "somebody else's"
-            raise NodeError(
+            raise GpuError(
                 f"CRI-O's handler {name} in {theirs.origins.get(name, 'its defaults')} is {whose}: it runs {binary}. "
                 "Set take_over=true (nvidia_runtime_take_over) to override it."
             )
@@ -126,7 +126,7 @@ def _present(theirs: Settings, ours: Settings, request: Request, record: Record,
 def _review(goal: Settings, request: Request, path: str) -> None:
     """Refuse what CRI-O would not start with, and what a later file or a flag would undo."""
     if goal.default_handler not in goal.handlers:
-        raise NodeError(
+        raise GpuError(
             f"{goal.origins['default_runtime']} makes {goal.default_handler} the default handler, and CRI-O would not "
             "start without it. Choose another default, and run again."
         )
@@ -136,7 +136,7 @@ def _review(goal: Settings, request: Request, path: str) -> None:
     lost += ["default_runtime"] if request.default_handler not in (None, goal.default_handler) else []
     lost += ["cdi_spec_dirs"] if request.spec_dirs and not paths.same(request.spec_dirs, goal.spec_dirs) else []
     if lost:
-        raise NodeError(
+        raise GpuError(
             f"{goal.origins.get(lost[0], 'Another file')} sets {lost[0]} and outranks {path}. Remove that setting."
         )
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...._core import commands, files, versions
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...formats import unix_http
 from ...host import systemd
 from .. import service
@@ -58,7 +58,7 @@ class Docker:
                 return self.service.path(host.removeprefix("unix://") or DEFAULT_SOCKET)
             if host.startswith("fd://"):
                 return _activated_socket(self.service.unit or UNIT)
-        raise NodeError("dockerd listens on no Unix socket, so it cannot be asked for its settings. Add one.")
+        raise GpuError("dockerd listens on no Unix socket, so it cannot be asked for its settings. Add one.")
 
     def validate(self, document: Document, version: str) -> None:
         """Have dockerd judge a file together with its flags. An older one is judged by its reload or restart."""
@@ -72,7 +72,7 @@ class Docker:
             result = commands.run(argv, check=False)
         if result.code:
             reason = without_values(result.reason.replace(copy.name, self.config_path), document.data)
-            raise NodeError(f"dockerd does not accept {self.config_path}: {reason}. Mend it and run again.")
+            raise GpuError(f"dockerd does not accept {self.config_path}: {reason}. Mend it and run again.")
 
 
 def find() -> Docker | None:
@@ -92,7 +92,7 @@ def info(address: str, seconds: float = ANSWER_SECONDS, alive: Callable[[], None
     try:
         return dict(json.loads(unix_http.get(address, "/info", seconds, alive)))
     except (ValueError, TypeError):
-        raise NodeError(f"What listens on {address} does not answer as Docker does.") from None
+        raise GpuError(f"What listens on {address} does not answer as Docker does.") from None
 
 
 def without_values(message: str, data: dict[str, Any]) -> str:

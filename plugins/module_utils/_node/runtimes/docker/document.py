@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 32
@@ -38,7 +38,7 @@ class Document:
             text = content.decode()
         except UnicodeDecodeError as error:
             line = content.count(b"\n", 0, error.start) + 1
-            raise NodeError(f"{name} is not UTF-8 text (line {line}). Save it as UTF-8.") from None
+            raise GpuError(f"{name} is not UTF-8 text (line {line}). Save it as UTF-8.") from None
         document = cls(text)
         if not document.unmarked.text.strip(_SPACE):
             return cls(text.rstrip(_SPACE) + "{}\n")
@@ -133,12 +133,12 @@ def _check(text: str, name: str) -> None:
     for token in _BRACKET.finditer(text):
         depth += {"[": 1, "{": 1, "]": -1, "}": -1}.get(token.group(), 0)
         if depth > MAX_DEPTH:
-            raise NodeError(f"{name} nests deeper than the limit of {MAX_DEPTH} levels.")
+            raise GpuError(f"{name} nests deeper than the limit of {MAX_DEPTH} levels.")
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         for key, count in Counter(key for key, _value in pairs).items():
             if count > 1:
-                raise NodeError(f"{name} has the key {key[:60]!r} twice in one object. Join the two, and run again.")
+                raise GpuError(f"{name} has the key {key[:60]!r} twice in one object. Join the two, and run again.")
         return dict(pairs)
 
     def no_constant(word: str) -> None:
@@ -147,14 +147,14 @@ def _check(text: str, name: str) -> None:
     try:
         data = json.loads(text, object_pairs_hook=unique, parse_constant=no_constant)
     except json.JSONDecodeError as error:
-        raise NodeError(
+        raise GpuError(
             f"{name} is not valid JSON: {_fault(error)} at line {error.lineno}, column {error.colno}. "
             "Mend it and run again."
         ) from None
     except ValueError:
-        raise NodeError(f"{name} is not valid JSON: it has a number that cannot be read. Mend it.") from None
+        raise GpuError(f"{name} is not valid JSON: it has a number that cannot be read. Mend it.") from None
     if not isinstance(data, dict):
-        raise NodeError(f"{name} must hold one JSON object. Mend it and run again.")
+        raise GpuError(f"{name} must hold one JSON object. Mend it and run again.")
 
 
 def _fault(error: json.JSONDecodeError) -> str:

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ...._core import versions
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...cdi.schema import SPEC_DIRS
 from ...host import state
 from .. import paths
@@ -52,7 +52,7 @@ class Record:
         try:
             return cls(**state.load(cls.name(config_path)))
         except TypeError:
-            raise NodeError(f"{state.path(cls.name(config_path))} is not a record of this release.") from None
+            raise GpuError(f"{state.path(cls.name(config_path))} is not a record of this release.") from None
 
     def render(self) -> bytes:
         return state.render(asdict(self)).encode()
@@ -96,7 +96,7 @@ def wanted(
             edits["runtimes", name] = {**(data.get("runtimes") or {}).get(name, {}), "path": binary}
             continue
         if name in now.runtimes and not request.take_over and not kept.claim(data, ("runtimes", name)):
-            raise NodeError(
+            raise GpuError(
                 f"Docker's runtime {name} is somebody else's: it runs {now.runtimes[name] or 'a shim'}, not {binary}. "
                 "Set take_over=true (nvidia_runtime_take_over) to replace it."
             )
@@ -104,7 +104,7 @@ def wanted(
     if request.default_handler not in (None, now.default_runtime):
         known = sorted({settings.STOCK, *now.runtimes, *request.handlers})
         if request.default_handler not in known:
-            raise NodeError(f"Docker has no runtime {request.default_handler} to make the default, only {known}.")
+            raise GpuError(f"Docker has no runtime {request.default_handler} to make the default, only {known}.")
         edits[("default-runtime",)] = request.default_handler
     if request.enable_cdi and versions.key(version) >= settings.FIRST_WITH_CDI:
         switch = settings.cdi_switch(data, arguments)
@@ -119,7 +119,7 @@ def wanted(
             edits[("cdi-spec-dirs",)] = request.spec_dirs
     for key in {path[0] for path in edits}:
         if options(arguments, settings.FLAGS[key]):
-            raise NodeError(
+            raise GpuError(
                 f'dockerd is started with --{settings.FLAGS[key]}, which clashes with "{key}" in its file. '
                 "Move that setting from the unit's command line into the file, and run again."
             )

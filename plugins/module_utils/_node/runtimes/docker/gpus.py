@@ -12,7 +12,7 @@ import shutil
 import time
 
 from ...._core import commands, files, versions
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...cdi import default_kind
 from ...formats import unix_http
 from ...gpu import toolkit
@@ -113,4 +113,4 @@ def _refusal(address: str, seconds: float) -> str:
         finally:
             unix_http.send(address, "DELETE", f"/containers/{name}?force=true", seconds)
     except (OSError, http.client.HTTPException) as error:
-        raise NodeError(f"Docker could not be asked whether it takes --gpus: {error}") from None
+        raise GpuError(f"Docker could not be asked whether it takes --gpus: {error}") from None

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ..change import journal
 from . import daemon, settings
 
@@ -37,7 +37,7 @@ class Journal(journal.Journal):
         try:
             os.kill(found.service.pid, signal.SIGHUP)
         except OSError as error:
-            raise NodeError(f"dockerd could not be told to reload: {error.strerror}.") from error
+            raise GpuError(f"dockerd could not be told to reload: {error.strerror}.") from error
         return True
 
     def check_health(self, require_alive: Callable[[], None]) -> None:
@@ -48,7 +48,7 @@ class Journal(journal.Journal):
             if settings.pick(live, self.names, self.keys) == self.expected:
                 return
             if time.monotonic() >= deadline:
-                raise NodeError("Docker does not report the new settings: it rejected the file, or reads another.")
+                raise GpuError("Docker does not report the new settings: it rejected the file, or reads another.")
             time.sleep(0.2)
 
     def await_daemon(self) -> str:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from ...._core import files, versions
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.plan import Plan, text_diff
 from ...cdi import previous as kept_spec
 from ...gpu import toolkit
@@ -60,14 +60,14 @@ def _make(request: Request, spec: dict[str, Any], check: bool) -> tuple[Plan, Jo
     if docker is None or docker.is_snap:
         plan.result["reason"] = daemon.SNAP if docker else "The node has no system-wide Docker."
         if present and (docker or request.required):
-            raise NodeError(" ".join([plan.result["reason"], *plan.warnings]))
+            raise GpuError(" ".join([plan.result["reason"], *plan.warnings]))
         return plan, None
     version, kept = docker.version(), Record.load(docker.config_path)
     plan.result.update(version=version, config_path=docker.config_path, configured=present)
     try:
         old, document = docker.read()
         settings.check_types(document.data, docker.config_path)
-    except NodeError:
+    except GpuError:
         # A file that we never touched has nothing to undo, whatever is wrong with it.
         if present or kept.claims:
             raise
@@ -123,14 +123,14 @@ def _review(goal: Settings, request: Request, kept: Record, spec: dict[str, Any]
     """`spec` has the settings that this run gives the spec, which a check has not recorded."""
     if request.state == "absent":
         if goal.default_runtime in _claimed(kept) and goal.default_runtime not in goal.runtimes:
-            raise NodeError(
+            raise GpuError(
                 f"Somebody made {goal.default_runtime} Docker's default runtime, and dockerd would not start without "
                 "it. Choose another default, and run again."
             )
     elif goal.spec_dirs and request.enable_cdi and not request.spec_dirs:
         ours = os.path.dirname(kept_spec.completed(spec).target)
         if os.path.realpath(ours) not in map(os.path.realpath, goal.spec_dirs):
-            raise NodeError(
+            raise GpuError(
                 f"Docker's cdi-spec-dirs leave out {ours}, so --device would find no GPU. Add that folder, or set "
                 "gpu_cdi_spec_dirs to the folders that everything should use, or nvidia_cdi_spec_path to a file in "
                 "one of Docker's."
@@ -146,7 +146,7 @@ def _review_gpus(plan: Plan, docker: Docker, version: str, goal: Settings, addre
         if obstacle := gpus.obstacle(docker.service, version, goal):
             plan.warnings.append(obstacle)
         return gpus.needs_restart(docker.service, version, address)
-    except NodeError as error:
+    except GpuError as error:
         plan.warnings.append(str(error))
         return False
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ...._core import files
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...formats import tables
 from ..containerd import config, handlers
 from ..containerd.config import BINARY, MAX_FILE_BYTES, RUNC_TYPE, RUNTIMES, Config
@@ -61,7 +61,7 @@ def make(folder: str, release: tuple[int, ...], search_path: list[str], coming: 
         place = (*found.cri_path, *RUNTIMES, name)
         if template.defines(text, name):
             if binary and b"ExtraRuntimes" not in text:
-                raise NodeError(
+                raise GpuError(
                     f"{path} declares the handler {name}, and so does the base template once {binary} is there. A "
                     "table that comes twice keeps containerd from starting. Take that handler out of the template."
                 )

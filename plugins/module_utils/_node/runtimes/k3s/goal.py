@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass, field, replace
 
 from ...._core import files
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...formats import tables, toml_editor, toml_syntax
 from ...formats.tables import Table
 from ..containerd import checks, handlers
@@ -63,7 +63,7 @@ def _our_table(ahead: Forecast) -> Table | None:
         return None
     try:
         plugins = tables.subtable(toml_syntax.parse(content, ahead.drop_in), ("plugins",))
-    except NodeError:
+    except GpuError:
         return {"enable_cdi": True}  # It is written anew.
     return tables.subtable(plugins, (CRI_V3,)) or tables.subtable(plugins, (CRI_V2,))
 
@@ -86,7 +86,7 @@ def _with_their_spelling(found: Config, request: Request) -> Request:
 def _by_drop_in(ahead: Forecast, goal: Goal, wanted: Table) -> Goal:
     found = ahead.config
     if found.merges and found.version == 1:
-        raise NodeError(
+        raise GpuError(
             f"{ahead.template_path} gives a version 1 config, which containerd 2 does not merge with a drop-in. "
             f'Write it as {template.V3}, starting with {{{{ template "base" . }}}}.'
         )
@@ -100,7 +100,7 @@ def _by_drop_in(ahead: Forecast, goal: Goal, wanted: Table) -> Goal:
         return goal
     pattern = f"{os.path.dirname(ahead.drop_in)}/*.toml"
     if "imports" in found.root.data:
-        raise NodeError(f'{ahead.template_path} has its own `imports`. Add "{pattern}" to them, and restart.')
+        raise GpuError(f'{ahead.template_path} has its own `imports`. Add "{pattern}" to them, and restart.')
     importing = goal.config.with_data(found.root.path, {**found.root.data, "imports": [pattern]})
     return replace(goal, config=importing, template=template.importing(_theirs(ahead), pattern))
 
@@ -120,7 +120,7 @@ def _by_template(ahead: Forecast, goal: Goal, wanted: Table) -> Goal:
         warning = f"CDI stays off in this containerd 1.7, so only the NVIDIA handlers give out GPUs. {remedy}"
         goal = replace(goal, request=replace(goal.request, enable_cdi=False), warnings=[warning])
     if closed:
-        raise NodeError(f"With containerd 1 no template or drop-in can change only {describe_all(closed)}. {remedy}")
+        raise GpuError(f"With containerd 1 no template or drop-in can change only {describe_all(closed)}. {remedy}")
     if not new:
         return goal
     data = found.data(found.root.path)
@@ -131,7 +131,7 @@ def _by_template(ahead: Forecast, goal: Goal, wanted: Table) -> Goal:
 
 def _theirs(ahead: Forecast) -> bytes:
     if ahead.theirs is None and ahead.config.release < HAS_BASE:
-        raise NodeError(
+        raise GpuError(
             f"This release is too old to extend its base template, and does not find "
             f"{forecast.DETECTED['nvidia-cdi']} by itself. Upgrade it, or write a whole {ahead.template_path}."
         )

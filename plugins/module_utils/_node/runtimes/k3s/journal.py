@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...formats import tables
 from .. import paths
 from ..change import journal
@@ -44,7 +44,7 @@ class K3sJournal(journal.Journal):
         found = essentials(live, self.handlers, self.keys)
         wrong = [name for name, value in self.values.items() if not tables.same(found[name], value)]
         if wrong:
-            raise NodeError(
+            raise GpuError(
                 f"{self.LABEL} came back, but its containerd reports other settings than planned: {', '.join(wrong)}. "
                 "Look at its template, and at the PATH of its unit."
             )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.plan import Plan
 from .. import needed
 from ..change import flow, policy
@@ -34,5 +34,5 @@ def _plan(request: Request, copy_cri_table: bool | None, check: bool) -> tuple[P
         why_needed = partial(needed.for_change, found.program, request)
         return policy.or_warn(make, found.label, planner.RESULT, why_needed, required=request.required)
     if request.required and request.state == "present":
-        raise NodeError(f"{_NONE} If it needs no handlers, set required=false.")
+        raise GpuError(f"{_NONE} If it needs no handlers, set required=false.")
     return Plan(result={**planner.RESULT, "reason": _NONE}), None

@@ -7,7 +7,7 @@ import os
 from functools import partial
 
 from ...._core import files, versions
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...._core.plan import Plan, text_diff
 from ...formats import tables
 from ...formats.tables import Table
@@ -47,7 +47,7 @@ def make(
     """Applying the plan only fills in the journal, which is then carried out as a whole."""
     plan = Plan(result={**RESULT, "distribution": service.label, "unit": service.unit})
     if service.problem:
-        raise NodeError(service.problem)
+        raise GpuError(service.problem)
     node = service.containerd()
     if node is None:
         plan.result["reason"] = _why_no_containerd(service)
@@ -120,7 +120,7 @@ def _plan_restart(
     plan: Plan, journal: K3sJournal, service: Service, node: Daemon, request: Request, after: Table, edited: bool
 ) -> None:
     if service.state != "active" or not node.pid:
-        raise NodeError(
+        raise GpuError(
             f"{service.label} is {service.state} and its containerd is {'running' if node.pid else 'not running'}, so "
             f"a change could not be checked. Let it finish starting, or stop it: see `journalctl -u {service.unit}`."
         )
@@ -136,7 +136,7 @@ def _plan_restart(
     harm = ["interrupt this node's control plane"] if service.is_server else []
     harm += disruption.of_restart(journal.unit, journal.followers, ends_cri=False)
     if harm and not request.allow_disruption:
-        raise NodeError(
+        raise GpuError(
             f"{service.unit} needs a restart, which would {'; and '.join(harm)}. Run again with allow_disruption=true "
             "(gpu_allow_disruption), or with restart=false (nvidia_runtime_restart) and restart it yourself."
         )
@@ -144,7 +144,7 @@ def _plan_restart(
 
 def _takes_effect(node: Daemon, after: Table) -> bool:
     """An edit needs no restart if the config stays the same, as when an upgrade has made our template needless."""
-    with contextlib.suppress(NodeError):
+    with contextlib.suppress(GpuError):
         return validation.digest(dump.of_file(node.executable, node.config_path)) != validation.digest(after)
     return True
 

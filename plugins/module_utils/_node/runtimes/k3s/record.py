@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field, replace
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...host import state
 from ..containerd.request import Request
 
@@ -41,4 +41,4 @@ def load(program: str) -> Record:
     try:
         return Record(**state.load(program))
     except TypeError:
-        raise NodeError(f"{state.path(program)} is not a record of this release. Restore it.") from None
+        raise GpuError(f"{state.path(program)} is not a record of this release. Restore it.") from None

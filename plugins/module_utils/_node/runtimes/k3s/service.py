@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...._core import commands, files, yaml_reader
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...host import systemd
 from ..containerd import daemon
 from ..containerd.daemon import Daemon
@@ -134,7 +134,7 @@ def _external(argv: list[str], settings: dict[str, Any]) -> str | None:
 def _settings_or_problem(program: str, argv: list[str], variables: dict[str, str]) -> tuple[dict[str, Any], str | None]:
     try:
         return _settings(program, argv, variables), None
-    except NodeError as error:
+    except GpuError as error:
         return {}, str(error)
 
 
@@ -150,9 +150,9 @@ def _settings(program: str, argv: list[str], variables: dict[str, str]) -> dict[
         try:
             data = yaml_reader.load(content) or {}
             if not isinstance(data, dict):
-                raise NodeError("it is not a mapping of settings")
-        except NodeError as error:
-            raise NodeError(
+                raise GpuError("it is not a mapping of settings")
+        except GpuError as error:
+            raise GpuError(
                 f"{path} cannot be read: {error}. {LABELS[program]} would not come back from a restart, so mend it."
             ) from None
         settings.update({key: value for key, value in data.items() if not isinstance(value, (list, dict))})

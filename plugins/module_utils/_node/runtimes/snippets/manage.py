@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...._core import versions
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from .. import owner
 from ..containerd import checks, config, daemon, effective, previous, record, settings
 from ..containerd.daemon import Daemon
@@ -34,7 +34,7 @@ def run(params: dict[str, Any], _check: bool) -> dict[str, Any]:
         return _result(name, openshift.render(request, params["machine_config_pool"], strict=strict))
     try:
         return _for_containerd(name, request)
-    except NodeError as error:
+    except GpuError as error:
         if params["owner"] != "auto":
             raise
         return _result(name, Snippet("", "", "", warnings=[f"No snippet for {owner.LABELS[name]} was made. {error}"]))
@@ -69,7 +69,7 @@ def _containerd(name: str, request: Request) -> Daemon:
     else:
         found = daemon.find(request.config_path, request.executable)
     if found is None:
-        raise NodeError(f"The snippet for {label} is made from its containerd's config, and none runs on this node.")
+        raise GpuError(f"The snippet for {label} is made from its containerd's config, and none runs on this node.")
     return found
 
 

@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from ...._core.errors import NodeError
+from ...._core.errors import GpuError
 from ...cdi.schema import SPEC_DIRS
 from ...formats import toml_editor
 from ...gpu.toolkit import ACCEPT_VARIABLE, CDI_WRAPPER, WRAPPER_CONFIG
@@ -30,7 +30,7 @@ def render(request: Request, pool: str, *, strict: bool = True) -> Snippet:
         handlers={name: CDI_WRAPPER if binary == stock else binary for name, binary in request.handlers.items()},
     )
     if request.default_handler not in (None, "crun", "runc", *request.handlers):
-        raise NodeError(f"`default_handler` is {request.default_handler!r}, which is not among the handlers.")
+        raise GpuError(f"`default_handler` is {request.default_handler!r}, which is not among the handlers.")
     entries = [_file(DROP_IN, _drop_in(request), 0o644)]
     if CDI_WRAPPER in request.handlers.values():
         switch = f"{ACCEPT_VARIABLE} = {str(not strict).lower()}\n".encode()
@@ -61,7 +61,7 @@ def iommu(pool: str) -> Snippet:
 
 def _machine_config(pool: str, name: str, spec: dict[str, Any]) -> dict[str, Any]:
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?", pool):
-        raise NodeError(f"{pool!r} cannot be the role of a MachineConfigPool. Use a name such as worker.")
+        raise GpuError(f"{pool!r} cannot be the role of a MachineConfigPool. Use a name such as worker.")
     return {
         "apiVersion": "machineconfiguration.openshift.io/v1",
         "kind": "MachineConfig",

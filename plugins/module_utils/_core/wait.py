@@ -1,0 +1,36 @@
+"""Wait with a deadline. Every loop that polls for something goes through here."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def attempts(seconds: float, interval: float = 0.5) -> Iterator[float]:
+    """Yield the seconds that are left: at once, after each pause of `interval`, and a last time at the deadline."""
+    deadline = time.monotonic() + seconds
+    while True:
+        yield max(deadline - time.monotonic(), 0)
+        left = deadline - time.monotonic()
+        if left <= 0:
+            return
+        time.sleep(min(interval, left))
+
+
+def until(probe: Callable[[], T], seconds: float, interval: float = 0.5) -> T:
+    """Return the first true answer of `probe`, or its last answer once the time is up."""
+    for _left in attempts(seconds, interval):
+        if answer := probe():
+            break
+    return answer
+
+
+def until_clear(probe: Callable[[], T], seconds: float, interval: float = 0.5) -> T:
+    """Wait for `probe` to report no obstacle. Return its last answer, which is false unless the time ran out."""
+    for _left in attempts(seconds, interval):
+        if not (obstacle := probe()):
+            break
+    return obstacle
