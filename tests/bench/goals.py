@@ -29,7 +29,7 @@ class Row:
 
 
 def _provisioned(name, hardware="8xa100"):
-    return measure.plain(snapshots.provisioned(name, "debian13", hardware))
+    return snapshots.provisioned(name, "debian13", hardware)
 
 
 def _with(round_trip):
@@ -37,7 +37,7 @@ def _with(round_trip):
 
 
 def site():
-    with _provisioned("ours") as ours, measure.plain(Node.create("theirs")) as theirs:
+    with _provisioned("ours") as ours, Node.create("theirs") as theirs:
         plays.play(theirs, playbook=str(BASELINE))
         for round_trip in ROUND_TRIPS:
             with measure.inventory([ours], round_trip) as one, measure.inventory([theirs], round_trip) as other:
@@ -102,7 +102,7 @@ def report():
 
 
 def doctor():
-    with measure.plain(snapshots.provisioned("ours", "debian13", "8xa100", nvidia_mig_layout=SEVENTHS)) as node:
+    with snapshots.provisioned("ours", "debian13", "8xa100", nvidia_mig_layout=SEVENTHS) as node:
         diagnosis = json.loads(node.run("gpu-node doctor --json").stdout)
         count = sum(len(gpu["mig"]["devices"]) for gpu in diagnosis["gpu"]["devices"])
         seconds = measure.on_node(node, "gpu-node doctor")

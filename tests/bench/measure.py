@@ -1,4 +1,4 @@
-"""Time Ansible and commands on nodes, with none of the shortcuts that the tests use."""
+"""Time Ansible and commands on nodes."""
 
 import contextlib
 import json
@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness import COLLECTIONS
-from lab.node import SITE_PACKAGES
 
 REPEATS = 3
 SAMPLE_SECONDS = 0.25
@@ -28,12 +27,6 @@ class Cost:
     seconds: float
     mib: float
     output: str
-
-
-def plain(node):
-    """Without the lab's own cache of bytecode, which a real node lacks."""
-    node.run(f"rm -f {SITE_PACKAGES}/lab_bytecode.pth")
-    return node
 
 
 @contextlib.contextmanager

@@ -9,9 +9,10 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab import write_inventory
+from lab import machine, write_inventory
 
-from . import COLLECTIONS, forked
+from . import COLLECTIONS, shortcuts
+from .shortcuts import forked
 
 TIMEOUT = 900
 CALLBACKS = Path(__file__).with_name("callback_plugins")
@@ -63,10 +64,11 @@ def command(nodes, folder, *options, playbook="gpunode.provision.site", **variab
 def _command(program, nodes, folder, words, show):
     inventory = Path(folder, "hosts.yml")
     write_inventory(inventory, nodes if isinstance(nodes, list) else [nodes])
+    callbacks = [CALLBACKS, shortcuts.CALLBACKS] if machine.takes_shortcuts() else [CALLBACKS]
     environment = {
         **{key: value for key, value in os.environ.items() if not key.startswith("ANSIBLE_")},
         "ANSIBLE_COLLECTIONS_PATH": str(COLLECTIONS),
-        "ANSIBLE_CALLBACK_PLUGINS": str(CALLBACKS),
+        "ANSIBLE_CALLBACK_PLUGINS": os.pathsep.join(map(str, callbacks)),
         "ANSIBLE_LOAD_CALLBACK_PLUGINS": "1",
         "ANSIBLE_NOCOLOR": "1",
         "ANSIBLE_DISPLAY_SKIPPED_HOSTS": str(not show),
@@ -78,7 +80,7 @@ def _command(program, nodes, folder, words, show):
 def _ansible(program, nodes, folder, words, show, settings=None):
     argv, environment = _command(program, nodes, folder, words, show)
     environment.update(settings or {})
-    if forked.AVAILABLE and not show and not settings:
+    if machine.takes_shortcuts() and forked.AVAILABLE and not show and not settings:
         return Run(*forked.run(argv, environment, TIMEOUT))
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     lines = []

@@ -33,14 +33,15 @@ def prepared(name, prepare, platform="debian13", hardware="t4", **arguments):
     """
     recipe = json.dumps([prepare.__module__, prepare.__qualname__, arguments, hardware_presets.load(hardware)])
     files = [Path(value) for value in arguments.values() if isinstance(value, str) and os.path.isfile(value)]
-    kind = f"{platform}-{machine.digest(recipe)}"
+    kind = f"{platform}-{machine.digest(recipe, machine.takes_shortcuts())}"
     version = machine.digest(bare_image(platform), _code(), Path(inspect.getfile(prepare)), *files)
     image = f"{SNAPSHOTS}:{kind}-{version}"
-    if not docker.has_image(image):
-        remove_snapshots(f"{kind}-*")
-        with Node.create(name, platform, hardware) as original:
-            prepare(original, **arguments)
-            original.save(image)
+    with machine.lock(f"snapshot-{kind}"):
+        if not docker.has_image(image):
+            remove_snapshots(f"{kind}-*")
+            with Node.create(name, platform, hardware) as original:
+                prepare(original, **arguments)
+                original.save(image)
     return Node.create(name, platform, hardware, image=image)
 
 

@@ -1,6 +1,6 @@
 """Runs on a node, at each start of Python: keeps what zipimport compiles, which it would otherwise do twice an import.
 
-Modules, their libraries and gpu-node all come in zips. Entries are named after their source, so none is ever stale.
+shortcuts.py installs it. Entries are named after their source, so none is ever stale.
 """
 
 import _imp
@@ -9,7 +9,7 @@ import os
 import sys
 import zipimport
 
-FOLDER = "/var/lib/lab/bytecode"
+FOLDER = "/var/lib/lab/cache/bytecode"
 
 
 def install(folder=FOLDER):

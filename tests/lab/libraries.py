@@ -3,6 +3,7 @@
 import functools
 import os
 import tempfile
+import uuid
 from pathlib import Path
 
 from . import machine
@@ -52,7 +53,7 @@ def _compiled(kind):
     if not path.exists():
         if machine.missing(["gcc", "libc6-dev"]):
             raise LabError("The stand-in driver needs gcc and libc6-dev. `python -m lab prepare` installs them.")
-        partial = path.with_suffix(f".{os.getpid()}")
+        partial = path.with_suffix(f".{uuid.uuid4().hex}")
         machine.run("gcc", *FLAGS, *RECIPES[kind], "-o", partial, cwd=SOURCES)
         partial.rename(path)
     return path.read_bytes()

@@ -49,6 +49,11 @@ def say(message):
     print(f"lab: {message}", file=sys.stderr, flush=True)
 
 
+def takes_shortcuts():
+    """Return whether Ansible and the nodes' Python are to be patched for speed."""
+    return os.environ.get("LAB_SHORTCUTS") == "yes"
+
+
 def cache_dir():
     path = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "gpunode-lab"
     path.mkdir(parents=True, exist_ok=True)

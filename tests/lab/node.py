@@ -10,10 +10,11 @@ import subprocess
 import time
 from pathlib import Path
 
-from . import archives, bytecode, docker, images, keys, machine, platforms, repositories
+from . import archives, docker, images, keys, machine, platforms, repositories
 from . import hardware as hardware_presets
 from .channel import Channel
 from .machine import LabError
+from .standin.toolkit import cache
 
 LABEL = "gpunode-lab"
 HARDWARE_FILE = "/var/lib/lab/hardware.json"
@@ -46,7 +47,7 @@ CONTAINER_OPTIONS = (
     "--tmpfs=/tmp:exec,mode=1777",
     "--volume=/var/lib/containerd",
     "--volume=/var/lib/kubelet",
-    f"--volume=gpunode-lab-bytecode:{bytecode.FOLDER}",
+    f"--volume=gpunode-lab-cache:{cache.FOLDER}",
     "--env=container=docker",
     "--stop-signal=SIGRTMIN+3",
 )
@@ -64,7 +65,7 @@ class Node:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", name):
             raise LabError(f"{name!r} cannot name a node: use letters, digits, dots, dashes and underscores.")
         self.name = name
-        self.container = f"gpunode-lab-{name}"
+        self.container = _container_prefix() + name
         self._channel = None
         self._python = None
 
@@ -102,7 +103,8 @@ class Node:
             image,
             "/usr/lib/lab/init",
         )
-        files = archives.tar({HARDWARE_FILE: json.dumps(board), **_bytecode_cache()}, parents=False)
+        shortcuts = _shortcuts() if machine.takes_shortcuts() else {}
+        files = archives.tar({HARDWARE_FILE: json.dumps(board), **shortcuts}, parents=False)
         docker.docker("cp", "-", f"{node.container}:/", input=files, text=False)
         docker.docker("start", node.container)
         node._wait_for_boot()
@@ -110,12 +112,15 @@ class Node:
 
     @classmethod
     def all(cls, label=LABEL):
-        """The nodes made with this cache folder, or those of them that have a Docker label."""
+        """The nodes made with this cache folder, or those of them that have a Docker label.
+
+        Outside a namespace these include the nodes of every namespace.
+        """
         if not docker.is_running():
             return []
         filters = (f"--filter=label={LABEL}={machine.cache_dir()}", f"--filter=label={label}")
-        names = docker.docker("ps", "--all", *filters, "--format={{.Names}}")
-        return [cls(name.removeprefix("gpunode-lab-")) for name in names.stdout.split()]
+        names, prefix = docker.docker("ps", "--all", *filters, "--format={{.Names}}"), _container_prefix()
+        return [cls(name.removeprefix(prefix)) for name in names.stdout.split() if name.startswith(prefix)]
 
     def keep_channel(self):
         """From now on send commands through one `docker exec`, which saves 50 ms on each."""
@@ -274,11 +279,17 @@ def bare_image(platform):
     return images.node_image(platforms.find(platform))
 
 
-def _bytecode_cache():
+def _container_prefix():
+    """Processes with different values of LAB_NAMESPACE can give their nodes the same names."""
+    namespace = os.environ.get("LAB_NAMESPACE")
+    return f"{LABEL}-{namespace}-" if namespace else f"{LABEL}-"
+
+
+def _shortcuts():
     """The hook is outside /usr, where its own .pyc would pass for a change that a play made."""
     return {
         **{f"/var/lib/lab/lab_{name}": (machine.LAB / name).read_text() for name in ("bytecode.py", "shortcuts.py")},
-        f"{SITE_PACKAGES}/lab_bytecode.pth": "/var/lib/lab\nimport lab_shortcuts; lab_shortcuts.install()\n",
+        f"{SITE_PACKAGES}/lab_shortcuts.pth": "/var/lib/lab\nimport lab_shortcuts; lab_shortcuts.install()\n",
     }
 
 

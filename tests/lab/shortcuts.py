@@ -1,6 +1,6 @@
 """Runs on a node, at each start of Python: spares modules and gpu-node some waiting and some repeated work.
 
-Nothing here changes a result. Each shortcut is applied when its part of the standard library is imported.
+Only nodes that were made with LAB_SHORTCUTS=yes have it, and nothing here changes a result.
 """
 
 import gc

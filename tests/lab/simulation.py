@@ -176,6 +176,5 @@ def _index_libraries(root, folders, node):
     kept = libraries.scratch_dir() / f"ld.so.cache-{machine.digest(index, folders, names)}"
     if not kept.exists():
         machine.run(ldconfig, "-X")
-        shutil.copyfile(index, f"{kept}.{os.getpid()}")
-        os.rename(f"{kept}.{os.getpid()}", kept)
+        os.rename(shutil.copyfile(index, f"{kept}.{os.urandom(8).hex()}"), kept)
     _place(index, kept.read_bytes())

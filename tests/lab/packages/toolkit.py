@@ -1,5 +1,6 @@
 """The four packages of the container toolkit, holding the stand-in or the binaries in LAB_TOOLKIT_DIR."""
 
+import functools
 import importlib.util
 import io
 import os
@@ -26,7 +27,7 @@ sys.path.insert(0, "{home}")
 
 from toolkit import main
 
-main("{program}", "{version}")
+main("{program}", "{version}", "{build}")
 """
 REFRESH_SERVICE = """\
 [Unit]
@@ -90,7 +91,9 @@ def programs(version, python="/usr/bin/python3"):
         return {f"/usr/bin/{name}": Program((real_folder() / name).read_bytes()) for name in PROGRAMS}
     tree = {f"{HOME}{path}": content for path, content in _modules().items()}
     for name in PROGRAMS:
-        tree[f"/usr/bin/{name}"] = Program(LAUNCHER.format(python=python, home=HOME, program=name, version=version))
+        tree[f"/usr/bin/{name}"] = Program(
+            LAUNCHER.format(python=python, home=HOME, program=name, version=version, build=_build())
+        )
     return tree
 
 
@@ -110,10 +113,15 @@ def unpacked():
 def _single_file(program):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        start = f"from toolkit import main\n\nmain({program!r}, {LATEST!r})\n"
+        start = f"from toolkit import main\n\nmain({program!r}, {LATEST!r}, {_build()!r})\n"
         for path, content in {**_modules(), "/__main__.py": start}.items():
             archive.writestr(zipfile.ZipInfo(path.lstrip("/")), content)
     return Program(b"#!/usr/bin/python3 -IS\n" + buffer.getvalue())
+
+
+@functools.cache
+def _build():
+    return machine.digest(sorted(_modules().items()))
 
 
 def _modules():

@@ -9,7 +9,8 @@ from .. import hardware as hardware_presets
 from .. import keys, machine
 from ..libraries import scratch_dir
 from ..machine import LabError
-from ..node import BOOT_ID, HARDWARE_FILE, Node, _bytecode_cache, ssh_options
+from ..node import BOOT_ID, HARDWARE_FILE, Node, ssh_options
+from ..standin.toolkit import cache
 from . import disk, kernel, qemu
 
 BOOT_TIMEOUT = 900
@@ -36,7 +37,7 @@ class VirtualMachine(Node):
             HARDWARE_FILE: json.dumps({**hardware_presets.load(hardware), "majors": MAJORS}),
             "/etc/hostname": f"{name}\n",
             "/etc/hosts": f"127.0.0.1 localhost\n127.0.1.1 {name}\n",
-            **_bytecode_cache(),
+            f"{cache.FOLDER}/.keep": "",
         }
         machine.install_missing(qemu.PACKAGES)
         built = kernel.folder()

@@ -44,8 +44,8 @@ class Log:
 log = Log()
 
 
-def main(program, version):
-    cache.install()
+def main(program, version, build):
+    cache.use_compiled_copy(sys.modules[__name__], build)
     if program == "nvidia-ctk" and sys.argv[1:] == ["--version"]:
         sys.exit(Release(version).announce(CTK_TITLE))
     module = importlib.import_module(f".{PROGRAMS[program.removesuffix('.cdi')]}", __name__)

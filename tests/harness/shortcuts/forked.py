@@ -13,9 +13,9 @@ import threading
 
 from ansible.release import __version__
 
-from . import ROOT
+from .. import ROOT
 
-# The server relies on internals, so other releases start in the ordinary way. So does Molecule.
+# The server relies on internals, so other releases start in the ordinary way.
 AVAILABLE = __version__.startswith("2.19.")
 MESSAGE_BYTES = 1 << 18
 _starting = threading.Lock()
@@ -59,7 +59,7 @@ def _server(settings, folder):
     environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT / "tests"), environment.get("PYTHONPATH")]))
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
-        argv = [sys.executable, "-P", "-m", "harness.ansible_server", str(theirs.fileno())]
+        argv = [sys.executable, "-P", "-m", "harness.shortcuts.ansible_server", str(theirs.fileno())]
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "pass_fds": [theirs.fileno()]}
         process = subprocess.Popen(argv, env=environment, cwd=folder, **streams)
     atexit.register(process.wait)

@@ -12,7 +12,7 @@ from ansible import constants
 from ansible.plugins import loader
 from ansible.plugins.callback import CallbackBase
 
-PAYLOADS = Path(__file__).resolve().parents[3] / ".cache/payloads"
+PAYLOADS = Path(__file__).resolve().parents[4] / ".cache/payloads"
 # The folders in which a run keeps packed modules, and the collection its zips.
 KEPT = ("ansiballz_cache", "gpunode_bundles")
 KEPT_SECONDS = 24 * 3600

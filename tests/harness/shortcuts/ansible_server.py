@@ -1,4 +1,4 @@
-"""Load ansible-core once, and run each command in a fork: python -m harness.ansible_server DESCRIPTOR
+"""Load ansible-core once, and run each command in a fork: python -m harness.shortcuts.ansible_server DESCRIPTOR
 
 Only Ansible's own code and the parsed text of the collection's YAML are kept, and the latter is looked up by content.
 """
