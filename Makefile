@@ -4,51 +4,79 @@ PYTHON ?= $(shell /usr/bin/python3 -c 'import sys; assert sys.version_info >= (3
 BIN := $(CURDIR)/.venv/bin
 COLLECTIONS := $(CURDIR)/.cache/collections
 LINK := $(COLLECTIONS)/ansible_collections/gpunode/provision
+JOBS ?= 2
+
 # One scenario that is asked for by name runs whole.
 export SKIP_EXTENDED ?= $(if $(SCENARIO),,yes)
+TIER := PYTEST_ADDOPTS="$$PYTEST_ADDOPTS$(if $(SKIP_EXTENDED), -m 'not extended')"
+# Only the integration tests of `make test` patch Ansible and Python for speed.
+SHORTCUTS ?= $(if $(SKIP_EXTENDED),yes,no)
+
 EVERY_SCENARIO := $(patsubst molecule/%/molecule.yml,%,$(wildcard molecule/*/molecule.yml))
 SCENARIOS := $(or $(SCENARIO),$(filter-out $(if $(SKIP_EXTENDED),dkms vm),$(EVERY_SCENARIO)))
+FOLDERS := $(sort $(notdir $(patsubst %/,%,$(dir $(wildcard tests/integration/*/test_*.py)))))
+LAB_JOBS := $(SCENARIOS:%=scenario-%) $(FOLDERS:%=integration-%)
+# These start first, so that short jobs are left to fill the end.
+LONGEST := integration-provision scenario-upgrade scenario-kubernetes integration-partitions scenario-vgpu \
+	integration-runtimes scenario-default scenario-gke_cos
+
+# The parts of `make test-all`. A new folder or scenario falls to `runtimes` or `nodes`.
+PARTS := checks provision upgrade partitions runtimes clusters nodes
+FOLDERS.provision := provision
+FOLDERS.upgrade := upgrade doctor
+FOLDERS.partitions := partitions rpm
+FOLDERS.runtimes := $(filter-out $(FOLDERS.provision) $(FOLDERS.upgrade) $(FOLDERS.partitions),$(FOLDERS))
+SCENARIOS.clusters := kubernetes gke_cos upgrade
+SCENARIOS.nodes := vm $(filter-out vm $(SCENARIOS.clusters),$(EVERY_SCENARIO))
+ifneq ($(filter-out $(PARTS),$(PART)),)
+$(error There is no part $(filter-out $(PARTS),$(PART)). Choose from: $(PARTS))
+endif
 
 export PATH := $(BIN):$(PATH)
 export ANSIBLE_COLLECTIONS_PATH := $(COLLECTIONS)
 export MYPYPATH := $(COLLECTIONS)
 export PYTHONPATH := $(CURDIR)/tests:$(COLLECTIONS)
+export LAB_SHORTCUTS := no
 
-.PHONY: demo test test-all quick bench sweep lint unit integration scenarios tools lab first-lane second-lane
-ifeq ($(filter %-lane,$(MAKECMDGOALS)),)
-.NOTPARALLEL:
-endif
+.PHONY: demo test test-all quick bench sweep coverage lint unit integration scenarios tools lab images lab-jobs
 MAKEFLAGS += --no-print-directory
+# A job's output appears when it ends, and its failure stops no other job.
+IN_TURN := --keep-going --jobs=1
+SIDE_BY_SIDE := --keep-going --output-sync=target --jobs
+WITH_LAB := trap '$(BIN)/python -m lab down' EXIT; $(BIN)/python -m lab install &&
 
 demo: tools
 	@$(BIN)/python -m harness.demo
 
 test: tools
-	@trap '$(BIN)/python -m lab down' EXIT; \
-	$(BIN)/python -m lab install && $(MAKE) $(if $(SCENARIO),scenarios,--jobs=2 first-lane second-lane)
+	@$(WITH_LAB) $(MAKE) $(IN_TURN) $(if $(SCENARIO),scenarios,part-checks lab-jobs)
 
-test-all:
-	@$(MAKE) test SKIP_EXTENDED=
+test-all: tools
+	@$(WITH_LAB) $(MAKE) $(IN_TURN) SKIP_EXTENDED= $(addprefix part-,$(or $(PART),$(PARTS)))
 
-# Unit tests can see this machine's processes, so they end before the first node starts.
-first-lane:
-	@$(MAKE) unit integration scenarios
+part-checks:
+	@$(MAKE) $(SIDE_BY_SIDE)=3 unit lint images
 
-# A test that needs an image which is not there yet waits for it, or builds it.
-second-lane:
-	@$(MAKE) lab lint >.cache/second-lane.log 2>&1; status=$$?; echo; cat .cache/second-lane.log; exit $$status
+part-provision part-upgrade part-partitions part-runtimes: part-%:
+	@$(MAKE) integration FOLDERS='$(FOLDERS.$*)'
+
+part-clusters part-nodes: part-%:
+	@$(MAKE) $(SIDE_BY_SIDE)=$(JOBS) $(addprefix scenario-,$(SCENARIOS.$*))
+
+lab-jobs:
+	@$(MAKE) $(SIDE_BY_SIDE)=$(JOBS) $(filter $(LAB_JOBS),$(LONGEST)) $(filter-out $(LONGEST),$(LAB_JOBS))
 
 quick: tools
 	$(BIN)/ruff check .
 	$(BIN)/mypy -p ansible_collections.gpunode.provision.plugins
-	$(BIN)/pytest -q $(addprefix tests/unit/,cluster driver report runtimes upgrade test_roles.py test_bundle.py)
+	$(BIN)/pytest -q -m 'not spawns' tests/unit
 
 bench: tools
-	@trap '$(BIN)/python -m lab down' EXIT; $(BIN)/python -m lab install && $(BIN)/python -m bench $(GOALS)
+	@$(WITH_LAB) $(BIN)/python -m bench $(GOALS)
 
 sweep: tools
-	@trap '$(BIN)/python -m lab down' EXIT; export SKIP_EXTENDED= KILLS=all PYTEST_ADDOPTS='-s -k killed'; \
-	$(BIN)/pytest -q tests/upgrade && $(MAKE) scenarios SCENARIO=upgrade
+	@export KILLS=all PYTEST_ADDOPTS='-s -k killed'; $(WITH_LAB) \
+	$(BIN)/pytest -q tests/integration/upgrade && $(MAKE) scenarios SCENARIO=upgrade SKIP_EXTENDED=
 
 lint: tools
 	$(BIN)/ruff check .
@@ -59,20 +87,33 @@ lint: tools
 	$(BIN)/ansible-lint --offline </dev/null
 	$(BIN)/python -m harness.sanity
 
+# Simulated nodes look through this machine's processes, so each worker sees only its own.
 unit: tools
-	$(BIN)/pytest -q tests/unit
+	$(BIN)/pytest -q --dist=loadfile --tx='$(JOBS)*popen//python=$(CURDIR)/tests/harness/own-processes $(BIN)/python' tests/unit
 
+# The tests of a file share their nodes, so a file stays with one worker.
 integration: tools
-	$(BIN)/pytest -q tests/containerd tests/runtimes tests/provision tests/partitions tests/upgrade tests/rpm tests/doctor tests/callers
+	LAB_SHORTCUTS=$(SHORTCUTS) $(TIER) $(BIN)/pytest -q --dist=loadfile -n $(JOBS) $(FOLDERS:%=tests/integration/%)
 
-scenarios: tools
-	@set -e; for name in $(SCENARIOS); do $(BIN)/molecule test --scenario-name $$name </dev/null; done
+integration-%: tools
+	LAB_SHORTCUTS=$(SHORTCUTS) LAB_NAMESPACE=$* $(TIER) $(BIN)/pytest -q tests/integration/$*
+
+scenarios: $(SCENARIOS:%=scenario-%)
+
+scenario-%: tools
+	$(TIER) $(BIN)/molecule test --scenario-name $* </dev/null
 
 lab: tools
 	@$(BIN)/python -m lab prepare
 
-tools: .venv/installed
-	@mkdir -p $(dir $(LINK)) && ln -sfn ../../../.. $(LINK)
+# A test that needs another image builds it.
+images: tools
+	@$(BIN)/python -m lab prepare $(addprefix --platform=,debian13 debian12 ubuntu2404 ubuntu2204 debian13-engines alma9)
+
+tools: .venv/installed $(LINK)
+
+$(LINK):
+	@mkdir -p $(@D) && ln -sfn ../../../.. $@
 
 .venv/installed: requirements.txt requirements-dev.txt
 	@tests/harness/make-venv $(PYTHON)

@@ -4,10 +4,10 @@ import json
 import shlex
 from concurrent.futures import ThreadPoolExecutor
 
+from integration.runtimes.by_hand import Modules
 from lab import Node
 from lab import node as lab_node
 from lab.rpm.repositories import PLATFORM_PYTHON
-from runtimes.by_hand import Modules
 
 from . import checks
 

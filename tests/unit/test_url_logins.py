@@ -7,7 +7,7 @@ import sys
 
 import pytest
 from harness import COLLECTIONS
-from harness.patients import Patient
+from harness.simulated_node import SimulatedNode
 
 URLS = [
     "https://robot:SECRET@mirror.example/repos",
@@ -74,7 +74,7 @@ def test_a_url_without_a_login_is_shown():
 
 
 def test_the_modules_that_take_a_repository_do_not_show_it():
-    with Patient() as node:
+    with SimulatedNode() as node:
         for module, option in (("gpu_driver", "repo_url"), ("gpu_driver", "epel_package"), ("gpu_toolkit", "repo_key")):
             result = node.module(module, check_mode=True, **{option: URLS[0]})
             assert "SECRET" not in json.dumps(result), result

@@ -63,6 +63,7 @@ def test_a_reboot_forgets_the_set_up_and_the_daemon_set_makes_it_again(cluster, 
         pools.assert_gke_settings_are_intact(node)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("name", pools.SYSTEMS)
 def test_a_new_node_waits_for_its_driver_with_containerd_untouched(pool, name):
     node = pool.replace(next(node for node in pool.nodes if node.name == name), insmod_fails=True)

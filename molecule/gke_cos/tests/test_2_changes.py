@@ -7,6 +7,8 @@ import pytest
 from harness import clusters, plays, pools
 from lab import cos
 
+pytestmark = pytest.mark.extended
+
 DROP_IN = "/etc/systemd/system/containerd.service.d/fault.conf"
 
 

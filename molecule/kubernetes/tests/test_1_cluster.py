@@ -33,6 +33,7 @@ def test_a_check_shows_the_changes_and_makes_none(cluster, role):
     assert clusters.fingerprint(cluster) == before
 
 
+@pytest.mark.extended
 def test_only_our_own_marks_are_taken_back(cluster, role):
     cluster.kubectl("label", "node", "kube17", "rack=7")
     cluster.kubectl("taint", "node", "kube17", "theirs:PreferNoSchedule")
@@ -109,6 +110,7 @@ def test_a_class_with_another_handler(cluster, refusal):
         replace("nvidia")
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("cause", "settings"),
     [

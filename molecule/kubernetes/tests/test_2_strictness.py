@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from harness import clusters, plays
 
 CONFIGS = "/etc/nvidia-container-runtime/config.toml /etc/gpu-node/nvidia-cdi/nvidia-container-runtime/config.toml"
@@ -60,6 +61,7 @@ def test_the_doctor_names_a_plugin_that_came_later_and_keeps_ending(cluster, nod
     assert "lacks CAP_SYS_ADMIN" in found[0]
 
 
+@pytest.mark.extended
 def test_pods_that_got_their_gpu_by_the_variable_hold_strict_allocation_back(cluster, nodes, site):
     site(gpu_device_list_strategy="envvar", gpu_strict_allocation=False)
     assert site().changed == 0

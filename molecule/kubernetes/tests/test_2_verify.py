@@ -1,5 +1,6 @@
 """Verification with pods."""
 
+import pytest
 from harness import clusters
 
 
@@ -20,6 +21,7 @@ def test_a_full_node_is_unproved_and_nobody_is_evicted(cluster, verify):
     cluster.wait(lambda: len(cluster.get("pods")) == 1, "the test pods to go")
 
 
+@pytest.mark.extended
 def test_the_verify_playbook_reaches_nodes_outside_the_inventory_unless_it_is_limited(cluster, nodes):
     for options, count in (((), 2), (("--limit=kube17",), 1)):
         run = clusters.play(cluster, nodes["kube17"], *options, playbook="gpunode.provision.verify")
@@ -38,6 +40,7 @@ def test_a_pod_that_cannot_start_is_a_failure(verify):
     assert "InvalidImageName" in result["msg"]
 
 
+@pytest.mark.extended
 def test_a_node_without_a_plugin_pod_fails_and_the_other_is_still_proved(cluster, verify, role):
     cluster.kubectl("label", "node", "kube17", "nvidia.com/gpu.present-")
     try:
@@ -51,6 +54,7 @@ def test_a_node_without_a_plugin_pod_fails_and_the_other_is_still_proved(cluster
     assert "no device plugin has a pod on it" in result["msg"]
 
 
+@pytest.mark.extended
 def test_shared_gpus_are_offered_under_their_new_name(cluster, role, verify):
     try:
         run = role(
@@ -66,6 +70,7 @@ def test_shared_gpus_are_offered_under_their_new_name(cluster, role, verify):
     assert [node["allocatable"] for node in verify()["nodes"]] == [{"nvidia.com/gpu": 2}] * 2
 
 
+@pytest.mark.extended
 def test_the_doctor_compares_the_nodes_with_the_cluster(cluster, nodes, site):
     def doctor():
         return clusters.play(cluster, list(nodes.values()), playbook="gpunode.provision.doctor", check=False)

@@ -4,6 +4,8 @@ import pytest
 from harness import clusters
 from lab.kube import devices
 
+pytestmark = pytest.mark.extended
+
 CLASSES = {"cdi-cri": None, "cdi-annotations": None, "envvar": "nvidia-cdi", "volume-mounts": "nvidia-cdi"}
 
 

@@ -3,7 +3,10 @@
 import json
 from pathlib import Path
 
+import pytest
 from harness import clusters, plays
+
+pytestmark = pytest.mark.extended
 
 TOOLKIT = "/usr/local/nvidia/toolkit"
 SETTINGS = """\

@@ -2,7 +2,10 @@
 
 from functools import partial
 
+import pytest
 from harness import clusters
+
+pytestmark = pytest.mark.extended
 
 OURS = "--selector=app.kubernetes.io/managed-by=gpunode.provision"
 

@@ -2,8 +2,8 @@
 
 import pytest
 from harness import clusters, fleets
+from integration.runtimes.by_hand import Modules
 from lab.kube import programs
-from runtimes.by_hand import Modules
 
 NAME = "second.example"
 STATES = ("drained", "paused", "running", "returned")
@@ -118,6 +118,7 @@ def test_a_run_that_was_overtaken_is_refused(cluster, controller):
     assert controller.reach("returned", turn="10")["changes"] == [f"uncordon {NAME}"]
 
 
+@pytest.mark.extended
 def test_holders_stay_paused_across_a_reboot_and_another_controller_restores_them(cluster, nodes, controller):
     node, holders, bystanders = nodes[NAME], uids(cluster, "holder"), uids(cluster, "bystander")
     unload = "systemctl stop nvidia-persistenced; modprobe -r nvidia_uvm nvidia_modeset nvidia"
@@ -147,6 +148,7 @@ def test_holders_stay_paused_across_a_reboot_and_another_controller_restores_the
     assert_untouched(cluster, bystanders)
 
 
+@pytest.mark.extended
 def test_a_node_that_offers_fewer_gpus_than_before_is_not_fit(cluster, nodes, controller):
     node = nodes[NAME]
     controller.reach("drained")

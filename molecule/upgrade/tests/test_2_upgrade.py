@@ -49,6 +49,7 @@ def test_the_fleet_upgrades_within_its_budget_and_keeps_somebody_elses_cordon(cl
     cluster.kubectl("uncordon", "second.example")
 
 
+@pytest.mark.extended
 def test_a_run_whose_controller_was_killed_is_finished_by_the_next(cluster, nodes, upgrade):
     def to_the_other_version():
         version = OLD if upgrades.loaded(nodes["fleet1"]) == NEW else NEW

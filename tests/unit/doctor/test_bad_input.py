@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from harness.patients import (
+from harness.simulated_node import (
     CONFIG,
     FIRST,
     LIBRARIES,
@@ -13,7 +13,7 @@ from harness.patients import (
     SPEC,
     VERSION,
     WITH_CDI,
-    Patient,
+    SimulatedNode,
     ids,
     told,
 )
@@ -54,7 +54,7 @@ AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups /usr/bin/python3
 
 
 def furnished():
-    node = Patient().with_spec()
+    node = SimulatedNode().with_spec()
     node.containerd(WITH_CDI + RUNC + NVIDIA)
     for name in ("docker", "dockerd"):
         node.program(name, "echo Docker version 28.3.0, build x")
@@ -104,7 +104,7 @@ def test_it_changes_nothing():
 
 
 def test_a_hung_nvml_is_named_and_the_other_layers_are_still_checked():
-    with Patient().with_spec() as node:
+    with SimulatedNode().with_spec() as node:
         node.configure(gpu_states={SECOND: "hung"})
         diagnosis = node.doctor("--timeout 1")
     assert ids(diagnosis)[0] == "driver-hung" and SECOND in told(diagnosis), told(diagnosis)
@@ -112,7 +112,7 @@ def test_a_hung_nvml_is_named_and_the_other_layers_are_still_checked():
 
 
 def test_a_read_that_never_ends_leaves_the_rest_unchecked():
-    with Patient().with_spec() as node:
+    with SimulatedNode().with_spec() as node:
         node.program("modinfo", "exec sleep 20")
         diagnosis = node.doctor("--timeout 0.7")
     assert not diagnosis["healthy"] and "bus" in diagnosis["checked"]
@@ -129,7 +129,7 @@ def test_a_read_that_never_ends_leaves_the_rest_unchecked():
     ids=["huge", "deep", "aliases"],
 )
 def test_a_spec_past_the_limits_is_refused_and_not_waited_for(content, limit):
-    with Patient() as node:
+    with SimulatedNode() as node:
         node.write(SPEC, content)
         diagnosis = node.doctor()
     assert ids(diagnosis)[0] == "cdi-unparsable" and limit in told(diagnosis), told(diagnosis)

@@ -1,10 +1,13 @@
-"""A node that `site` has set up, and that has drifted since. tests/doctor/test_drift.py has the real daemons."""
+"""A node that `site` has set up, and that has drifted since.
+
+tests/integration/doctor/test_drift.py has the real daemons.
+"""
 
 import json
 import sys
 
 import pytest
-from harness.patients import CRI, FIRST, NVIDIA, RUNC, SECOND, SPEC, SYSTEMCTL, WITH_CDI, Patient, ids, told
+from harness.simulated_node import CRI, FIRST, NVIDIA, RUNC, SECOND, SPEC, SYSTEMCTL, WITH_CDI, SimulatedNode, ids, told
 from harness.simulation import bundle
 
 PROGRAM, RECORD, DAEMON_JSON = "/usr/local/bin/gpu-node", "/etc/gpu-node/cdi.json", "/etc/docker/daemon.json"
@@ -37,19 +40,19 @@ def sound(state):
 
 
 @pytest.fixture(scope="module")
-def patient():
-    with Patient().with_spec() as node:
+def simulated():
+    with SimulatedNode().with_spec() as node:
         node.run(f"cp {SPEC} /run/sound.yaml")
         yield node
 
 
 @pytest.fixture
-def node(patient):
+def node(simulated):
     """The one simulated node, as `site` leaves one that has no runtime."""
-    patient.run(f"rm -rf {LEFT_BY_CASES}; cp /run/sound.yaml {SPEC}")
-    patient.write(TOOLKIT_CONFIG, "accept-nvidia-visible-devices-envvar-when-unprivileged = false\n")
-    set_up(patient)
-    return patient
+    simulated.run(f"rm -rf {LEFT_BY_CASES}; cp /run/sound.yaml {SPEC}")
+    simulated.write(TOOLKIT_CONFIG, "accept-nvidia-visible-devices-envvar-when-unprivileged = false\n")
+    set_up(simulated)
+    return simulated
 
 
 def set_up(node):
@@ -253,7 +256,7 @@ def test_a_runtime_that_was_never_set_up_beside_one_that_works_is_only_a_warning
 
 
 def test_a_node_for_virtual_machines_needs_its_units_and_no_spec():
-    with Patient() as node:
+    with SimulatedNode() as node:
         node.unload()
         node.kernel(f"k.modules['vfio_pci'] = {{}}; k.bindings.update(dict.fromkeys({[FIRST, SECOND]}, 'vfio-pci'))")
         node.on_disk(None)
@@ -269,7 +272,7 @@ def test_a_node_for_virtual_machines_needs_its_units_and_no_spec():
 
 
 def test_container_optimized_os_has_no_units_to_miss():
-    with Patient().with_spec() as node:
+    with SimulatedNode().with_spec() as node:
         set_up(node)
         without_units(node)
         node.write("/etc/os-release", "ID=cos\n")

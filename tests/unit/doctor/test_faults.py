@@ -5,7 +5,7 @@ import re
 
 import pytest
 from harness import ROOT
-from harness.patients import (
+from harness.simulated_node import (
     CONFIG,
     CRI,
     FIRST,
@@ -18,7 +18,7 @@ from harness.patients import (
     SPEC,
     VERSION,
     WITH_CDI,
-    Patient,
+    SimulatedNode,
     handler,
     ids,
     told,
@@ -31,11 +31,11 @@ K3S = "/var/lib/rancher/k3s/agent/etc/containerd/config.toml"
 TOOLKIT_CONFIG = "/etc/nvidia-container-runtime/config.toml"
 
 
-def fault(name, evidence, severity="error", **patient):
+def fault(name, evidence, severity="error", **options):
     """`evidence` must be in what the finding says."""
 
     def register(damage):
-        CASES.append(pytest.param(name, evidence, severity, patient, damage, id=f"{name}-{damage.__name__}"))
+        CASES.append(pytest.param(name, evidence, severity, options, damage, id=f"{name}-{damage.__name__}"))
         return damage
 
     return register
@@ -584,9 +584,9 @@ def by_a_full_disk(node):
     node.write("/etc/gpu-node/cdi.json", '{"format": ')
 
 
-@pytest.mark.parametrize(("name", "evidence", "severity", "patient", "damage"), CASES)
-def test_the_fault_is_named_first(name, evidence, severity, patient, damage):
-    with Patient(**patient) as node:
+@pytest.mark.parametrize(("name", "evidence", "severity", "options", "damage"), CASES)
+def test_the_fault_is_named_first(name, evidence, severity, options, damage):
+    with SimulatedNode(**options) as node:
         node.run(f"mkdir -p /var/run/cdi && nvidia-ctk cdi generate --output={SPEC}", check=False)
         damage(node)
         diagnosis = node.doctor()

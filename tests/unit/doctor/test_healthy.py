@@ -1,7 +1,7 @@
 """States that look broken and are not."""
 
 import pytest
-from harness.patients import (
+from harness.simulated_node import (
     CONFIG,
     FIRST,
     NVIDIA,
@@ -11,7 +11,7 @@ from harness.patients import (
     SPEC,
     VERSION,
     WITH_CDI,
-    Patient,
+    SimulatedNode,
     handler,
     ids,
     told,
@@ -126,7 +126,7 @@ def a_module_that_taints_the_kernel(node):
 
 
 @pytest.mark.parametrize(
-    ("state", "patient"),
+    ("state", "options"),
     [
         (as_it_is, {}),
         (the_operators_management_spec, {}),
@@ -149,9 +149,9 @@ def a_module_that_taints_the_kernel(node):
         (a_module_that_taints_the_kernel, {}),
     ],
 )
-def test_it_gives_no_error_or_warning(state, patient):
-    with Patient(**patient) as node:
-        if "fixture" not in patient:
+def test_it_gives_no_error_or_warning(state, options):
+    with SimulatedNode(**options) as node:
+        if "fixture" not in options:
             node.with_spec()
         state(node)
         diagnosis = node.doctor()
@@ -159,6 +159,6 @@ def test_it_gives_no_error_or_warning(state, patient):
 
 
 def test_a_passthrough_host_is_no_machine_image():
-    with Patient() as node:
+    with SimulatedNode() as node:
         a_passthrough_host(node)
         assert not node.module("gpu_verify", machine_image=True).get("skipped")

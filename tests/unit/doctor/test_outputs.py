@@ -4,7 +4,7 @@ import base64
 import json
 import tarfile
 
-from harness.patients import CRI, NVIDIA, RUNC, SPEC, WITH_CDI, Patient, ids
+from harness.simulated_node import CRI, NVIDIA, RUNC, SPEC, WITH_CDI, SimulatedNode, ids
 from lab import hardware
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -39,7 +39,7 @@ endpoint = ["https://robot:secret-in-a-url@mirror.example"]
 
 
 def test_consequences_are_folded_under_the_lowest_fault():
-    with Patient().with_spec() as node:
+    with SimulatedNode().with_spec() as node:
         node.kernel("k.modules['nvidia']['version'] = '565.57.01'")
         diagnosis, shown = node.module("gpu_doctor"), node.gpu_node("doctor")
     assert ids(diagnosis) == ["upgraded-not-reloaded"] and not diagnosis["failed"]
@@ -52,7 +52,7 @@ def test_consequences_are_folded_under_the_lowest_fault():
 
 def test_prometheus_reads_the_textfile():
     name = 'T4 "rev\\2"'
-    with Patient({"gpus": [{**hardware.gpu("t4", 0), "name": name}]}).with_spec() as node:
+    with SimulatedNode({"gpus": [{**hardware.gpu("t4", 0), "name": name}]}).with_spec() as node:
         node.run(f"cp {SPEC} /run/cdi/copy.yaml")
         node.gpu_node("doctor --textfile /run/gpu.prom")
         families = {each.name: each.samples for each in text_string_to_metric_families(node.read("/run/gpu.prom"))}
@@ -63,7 +63,7 @@ def test_prometheus_reads_the_textfile():
 
 def test_the_bundle_has_the_evidence_and_no_secret(tmp_path):
     path = tmp_path / "support.tar.gz"
-    with Patient().with_spec() as node:
+    with SimulatedNode().with_spec() as node:
         node.containerd('imports = ["/etc/containerd/conf.d/*.toml"]\n' + WITH_CDI + RUNC + NVIDIA)
         for name, content in SECRETS.items():
             node.write(name, content)

@@ -6,7 +6,7 @@ import time
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core import secrets
-from harness.patients import CRI, NVIDIA, RUNC, WITH_CDI, Patient
+from harness.simulated_node import CRI, NVIDIA, RUNC, WITH_CDI, SimulatedNode
 
 LINES = [
     "DB_PASSWORD=HEAD TAIL",
@@ -86,7 +86,7 @@ def test_a_long_log_takes_little_time(piece):
 
 
 def test_no_part_of_a_secret_is_in_the_bundle(tmp_path):
-    with Patient().with_spec() as node:
+    with SimulatedNode().with_spec() as node:
         node.containerd(WITH_CDI + RUNC + NVIDIA)
         for name, content in FILES.items():
             node.write(name, content)

@@ -10,8 +10,8 @@ import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.file import payload, source
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.installed import GUEST, MANAGER
+from integration.partitions.guest_driver import checksum
 from lab.archives import Package
-from partitions.guest_driver import checksum
 
 CONTENT = bytes(range(256)) * 5000
 HEX = checksum(CONTENT)

@@ -8,7 +8,7 @@ import pytest
 import yaml
 from ansible_collections.gpunode.provision.plugins.module_utils._core import commands
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import driver_files, kmod, roots
-from harness.patients import LIBRARIES, Patient, ids, told
+from harness.simulated_node import LIBRARIES, SimulatedNode, ids, told
 from harness.simulation import Simulation, node_fixture
 from lab import libraries
 
@@ -166,7 +166,7 @@ def test_the_native_spec_has_the_libraries_of_a_linked_driver():
     ],
 )
 def test_the_doctor_judges_the_libcuda_that_programs_get(folder, version, found):
-    with Patient().with_spec() as node:
+    with SimulatedNode().with_spec() as node:
         node.write(f"{folder}/libcuda.so.{version}", libraries.library("libcuda.so.1", version))
         node.write("/etc/ld.so.conf.d/00-a.conf", f"{folder}\n{LIBRARIES}\n")
         node.run("PATH=$PATH:/sbin ldconfig")

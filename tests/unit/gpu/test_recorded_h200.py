@@ -11,7 +11,7 @@ import sys
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import kernel_log
 from harness import FIXTURES, ROOT
-from harness.patients import THIS_MACHINES, Patient, ids, told
+from harness.simulated_node import THIS_MACHINES, SimulatedNode, ids, told
 from harness.simulation import Simulation, bundle
 
 RECORDED = {
@@ -132,7 +132,7 @@ def test_the_doctor_finds_nothing_wrong_with_it_or_with_its_native_spec(node):
 
 
 def test_the_log_of_a_good_boot_is_not_taken_for_the_reason_why_the_module_is_gone():
-    with Patient() as unloaded:
+    with SimulatedNode() as unloaded:
         unloaded.log(*GOOD_BOOT)
         unloaded.unload()
         (finding,) = unloaded.doctor()["findings"]

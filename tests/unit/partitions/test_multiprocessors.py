@@ -5,7 +5,7 @@ import sys
 
 import pytest
 from harness import partitions
-from harness.patients import FIRST, Patient, ids, told
+from harness.simulated_node import FIRST, SimulatedNode, ids, told
 from lab import hardware
 
 RECORD = "/etc/gpu-node/partitions.json"
@@ -35,7 +35,7 @@ def mig(node, layout, **arguments):
     ],
 )
 def test_a_whole_instance_gets_the_most_multiprocessors(model, profiles, expected):
-    with Patient({"gpus": [hardware.gpu(model, 0)]}) as node:
+    with SimulatedNode({"gpus": [hardware.gpu(model, 0)]}) as node:
         mig(node, profiles)
         made = devices(node).values()
     assert len(made) == sum(profiles.values())
@@ -45,7 +45,7 @@ def test_a_whole_instance_gets_the_most_multiprocessors(model, profiles, expecte
 @pytest.fixture
 def undersized():
     """An H100 whose 1g.20gb has compute profile 0."""
-    with Patient("2xh100") as node:
+    with SimulatedNode("2xh100") as node:
         mig(node, LAYOUT)
         partitions.by_hand(node, "remake 1g.20gb 0", sys.executable)
         node.write(RECORD, json.dumps({"format": 1, "gpus": {FIRST: RELEASED}}))

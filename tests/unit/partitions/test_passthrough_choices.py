@@ -1,4 +1,7 @@
-"""Which GPUs and NVSwitches the vfio module would bind. tests/partitions/test_nvswitch_passthrough.py binds them."""
+"""Which GPUs and NVSwitches the vfio module would bind.
+
+tests/integration/partitions/test_nvswitch_passthrough.py binds them.
+"""
 
 import json
 

@@ -1,4 +1,7 @@
-"""The gpu_workload module on a simulated node. tests/partitions/test_switching.py has the switches themselves."""
+"""The gpu_workload module on a simulated node.
+
+tests/integration/partitions/test_switching.py has the switches themselves.
+"""
 
 from harness.simulation import Simulation, node_fixture
 

@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from harness import FIXTURES, recorded
-from harness.patients import Patient
+from harness.simulated_node import SimulatedNode
 
 # Written by the code of 44a502e on a simulated node, with the kernel's name replaced. They have no times.
 UNDATED = FIXTURES / "reports/format-1"
@@ -122,5 +122,5 @@ def test_the_greatest_age_must_be_positive(report, hours):
 
 
 def test_the_doctor_dates_its_result():
-    with Patient() as node:
+    with SimulatedNode() as node:
         assert datetime.now(UTC) <= datetime.fromisoformat(node.doctor()["time"]) <= datetime.now(UTC)

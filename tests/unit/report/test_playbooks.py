@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import COLLECTIONS
-from harness.patients import Patient
+from harness.simulated_node import SimulatedNode
 
 PLAYBOOK = Path(sys.executable).with_name("ansible-playbook")
 # It stands for ssh, so no connection is ever made.
@@ -18,9 +18,9 @@ NO_ROUTE = "#!/bin/sh\necho 'ssh: No route to host' >&2; exit 255\n"
 
 @pytest.fixture(scope="module")
 def node():
-    with Patient().with_spec() as patient:
-        patient.write("/usr/bin/no-route", NO_ROUTE, "755")
-        yield patient
+    with SimulatedNode().with_spec() as simulated:
+        simulated.write("/usr/bin/no-route", NO_ROUTE, "755")
+        yield simulated
 
 
 def play(node, folder, playbook, strategy="linear", hosts=("good", "gone"), umask="022", forks=5, **variables):

@@ -1,4 +1,7 @@
-"""Loading, planning and undoing, on files alone. tests/containerd holds the same against real containerd."""
+"""Loading, planning and undoing, on files alone.
+
+tests/integration/containerd holds the same against real containerd.
+"""
 
 import os
 

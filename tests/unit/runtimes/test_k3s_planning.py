@@ -1,4 +1,4 @@
-"""What K3s needs, on files alone. tests/runtimes/test_k3s.py holds the same against real containerd."""
+"""What K3s needs, on files alone. tests/integration/runtimes/test_k3s.py holds the same against real containerd."""
 
 from types import SimpleNamespace
 

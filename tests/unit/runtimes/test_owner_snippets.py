@@ -1,4 +1,7 @@
-"""The snippets for other owners, on files alone. tests/runtimes/test_snippets.py has real containerd load them."""
+"""The snippets for other owners, on files alone.
+
+tests/integration/runtimes/test_snippets.py has real containerd load them.
+"""
 
 import base64
 import subprocess
