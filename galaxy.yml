@@ -10,7 +10,10 @@ license:
   - GPL-3.0-or-later
 tags: [linux, infrastructure, nvidia, gpu, containerd, cdi]
 dependencies: {}
-repository: ""
+# These three are placeholders until the project has a home. Galaxy refuses a collection without a repository.
+repository: https://example.com/gpunode/provision
+documentation: https://example.com/gpunode/provision/docs
+issues: https://example.com/gpunode/provision/issues
 build_ignore:
   - .ansible
   - .ansible-lint
@@ -23,6 +26,7 @@ build_ignore:
   - .venv
   - "*.tar.gz"
   - "*/.terraform*"
+  - changelogs/.plugin-cache.yaml
   - gpu-report
   - Makefile
   - molecule
