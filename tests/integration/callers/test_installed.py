@@ -17,9 +17,10 @@ GIT = "git -c user.name=lab -c user.email=lab@example.invalid"
 def test_the_tarball_has_the_product_and_nothing_else(tarball):
     with tarfile.open(tarball) as archive:
         names = archive.getnames()
-    folders = {"docs", "examples", "inventories", "meta", "playbooks", "plugins", "roles", "tools"}
-    files = {"CHANGELOG.md", "COPYING", "FILES.json", "MANIFEST.json", "README.md", "requirements.txt"}
-    assert {name.partition("/")[0] for name in names} == folders | files
+    folders = {"changelogs", "docs", "examples", "inventories", "meta", "playbooks", "plugins", "roles", "tools"}
+    files = {"COPYING", "FILES.json", "MANIFEST.json", "requirements.txt"}
+    pages = {"CHANGELOG.md", "CONTRIBUTING.md", "README.md", "SECURITY.md"}
+    assert {name.partition("/")[0] for name in names} == folders | files | pages
     assert not [name for name in names if re.search(r"__pycache__|\.pyc$|\.terraform", name)]
 
 
