@@ -38,7 +38,7 @@ export MYPYPATH := $(COLLECTIONS)
 export PYTHONPATH := $(CURDIR)/tests:$(COLLECTIONS)
 export LAB_SHORTCUTS := no
 
-.PHONY: demo test test-all quick bench sweep coverage lint unit integration scenarios tools lab images lab-jobs
+.PHONY: demo test test-all quick bench sweep coverage lint lint-slow changelog release unit integration scenarios tools lab images lab-jobs
 MAKEFLAGS += --no-print-directory
 # A job's output appears when it ends, and its failure stops no other job.
 IN_TURN := --keep-going --jobs=1
@@ -55,7 +55,7 @@ test-all: tools
 	@$(WITH_LAB) $(MAKE) $(IN_TURN) SKIP_EXTENDED= $(addprefix part-,$(or $(PART),$(PARTS)))
 
 part-checks:
-	@$(MAKE) $(SIDE_BY_SIDE)=3 unit lint images
+	@$(MAKE) $(SIDE_BY_SIDE)=3 unit lint images $(if $(SKIP_EXTENDED),,lint-slow)
 
 part-provision part-upgrade part-partitions part-runtimes: part-%:
 	@$(MAKE) integration FOLDERS='$(FOLDERS.$*)'
@@ -85,7 +85,17 @@ lint: tools
 	$(BIN)/mypy tools
 	$(BIN)/lint-imports --cache-dir .cache/import-linter
 	$(BIN)/ansible-lint --offline </dev/null
+	$(BIN)/python -m harness.changelog --check
 	$(BIN)/python -m harness.sanity
+
+lint-slow: tools
+	$(BIN)/python -m harness.sanity --slow
+
+changelog: tools
+	$(BIN)/python -m harness.changelog
+
+release: tools
+	$(BIN)/antsibull-changelog release --reload-plugins
 
 # Simulated nodes look through this machine's processes, so each worker sees only its own.
 unit: tools

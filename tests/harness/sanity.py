@@ -1,5 +1,9 @@
-"""Run the `ansible-test sanity` tests that need no download, the module validator, antsibull-docs and actionlint."""
+"""Run the checks of Ansible's ecosystem: `ansible-test sanity`, antsibull-docs, galaxy-importer and actionlint.
 
+`--slow` runs instead the sanity tests that take minutes: pylint, and the import test on the controller's Python.
+"""
+
+import argparse
 import os
 import shutil
 import subprocess
@@ -7,27 +11,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-import ansible_test
-from lab import conda
+from lab import conda, machine
 
-from . import ROOT
+from . import ROOT, ansible_test_home, galaxy_importer
 
-# Each of these first downloads a pip bootstrap from Ansible's own file host.
-NEED_INTERNET = "ansible-doc changelog import pep8 pylint runtime-metadata validate-modules yamllint pslint"
-# The byte-order mark, line ends or interpreter line that these are blamed for is their purpose.
-EXCLUDED = (
-    "tests/fixtures/containerd/bom/config.toml",
-    "tests/fixtures/containerd/crlf/config.toml",
-    "tests/lab/simulate",
-    "tests/lab/standin/scripts/qemu-system-x86_64",
-    "tests/lab/standin/scripts/run",
-)
-VALIDATOR = Path(ansible_test.__file__).parent / "_util/controller/sanity/validate-modules/validate.py"
 COLLECTION = "ansible_collections/gpunode/provision"
+PROGRAMS = Path(sys.executable).parent
+CONTROLLER_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+NODE_PYTHON = "3.9"
 
 
 def copy_sources(target):
-    """ansible-test wants a real path of the collection's shape, not a link."""
+    """Copy the checkout without what git ignores. ansible-test wants a real path of the collection's shape."""
     listing = subprocess.check_output(["git", "ls-files", "-z", "-co", "--exclude-standard"], cwd=ROOT, text=True)
     for name in listing.split("\0"):
         if (ROOT / name).is_file():
@@ -35,29 +30,72 @@ def copy_sources(target):
             shutil.copy2(ROOT / name, target / name)
 
 
+def oldest_python():
+    """Return the path of the oldest Python that a node may have, or None if this machine lacks it."""
+    candidates = [
+        shutil.which(f"python{NODE_PYTHON}"),
+        *Path.home().glob(f".pyenv/versions/{NODE_PYTHON}.*/bin/python{NODE_PYTHON}"),
+    ]
+    # pyenv puts a shim on the PATH for each version, and all but the chosen ones fail.
+    for path in filter(None, candidates):
+        if not subprocess.run([path, "-V"], capture_output=True, check=False).returncode:
+            return str(path)
+    return None
+
+
+def _sanity(*options, version=CONTROLLER_PYTHON, interpreter=sys.executable):
+    """Return the command line of one run of `ansible-test sanity`."""
+    home = ansible_test_home.prepare([CONTROLLER_PYTHON, version])
+    python = [f"--python={version}", f"--python-interpreter={interpreter}"]
+    return ["env", f"HOME={home}", PROGRAMS / "ansible-test", "sanity", *python, *options]
+
+
+def _sanity_of_node_code():
+    if interpreter := oldest_python():
+        return _sanity("--test=compile", "--test=import", version=NODE_PYTHON, interpreter=interpreter)
+    machine.say(f"Python {NODE_PYTHON} is not installed, so the modules are imported on {CONTROLLER_PYTHON} instead")
+    return _sanity("--test=import")
+
+
+def _quick_commands(copy):
+    return {
+        "actionlint": [
+            conda.program("actionlint"),
+            *copy.glob(".github/workflows/*"),
+            *copy.glob("examples/ci/github/*"),
+        ],
+        "ansible-test sanity": _sanity("--skip-test=pylint", "--skip-test=import"),
+        "ansible-test sanity for a node's Python": _sanity_of_node_code(),
+        "antsibull-docs": [PROGRAMS / "antsibull-docs", "lint-collection-docs", "--plugin-docs", "."],
+    }
+
+
+def _slow_commands():
+    return {"the slow tests of ansible-test sanity": _sanity("--test=pylint", "--test=import")}
+
+
 def main():
-    programs = Path(sys.executable).parent
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--slow", action="store_true")
+    slow = parser.parse_args().slow
+    failed = []
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, COLLECTION)
         copy_sources(copy)
-        modules = sorted(str(path.relative_to(copy)) for path in copy.glob("plugins/modules/[!_]*.py"))
-        skips = [f"--skip-test={name}" for name in NEED_INTERNET.split()] + [f"--exclude={path}" for path in EXCLUDED]
-        python = f"--python={sys.version_info.major}.{sys.version_info.minor}"
-        commands = {
-            "ansible-test sanity": [programs / "ansible-test", "sanity", "--local", python, *skips],
-            "validate-modules": [sys.executable, VALIDATOR, "--arg-spec", "--collection", COLLECTION, *modules],
-            "antsibull-docs": [programs / "antsibull-docs", "lint-collection-docs", "--plugin-docs", "."],
-            "actionlint": [
-                conda.program("actionlint"),
-                *copy.glob(".github/workflows/*"),
-                *copy.glob("examples/ci/github/*"),
-            ],
-        }
-        environment = {**os.environ, "ANSIBLE_COLLECTIONS_PATH": folder, "PYTHONPATH": folder, "LC_ALL": "C.UTF-8"}
-        for name, argv in commands.items():
+        path = os.pathsep.join([str(conda.program("shellcheck").parent), os.environ["PATH"]])
+        variables = {"ANSIBLE_COLLECTIONS_PATH": folder, "PYTHONPATH": folder, "LC_ALL": "C.UTF-8", "PATH": path}
+        for name, argv in (_slow_commands() if slow else _quick_commands(copy)).items():
             print(f"Running {name}", flush=True)
-            if subprocess.run(argv, cwd=copy, env=environment, stdin=subprocess.DEVNULL).returncode:
-                sys.exit(f"{name} failed")
+            done = subprocess.run(argv, cwd=copy, env=os.environ | variables, stdin=subprocess.DEVNULL, check=False)
+            if done.returncode:
+                failed.append(name)
+        if not slow:
+            print("Running galaxy-importer", flush=True)
+            if complaints := galaxy_importer.complaints(copy):
+                print(complaints)
+                failed.append("galaxy-importer")
+    if failed:
+        sys.exit(f"These failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,10 @@ PROGRAMS = {
         "actionlint-1.7.12-h8bc977c_0.conda",
         "1fff5ee0d83045ef90104ca83f52b4c44feb4ab2036fc7903fe9733f50721209",
     ),
+    "shellcheck": (
+        "shellcheck-0.11.0-ha770c72_1.conda",
+        "09335c4ce927c3c47ffbe4f13c18b21cc0bf7b661dba8f7caba699f9e9f26bf3",
+    ),
 }
 
 
