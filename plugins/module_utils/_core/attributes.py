@@ -41,11 +41,11 @@ class Attributes:
 
     @property
     def mode_without_acl(self) -> int:
-        """The mode that admits nobody whom these attributes keep out."""
+        """Return the mode that admits nobody whom these attributes keep out."""
         return self.mode & 0o700 if ACLS[0] in self.extended else self.mode
 
     def with_mode(self, mode: int | None) -> Attributes:
-        """Another mode would change what the ACL grants, so it takes the ACL's place."""
+        """Return these with another mode. That would change what the ACL grants, so it takes the ACL's place."""
         if mode is None or mode == self.mode:
             return self
         return replace(

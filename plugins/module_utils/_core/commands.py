@@ -16,7 +16,7 @@ from functools import partial
 from typing import IO
 
 from . import system
-from .errors import GpuError, HungError
+from .errors import Failed, HungError
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 CLONE_NEWNS = 0x20000
@@ -30,13 +30,13 @@ class Result:
 
     @property
     def reason(self) -> str:
-        """The end of the output, where commands say why they failed."""
+        """Return the end of the output, where commands say why they failed."""
         lines = (self.err.strip() or self.out.strip()).splitlines()
         return "\n".join(lines[-8:])[-1500:] or f"exit status {self.code}"
 
 
 def search_path() -> str:
-    """The caller's PATH, then the system folders, which sudo and unprivileged logins may leave out."""
+    """Return the caller's PATH, then the system folders, which sudo and unprivileged logins may leave out."""
     return os.pathsep.join(filter(None, [system.BIN if system.IS_COS else "", os.environ.get("PATH"), SYSTEM_PATH]))
 
 
@@ -78,7 +78,7 @@ def _input(text: str) -> Iterator[int]:
 
 
 def _output() -> IO[bytes]:
-    """In memory, since a full disk would swallow the very message that names it."""
+    """Return a file in memory, since a full disk would swallow the very message that names it."""
     try:
         return open(os.memfd_create("output"), "w+b")
     except (AttributeError, OSError):
@@ -115,9 +115,9 @@ def run(
                 preexec_fn=partial(_enter_node, cwd) if system.HOST_ROOT else None,
             )
         except OSError as error:
-            raise GpuError(f"Cannot run {argv[0]}: {error.strerror}.") from error
+            raise Failed(f"Cannot run {argv[0]}: {error.strerror}.") from error
         except subprocess.SubprocessError as error:
-            raise GpuError(f"Cannot run {argv[0]} on the node: the pod must be privileged and have hostPID.") from error
+            raise Failed(f"Cannot run {argv[0]} on the node: the pod must be privileged and have hostPID.") from error
         try:
             code = _wait(process, timeout)
         except subprocess.TimeoutExpired:
@@ -128,5 +128,5 @@ def run(
         err.seek(0)
         result = Result(code, out.read().decode(errors="replace"), err.read().decode(errors="replace"))
     if check and code:
-        raise GpuError(f"`{' '.join(argv)}` failed: {result.reason}")
+        raise Failed(f"`{' '.join(argv)}` failed: {result.reason}")
     return result

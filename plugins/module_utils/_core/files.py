@@ -10,30 +10,30 @@ from pathlib import Path
 
 from . import selinux_labels
 from .attributes import Attributes
-from .errors import GpuError
+from .errors import Failed, GpuError, Refused
 
 MAX_BYTES = 4 * 1024 * 1024
 TEMPORARY, SPARE = "gpu-node-tmp", "gpu-node-link"
 
 
 def read_bytes(path: str, limit: int = MAX_BYTES) -> bytes | None:
-    """The content of a regular file, or None if there is no such file."""
+    """Return the content of a regular file, or None if there is no such file."""
     try:
         with open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK)) as stream:
             if not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
-                raise GpuError(f"{path} is not a regular file.")
+                raise Failed(f"{path} is not a regular file.")
             data = stream.read(limit + 1)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
-        raise GpuError(f"Cannot read {path}: {error.strerror}.") from error
+        raise Failed(f"Cannot read {path}: {error.strerror}.") from error
     if len(data) > limit:
-        raise GpuError(f"{path} is larger than the limit of {limit // 1024} KiB.")
+        raise Failed(f"{path} is larger than the limit of {limit // 1024} KiB.")
     return data
 
 
 def peek(path: str) -> str:
-    """Stripped text, or "" if the file cannot be read. For /proc and /sys, whose entries come and go."""
+    """Return stripped text, or "" if the file cannot be read. This suits /proc and /sys, whose entries come and go."""
     try:
         return (read_bytes(path) or b"").decode("utf-8-sig", "replace").strip()
     except GpuError:
@@ -41,7 +41,7 @@ def peek(path: str) -> str:
 
 
 def link_name(path: str) -> str | None:
-    """The last component of a symbolic link's target."""
+    """Return the last component of a symbolic link's target."""
     try:
         return os.path.basename(os.readlink(path))
     except OSError:
@@ -49,7 +49,7 @@ def link_name(path: str) -> str | None:
 
 
 def listdir(path: str) -> list[str]:
-    """Sorted names in a folder; none if it cannot be listed."""
+    """Return the sorted names in a folder, or none if it cannot be listed."""
     try:
         return sorted(os.listdir(path))
     except OSError:
@@ -59,7 +59,7 @@ def listdir(path: str) -> list[str]:
 def require_writable(*folders: str) -> None:
     for folder in folders:
         if os.path.isdir(folder) and os.statvfs(folder).f_flag & os.ST_RDONLY:
-            raise GpuError(
+            raise Refused(
                 f"{folder} is on a read-only file system, so the work would stop halfway. Nothing was changed. "
                 "Mount it for writing, and run again."
             )
@@ -109,11 +109,11 @@ def write(
         with contextlib.suppress(OSError):
             remove(temporary)
             _rejoin(target)
-        raise GpuError(f"Cannot write {path}: {error.strerror}. The file was left as it was.") from error
+        raise Failed(f"Cannot write {path}: {error.strerror}. The file was left as it was.") from error
     try:
         _rejoin(target)
     except OSError as error:
-        raise GpuError(f"{path} was written, but its other hard links could not follow: {error.strerror}.") from error
+        raise Failed(f"{path} was written, but its other hard links could not follow: {error.strerror}.") from error
 
 
 def tidy(path: str) -> None:

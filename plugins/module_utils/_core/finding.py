@@ -18,7 +18,7 @@ MAX_EVIDENCE, MAX_LINE = 20, 600
 
 @dataclass(frozen=True)
 class Repair:
-    """A play that mends a fault."""
+    """A play that fixes a fault."""
 
     playbook: str = "site"
     variables: dict[str, Any] = field(default_factory=dict)
@@ -70,14 +70,14 @@ class Finding:
 
 
 def clean(text: str) -> str:
-    """One printable line of a bounded length. Evidence quotes files and logs, which can hold anything."""
+    """Return one printable line of a bounded length. Evidence quotes files and logs, which can hold anything."""
     words = " ".join(secrets.scrub(text[: 4 * MAX_LINE]).split())
     line = "".join(character if character.isprintable() else "?" for character in words)
     return line if len(line) <= MAX_LINE else line[: MAX_LINE - 3] + "..."
 
 
 def fold(findings: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Errors first, each severity from the lowest layer up. What an earlier error explains goes under that one."""
+    """Sort by severity, and then from the lowest layer up. What an earlier error explains goes under that one."""
     roots: list[dict[str, Any]] = []
     for each in sorted(findings, key=lambda each: (SEVERITIES.index(each["severity"]), LAYERS.index(each["layer"]))):
         finding = {**each, "consequences": list(each["consequences"])}
@@ -99,7 +99,7 @@ def verdict(findings: Iterable[dict[str, Any]], checked: list[str], unchecked: l
 
 
 def joined(diagnosis: dict[str, Any], more: dict[str, Any]) -> dict[str, Any]:
-    """With the outcome of further checks, whose findings are not yet folded."""
+    """Return the diagnosis with the outcome of further checks, whose findings are not yet folded."""
     keys = ("findings", "checked", "unchecked")
     findings, checked, unchecked = ([*diagnosis[key], *more.get(key, [])] for key in keys)
     return {**diagnosis, **verdict(findings, checked, unchecked)}

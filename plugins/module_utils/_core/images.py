@@ -6,16 +6,16 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from .errors import GpuError
+from .errors import Refused
 
 
 def mirrored(image: str, mirrors: Mapping[str, Any]) -> str:
-    """The longest key that is the image's registry, or a folder in it, is replaced."""
+    """Return the image's name at its mirror. The longest key that is its registry, or a folder in it, applies."""
     for source, target in mirrors.items():
         if not all(
             isinstance(part, str) and re.fullmatch(r"[\w.-]+(:\d+)?(/[\w.-]+)*/?", part) for part in (source, target)
         ):
-            raise GpuError(
+            raise Refused(
                 f"The image mirror for {source!r} is not of the form docker.io: mirror.example.com/docker. "
                 "Give no scheme and no password."
             )

@@ -19,7 +19,7 @@ class Step:
     diff: dict[str, str] | None = None
 
     def shown(self) -> dict[str, str]:
-        """For --diff. Ansible prints prepared texts with nothing between them."""
+        """Return the step's part of --diff. Ansible prints prepared texts with nothing between them."""
         diff = self.diff or {"prepared": self.summary}
         return {**diff, "prepared": diff["prepared"] + "\n"} if "prepared" in diff else diff
 

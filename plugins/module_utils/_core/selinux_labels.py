@@ -13,12 +13,12 @@ SEARCH_PATH = "/usr/sbin:/sbin"
 
 
 def enabled() -> bool:
-    """Also where it is permissive, since such a node may enforce tomorrow."""
+    """Return whether SELinux is on, even if it is permissive, since such a node may enforce tomorrow."""
     return os.path.exists(f"{SELINUX}/enforce")
 
 
 def give(descriptor: int, label: bytes | None) -> bool:
-    """Give a file's replacement its label, which an administrator may have chosen. Returns whether it has it now."""
+    """Give a file's replacement its label, which an administrator may have chosen. Return whether it has it now."""
     if label is not None:
         with contextlib.suppress(OSError):
             os.setxattr(descriptor, ATTRIBUTE, label)

@@ -10,6 +10,6 @@ def key(version: str) -> tuple[int, ...]:
 
 
 def find(text: str) -> str | None:
-    """The first dotted number in a text."""
+    """Return the first dotted number in a text."""
     match = re.search(r"(?<![\d.])\d+(?:\.\d+)+", text)
     return match.group() if match else None

@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from .errors import GpuError
+from .errors import GpuError, Refused
 
 MAX_BYTES = 1024 * 1024
 MAX_DEPTH = 20
@@ -64,7 +64,7 @@ def documents(content: bytes | str, *, strict: bool = False, typed: bool = False
                 return
             yield builder.build(loader.get_node(), 0)
         if loader.check_node():
-            raise GpuError(f"it has more than the limit of {MAX_DOCUMENTS} documents")
+            raise Refused(f"it has more than the limit of {MAX_DOCUMENTS} documents")
 
 
 def text(content: bytes) -> str:
@@ -80,17 +80,17 @@ def _explained(content: bytes | str) -> Iterator[None]:
     import yaml
 
     if len(content) > MAX_BYTES:
-        raise GpuError(TOO_LARGE)
+        raise Refused(TOO_LARGE)
     try:
         yield
     except yaml.reader.ReaderError as error:
-        raise GpuError(_unreadable(content, error)) from None
+        raise Refused(_unreadable(content, error)) from None
     except yaml.MarkedYAMLError as error:
         mark = error.context_mark if error.context in _NOTICED_LATE else error.problem_mark
         line = mark.line + 1 if mark else 1
-        raise GpuError(_pasted(content, line) or f"line {line}: {_cause(error)}") from None
+        raise Refused(_pasted(content, line) or f"line {line}: {_cause(error)}") from None
     except ValueError:
-        raise GpuError("its %YAML directive has a number that cannot be read") from None
+        raise Refused("its %YAML directive has a number that cannot be read") from None
 
 
 def _unreadable(content: bytes | str, error: Any) -> str:
@@ -134,7 +134,7 @@ class _Builder:
     def build(self, node: Any, depth: int) -> Any:
         self.budget -= 1
         if self.budget < 0:
-            raise GpuError(f"it expands to more than {MAX_VALUES} values")
+            raise Refused(f"it expands to more than {MAX_VALUES} values")
         if depth > MAX_DEPTH:
             raise self._refusal(node, f"it is nested deeper than {MAX_DEPTH} levels")
         if node.id == "scalar":
@@ -166,4 +166,4 @@ class _Builder:
 
     @staticmethod
     def _refusal(node: Any, cause: str) -> GpuError:
-        return GpuError(f"line {node.start_mark.line + 1}: {cause}")
+        return Refused(f"line {node.start_mark.line + 1}: {cause}")

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from .errors import GpuError
+from .errors import GpuError, Refused
 
 TAB = "a tab stands where only spaces may"
 NULL, MERGE, TEXT = (f"tag:yaml.org,2002:{name}" for name in ("null", "merge", "str"))
@@ -24,7 +24,7 @@ _INDENT_WITH_TAB = re.compile("[\r\n\x85\u2028\u2029]( *)\t")
 
 
 def refusal(mark: Any, cause: str) -> GpuError:
-    return GpuError(f"line {mark.line + 1}: {cause}")
+    return Refused(f"line {mark.line + 1}: {cause}")
 
 
 class Loader(yaml.SafeLoader):

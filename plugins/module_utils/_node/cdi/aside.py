@@ -9,7 +9,6 @@ from functools import partial
 
 from ..._core import files
 from ..._core.plan import Plan
-from ..host import own_files
 
 SUFFIX = ".set-aside-by-gpu-node"
 NAME = re.compile(rf"(.+){re.escape(SUFFIX)}([0-9]*)")
@@ -24,14 +23,17 @@ def newest(folder: str) -> dict[str, str]:
 def plan_move(path: str) -> Plan:
     result, aside = Plan(), _free_name(path)
     if _is_kept(path):
-        own_files.plan_remove(result, path)
+        result.remove(path)
     else:
         result.add(f"set {path} aside as {aside}", partial(files.rename, path, aside))
     return result
 
 
 def plan_keep(path: str) -> Plan:
-    """For a file that is about to be replaced. It stays in place until then, so that no container finds no spec."""
+    """Plan to keep a file that will be replaced.
+
+    It stays in place until then, so that containers always find a spec.
+    """
     result, aside = Plan(), _free_name(path)
     if not _is_kept(path):
         result.add(f"set {path} aside as {aside}", partial(os.link, path, aside, follow_symlinks=False))
@@ -44,7 +46,7 @@ def _free_name(path: str) -> str:
 
 
 def _is_kept(path: str) -> bool:
-    """Whether this very file was set aside by a run that was cut off, or a like link by any."""
+    """Return whether this very file was set aside by a run that was cut off, or a like link by any."""
     last = newest(os.path.dirname(path)).get(path)
     if last and os.path.islink(last) and os.path.islink(path):
         return os.readlink(last) == os.readlink(path)

@@ -7,7 +7,7 @@ import os
 import re
 
 from ..._core import commands, system, versions
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError, Refused
 from ..gpu import driver_files, kmod, toolkit
 from ..gpu.driver_files import File
 from ..gpu.roots import DriverRoot
@@ -19,7 +19,7 @@ TIMEOUT = 60
 
 
 def generate(settings: Settings, root: DriverRoot, dev_root: str, version: str, devices: dict[str, list[str]]) -> Spec:
-    """`devices` gives the nodes that each device name must have."""
+    """Return the spec that nvidia-ctk makes. `devices` gives the nodes that each device name must have."""
     spec = _run(settings, root, dev_root)
     # Releases before 1.18 also offer a GPU in MIG mode as a whole device.
     spec["devices"] = [device for device in spec["devices"] if device["name"] in devices]
@@ -39,7 +39,7 @@ def generate(settings: Settings, root: DriverRoot, dev_root: str, version: str, 
 def _run(settings: Settings, root: DriverRoot, dev_root: str) -> Spec:
     program = toolkit.ctk()
     if program is None:
-        raise GpuError("nvidia-ctk is not installed. Install the container toolkit, or use the native generator.")
+        raise Refused("nvidia-ctk is not installed. Install the container toolkit, or use the native generator.")
     vendor, _slash, device_class = settings.kind.partition("/")
     argv = [program, "cdi", "generate", "--format=json", f"--vendor={vendor}", f"--class={device_class}"]
     argv += [f"--mode={'management' if settings.management else 'nvml'}"]
@@ -54,13 +54,13 @@ def _run(settings: Settings, root: DriverRoot, dev_root: str) -> Spec:
     result = commands.run(argv, timeout=TIMEOUT, check=False, env={"PATH": commands.SYSTEM_PATH})
     if result.code:
         reasons = re.findall(r'level=(?:error|fatal) msg="(.*)"', result.err)
-        raise GpuError(f"nvidia-ctk could not generate a spec: {reasons[-1] if reasons else result.reason}.")
+        raise Failed(f"nvidia-ctk could not generate a spec: {reasons[-1] if reasons else result.reason}.")
     try:
         # Each boot comes here, and the reader of YAML is slow.
         is_json = result.out.startswith("{")
         return schema.validate(json.loads(result.out) if is_json else document.parse(result.out.encode()))
     except (GpuError, ValueError) as error:
-        raise GpuError(f"nvidia-ctk printed a spec that cannot be loaded: {error}.") from error
+        raise Failed(f"nvidia-ctk printed a spec that cannot be loaded: {error}.") from error
 
 
 def _check_devices(spec: Spec, devices: dict[str, list[str]]) -> None:
@@ -72,7 +72,7 @@ def _check_devices(spec: Spec, devices: dict[str, list[str]]) -> None:
     for name, paths in devices.items():
         lacking = [path for path in paths if path.startswith("/dev/nvidia") and path not in given.get(name, ())]
         if lacking:
-            raise GpuError(f"nvidia-ctk left {', '.join(lacking)} out of the device {name}.")
+            raise Failed(f"nvidia-ctk left {', '.join(lacking)} out of the device {name}.")
 
 
 def _path_only(node: dict[str, str]) -> dict[str, str]:

@@ -14,7 +14,7 @@ RUNTIME = "nvidia-container-runtime"
 
 
 def config_of(binary: str) -> str:
-    """The GPU Operator keeps the config beside its binaries."""
+    """Return the path of a runtime's config. The GPU Operator keeps the config beside its binaries."""
     for script in toolkit.HOMES:
         if os.path.realpath(binary) == os.path.realpath(script):
             return toolkit.config_of(script)
@@ -30,7 +30,7 @@ def setting(path: str, *keys: str) -> Any:
 
 
 def of(binary: str) -> str | None:
-    """None unless that binary works in CDI mode."""
+    """Return the kind, or None unless that binary works in CDI mode."""
     path = config_of(binary)
     if not (binary.endswith(".cdi") or setting(path, RUNTIME, "mode") == "cdi"):
         return None

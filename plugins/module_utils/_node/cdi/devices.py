@@ -38,7 +38,7 @@ def offered(gpus: list[Gpu]) -> list[Device]:
 
 
 def node_paths(gpus: list[Gpu], strategies: list[str], dev_root: str) -> dict[str, list[str]]:
-    """Device nodes by device name, with `all` last."""
+    """Return the device nodes by device name, with `all` last."""
     table = procfs.mig_minors()
     paths = [(device, _paths(device, table, dev_root)) for device in offered(gpus)]
     named = {device.name(strategy): own for device, own in paths for strategy in strategies}

@@ -11,7 +11,7 @@ MAX_BYTES = yaml_reader.MAX_BYTES
 
 
 def parse(data: bytes) -> Any:
-    """JSON or YAML, whatever the file's name: runtimes read both with one parser, which refuses a repeated key."""
+    """Read JSON or YAML, whatever the file's name: runtimes use one parser for both, which refuses a repeated key."""
     return yaml_reader.load(data, strict=True)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError
 from ..gpu import roots, toolkit
 from ..gpu.nvml import Snapshot
 from . import ctk, devices, health, link_targets, native, schema
@@ -24,13 +24,13 @@ def generate(settings: Settings, snapshot: Snapshot) -> Generated:
     root = roots.find(settings.driver_root)
     dev_root = os.path.normpath(settings.dev_root or root.dev_root)
     if not snapshot.gpus or not snapshot.driver_version:
-        raise GpuError(snapshot.error or "The driver is loaded but has found no GPU.")
+        raise Failed(snapshot.error or "The driver is loaded but has found no GPU.")
     if settings.management:
         wanted = {"all": native.management_nodes(dev_root)}
     else:
         wanted = devices.node_paths(snapshot.gpus, settings.name_strategies, dev_root)
     if not wanted["all"]:
-        raise GpuError("There is no device to offer: every GPU is in MIG mode without instances, or has no node.")
+        raise Failed("There is no device to offer: every GPU is in MIG mode without instances, or has no node.")
 
     warnings = [f"{snapshot.error} The spec offers the GPUs that answer."] if snapshot.error else []
     generator = settings.generator
@@ -55,9 +55,9 @@ def _accept(spec: Spec) -> None:
     try:
         schema.validate(spec)
     except GpuError as error:
-        raise GpuError(f"No runtime would load the new spec: {error}.") from error
+        raise Failed(f"No runtime would load the new spec: {error}.") from error
     problems = health.problems(spec, "The new spec")
     if problems:
         about_nodes = any("/dev/" in problem.message for problem in problems)
         advice = " The nvidia_cdi role and `gpu-node apply` load the modules and make the nodes." if about_nodes else ""
-        raise GpuError(" ".join(problem.message for problem in problems) + advice)
+        raise Failed(" ".join(problem.message for problem in problems) + advice)

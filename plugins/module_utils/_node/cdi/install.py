@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from ..._core import files
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError, Refused
 from ..._core.plan import Plan
 from ..gpu import nvml, roots
 from . import aside, document, own_spec, registry
@@ -20,14 +20,14 @@ KIND_LINE = re.compile(r"""^[ \t{]*["']?kind["']?\s*:\s*["']?([^\s"',]+)""", re.
 
 
 def plan_present(settings: Settings, snapshot: nvml.Snapshot | None = None, replaces: str | None = None) -> Plan:
-    """`replaces` is where this spec was before, if the user has moved it."""
+    """Plan to write the spec. `replaces` is where this spec was before, if the user has moved it."""
     path = settings.target
     _refuse_other_kind(settings)
     try:
         generated = generate(settings, snapshot or nvml.snapshot(roots.find(settings.driver_root)))
     except GpuError as error:
         outcome = "was left as it was" if os.path.exists(path) else "was not written"
-        raise GpuError(f"{error}\n{path} {outcome}.") from error
+        raise Failed(f"{error}\n{path} {outcome}.") from error
     names = [f"{settings.kind}={device['name']}" for device in generated.spec["devices"]]
     plan = Plan(warnings=generated.warnings, result={"path": path, "generator": generated.generator, "devices": names})
     plan.extend(own_spec.plan_write(path, document.render(generated.spec, path)))
@@ -54,7 +54,7 @@ def plan_absent(settings: Settings) -> Plan:
 
 
 def plan_put_back(settings: Settings) -> Plan:
-    """Of a spec that was set aside several times, the newest. Ours has gone by then."""
+    """Plan to put back the specs that were set aside, each in its newest copy. Ours has gone by then."""
     plan, ours = Plan(), _place(settings.target)
     for folder in _folders(settings) or [os.path.dirname(settings.target)]:
         for original, kept in aside.newest(folder).items():
@@ -95,7 +95,7 @@ def _rivals(settings: Settings) -> list[str]:
 
 
 def _competes(path: str, settings: Settings) -> bool:
-    """Whether a file is of our kind. So is a link to our path, or to such a file that is set aside."""
+    """Return whether a file is of our kind. So is a link to our path, or to such a file that is set aside."""
     for _hop in range(MAX_LINKS):
         if not os.path.islink(path):
             break
@@ -108,7 +108,7 @@ def _competes(path: str, settings: Settings) -> bool:
 
 
 def _kind(path: str) -> str | None:
-    """The kind that a file claims, even if it is cut off or too new to load."""
+    """Return the kind that a file claims, even if it is cut off or too new to load."""
     try:
         return str(registry.load(path)["kind"])
     except GpuError:
@@ -125,7 +125,7 @@ def _refuse_other_kind(settings: Settings) -> None:
     except GpuError:
         return
     if found != settings.kind:
-        raise GpuError(
+        raise Refused(
             f"{settings.target} holds a spec of kind {found}, not {settings.kind}, and its devices would be lost. "
             "Choose another path, or remove that file."
         )

@@ -30,7 +30,7 @@ OPENED_BY_FILE_NAME = "libnvidia-nvvm.so."
 
 
 def generate(root: DriverRoot, dev_root: str, version: str, devices: dict[str, list[str]], management: bool) -> Spec:
-    """The spec without its kind and version. `devices` gives the nodes of each device name."""
+    """Return the spec without its kind and version. `devices` gives the nodes of each device name."""
     common = [
         path for path in nodes.present(dev_root) if path in (nodes.CONTROL, nodes.MODESET, nodes.UVM, nodes.UVM_TOOLS)
     ]

@@ -16,7 +16,7 @@ from functools import partial
 from ..._core import files
 from ..._core.errors import GpuError
 from ..._core.plan import Plan, text_diff
-from ..host import own_files, state
+from ..host import records
 from . import aside, document
 from .settings import Settings
 
@@ -40,7 +40,7 @@ def is_anothers(path: str) -> bool:
 
 def plan_write(path: str, text: str) -> Plan:
     result, content, theirs = Plan(), text.encode(), is_anothers(path)
-    if theirs or own_files.plan_write(Plan(), path, content, MODE):
+    if theirs or Plan().write(path, content, MODE):
         old = files.read_bytes(path) or b""
         if theirs and (os.path.islink(path) or old != content):
             result.extend(aside.plan_keep(path))
@@ -50,16 +50,16 @@ def plan_write(path: str, text: str) -> Plan:
 
 
 def plan_remove(path: str) -> Plan:
-    """Somebody else's stays."""
+    """Plan to remove our spec. Somebody else's stays."""
     result = Plan()
     if not is_anothers(path):
-        own_files.plan_remove(result, path)
-    own_files.plan_remove(result, _sums_path(path))
+        result.remove(path)
+    result.remove(_sums_path(path))
     return result
 
 
 def plan_vacate(path: str) -> Plan:
-    """For when there is to be no spec. Somebody else's is set aside."""
+    """Plan to leave no spec at the path. Somebody else's is set aside."""
     result = aside.plan_move(path) if is_anothers(path) else Plan()
     result.extend(plan_remove(path))
     return result
@@ -67,7 +67,7 @@ def plan_vacate(path: str) -> Plan:
 
 @contextlib.contextmanager
 def sparing(path: str) -> Iterator[None]:
-    """Around a program that may replace this file: somebody else's is put back afterwards."""
+    """Let a program replace this file, and put it back afterwards if it was somebody else's."""
     theirs = is_anothers(path)
     if theirs:
         aside.plan_keep(path).apply()
@@ -101,7 +101,7 @@ def _is_from_earlier_release(path: str, content: bytes) -> bool:
     """Before 0.4.0 no checksum was kept. Such a spec is at the recorded path itself, and laid out as we write it."""
     import yaml
 
-    record = state.load("cdi")
+    record = records.CDI.load()
     if not record or Settings.of(record).target != path or os.path.realpath(path) != os.path.normpath(path):
         return False
     try:

@@ -9,15 +9,13 @@ from typing import Any
 from ..._core import files
 from ..._core.errors import GpuError
 from ..gpu import roots, toolkit
-from ..host import state
+from ..host import records
 from . import schema
 from .settings import Settings
 
-RECORD = "cdi"
-
 
 def recorded() -> Settings | None:
-    record = state.load(RECORD)
+    record = records.CDI.load()
     return Settings.of(record) if record else None
 
 
@@ -35,8 +33,8 @@ def driver_root(given: str | None) -> str | None:
     """Return the root to use, or None if it is to be looked for."""
     if given is not None:
         return given or None
-    root = state.load(RECORD).get("driver_root")
-    return None if not root or root == roots.find().path or _is_abandoned(root) else str(root)
+    root = (records.CDI.load() or {}).get("driver_root")
+    return None if not root or root == roots.find().path or _is_abandoned(root) else root
 
 
 def wrapper_spec_dirs(given: list[str] | None) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ..._core import files
-from ..._core.errors import GpuError
+from ..._core.errors import GpuError, Refused
 from ..gpu import kmod, pci
 from . import document, health, schema
 from .health import Problem
@@ -34,12 +34,12 @@ def spec_files(folder: str) -> list[str]:
 def load(path: str, newest: str = schema.VERSIONS[-1]) -> Spec:
     data = files.read_bytes(path, document.MAX_BYTES)
     if data is None:
-        raise GpuError("it leads to no file")
+        raise Refused("it leads to no file")
     return schema.validate(document.parse(data), newest)
 
 
 def inspect(spec_dirs: Sequence[str], newest: str, kind: str | None = None) -> Registry:
-    """Later folders win. `kind` must be on offer; by default nvidia.com/gpu must, where the node calls for it."""
+    """Resolve the folders, of which later ones win. `kind` must be on offer, or else nvidia.com/gpu if it is needed."""
     found = Registry()
     conflicts: dict[tuple[str, ...], list[str]] = defaultdict(list)
     spec_dirs = _distinct(spec_dirs)

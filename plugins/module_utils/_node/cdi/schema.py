@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..._core import versions
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 
 Spec = dict[str, Any]
 
@@ -46,28 +46,28 @@ SHAPE = {
 REQUIRED = {"deviceNodes": ("path",), "hooks": ("hookName", "path"), "mounts": ("hostPath", "containerPath")}
 
 
-class TooNewError(GpuError):
+class TooNewError(Refused):
     """The spec's format is newer than its reader."""
 
 
 def validate(data: Any, newest: str = VERSIONS[-1]) -> Spec:
-    """The spec with canonical keys and typed values. An error's text completes "it cannot be loaded: ..."."""
+    """Return the spec with canonical keys and typed values. An error's text completes "it cannot be loaded: ..."."""
     if not isinstance(data, dict):
-        raise GpuError("it is empty" if data is None else "it is not a mapping")
+        raise Refused("it is empty" if data is None else "it is not a mapping")
     declared = next((str(value).lstrip("v") for key, value in data.items() if key.lower() == "cdiversion"), "")
     if re.fullmatch(r"\d{1,9}(\.\d{1,9}){2}", declared) and versions.key(declared) > versions.key(newest):
         raise TooNewError(f"it has cdiVersion {declared}, and the runtime reads up to {newest}")
     spec: Spec = _typed(data, SHAPE, "the spec")
     if declared not in VERSIONS:
-        raise GpuError(f"cdiVersion {declared!r} is not one of {', '.join(VERSIONS)}")
+        raise Refused(f"cdiVersion {declared!r} is not one of {', '.join(VERSIONS)}")
     if not KIND.fullmatch(spec.get("kind", "")):
-        raise GpuError(f"kind {spec.get('kind', '')!r} is not of the form vendor/class")
+        raise Refused(f"kind {spec.get('kind', '')!r} is not of the form vendor/class")
     _check_devices(spec.get("devices", []))
     for edits in all_edits(spec):
         _check_edits(edits)
     needed = required_version(spec)
     if versions.key(needed) > versions.key(declared):
-        raise GpuError(f"it declares cdiVersion {declared}, and its content needs {needed}")
+        raise Refused(f"it declares cdiVersion {declared}, and its content needs {needed}")
     return spec
 
 
@@ -77,7 +77,7 @@ def all_edits(spec: Spec) -> Iterator[dict[str, Any]]:
 
 
 def entries(spec: Spec, key: str) -> list[Any]:
-    """One list of the container edits, joined over the whole spec."""
+    """Return one list of the container edits, joined over the whole spec."""
     return [entry for edits in all_edits(spec) for entry in edits.get(key, [])]
 
 
@@ -102,7 +102,7 @@ def _typed(value: Any, shape: Any, where: str) -> Any:
         names = {name.lower(): name for name in shape}
         unknown = [key for key in value if key.lower() not in names]
         if unknown:
-            raise GpuError(f"{where} has the unknown field {unknown[0]!r}")
+            raise Refused(f"{where} has the unknown field {unknown[0]!r}")
         given = ((names[key.lower()], item) for key, item in value.items() if item is not None)
         return {name: _typed(item, shape[name], name) for name, item in given}
     if shape is str and isinstance(value, (str, int, float)):
@@ -111,21 +111,21 @@ def _typed(value: Any, shape: Any, where: str) -> Any:
         return int(re.sub(r"^0(?=[0-7])", "0o", whole[1]), 0)
     if shape is dict and isinstance(value, dict):
         return value
-    raise GpuError(f"{where} holds a value of the wrong type")
+    raise Refused(f"{where} holds a value of the wrong type")
 
 
 def _check_devices(devices: list[dict[str, Any]]) -> None:
     if not devices:
-        raise GpuError("it has no devices")
+        raise Refused("it has no devices")
     seen = set()
     for device in devices:
         name = device.get("name", "")
         if not DEVICE_NAME.fullmatch(name):
-            raise GpuError(f"{name!r} is not a valid device name")
+            raise Refused(f"{name!r} is not a valid device name")
         if name in seen:
-            raise GpuError(f"it defines the device {name!r} twice")
+            raise Refused(f"it defines the device {name!r} twice")
         if not any(device.get("containerEdits", {}).values()):
-            raise GpuError(f"the device {name!r} has no container edits")
+            raise Refused(f"the device {name!r} has no container edits")
         seen.add(name)
 
 
@@ -133,9 +133,9 @@ def _check_edits(edits: dict[str, Any]) -> None:
     for key, fields in REQUIRED.items():
         for field in fields:
             if not all(entry.get(field) for entry in edits.get(key, [])):
-                raise GpuError(f"an entry of {key} has no {field}")
+                raise Refused(f"an entry of {key} has no {field}")
     if any(variable.find("=") < 1 for variable in edits.get("env", [])):
-        raise GpuError("an entry of env is not NAME=value")
+        raise Refused("an entry of env is not NAME=value")
     for hook in edits.get("hooks", []):
         if hook["hookName"] not in HOOK_NAMES:
-            raise GpuError(f"{hook['hookName']!r} is not a hook name")
+            raise Refused(f"{hook['hookName']!r} is not a hook name")

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from . import registry, schema
 
 GENERATORS = ("auto", "nvidia-ctk", "native")
@@ -30,21 +31,21 @@ class Settings:
     spec_dirs: list[str] = field(default_factory=lambda: list(schema.SPEC_DIRS))
 
     @classmethod
-    def of(cls, values: dict[str, Any]) -> Settings:
+    def of(cls, values: Mapping[str, Any]) -> Settings:
         return cls(**{each.name: values[each.name] for each in fields(cls) if values.get(each.name) not in (None, "")})
 
     def __post_init__(self) -> None:
         if not schema.KIND.fullmatch(self.kind):
-            raise GpuError(f"The CDI kind {self.kind!r} is not of the form vendor/class, such as {schema.GPU_KIND}.")
+            raise Refused(f"The CDI kind {self.kind!r} is not of the form vendor/class, such as {schema.GPU_KIND}.")
         if not self.name_strategies:
-            raise GpuError(f"No name strategy is given. Choose from {', '.join(NAME_STRATEGIES)}.")
+            raise Refused(f"No name strategy is given. Choose from {', '.join(NAME_STRATEGIES)}.")
         if not self.spec_dirs:
-            raise GpuError("No CDI spec folder is given.")
+            raise Refused("No CDI spec folder is given.")
         for path in (self.path, self.driver_root, self.dev_root, self.hook_path, *self.spec_dirs):
             if path is not None and not os.path.isabs(path):
-                raise GpuError(f"{path!r} is not an absolute path.")
+                raise Refused(f"{path!r} is not an absolute path.")
         if not self.target.endswith(registry.SUFFIXES):
-            raise GpuError(f"Runtimes would not read {self.target}: a spec's name must end in .yaml or .json.")
+            raise Refused(f"Runtimes would not read {self.target}: a spec's name must end in .yaml or .json.")
 
     @property
     def target(self) -> str:

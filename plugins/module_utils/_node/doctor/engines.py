@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass, field
 
 from ..._core import commands, files, versions
-from ..._core.errors import GpuError
+from ..._core.errors import GpuError, Refused
 from ..cdi.schema import SPEC_DIRS
 from ..formats import tables
 from ..formats.tables import Table
@@ -55,18 +55,18 @@ class Containerd:
 
     @property
     def table(self) -> Table:
-        """The CRI table in force."""
+        """Return the CRI table in force."""
         return handlers.in_force(self.config) if self.config else {}
 
     @property
     def is_for_pods(self) -> bool:
-        """Otherwise nobody uses its CRI, as beneath Docker."""
+        """Return whether pods use it. Otherwise nobody uses its CRI, as beneath Docker."""
         declared = any(nvidia_handlers(source.data) for source in self.config.sources) if self.config else False
         return self.has_kubelet or (declared and not (self.config and self.config.cri_disabled and daemon.has_docker()))
 
     @property
     def consent(self) -> dict[str, bool]:
-        """What a play needs to restart it. On a server of K3s or RKE2 that interrupts the control plane."""
+        """Return what a play needs to restart it. On a server of K3s or RKE2 that interrupts the control plane."""
         return {"gpu_allow_disruption": True} if self.rancher and self.rancher.is_server else {}
 
     @property
@@ -89,14 +89,14 @@ class Containerd:
 
 
 def nvidia_handlers(data: Table) -> dict[str, str]:
-    """Those that one file declares, under any name of the CRI table."""
+    """Return NVIDIA's handlers that one file declares, under any name of the CRI table."""
     declared = (each for name in config.CRI_IDS for each in tables.subtable(data, ("plugins", name, *RUNTIMES)).items())
     binaries = {name: str(tables.get(handler, BINARY)) for name, handler in declared if isinstance(handler, dict)}
     return {name: binary for name, binary in binaries.items() if policy.is_nvidia(binary)}
 
 
 def containerd(kubelets: list[list[str]]) -> Containerd | None:
-    """The one that pods would use."""
+    """Return the containerd that pods would use."""
     rancher = k3s_service.find() or _idle_rancher()
     kubelets = k3s_service.with_its_kubelet(rancher, kubelets)
     if rancher and rancher.external:
@@ -106,7 +106,7 @@ def containerd(kubelets: list[list[str]]) -> Containerd | None:
         return None
     has_kubelet = bool(found.embedder) or kubelet.uses_containerd(kubelets)
     if os.path.exists(found.config_path) and not os.access(found.config_path, os.R_OK):
-        raise GpuError(f"{found.config_path} cannot be read by this user: use `become: true`.")
+        raise Refused(f"{found.config_path} cannot be read by this user: use `become: true`.")
     version = found.version() if found.executable else _implied_version(found.config_path)
     try:
         loaded = config.load(found.config_path, versions.key(version))
@@ -120,12 +120,12 @@ def containerd(kubelets: list[list[str]]) -> Containerd | None:
 
 
 def _own() -> daemon.Daemon | None:
-    """Also one that nothing starts, if it has a config."""
+    """Return the node's own containerd, even if nothing starts it, as long as it has a config."""
     return daemon.find() or (daemon.find(daemon.DEFAULT_CONFIG) if os.path.exists(daemon.DEFAULT_CONFIG) else None)
 
 
 def _idle_rancher() -> k3s_service.Service | None:
-    """One that has run, on a node where no other containerd has taken its place."""
+    """Return a K3s or RKE2 that has run, on a node where no other containerd has taken its place."""
     for program in k3s_service.LABELS:
         found = k3s_service.Service(program, False, None, "inactive", f"{RANCHER}/{program}")
         if os.path.exists(f"{found.folder}/config.toml") and daemon.find() is None:
@@ -198,7 +198,7 @@ def running_docker() -> docker_settings.Settings | None:
 
 
 def has_legacy_hook() -> bool:
-    """With it, `docker run --gpus` and NVIDIA's runtime need no spec."""
+    """Return whether the hook is there, with which `docker run --gpus` and NVIDIA's runtime need no spec."""
     return any(map(commands.which, ("nvidia-container-runtime-hook", "nvidia-container-runtime")))
 
 

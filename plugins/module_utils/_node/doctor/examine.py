@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import socket
 import time
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timezone
 from typing import Any
 
-from ..._core import finding
-from ..._core import system as core_system
-from ..._core.errors import GpuError
+from ..._core import finding, secrets, system
+from ..._core.errors import ChildCrashed, GpuError, Refused
 from ..._core.finding import Finding
 from ..host import isolate
 from ..info import facts
@@ -84,28 +84,31 @@ CHECKS: dict[str, Callable[[Node], Iterable[Finding]]] = {
 
 def run(driver_root: str | None = None, timeout: float = TIMEOUT) -> dict[str, Any]:
     if not 0 < timeout <= 3600:
-        raise GpuError(f"The time limit must be more than 0 and at most 3600 seconds, not {timeout:g}.")
-    started, done = time.monotonic(), {}
-    stopped, began = "", datetime.now(timezone.utc).isoformat()
+        raise Refused(f"The time limit must be more than 0 and at most 3600 seconds, not {timeout:g}.")
+    started, began = time.monotonic(), datetime.now(timezone.utc).isoformat()
+    done: dict[str, Any] = {}
+    names, stopped = list(CHECKS), ""
     try:
         # Any read can block for good, on a sick GPU or a dead file server.
         for name, outcome in isolate.stream("The node", lambda: _examine(Node(driver_root, timeout)), PARTS * timeout):
             done[name] = outcome
     except GpuError as error:
         stopped = str(error)
-    outcomes = {name: done.get(name, {"findings": [], "reason": stopped}) for name in CHECKS}
+    except ChildCrashed:
+        names, stopped = [*CHECKS, "facts"], finding.clean(_bug())
+    outcomes = {name: done.get(name, {"findings": [], "reason": stopped}) for name in names}
     result = finding.verdict(
         [each for outcome in outcomes.values() for each in outcome["findings"]],
         [name for name, outcome in outcomes.items() if not outcome["reason"]],
         [{"check": name, "reason": outcome["reason"]} for name, outcome in outcomes.items() if outcome["reason"]],
     )
-    system = {
+    host = {
         "hostname": socket.gethostname(),
-        "os": core_system.os_release().get("PRETTY_NAME"),
+        "os": system.os_release().get("PRETTY_NAME"),
         "kernel": os.uname().release,
     }
     seconds = round(time.monotonic() - started, 2)
-    return {**result, "system": system, "gpu": done.get("facts"), "time": began, "seconds": seconds}
+    return {**result, "system": host, "gpu": done.get("facts"), "time": began, "seconds": seconds}
 
 
 def _examine(node: Node) -> Iterator[tuple[str, Any]]:
@@ -116,12 +119,14 @@ def _examine(node: Node) -> Iterator[tuple[str, Any]]:
                 found.append(each.plain())
         except (GpuError, OSError) as error:
             reason = str(error)
-        except Exception as error:
-            reason = f"It met something that it does not understand: {type(error).__name__}: {error}"
+        except Exception:
+            # One check's bug must not cost the diagnosis of a sick node. It keeps the node from counting as healthy.
+            reason = _bug()
         yield name, {"findings": found, "reason": finding.clean(reason)}
-    yield (
-        "facts",
-        facts.describe(
-            node.root(), node.device_nodes(), node.details(), node.snapshot(), node.runtimes(), node.timeout
-        ),
-    )
+    observations = (node.root(), node.device_nodes(), node.details(), node.snapshot(), node.runtimes())
+    yield "facts", facts.describe(*observations, node.timeout)
+
+
+def _bug() -> str:
+    """Return a reason that ends with the innermost part of the current exception's traceback."""
+    return f"It met something that it does not understand: ...{secrets.scrub(traceback.format_exc())[-500:]}"

@@ -10,13 +10,13 @@ from dataclasses import asdict
 from typing import Any, TypeVar
 
 from ..._core import files, system
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError, Refused
 from ..boot import agent
 from ..cdi import registry, schema
 from ..cdi.health import Problem
 from ..cdi.settings import Settings
 from ..gpu import access, kernel_log, kmod, nested, nodes, nvml, pci, procfs, roots, vgpu_manager
-from ..host import isolate, processes, state, systemd
+from ..host import isolate, processes, records, systemd
 from ..partitions import workload
 from ..partitions.vfio import binding as vfio_binding
 from ..partitions.vgpu import sysfs as vgpu_sysfs
@@ -52,10 +52,10 @@ class Node:
 
     @observed
     def settings(self) -> Settings | None:
-        """Of the spec, if this collection keeps one here. A damaged record is a finding of its own."""
+        """Return the spec's settings, if we keep a spec here. A damaged record is a finding of its own."""
         try:
             return agent.recorded_settings()
-        except (GpuError, TypeError, AttributeError):
+        except GpuError:
             return None
 
     @observed
@@ -72,7 +72,7 @@ class Node:
 
     @observed
     def owner(self) -> str | None:
-        """Who installs and loads the driver, unless that is the node itself."""
+        """Return who installs and loads the driver, unless that is the node itself."""
         if self.nested():
             return nested.OWNER
         if self.root().path == roots.OPERATOR_ROOT:
@@ -81,24 +81,24 @@ class Node:
 
     @observed
     def has_gkes_plugin(self) -> bool:
-        """It mounts the driver and the devices itself, and needs no spec or handler."""
+        """Return whether GKE's plugin serves the node. It mounts the driver itself, and needs no spec or handler."""
         return self.settings() is None and os.path.isdir(system.COS_DRIVER_ROOT)
 
     @observed
     def bus(self) -> list[pci.Device]:
         if not os.access(pci.DEVICES, os.R_OK):
-            raise GpuError(f"{pci.DEVICES} cannot be read.")
+            raise Failed(f"{pci.DEVICES} cannot be read.")
         return pci.gpus()
 
     @observed
     def for_machines(self) -> list[pci.Device]:
-        """The GPUs that are passed through, or are meant to be."""
+        """Return the GPUs that are passed through, or are meant to be."""
         options = files.peek("/proc/cmdline").split("\n")
         for name in fnmatch.filter(files.listdir("/etc/modprobe.d"), "*.conf"):
             options += files.peek(f"/etc/modprobe.d/{name}").splitlines()
         ids = " ".join(re.findall(r"(?m)^[^#\n]*vfio[-_]pci[. \t][^#\n]*?ids=(\S+)", "\n".join(options))).lower()
-        recorded = vfio_binding.load()
-        every = state.load(workload.RECORD).get("workload") == workload.PASSTHROUGH and not recorded
+        recorded, declared = vfio_binding.load(), records.WORKLOAD.load()
+        every = not recorded and declared is not None and declared["workload"] == workload.PASSTHROUGH
 
         def is_meant(gpu: pci.Device) -> bool:
             named = f"10de:{gpu.device_id:04x}" in ids or "vfio" in files.peek(
@@ -110,7 +110,7 @@ class Node:
 
     @observed
     def gpus(self) -> list[pci.Device]:
-        """Those that the driver should have. On a nested node, all of its host's."""
+        """Return the GPUs that the driver should have. On a nested node, all of its host's."""
         return [gpu for gpu in self.bus() if gpu not in self.for_machines()]
 
     @observed
@@ -142,12 +142,12 @@ class Node:
 
     @observed
     def details(self) -> dict[str, dict[str, Any]]:
-        """From /proc, by address."""
+        """Return what /proc says of each GPU, by address."""
         return procfs.details([gpu.address for gpu in self.bus()], min(self.timeout, 5))
 
     @observed
     def obstacles(self) -> dict[str, str | None]:
-        """What kept each GPU's node from being opened before NVML started, by address."""
+        """Return what kept each GPU's node from being opened before NVML started, by address."""
         minors = {address: told["minor"] for address, told in self.details().items() if told["minor"] is not None}
         return {address: access.obstacle(minor, self.dev_root()) for address, minor in minors.items()}
 
@@ -165,10 +165,10 @@ class Node:
         return any(each.pci_address == gpu.address for each in self.snapshot().gpus)
 
     def answering(self) -> list[nvml.Gpu]:
-        """For a check that means nothing without NVML."""
+        """Return the GPUs that answer. Raise Failed if NVML gives none, for a check that means nothing without it."""
         snapshot = self.snapshot()
         if snapshot.error and not snapshot.gpus and not snapshot.withheld:
-            raise GpuError(snapshot.error)
+            raise Failed(snapshot.error)
         return snapshot.gpus
 
     @observed
@@ -176,7 +176,7 @@ class Node:
         return kernel_log.read()
 
     def logged(self, pattern: str, gpu: pci.Device | None = None) -> list[str]:
-        """The last messages that match; none if the log cannot be read. Xid lines leave out the function."""
+        """Return the last messages that match, or none if the log cannot be read. Xid lines leave out the function."""
         try:
             about = [line for line in self.log() if not gpu or gpu.address.rpartition(".")[0] in line.lower()]
         except GpuError:
@@ -201,7 +201,7 @@ class Node:
 
     @observed
     def engines(self) -> list[engines.Engine]:
-        """The runtimes that are there to run GPU containers. One whose config cannot be read has no handlers."""
+        """Return the runtimes that are to run GPU containers. One whose config cannot be read has no handlers."""
         if not self.serves_containers():
             return []
         containerd = self.containerd()
@@ -229,7 +229,7 @@ class Node:
         for folder in filter(os.path.isdir, self.spec_dirs()):
             for path in (folder, *registry.spec_files(folder)):
                 if os.path.exists(path) and not os.access(path, os.R_OK):
-                    raise GpuError(f"{path} cannot be read by this user: use `become: true`.")
+                    raise Refused(f"{path} cannot be read by this user: use `become: true`.")
         readers = [installed.Runtime(each.name, "", each.version, True) for each in self.engines() if each.spec_dirs]
         folders, newest = self.spec_dirs(), installed.newest_cdi_version(readers)
         found = isolate.call("Reading the CDI specs", lambda: asdict(registry.inspect(folders, newest)), self.timeout)
@@ -237,6 +237,6 @@ class Node:
         return registry.Registry(found["specs"], found["devices"], problems, notes)
 
     def unit(self, name: str) -> dict[str, str] | None:
-        """None where there is no such unit, or no systemd."""
+        """Return a unit's state, or None where there is no such unit or no systemd."""
         found = systemd.show([name], "LoadState", "ActiveState", "Result")[name] if systemd.booted() else None
         return found if found and found["LoadState"] != "not-found" else None

@@ -55,7 +55,7 @@ def _is_secret(key: Any, mapping: dict[Any, Any]) -> bool:
 
 
 def keys_only(content: bytes, known: set[str]) -> str:
-    """Of a file that does not parse, and where any value might therefore be a secret: the keys, line by line."""
+    """Return only the keys of a file that does not parse, where any value might be a secret."""
     lines = []
     text = re.sub(secrets.ASSIGNMENT, _first_line, content.decode(errors="replace"))
     for line in text.splitlines():

@@ -21,7 +21,7 @@ from ..._core import commands, files, secrets
 from ..._core.errors import GpuError
 from ..cdi import registry, schema
 from ..gpu import kernel_log, kmod, toolkit
-from ..host import state
+from ..host import records
 from ..runtimes import kubelet
 from ..runtimes.containerd import daemon as containerd_daemon
 from ..runtimes.docker import daemon as docker_daemon
@@ -35,7 +35,7 @@ CONFIGS = (
     "/etc/containerd/*.d/*.toml",
     "/etc/crio/crio.conf",
     "/etc/crio/crio.conf.d/*",
-    *map(state.path, ("cdi", "gpus", "partitions", "vfio", "workload")),
+    *(each.path for each in (records.CDI, records.GPUS, records.PARTITIONS, records.VFIO, records.WORKLOAD)),
 )
 TEXTS = (
     "/etc/os-release",

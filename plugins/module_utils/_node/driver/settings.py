@@ -8,10 +8,9 @@ from typing import Any
 
 from ..._core import files, system
 from ..._core.plan import Plan
-from ..cdi import previous as cdi
 from ..gpu import daemons, roots, toolkit
-from ..host import backups, state, systemd
-from ..host.stored_settings import Choices, Values
+from ..host import backups, records, state, systemd
+from ..host.stored_settings import StoredSettings, Values
 from ..kernel import module_params
 from ..packages import managers, platforms, recipes
 from ..packages.apt import apt
@@ -21,8 +20,8 @@ from . import nvidia_role, selection
 from . import packages as driver_packages
 
 _REPOSITORY = {"add_repository": True, "repo_key": None, "repo_key_fingerprint": None, "pin": True}
-DRIVER = Choices(
-    "driver-settings",
+DRIVER = StoredSettings(
+    records.DRIVER_SETTINGS,
     {
         **_REPOSITORY,
         "repo_url": "https://developer.download.nvidia.com/compute/cuda/repos",
@@ -34,7 +33,9 @@ DRIVER = Choices(
         "secure_boot_check": True,
     },
 )
-TOOLKIT = Choices("toolkit-settings", {**_REPOSITORY, "repo_url": "https://nvidia.github.io/libnvidia-container"})
+TOOLKIT = StoredSettings(
+    records.TOOLKIT_SETTINGS, {**_REPOSITORY, "repo_url": "https://nvidia.github.io/libnvidia-container"}
+)
 _NAMES = {DRIVER.record: "driver", TOOLKIT.record: "toolkit"}
 # How many folders lie between a repository's base and its packages.
 _DEPTHS = {"driver": 2, "toolkit": 3}
@@ -58,7 +59,7 @@ def of_toolkit(given: dict[str, Any]) -> Values:
     return _checked(TOOLKIT, {**given, **TOOLKIT.complete(given, partial(_observe_toolkit, given))}, given)
 
 
-def plan_record(choices: Choices, values: Values) -> Plan:
+def plan_record(choices: StoredSettings, values: Values) -> Plan:
     """A URL with a query may be signed, so it is not recorded. For a key, the node's copy takes its place."""
     values = dict(values)
     if "?" in (values["repo_key"] or ""):
@@ -69,7 +70,7 @@ def plan_record(choices: Choices, values: Values) -> Plan:
     return choices.plan(values)
 
 
-def _checked(choices: Choices, values: Values, given: dict[str, Any]) -> Values:
+def _checked(choices: StoredSettings, values: Values, given: dict[str, Any]) -> Values:
     """Refuse a URL with a password even where nothing is downloaded, since it would be recorded."""
     name, kept = _NAMES[choices.record], choices.load() or {}
     moved = any(given[key] and given[key] != kept.get(key) for key in ("repo_url", "repo_key_fingerprint"))
@@ -88,7 +89,7 @@ def _observe_driver(given: dict[str, Any]) -> Values:
     if version is None:
         return found
     # The spec tells that a run got past the driver, and the trace that it did not just find the driver there.
-    was_set_up = bool(state.load(cdi.RECORD)) and _driver_role_left_a_trace(record)
+    was_set_up = bool(records.CDI.load()) and _driver_role_left_a_trace(record)
     from_nvidia = record.get("source") == recipes.NVIDIA and "packages" in record
     if from_nvidia and not found and not given["repo_url"]:
         found["add_repository"] = _is_listed_by_others("driver", DRIVER.defaults["repo_url"])
@@ -120,7 +121,7 @@ def _observe_toolkit(given: dict[str, Any]) -> Values:
     return found
 
 
-def _observe_repository(choices: Choices, given: dict[str, Any]) -> Values:
+def _observe_repository(choices: StoredSettings, given: dict[str, Any]) -> Values:
     name, sources = _NAMES[choices.record], managers.sources()
     url, fingerprint = sources.entry(name)
     if url is None:

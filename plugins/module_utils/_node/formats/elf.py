@@ -13,7 +13,7 @@ DT_NULL, DT_STRTAB, DT_SONAME = 0, 5, 14
 
 
 def is_foreign(path: str) -> bool:
-    """Whether the linker passes over this file, as a library for 32-bit programs or for another processor."""
+    """Return whether the linker passes over this file, as a library for 32-bit programs or for another processor."""
     try:
         with open(path, "rb") as stream:
             header = stream.read(20)
@@ -26,7 +26,7 @@ def is_foreign(path: str) -> bool:
 
 
 def soname(path: str) -> str | None:
-    """None for a file that has none, or is not such a library."""
+    """Return the SONAME, or None for a file that has none or is not such a library."""
     try:
         with open(path, "rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as image:
             return _soname(image) if image[:6] == MAGIC_64_LITTLE_ENDIAN else None

@@ -11,7 +11,7 @@ Path = tuple[str, ...]
 
 
 def get(table: Table, path: Path) -> Any:
-    """The value at a path, or None. TOML has no null, so None always means absent."""
+    """Return the value at a path, or None. TOML has no null, so None always means absent."""
     value: Any = table
     for key in path:
         value = value.get(key) if isinstance(value, dict) else None
@@ -36,7 +36,7 @@ def drop(table: Table, path: Path) -> None:
 
 
 def leaves(table: Table, prefix: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """Every value that is not a table. A table's own values come before those of its subtables."""
+    """Yield every value that is not a table. A table's own values come before those of its subtables."""
     for key, value in table.items():
         if not isinstance(value, dict):
             yield (*prefix, key), value
@@ -55,7 +55,7 @@ def merged(*layers: Table) -> Table:
 
 
 def same(left: Any, right: Any) -> bool:
-    """Equality in which true is not 1, and nan is nan."""
+    """Return whether two values are equal, where true is not 1, and nan is nan."""
     if isinstance(left, dict) and isinstance(right, dict):
         return not differences(left, right)
     if isinstance(left, list) and isinstance(right, list):
@@ -64,7 +64,7 @@ def same(left: Any, right: Any) -> bool:
 
 
 def differences(left: Table, right: Table) -> list[Path]:
-    """The paths of the values that differ. Empty tables do not count."""
+    """Return the paths of the values that differ. Empty tables do not count."""
     old, new = dict(leaves(left)), dict(leaves(right))
     return [path for path in {**old, **new} if not same(old.get(path), new.get(path))]
 

@@ -11,14 +11,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import GpuError, Refused
 from . import tables, toml_reader
 from .tables import Path, Table
 from .toml_syntax import dotted, parse, render
 
 
 def rewrite(content: bytes, wanted: Table, name: str) -> bytes:
-    """The content, changed as little as possible so that it holds `wanted`."""
+    """Return the content, changed as little as possible so that it holds `wanted`."""
     current = parse(content, name)
     if tables.same(current, wanted) and not any(_surplus(current, wanted)):
         return content
@@ -74,7 +74,7 @@ def _checked(content: bytes, wanted: Table, name: str) -> bytes:
             return content
     except GpuError:
         pass
-    raise GpuError(f"{name} is laid out in a way that cannot be edited safely. Make the change by hand.")
+    raise Refused(f"{name} is laid out in a way that cannot be edited safely. Make the change by hand.")
 
 
 @dataclass
@@ -161,7 +161,7 @@ class _Editor:
             self.discard(lambda item: bool(item.key or item.is_header) and tables.within(item.path, path))
 
     def discard(self, unwanted: Callable[[_Statement], bool]) -> None:
-        """Their comments stay, and the empty line above a header goes with it."""
+        """Remove statements. Their comments stay, and the empty line above a header goes with it."""
         kept: list[_Statement] = []
         for item in self.statements:
             if not unwanted(item):
@@ -191,7 +191,7 @@ class _Editor:
                     continue
 
     def _holder(self, path: Path) -> _Statement | None:
-        """The statement whose value is, or contains, the value at a path."""
+        """Return the statement whose value is, or contains, the value at a path."""
         return next((item for item in self.statements if item.key and tables.within(path, item.path)), None)
 
     def _change(self, item: _Statement, path: Path, value: Any) -> None:
@@ -211,7 +211,7 @@ class _Editor:
             self.statements.insert(index, _Statement(lost, item.section))
 
     def _lost_comments(self, item: _Statement, replacement: str) -> str:
-        """The comments that a replacement lacks, as lines of their own."""
+        """Return the comments that a replacement lacks, as lines of their own."""
         lost = toml_reader.comments(item.text)
         for comment in toml_reader.comments(replacement):
             if comment in lost:
@@ -219,7 +219,7 @@ class _Editor:
         return "".join(item.indent + comment + self.newline for comment in lost)
 
     def _end_of_preamble(self) -> int:
-        """Before the first header, and before the comments that touch it."""
+        """Return the place before the first header, and before the comments that touch it."""
         index = next((index for index, item in enumerate(self.statements) if item.is_header), None)
         if index is None:
             return len(self.statements)

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 
 MAX_STATEMENT_SECONDS = 5
 MAX_DEPTH = 32
@@ -92,15 +92,15 @@ def _parse(content: bytes, name: str) -> dict[str, Any]:
     from tomlkit.exceptions import TOMLKitError
 
     if b"\0" in content:
-        raise GpuError(f"{name} is not UTF-8 text. Save it as UTF-8.")
-    too_deep = GpuError(f"{name} nests deeper than the limit of {MAX_DEPTH} levels.")
+        raise Refused(f"{name} is not UTF-8 text. Save it as UTF-8.")
+    too_deep = Refused(f"{name} nests deeper than the limit of {MAX_DEPTH} levels.")
     tables, line, statement = _Tables(), 1, ""
     try:
         for statement in split(content.decode("utf-8-sig", "surrogateescape")):
             tables.add(statement)
             line += statement.count("\n")
     except _TooSlow:
-        raise GpuError(
+        raise Refused(
             f"The value at line {line} of {name} takes longer to read than the limit of {MAX_STATEMENT_SECONDS} s. "
             "Put its keys under table headers."
         ) from None
@@ -110,8 +110,8 @@ def _parse(content: bytes, name: str) -> dict[str, Any]:
         if "levels deep" in str(error):
             raise too_deep from None
         line += min(getattr(error, "line", 1) - 1, statement.rstrip().count("\n"))
-        raise GpuError(
-            f"{name} is not valid TOML: {_fault(statement, error)} near line {line}. Mend it and run again."
+        raise Refused(
+            f"{name} is not valid TOML: {_fault(statement, error)} near line {line}. Fix it and run again."
         ) from None
     if _depth(tables.root) > MAX_DEPTH:
         raise too_deep

@@ -19,7 +19,7 @@ def dotted(path: Path) -> str:
 
 
 def render(value: Any) -> str:
-    """A value on one line."""
+    """Return a value as TOML on one line."""
     import tomlkit
 
     if isinstance(value, dict):

@@ -5,25 +5,22 @@ from __future__ import annotations
 import http.client
 import json
 import socket
-import time
 from collections.abc import Callable
 from typing import Any
 
-from ..._core import files
-from ..._core.errors import GpuError
+from ..._core import files, wait
+from ..._core.errors import Failed
 
 
 def get(address: str, path: str, seconds: float, require_alive: Callable[[], None] = lambda: None) -> bytes:
-    """Tries until the daemon answers or the time is up."""
-    deadline = time.monotonic() + seconds
-    while True:
+    """Return the body of the answer. Keep trying until the daemon answers or the time is up."""
+    for left in wait.attempts(seconds, 0.2):
         try:
-            return _get(address, path, max(deadline - time.monotonic(), 1))
+            return _get(address, path, max(left, 1))
         except (OSError, http.client.HTTPException) as error:
             require_alive()
-            if time.monotonic() >= deadline:
-                raise GpuError(f"{address} did not answer within {seconds:g} s: {error}.") from None
-        time.sleep(0.2)
+            reason = str(error)
+    raise Failed(f"{address} did not answer within {seconds:g} s: {reason}.")
 
 
 def send(address: str, method: str, path: str, timeout: float, body: Any = None) -> tuple[int, bytes]:

@@ -12,9 +12,8 @@ from typing import Any
 
 from ..._core import files
 from ..._core.plan import Plan
-from . import state, systemd
+from . import records, systemd
 
-RECORD = "earlier"
 PARTITIONS, TOOLKIT, DRIVER = "partitions", "toolkit", "driver"
 
 
@@ -31,7 +30,7 @@ def has_enabled(layer: str, unit: str) -> bool:
 
 @contextlib.contextmanager
 def changing(layer: str, path: str, coming: bytes | None = None) -> Iterator[None]:
-    """Around our change to a file. Once somebody else has edited it too, its earlier content is given up.
+    """Back a file up while we change it. Once somebody else has edited it too, its earlier content is given up.
 
     With `coming`, the new content, the file is known as ours even if a kill comes before the end.
     """
@@ -77,7 +76,7 @@ def _is_unedited(entry: dict[str, Any], now: bytes | None) -> bool:
 
 
 def plan_restore(layer: str) -> Plan:
-    """A file that has been edited since stays."""
+    """Plan to restore a layer's files and units. A file that has been edited since stays."""
     result = Plan()
     for path in _of(layer, "files"):
         result.extend(_plan_restore_file(layer, path))
@@ -85,13 +84,13 @@ def plan_restore(layer: str) -> Plan:
         if systemd.file_state(unit) in ("enabled", "disabled", "static"):
             verb = "enable" if enabled else "disable"
             result.add(f"{verb} {unit} again", partial(systemd.systemctl, "--no-reload", verb, unit))
-    if layer in state.load(RECORD):
+    if layer in _load():
         result.add(f"forget what the {layer} layer changed", partial(_forget, layer))
     return result
 
 
 def restore(layer: str, path: str) -> None:
-    """One file, if we changed it and nobody else has since."""
+    """Restore one file, if we changed it and nobody else has since."""
     if can_restore(layer, path):
         _plan_restore_file(layer, path).apply()
 
@@ -116,23 +115,27 @@ def _before(entry: dict[str, Any]) -> bytes | None:
     return None if entry["before"] is None else base64.b64decode(entry["before"])
 
 
+def _load() -> dict[str, Any]:
+    return records.BACKUPS.load() or {}
+
+
 def _of(layer: str, kind: str) -> dict[str, Any]:
-    return dict(state.load(RECORD).get(layer, {}).get(kind, {}))
+    return dict(_load().get(layer, {}).get(kind, {}))
 
 
 def _update(layer: str, kind: str, name: str, value: object) -> None:
-    record = state.load(RECORD)
+    record = _load()
     record.setdefault(layer, {}).setdefault(kind, {})[name] = value
     _save(record)
 
 
 def _forget(layer: str) -> None:
-    _save({name: values for name, values in state.load(RECORD).items() if name != layer})
+    _save({name: values for name, values in _load().items() if name != layer})
 
 
 def _save(record: dict[str, Any]) -> None:
     if record:
         # A config may hold a proxy's password.
-        files.write(state.path(RECORD), state.render(record).encode(), 0o600)
+        records.BACKUPS.save(record, 0o600)
     else:
-        files.remove(state.path(RECORD))
+        records.BACKUPS.remove()

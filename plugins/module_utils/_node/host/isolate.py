@@ -53,7 +53,7 @@ def stream(what: str, produce: Callable[[], Iterator[Any]], timeout: float) -> I
 
 
 def call(what: str, function: Callable[[], Any], timeout: float) -> Any:
-    """The JSON value that `function` returns in a child."""
+    """Return the JSON value that `function` returns in a child."""
     (value,) = stream(what, lambda: iter([function()]), timeout)
     return value
 
@@ -61,7 +61,7 @@ def call(what: str, function: Callable[[], Any], timeout: float) -> Any:
 def each(
     function: Callable[[Any], Any], items: Sequence[Any], what: str = "", gap: float | None = None
 ) -> Iterator[Any]:
-    """For use in the child: results as they come, so that one item that hangs holds back no other.
+    """In the child, yield results as they come, so that one item that hangs holds back no other.
 
     Once one has come, `what` counts as hung if `gap` seconds pass without another.
     """

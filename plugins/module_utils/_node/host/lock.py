@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
-import time
 from collections.abc import Callable, Iterator
 
 from ..._core import files
-from ..._core.errors import GpuError
+from ..._core.errors import GpuError, Refused
 from ..._core.plan import Plan
+from ..._core.wait import attempts
 
 PATH = "/run/gpu-node/lock"
 WAIT_SECONDS = 120
@@ -29,7 +29,7 @@ def node_lock(wait: float = WAIT_SECONDS) -> Iterator[None]:
         files.make_dirs(os.path.dirname(PATH))
         descriptor = os.open(PATH, os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
-        raise GpuError(f"Cannot open {PATH}: {error.strerror}. Changes need root: use `become: true`.") from error
+        raise Refused(f"Cannot open {PATH}: {error.strerror}. Changes need root: use `become: true`.") from error
     try:
         _acquire(descriptor, wait)
         _held = True
@@ -52,19 +52,16 @@ def last_taken() -> int | None:
         return 0
 
 
-def _acquire(descriptor: int, wait: float) -> None:
-    deadline = time.monotonic() + wait
-    while True:
-        try:
+def _acquire(descriptor: int, seconds: float) -> None:
+    for _left in attempts(seconds, 0.1):
+        with contextlib.suppress(BlockingIOError):
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             break
-        except BlockingIOError:
-            if time.monotonic() >= deadline:
-                raise GpuError(
-                    f"Another play or gpu-node (pid {files.peek(PATH) or 'unknown'}) has held {PATH} for {wait:g} s. "
-                    "Run again when it has finished."
-                ) from None
-            time.sleep(0.1)
+    else:
+        raise Refused(
+            f"Another play or gpu-node (pid {files.peek(PATH) or 'unknown'}) has held {PATH} for {seconds:g} s. "
+            "Run again when it has finished."
+        )
     os.ftruncate(descriptor, 0)
     os.write(descriptor, str(os.getpid()).encode())
 

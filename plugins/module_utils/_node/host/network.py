@@ -7,20 +7,20 @@ import re
 import urllib.error
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 
 PROXY = r"(https?)://(([\w.~!$&'()*+,;=:-]|%[0-9a-f]{2})+@)?([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?/?"
 
 
 def use(values: dict[str, Any]) -> None:
-    """Through the environment, which apt, dnf, zypper, ctr and urllib all read, and which other users cannot."""
+    """Set the proxy in the environment, which apt, dnf, zypper, ctr and urllib read, and other users cannot."""
     proxy = (values.get("proxy") or "").strip()
     if not proxy:
         return
     # A tool that splits the URL elsewhere would print a part of the password as a host or port.
     match = re.fullmatch(PROXY, proxy, re.IGNORECASE | re.ASCII)
     if not match:
-        raise GpuError(
+        raise Refused(
             "gpu_proxy must be a URL such as http://USER:PASSWORD@HOST:PORT, in which only the host is required. "
             "Percent-encode special signs in the user and the password."
         )
@@ -31,7 +31,7 @@ def use(values: dict[str, Any]) -> None:
 
 
 def reason(error: object) -> str:
-    """The errors' own texts may quote the URL, or the proxy's."""
+    """Return why a download failed. The errors' own texts may quote the URL, or the proxy's."""
     if isinstance(error, urllib.error.HTTPError):
         return f"the server answered with status {error.code}"
     if isinstance(error, urllib.error.URLError):

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 
 from ..._core import files, system
-from ..._core.errors import GpuError
+from ..._core.errors import GpuError, Refused
 from ..._core.plan import Plan
 from . import records
 
@@ -81,12 +81,12 @@ def is_anothers(path: str) -> bool:
 def refuse_anothers(paths: Iterable[str] = SIGNS) -> None:
     found = list(filter(is_anothers, paths))
     if len(found) == 1:
-        raise GpuError(
+        raise Refused(
             f"{found[0]} exists and is somebody else's, and the collection needs that path for a file of its own. "
             "Move it away and run again."
         )
     if found:
-        raise GpuError(
+        raise Refused(
             f"These files are somebody else's, and the collection needs their paths for its own: {', '.join(found)}. "
             "Move them away and run again."
         )

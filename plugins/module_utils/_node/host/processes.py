@@ -42,7 +42,7 @@ class Process:
 
 
 def is_unkillable(status: str) -> bool:
-    """Whether a /proc/PID/status text shows an uninterruptible sleep with SIGKILL pending."""
+    """Return whether a /proc/PID/status text shows an uninterruptible sleep with SIGKILL pending."""
     fields = {key: value.strip() for key, _colon, value in (line.partition(":") for line in status.splitlines())}
     pending = int(fields.get("SigPnd", "0"), 16) | int(fields.get("ShdPnd", "0"), 16)
     return fields.get("State", "").startswith("D") and bool(pending >> (signal.SIGKILL - 1) & 1)
@@ -53,7 +53,7 @@ def running() -> list[Process]:
 
 
 def containers() -> list[Process]:
-    """The supervisors of running containers."""
+    """Return the supervisors of running containers."""
     return [process for process in running() if process.name in ("containerd-shim", "conmon")]
 
 

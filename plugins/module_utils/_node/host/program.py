@@ -10,7 +10,7 @@ import zlib
 from functools import partial
 
 from ..._core import files, system, versions
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.plan import Plan
 from . import bytecode, own_files
 
@@ -43,7 +43,7 @@ def refuse_newer(bundle: bytes) -> None:
         return
     theirs, ours = _release(installed), _release(bundle)
     if versions.key(theirs) > versions.key(ours):
-        raise GpuError(
+        raise Refused(
             f"{PATH} is from release {theirs} of gpunode.provision, and this controller has release {ours}, which may "
             f"not know all that the node has to restore at boot. Nothing was changed. Use release {theirs} or later. "
             "To go back to an older one, first uninstall with that release."

@@ -38,7 +38,7 @@ class Record(Generic[T]):
         return replace(self, name=name)
 
     def exists(self) -> bool:
-        return os.path.exists(self.path)
+        return os.path.lexists(self.path)
 
     def load(self) -> T | None:
         """Return the content without its format number, or None if there is no record."""

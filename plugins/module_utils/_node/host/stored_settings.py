@@ -10,29 +10,29 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._core.plan import Plan
-from . import own_files, state
+from .state import Record
 
 Values = dict[str, Any]
 EMPTY: tuple[object, ...] = ("", [], {})
 
 
 @dataclass(frozen=True)
-class Choices:
-    record: str
+class StoredSettings:
+    record: Record[Any]
     defaults: Mapping[str, Any]
 
     def load(self) -> Values | None:
         """Return the settings on record, or None if there is no record."""
-        kept: Values | None = state.load(self.record).get("settings")
-        return kept
+        record = self.record.load()
+        return record["settings"] if record else None
 
     def complete(self, given: Mapping[str, Any], observe: Callable[[], Values] = dict) -> Values:
         """Return every setting. None takes the earlier value, and an empty value takes the default.
 
         `observe` reads the earlier values from a node that has no record.
         """
-        kept = self.load()
-        earlier = observe() if kept is None else kept
+        stored = self.load()
+        earlier = observe() if stored is None else stored
         values = {name: earlier.get(name) if given.get(name) is None else given[name] for name in self.defaults}
         return {name: self.defaults[name] if value in (None, *EMPTY) else value for name, value in values.items()}
 
@@ -43,12 +43,10 @@ class Choices:
     def plan(self, values: Mapping[str, Any]) -> Plan:
         """The path of a private mirror may be a secret, so the record is root's alone and has no diff."""
         result = Plan()
-        own_files.plan_write(
-            result, state.path(self.record), state.render({"settings": self.chosen(values)}).encode(), 0o600
-        )
+        result.write(self.record.path, self.record.render({"settings": self.chosen(values)}).encode(), 0o600)
         return result
 
     def plan_forget(self) -> Plan:
         result = Plan()
-        own_files.plan_remove(result, state.path(self.record))
+        self.record.plan_remove(result)
         return result

@@ -19,8 +19,8 @@ def systemctl(*arguments: str, timeout: float = 120, check: bool = True) -> comm
 
 
 def show(units: Sequence[str], *properties: str) -> dict[str, dict[str, str]]:
-    """Properties of each unit, in one call. An unknown unit has LoadState not-found, as has one that was removed."""
-    asked = ("Id", *properties, *["FragmentPath"] * ("LoadState" in properties))
+    """Return each unit's properties, from one call. An unknown or removed unit has the LoadState not-found."""
+    asked = ("Id", *properties, "FragmentPath") if "LoadState" in properties else ("Id", *properties)
     output = systemctl("show", "--property=" + ",".join(asked), "--", *units).out
     found = {}
     for unit, block in zip(units, output.strip().split("\n\n")):
@@ -41,7 +41,7 @@ def _is_removed(unit: str, path: str | None) -> bool:
 
 
 def file_state(unit: str) -> str:
-    """From the disk. What `show` reports is cached until systemd is reloaded."""
+    """Return the unit's state on the disk. What `show` reports is cached until systemd is reloaded."""
     return systemctl("is-enabled", unit, check=False).out.strip()
 
 

@@ -35,7 +35,7 @@ def describe(timeout: float = nvml.TIMEOUT) -> dict[str, Any]:
 
 
 def pci_names(database: str, device_ids: Iterable[str]) -> dict[str, str]:
-    """From the text of pci.ids, where a vendor's devices follow it, indented by one tab."""
+    """Return the names in the text of pci.ids, where a vendor's devices follow it, indented by one tab."""
     vendor = re.search(r"^10de .*\n((?:[\t#].*\n?)*)", database, re.MULTILINE)
     names = dict(re.findall(r"^\t([0-9a-f]{4}) +(.*\S)", vendor[1] if vendor else "", re.MULTILINE))
     return {device: names[device] for device in device_ids if device in names}

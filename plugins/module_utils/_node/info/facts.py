@@ -28,7 +28,7 @@ def describe(
     runtimes: list[installed.Runtime],
     timeout: float,
 ) -> dict[str, Any]:
-    """For a caller that has made the slow observations itself."""
+    """Return the facts, for a caller that has made the slow observations itself."""
     on_bus, module, is_nested = {gpu.address: gpu for gpu in pci.gpus()}, kmod.loaded(), nested.is_nested()
     if is_nested:
         on_bus = {address: on_bus[address] for address in inventory.lent() if address in on_bus}

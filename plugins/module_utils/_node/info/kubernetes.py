@@ -51,7 +51,7 @@ def describe(timeout: float = nvml.TIMEOUT) -> dict[str, Any]:
 
 
 def _names(kubelets: list[list[str]]) -> list[str]:
-    """The likeliest first."""
+    """Return the names that the cluster may know this node by, the likeliest first."""
     host = socket.gethostname()
     names = [kubelet.flag(kubelets, "hostname-override", "node-name"), host, host.partition(".")[0]]
     return list(dict.fromkeys(name.lower() for name in names if name))

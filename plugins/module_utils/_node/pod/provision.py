@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 
 from ..._core import system
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError
 from ..._core.plan import Plan
-from ..boot import bring_up, units
+from ..boot import bring_up
 from ..cdi.settings import Settings
 from ..gpu import inventory, nvml, roots, toolkit
-from ..host import own_files, state
+from ..host import records
 from ..host.lock import converge
 from ..runtimes.change import flow
 from ..runtimes.containerd import daemon, effective, planner
@@ -25,11 +25,11 @@ from ..toolkit import strictness, unpacked, wrapper
 HANDLER = "nvidia-cdi"
 
 
-class DriverError(GpuError):
+class DriverError(Failed):
     """The driver is not there yet."""
 
 
-class RestartError(GpuError):
+class RestartError(Failed):
     """containerd was restarted in vain."""
 
 
@@ -44,12 +44,12 @@ class Wish:
 
 
 def run(wish: Wish) -> Iterator[str]:
-    """Yields what it changes. containerd is not touched until there is a spec for its handler to read."""
+    """Provision the node, and yield what it changes. containerd is left alone until its handler has a spec."""
     settings = Settings(driver_root=system.COS_DRIVER_ROOT)
     yield from _told(converge(partial(_plan_toolkit, wish, settings), check=False))
     try:
         if wish.mig and not all(gpu.mig_devices for gpu in nvml.snapshot(roots.find(settings.driver_root)).gpus):
-            raise GpuError("The pool is partitioned, and a GPU has no MIG instances yet.")
+            raise Failed("The pool is partitioned, and a GPU has no MIG instances yet.")
         yield from _told(converge(partial(bring_up.plan, settings), check=False))
     except GpuError as error:
         raise DriverError(f"Waiting for the driver: {error}") from error
@@ -74,7 +74,7 @@ def _plan_toolkit(wish: Wish, settings: Settings) -> Plan:
 
 def _plan_records(settings: Settings) -> Plan:
     plan = inventory.plan([])
-    own_files.plan_write(plan, state.path(units.RECORD), state.render(asdict(settings)))
+    records.CDI.plan_save(plan, settings)
     return plan
 
 
@@ -93,8 +93,8 @@ def _containerd(wish: Wish, settings: Settings) -> list[str]:
         result = flow.run(Journal, partial(planner.make, request, check=False), {}, None, check=False)
     except GpuError as error:
         after = daemon.find()
-        raise (RestartError if before and after and before.pid != after.pid else GpuError)(str(error)) from error
+        raise (RestartError if before and after and before.pid != after.pid else Failed)(str(error)) from error
     found = effective.observe()
     if not found or HANDLER not in (found.live_handlers or {}):
-        raise GpuError(f"containerd is not running with the handler {HANDLER}.")
+        raise Failed(f"containerd is not running with the handler {HANDLER}.")
     return [*result["changes"], *result["warnings"]]

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..._core import files, system
-from ..._core.errors import GpuError
+from ..._core.errors import GpuError, Refused
 from ..toolkit import config as toolkit_config
 from . import host_root, provision
 from .provision import Wish
@@ -42,7 +42,7 @@ def register(subparsers: Any) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     if not system.HOST_ROOT or not system.IS_COS:
-        raise GpuError(f"{system.ROOT_VARIABLE} must name the root of a node that runs Container-Optimized OS.")
+        raise Refused(f"{system.ROOT_VARIABLE} must name the root of a node that runs Container-Optimized OS.")
     pod_root = f"/proc/{os.getpid()}/root"
     wish = Wish(
         pod_root + arguments.toolkit,
@@ -80,7 +80,7 @@ def has_consent() -> bool:
 
 
 def _one_pass(wish: Wish, pod_root: str) -> tuple[str, list[str]]:
-    """In a child, because there is no way back from the node's root."""
+    """Run one pass in a child, because there is no way back from the node's root."""
     with os.fdopen(os.memfd_create("outcome"), "w+") as report:
         pid = os.fork()
         if pid == 0:

@@ -6,9 +6,12 @@ from typing import Any
 
 from ..._core.plan import Plan
 from ..cdi import previous
-from ..host.stored_settings import Choices
+from ..host import records
+from ..host.stored_settings import StoredSettings
 
-RUNTIMES = Choices("runtime-settings", {"manage": [], "config_path": None, "executable": None, "enable_cdi": True})
+RUNTIMES = StoredSettings(
+    records.RUNTIME_SETTINGS, {"manage": [], "config_path": None, "executable": None, "enable_cdi": True}
+)
 
 
 def plan(given: dict[str, Any]) -> Plan:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..._core import commands
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError
 from ..cdi import schema
 from ..cdi.devices import Device
 from ..cdi.settings import Settings
@@ -63,10 +63,10 @@ class Engine(runners.Host):
     def require_plain_container(self) -> None:
         result = self.call("run", *self.flags, *self.PLAIN, *self.source(), rootfs.python(), "--version", check=False)
         if result.code:
-            raise GpuError(f"It starts no test container even without a GPU: {result.reason}")
+            raise Failed(f"It starts no test container even without a GPU: {result.reason}")
 
     def source(self) -> list[str]:
-        """The arguments that name a root file system."""
+        """Return the arguments that name a root file system."""
         return ["--rootfs", shutil.copytree(f"{WORK}/template", f"{WORK}/root-{next(self.numbers)}", symlinks=True)]
 
 
@@ -111,16 +111,16 @@ class Found:
 
 
 def docker(spec: Settings, bundle: bytes, root: DriverRoot, timeout: float) -> Found | None:
-    """None if the node has no system-wide Docker. Raises GpuError if it cannot be tried."""
+    """Return the system-wide Docker, or None if the node has none. Raise Failed if it cannot be tried."""
     found = daemon.find()
     if found is None:
         return None
     program = commands.which("docker")
     if found.is_snap:
-        raise GpuError(daemon.SNAP)
+        raise Failed(daemon.SNAP)
     unit = found.service.unit
     if not found.service.pid and unit and systemd.active_state(unit) not in ("inactive", "deactivating"):
-        raise GpuError(f"It has failed to start: see `journalctl -u {unit}`.")
+        raise Failed(f"It has failed to start: see `journalctl -u {unit}`.")
     if not (found.service.pid and program):
         raise IdleError("It is not running. Start it." if program else "Its client, docker, is not installed.")
     data = found.read()[1].data
@@ -137,7 +137,7 @@ def docker(spec: Settings, bundle: bytes, root: DriverRoot, timeout: float) -> F
         _require_cdi_as_set_up(found, data, version, spec)
         first, has_spec = _route(f"docker --runtime {CDI_RUNTIME}", spec, live.runtimes[CDI_RUNTIME]), False
     else:
-        raise GpuError(f"It has neither our CDI devices nor the runtime {CDI_RUNTIME}. Run the nvidia_runtime role.")
+        raise Failed(f"It has neither our CDI devices nor the runtime {CDI_RUNTIME}. Run the nvidia_runtime role.")
     # Where Docker will not say, the attempt tells.
     with contextlib.suppress(GpuError):
         pending = gpus.needs_restart(found.service, version, address)
@@ -159,13 +159,13 @@ def _require_cdi_as_set_up(found: daemon.Docker, data: dict[str, Any], version: 
     arguments, broken = found.service.arguments, f"so `docker run --device {spec.kind}=N` fails"
     on_disk = settings.configured(data, arguments, version)
     if on_disk.spec_dirs and not _reads(on_disk, spec):
-        raise GpuError(
+        raise Failed(
             f"Its cdi-spec-dirs leave out {os.path.dirname(spec.target)}, {broken}. "
             f"Add that folder in {found.config_path}, or set gpu_cdi_spec_dirs, and run the site playbook."
         )
     claimed = [claim["path"] for claim in kept.claims]
     if not on_disk.spec_dirs and ["features", "cdi"] in claimed and settings.cdi_switch(data, arguments) is None:
-        raise GpuError(f"{found.config_path} has lost features.cdi, {broken}. Run the nvidia_runtime role.")
+        raise Failed(f"{found.config_path} has lost features.cdi, {broken}. Run the nvidia_runtime role.")
 
 
 def _gpus_route(spec: Settings, live: settings.Settings, has_cdi: bool) -> Route:
@@ -179,12 +179,12 @@ def _gpus_route(spec: Settings, live: settings.Settings, has_cdi: bool) -> Route
 
 
 def podman_engine(spec: Settings, bundle: bytes, root: DriverRoot, timeout: float) -> Found | None:
-    """None if the node has no Podman. Raises GpuError if it cannot be tried."""
+    """Return Podman, or None if the node has none. Raise Failed if it cannot be tried."""
     found = podman.observe(os.path.dirname(spec.target))
     if found is None:
         return None
     if found.problem:
-        raise GpuError(found.problem)
+        raise Failed(found.problem)
     return Found(Engine(bundle, root, timeout, [found.executable], spec.kind), [_route("podman --device", spec)])
 
 

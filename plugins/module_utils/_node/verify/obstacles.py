@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from ..._core.errors import GpuError
+from ..._core.errors import Failed
 
 
-class IdleError(GpuError):
+class IdleError(Failed):
     """It was stopped or lacks its client, so nothing shows that its set-up is wrong."""
 
 
-class NoHandlerError(GpuError):
+class NoHandlerError(Failed):
     """The running daemon lacks a handler, which a restart may give it."""
 
 

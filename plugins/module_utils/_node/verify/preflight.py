@@ -18,7 +18,7 @@ def problems(handlers: list[str], runtimes: list[str] | None) -> list[str]:
     spec = agent.recorded_settings() or Settings()
     chooser = Chooser(handlers, settings.managed(runtimes), spec, b"", roots.find(spec.driver_root), nvml.TIMEOUT)
     try:
-        ways = chooser.choose()
+        strategies = chooser.choose()
     except GpuError as error:
         return [str(error)]
-    return [*(problem for way in ways for problem in way.problems), *chooser.unproved(ways)]
+    return [*(problem for strategy in strategies for problem in strategy.problems), *chooser.unproved(strategies)]

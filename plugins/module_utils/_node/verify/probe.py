@@ -25,7 +25,7 @@ class ProbeError(Exception):
 
 
 def visible_to_nvml(library: str) -> list[str]:
-    """The UUID of each GPU, or of each MIG device where a GPU is in MIG mode."""
+    """Return the UUID of each GPU, or of each MIG device where a GPU is in MIG mode."""
     import pynvml
 
     found = []
@@ -57,7 +57,7 @@ def _or_none(function: Any, *arguments: Any) -> Any:
 
 
 def use_cuda(library: str, wanted: str, context: bool) -> bool:
-    """Whether a context was opened."""
+    """Return whether a context was opened."""
     try:
         cuda = ctypes.CDLL(library)
     except OSError as error:
@@ -93,7 +93,7 @@ def use_cuda(library: str, wanted: str, context: bool) -> bool:
 
 
 def look_at(uuid: str) -> tuple[bool, int | None]:
-    """Whether a device is idle, and its memory in MiB."""
+    """Return whether a device is idle, and its memory in MiB."""
     import pynvml
 
     handle = _or_none(pynvml.nvmlDeviceGetHandleByUUID, uuid)

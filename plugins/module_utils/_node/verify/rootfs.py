@@ -41,7 +41,7 @@ def build(folder: str, bundle: bytes) -> None:
 
 
 def host_paths() -> list[str]:
-    """What to bind from the node, read-only and in the same place."""
+    """Return what to bind from the node, read-only and in the same place."""
     programs = [python(), *filter(None, [getattr(_ctypes, "__file__", None)])]
     listings = (commands.run(["ldd", program], check=False).out for program in programs)
     libraries = [path for listing in listings for path in re.findall(r"(/\S+) \(0x", listing)]

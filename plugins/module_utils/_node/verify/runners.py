@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..._core import commands
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError
 from ..cdi.devices import Device
 from ..gpu import toolkit
 from ..gpu.roots import NVML, DriverRoot
@@ -52,7 +52,7 @@ class Host:
         shutil.rmtree(WORK, ignore_errors=True)
 
     def require_plain_container(self) -> None:
-        """After a failure: raise GpuError if the runtime is out of order, whatever the GPUs."""
+        """After a failure, raise Failed if the runtime is out of order, whatever the GPUs."""
 
     def run(self, device: Device, route: Route) -> commands.Result:
         libraries = [self.root.library(name) or name for name in (NVML, "libcuda.so.1")]
@@ -66,7 +66,7 @@ class Containerd(Host):
     def __init__(self, bundle: bytes, root: DriverRoot, timeout: float, containerd: Effective) -> None:
         super().__init__(bundle, root, timeout)
         if not containerd.ctr:
-            raise GpuError("containerd's own client, ctr, is not installed, so no test container can be started.")
+            raise Failed("containerd's own client, ctr, is not installed, so no test container can be started.")
         self.ctr = [*containerd.ctr, "--address", containerd.address, "--namespace", NAMESPACE]
         self.flags = [f"--mount=type=bind,src={path},dst={path},options=rbind:ro" for path in rootfs.host_paths()]
         self.flags += ["--cap-add=CAP_SYS_ADMIN"] if toolkit.needs_privilege() else []

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError
 from ..cdi.settings import Settings
 from ..gpu import toolkit
 from ..gpu.roots import DriverRoot
@@ -32,7 +32,7 @@ NAMED_AS = {"k0s": "containerd", "microk8s": "containerd"}
 
 
 @dataclass
-class Way:
+class Strategy:
     """How one runtime is checked."""
 
     runtime: str
@@ -46,7 +46,7 @@ class Way:
 class Chooser:
     handlers: list[str]
     wanted: list[str]
-    """The runtimes to prove. Empty means all that are found, of which one that the node can spare may be skipped."""
+    """If this is empty, every runtime is verified, but one that the node can spare may be skipped."""
     settings: Settings
     bundle: bytes
     root: DriverRoot
@@ -58,21 +58,21 @@ class Chooser:
     """Why each runtime that was found is not tried."""
     warnings: list[str] = field(default_factory=list)
 
-    def choose(self) -> list[Way]:
-        """The first is that of a containerd, or the host."""
-        ways = self._containerds() or [
-            Way("host", "host", runners.Host(self.bundle, self.root, self.timeout), [runners.ON_HOST])
+    def choose(self) -> list[Strategy]:
+        """Return a strategy for each runtime. The first is that of a containerd, or of the host."""
+        strategies = self._containerds() or [
+            Strategy("host", "host", runners.Host(self.bundle, self.root, self.timeout), [runners.ON_HOST])
         ]
-        ways += self._try("crio", self._crio)
-        ways += self._try("docker", partial(self._engine, "docker", engines.docker))
-        ways += self._try("podman", partial(self._engine, "podman", engines.podman_engine))
-        found = {NAMED_AS.get(name, name) for name in [*(way.runtime for way in ways), *self.skipped]}
-        for name in sorted({*self.wanted} - found - {NONE}):
-            raise GpuError(f"{needed.label(name)} is to be verified, but the node does not have it.")
-        return ways
+        strategies += self._try("crio", self._crio)
+        strategies += self._try("docker", partial(self._engine, "docker", engines.docker))
+        strategies += self._try("podman", partial(self._engine, "podman", engines.podman_engine))
+        found = {NAMED_AS.get(name, name) for name in [*(strategy.runtime for strategy in strategies), *self.skipped]}
+        if missing := sorted({*self.wanted} - found - {NONE}):
+            raise Failed(f"{needed.label(missing[0])} is to be verified, but the node does not have it.")
+        return strategies
 
     def skip(self, name: str, error: GpuError) -> None:
-        """Note why a runtime is not tried. Raise GpuError if it has to be."""
+        """Note why a runtime is not tried. Raise Failed if it has to be."""
         cannot = f"{needed.label(name)} cannot be verified. {error}"
         # No restart of ours gives k0s or MicroK8s a handler.
         if self.restart_pending and isinstance(error, NoHandlerError) and name not in NAMED_AS:
@@ -80,26 +80,30 @@ class Chooser:
             self.skipped[name] = "It has yet to be restarted."
             return
         if NAMED_AS.get(name, name) in self.wanted:
-            raise GpuError(cannot) from None
+            raise Failed(cannot) from None
         if not self.wanted and (why := needed.why_vital(name) if isinstance(error, IdleError) else needed.why(name)):
-            raise GpuError(f"{cannot} {why} {needed.LEAVE_OUT}") from None
+            raise Failed(f"{cannot} {why} {needed.LEAVE_OUT}") from None
         self.skipped[name] = str(error)
 
-    def unproved(self, ways: list[Way]) -> list[str]:
-        """Return what is wrong with having started containers only in these ways."""
+    def unproved(self, strategies: list[Strategy]) -> list[str]:
+        """Return what is wrong with having started containers only with these strategies."""
         if self.wanted or self.awaiting_restart:
             return []
         pods = needed.of_kubelet()
-        if pods and not any(way.runtime == pods and way.path != "runtime" for way in ways):
-            why = "it has CRI turned off" if pods in (way.runtime for way in ways) else "it has not been started"
+        if pods and not any(strategy.runtime == pods and strategy.path != "runtime" for strategy in strategies):
+            why = (
+                "it has CRI turned off"
+                if pods in (strategy.runtime for strategy in strategies)
+                else "it has not been started"
+            )
             return [
                 f"kubelet runs its pods on {needed.label(pods)}, but {why}, so no pod gets a GPU. {needed.LEAVE_OUT}"
             ]
         # Only the host, and a containerd that serves nobody but Docker, can be proved without being among these.
-        if any(way.path not in ("host", "runtime") for way in ways):
+        if any(strategy.path not in ("host", "runtime") for strategy in strategies):
             return []
         present = needed.on_node()
-        if not present or any(way.runtime in present for way in ways):
+        if not present or any(strategy.runtime in present for strategy in strategies):
             return []
         reasons = " ".join(f"{needed.label(name)}: {self.skipped.get(name, 'It is not running.')}" for name in present)
         return [
@@ -110,19 +114,19 @@ class Chooser:
     def _asked(self, *names: str) -> bool:
         return not self.wanted or any(NAMED_AS.get(name, name) in self.wanted for name in names)
 
-    def _try(self, name: str, make: Callable[[], Way | None]) -> list[Way]:
+    def _try(self, name: str, make: Callable[[], Strategy | None]) -> list[Strategy]:
         try:
-            way = make() if self._asked(name) else None
+            strategy = make() if self._asked(name) else None
         except GpuError as error:
             self.skip(name, error)
             return []
-        return [way] if way else []
+        return [strategy] if strategy else []
 
-    def _containerds(self) -> list[Way]:
-        """That of a Kubernetes distribution, then the node's own."""
+    def _containerds(self) -> list[Strategy]:
+        """Return the strategy for a Kubernetes distribution's containerd, and then that for the node's own."""
         rancher = service.find() if self._asked("k3s", "rke2") else None
         if rancher and rancher.problem:
-            raise GpuError(f"{rancher.problem} {needed.label(rancher.program)} would not start again with that file.")
+            raise Failed(f"{rancher.problem} {needed.label(rancher.program)} would not start again with that file.")
         try:
             found = effective.observe_for_pods() if self._asked("containerd", "k3s", "rke2") else None
         except GpuError as error:
@@ -131,29 +135,29 @@ class Chooser:
                 raise
             self.skip(name, error)
             found = effective.observe() if self._asked("containerd") else None
-        ways = []
+        strategies = []
         if found and found.distribution:
             name = found.distribution.lower()
             if self._asked(name):
                 _require_running(found)
-            ways += self._try(name, partial(self._containerd, name, found))
+            strategies += self._try(name, partial(self._containerd, name, found))
             found = effective.observe() if self._asked("containerd") else None
         if found and self._asked("containerd"):
             try:
-                ways.append(self._containerd("containerd", found))
+                strategies.append(self._containerd("containerd", found))
             except NoHandlerError as error:
                 if not self.restart_pending:
                     raise
                 self.skip("containerd", error)
-        return ways
+        return strategies
 
-    def _containerd(self, runtime: str, containerd: Effective) -> Way:
+    def _containerd(self, runtime: str, containerd: Effective) -> Strategy:
         _require_running(containerd)
         runner = runners.Containerd(self.bundle, self.root, self.timeout, containerd)
         if not containerd.cri_enabled:
             wrapper = Handler("io.containerd.runc.v2", toolkit.CDI_WRAPPER, {})
-            return Way(runtime, "runtime", runner, [self._route(toolkit.CDI_WRAPPER, wrapper)])
-        way = Way(runtime, "handler", runner, [])
+            return Strategy(runtime, "runtime", runner, [self._route(toolkit.CDI_WRAPPER, wrapper)])
+        strategy = Strategy(runtime, "handler", runner, [])
         for name in self.handlers:
             handler, live = containerd.handlers.get(name), (containerd.live_handlers or {}).get(name)
             if handler is None:
@@ -163,41 +167,41 @@ class Chooser:
                 stale = f"The running containerd does not offer the handler {name} as configured: restart it."
                 if self.restart_pending:
                     raise NoHandlerError(stale)
-                way.problems.append(stale)
-            way.routes.append(self._route(name, handler))
-        return way
+                strategy.problems.append(stale)
+            strategy.routes.append(self._route(name, handler))
+        return strategy
 
-    def _crio(self) -> Way | None:
+    def _crio(self) -> Strategy | None:
         found = crio_effective.observe()
         if found is None:
             return None
         if found.live_handlers is None:
-            raise GpuError("It does not answer.") if found.running else IdleError("It is not running. Start it.")
-        way = Way("crio", "binary", crio.Binary(self.bundle, self.root, self.timeout), [])
+            raise Failed("It does not answer.") if found.running else IdleError("It is not running. Start it.")
+        strategy = Strategy("crio", "binary", crio.Binary(self.bundle, self.root, self.timeout), [])
         for name in self.handlers:
             if name not in found.live_handlers:
                 lack = f"The running daemon has no handler {name}."
                 if name in found.handlers:
                     raise PendingError(f"{lack} Restart it.")
                 cure = BY_SNIPPET.format("OpenShift") if owner.find() == "openshift" else RUN_THE_ROLE
-                raise GpuError(f"{lack} {cure}")
-            way.routes.append(self._route(f"crio {name}", Handler("oci", found.live_handlers[name], {})))
-        return way
+                raise Failed(f"{lack} {cure}")
+            strategy.routes.append(self._route(f"crio {name}", Handler("oci", found.live_handlers[name], {})))
+        return strategy
 
-    def _engine(self, name: str, find: Callable[..., engines.Found | None]) -> Way | None:
+    def _engine(self, name: str, find: Callable[..., engines.Found | None]) -> Strategy | None:
         found = find(self.settings, self.bundle, self.root, self.timeout)
         if found is None:
             return None
         self.warnings += found.warnings
-        return Way(name, "engine", found.engine, found.routes)
+        return Strategy(name, "engine", found.engine, found.routes)
 
     def _route(self, name: str, handler: Handler) -> Route:
         is_cdi = name.endswith("-cdi") or os.path.basename(handler.binary).endswith(".cdi")
-        strategies = self.settings.name_strategies
-        return Route(name, handler, strategies[0] if is_cdi and "uuid" not in strategies else "uuid")
+        naming = self.settings.name_strategies
+        return Route(name, handler, naming[0] if is_cdi and "uuid" not in naming else "uuid")
 
 
 def _require_running(containerd: Effective) -> None:
     if not containerd.running:
         name = containerd.distribution or "containerd"
-        raise GpuError(f"{name} is installed but not running, so no container can get a GPU. Start it.")
+        raise Failed(f"{name} is installed but not running, so no container can get a GPU. Start it.")

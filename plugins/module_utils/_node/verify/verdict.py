@@ -19,7 +19,7 @@ class Verdict:
 
 
 def read(output: str) -> dict[str, Any] | None:
-    """The probe's report, which is the last line."""
+    """Return the probe's report, which is the last line."""
     try:
         report = json.loads(output.strip().rpartition("\n")[2])
     except ValueError:
@@ -42,7 +42,7 @@ def judge(device: Device, result: Result, *, isolated: bool) -> Verdict:
 
 
 def judge_pod(report: dict[str, Any], memory_mib: int | None) -> Verdict:
-    """For a pod that asked for one device, and perhaps for a part of its memory."""
+    """Return the verdict on a pod that asked for one device, and perhaps for a part of its memory."""
     visible, nodes = report.get("visible"), report["nodes"]
     if not nodes:
         return Verdict(FAILED, "the pod was allocated a GPU and got none: the plugin's strategy does not reach it")

@@ -1,4 +1,4 @@
-"""Prove that each GPU the node should have can be used."""
+"""Verify that each GPU the node should have can be used."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from functools import partial
 from operator import attrgetter
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError, Refused
 from ..boot import agent
 from ..cdi import devices, registry, schema
 from ..cdi.devices import Device
@@ -20,7 +20,7 @@ from ..partitions import workload
 from ..runtimes import installed, needed, paths
 from . import verdict, vm_host
 from .runners import Route
-from .strategies import Chooser, Way
+from .strategies import Chooser, Strategy
 from .verdict import FAILED, Verdict
 
 AT_ONCE = 4
@@ -33,7 +33,7 @@ PATHS = {
 
 
 Verdicts = list[tuple[Device, Route, Verdict]]
-Look = Callable[[], nvml.Snapshot]
+Observe = Callable[[], nvml.Snapshot]
 
 
 def run(
@@ -45,80 +45,84 @@ def run(
     restart_pending: bool = False,
 ) -> dict[str, Any]:
     if not handlers:
-        raise GpuError("No handler is given, so there is nothing to verify through.")
+        raise Refused("No handler is given, so there is nothing to verify through.")
     with node_lock():
         if workload.current() != workload.CONTAINER:
             return vm_host.run(workload.current(), min(timeout, nvml.TIMEOUT), require_vgpus)
         recorded = agent.recorded_settings()
         settings = recorded or Settings()
         root = roots.find(settings.driver_root)
-        look = partial(nvml.snapshot, root, min(timeout, nvml.TIMEOUT))
-        snapshot = look()
+        observe = partial(nvml.snapshot, root, min(timeout, nvml.TIMEOUT))
+        snapshot = observe()
         answering = {gpu.pci_address: gpu for gpu in snapshot.gpus}
         addresses = sorted({*inventory.expected(), *answering})
         if not addresses:
-            raise GpuError("No NVIDIA GPU is on the PCI bus, so there is nothing to verify.")
+            raise Failed("No NVIDIA GPU is on the PCI bus, so there is nothing to verify.")
         chooser = Chooser(handlers, runtimes, settings, bundle, root, timeout, restart_pending)
-        ways = chooser.choose()
-        ways[0].problems += _spec_problems(settings) if recorded else []
-        ways[0].problems += vm_host.drift()
-        done = _probe_ways(chooser, ways, snapshot, look)
-        ways[0].problems += chooser.unproved([way for way, _verdicts in done])
+        strategies = chooser.choose()
+        strategies[0].problems += _spec_problems(settings) if recorded else []
+        strategies[0].problems += vm_host.drift()
+        done = _probe_strategies(chooser, strategies, snapshot, observe)
+        strategies[0].problems += chooser.unproved([strategy for strategy, _verdicts in done])
     verdicts = [each for _way, found in done for each in found]
     gpus = [_gpu_result(address, answering.get(address), verdicts, snapshot.error) for address in addresses]
     return _report(done, chooser, gpus)
 
 
-def _probe_ways(chooser: Chooser, ways: list[Way], snapshot: nvml.Snapshot, look: Look) -> list[tuple[Way, Verdicts]]:
+def _probe_strategies(
+    chooser: Chooser, strategies: list[Strategy], snapshot: nvml.Snapshot, observe: Observe
+) -> list[tuple[Strategy, Verdicts]]:
     """The first runtime that starts containers gets every device, as does the host."""
-    done: list[tuple[Way, Verdicts]] = []
-    for way in ways:
+    done: list[tuple[Strategy, Verdicts]] = []
+    for strategy in strategies:
         every = all(earlier.path == "host" for earlier, _verdicts in done)
         try:
-            with way.runner.session():
-                verdicts = _probe_all(way, look() if done and not snapshot.error else snapshot, look, every)
+            with strategy.runner.session():
+                verdicts = _probe_all(strategy, observe() if done and not snapshot.error else snapshot, observe, every)
                 if any(found.status == FAILED for _device, _route, found in verdicts):
-                    way.runner.require_plain_container()
+                    strategy.runner.require_plain_container()
         except GpuError as error:
-            if way.path != "engine":
+            if strategy.path != "engine":
                 raise
-            chooser.skip(way.runtime, error)
+            chooser.skip(strategy.runtime, error)
         else:
-            done.append((way, verdicts))
+            done.append((strategy, verdicts))
     return done
 
 
 def _spec_problems(settings: Settings) -> list[str]:
-    """Those of our kind only: another vendor's broken spec keeps no GPU from a container."""
+    """Return the problems of our kind only: another vendor's broken spec keeps no GPU from a container."""
     found = registry.inspect(settings.spec_dirs, installed.newest_cdi_version(installed.find()), settings.kind)
     of_our_kind = [path for path, spec in found.specs.items() if spec["kind"] == schema.GPU_KIND]
     ours = paths.real([None, settings.target, *of_our_kind])
     return [each.message for each in found.problems if paths.real(each.path) in ours or each.id == "cdi-missing"]
 
 
-def _probe_all(way: Way, snapshot: nvml.Snapshot, look: Look, every: bool) -> Verdicts:
+def _probe_all(strategy: Strategy, snapshot: nvml.Snapshot, observe: Observe, every: bool) -> Verdicts:
     """With `every`, each device goes through the first route. One device proves each other route."""
 
     def probe(job: tuple[Device, Route]) -> tuple[Device, Route, Verdict]:
         device, route = job
         try:
-            found = verdict.judge(device, way.runner.run(device, route), isolated=way.path != "host")
+            found = verdict.judge(device, strategy.runner.run(device, route), isolated=strategy.path != "host")
         except GpuError as error:
             found = Verdict(FAILED, str(error))
-        if way.path != "host" and found.status == FAILED:
-            binary = "" if way.path == "engine" else f" ({route.handler.binary or 'no binary set'})"
+        if strategy.path != "host" and found.status == FAILED:
+            binary = "" if strategy.path == "engine" else f" ({route.handler.binary or 'no binary set'})"
             found = Verdict(FAILED, f"through {route.name}{binary}, {found.reason}")
         return device, route, found
 
     offered = devices.offered(snapshot.gpus)
-    first, others = (offered, way.routes[1:]) if every else ([], way.routes)
-    batches = [[(device, way.routes[0]) for device in first[at : at + AT_ONCE]] for at in range(0, len(first), AT_ONCE)]
+    first, others = (offered, strategy.routes[1:]) if every else ([], strategy.routes)
+    batches = [
+        [(device, strategy.routes[0]) for device in first[at : at + AT_ONCE]] for at in range(0, len(first), AT_ONCE)
+    ]
     batches += [[(device, route)] for route in others for device in sorted(offered, key=attrgetter("busy"))[:1]]
     results: Verdicts = []
     for batch in batches:
         # A job may have started since the last look. A sick GPU would make each look take its whole time limit.
         if results and not snapshot.error:
-            snapshot = look()
+            snapshot = observe()
         now = {device.uuid: device for device in devices.offered(snapshot.gpus)}
         with ThreadPoolExecutor(AT_ONCE) as pool:
             results += pool.map(probe, [(now.get(device.uuid, device), route) for device, route in batch])
@@ -146,33 +150,33 @@ def _gpu_result(address: str, gpu: nvml.Gpu | None, verdicts: Verdicts, nvml_err
     }
 
 
-def _runtime_result(way: Way, verdicts: Verdicts) -> dict[str, Any]:
+def _runtime_result(strategy: Strategy, verdicts: Verdicts) -> dict[str, Any]:
     overall = verdict.worst([found for _device, _route, found in verdicts] or [Verdict(FAILED, "no device is usable")])
-    through = [route.name for route in way.routes]
-    return {"name": way.runtime, "through": through, "status": overall.status, "reason": overall.reason}
+    through = [route.name for route in strategy.routes]
+    return {"name": strategy.runtime, "through": through, "status": overall.status, "reason": overall.reason}
 
 
-def _report(done: list[tuple[Way, Verdicts]], chooser: Chooser, gpus: list[dict[str, Any]]) -> dict[str, Any]:
+def _report(done: list[tuple[Strategy, Verdicts]], chooser: Chooser, gpus: list[dict[str, Any]]) -> dict[str, Any]:
     skipped = chooser.skipped
-    way, *more = (each for each, _verdicts in done)
-    problems = [problem for each in (way, *more) for problem in each.problems]
+    strategy, *more = (each for each, _verdicts in done)
+    problems = [problem for each in (strategy, *more) for problem in each.problems]
     runtimes = [_runtime_result(each, verdicts) for each, verdicts in done if each.path != "host"]
     runtimes += [{"name": name, "through": [], "status": SKIPPED, "reason": why} for name, why in skipped.items()]
     pending = [f"Not verified: {needed.label(name)} has yet to be restarted." for name in chooser.awaiting_restart]
     not_tried = [f"Containers of {needed.label(name)} were not tried. {why}" for name, why in skipped.items()]
     counts = Counter(gpu["status"] for gpu in gpus)
     tally = ", ".join(f"{counts[status]} {status}" for status in (verdict.PROVED, verdict.BUSY, FAILED))
-    names = [route.name for route in way.routes]
+    names = [route.name for route in strategy.routes]
     failures = [f"{gpu['pci_address']}: {gpu['reason']}" for gpu in gpus if gpu["status"] == FAILED]
-    checked = "on the host" if more and way.path == "host" else PATHS[way.path].format(" and ".join(names))
+    checked = "on the host" if more and strategy.path == "host" else PATHS[strategy.path].format(" and ".join(names))
     also = ", ".join(route.name for each in more for route in each.routes)
     summary = f"GPUs: {tally}; checked {checked}{also and '; and through ' + also}."
     return {
         "changed": False,
         "failed": bool(failures or problems),
         "msg": "\n".join([summary, *pending, *problems, *failures[:3]]),
-        "path": way.path,
-        "handlers": names if way.path == "handler" else [],
+        "path": strategy.path,
+        "handlers": names if strategy.path == "handler" else [],
         "gpus": gpus,
         "problems": problems,
         "runtimes": runtimes,

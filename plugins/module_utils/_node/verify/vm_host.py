@@ -23,7 +23,7 @@ NO_VGPUS = (
 
 
 def drift(*, bindings: bool = True) -> list[str]:
-    """For a container node: how it differs from its recorded layouts and bindings."""
+    """Return how a container node differs from its recorded layouts and bindings."""
     layouts, bound = record.load(), vfio_binding.load() if bindings else {}
     cards = observe.cards(list(layouts))[0]
     verdicts = {address: _of_layout(card, layouts[address]) for address, card in cards.items()}

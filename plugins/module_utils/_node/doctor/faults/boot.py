@@ -11,9 +11,7 @@ from ...._core.finding import Finding, site
 from ...boot import units
 from ...cdi.settings import Settings
 from ...gpu import toolkit
-from ...host import own_files, program, state, systemd
-from ...partitions import record, workload
-from ...partitions.vfio import binding as vfio_binding
+from ...host import own_files, program, records, systemd
 from ..node import Node
 
 STOCK_REFRESH = "nvidia-cdi-refresh.service"
@@ -31,15 +29,15 @@ def check(node: Node) -> Iterator[Finding]:
     by_pod = settings and settings.driver_root == system.COS_DRIVER_ROOT and not has_units
     if system.IS_COS or by_pod or not systemd.booted():
         return
-    has_spec = _is_recorded(units.RECORD)
-    has_layouts = _is_recorded(record.NAME) or _is_recorded(vfio_binding.RECORD)
+    has_spec = records.CDI.exists()
+    has_layouts = records.PARTITIONS.exists() or records.VFIO.exists()
     lost_spec = has_units and not has_spec and _needs_our_spec(node, has_layouts)
     if lost_spec:
         yield Finding(
             "record-missing",
             "cdi",
             "The record of the CDI spec is gone, so gpu-node makes no spec at boot or after a change of the driver.",
-            [f"{state.path(units.RECORD)} does not exist", f"{units.BOOT} is installed"],
+            [f"{records.CDI.path} does not exist", f"{units.BOOT} is installed"],
             "The spec's settings were in that file, so give the play those that the node had.",
             site(),
         )
@@ -50,19 +48,15 @@ def check(node: Node) -> Iterator[Finding]:
         yield from _units(layer, loss)
 
 
-def _is_recorded(name: str) -> bool:
-    return os.path.lexists(state.path(name))
-
-
 def _needs_our_spec(node: Node, has_layouts: bool) -> bool:
     """Return whether the units were there for a spec. A node may have them for MIG alone, with another's spec."""
-    if _is_recorded(workload.RECORD) or not node.serves_containers():
+    if records.WORKLOAD.exists() or not node.serves_containers():
         return False
-    has_handlers = any(name.startswith(RUNTIME_RECORDS) for name in state.names())
+    has_handlers = any(each.name.startswith(RUNTIME_RECORDS) for each in records.present())
     if not has_layouts and (has_handlers or os.path.exists(toolkit.WRAPPER_CONFIG)):
         return True
-    lasting = [path for path in node.specs().devices.values() if not os.path.realpath(path).startswith("/run/")]
-    others_make_it = bool(lasting) or systemd.file_state(STOCK_REFRESH) == "enabled"
+    on_disk = [path for path in node.specs().devices.values() if not os.path.realpath(path).startswith("/run/")]
+    others_make_it = bool(on_disk) or systemd.file_state(STOCK_REFRESH) == "enabled"
     return (has_handlers or os.path.exists(Settings().target)) and not others_make_it
 
 

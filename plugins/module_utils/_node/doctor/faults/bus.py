@@ -6,15 +6,15 @@ import re
 from collections.abc import Iterator
 
 from ...._core.finding import NOTE, WARNING, Finding
-from ...gpu import access, inventory, pci, procfs
-from ...host import state
+from ...gpu import access, pci, procfs
+from ...host import records
 from ..node import Node
 from . import flavour, vgpu_guest
 
 FALLEN = r"fallen off the bus|Xid \([^)]*\): 79\b"
 NO_START = r"RmInitAdapter failed|rm_init_adapter failed|probe (of \S+|with driver \S+) failed"
 SERVICE = (
-    "Power-cycle the node. If it happens again, check the GPU's power, cooling and slot: software cannot mend this."
+    "Power-cycle the node. If it happens again, check the GPU's power, cooling and slot: software cannot fix this."
 )
 # Those that tell of the hardware or its firmware. Most others are faults of an application.
 XIDS = {
@@ -31,15 +31,17 @@ XIDS = {
 
 def check(node: Node) -> Iterator[Finding]:
     on_bus = {gpu.address for gpu in node.bus()}
-    for address in sorted(set(state.load(inventory.RECORD).get("addresses", [])) - on_bus):
+    record = records.GPUS.load()
+    expected = set(record["addresses"] if record else [])
+    for address in sorted(expected - on_bus):
         yield Finding(
             "gpu-off-bus",
             "pci",
             f"GPU {address} is no longer on the PCI bus.",
-            [f"{state.path(inventory.RECORD)} lists it", *node.logged(FALLEN, pci.Device(address, 0))],
+            [f"{records.GPUS.path} lists it", *node.logged(FALLEN, pci.Device(address, 0))],
             f"{SERVICE} If it was removed for good, list it in nvidia_cdi_forget_gpus.",
         )
-    if not on_bus and not state.load(inventory.RECORD).get("addresses") and not node.snapshot().gpus:
+    if not on_bus and not expected and not node.snapshot().gpus:
         fallen = node.logged(FALLEN)
         yield Finding(
             "gpu-off-bus" if fallen else "gpu-absent",

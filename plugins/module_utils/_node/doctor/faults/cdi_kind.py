@@ -11,7 +11,7 @@ from ..node import Node
 
 
 def in_cdi_mode(node: Node) -> list[tuple[str, str, str]]:
-    """Each such handler, with its config file and its default kind."""
+    """Return each handler in CDI mode, with its config file and its default kind."""
     binaries = {name: binary for engine in node.engines() for name, binary in engine.nvidia_handlers.items()}
     return [
         (name, default_kind.config_of(binary), kind)

@@ -34,9 +34,7 @@ def _no_cgroups(node: Node) -> Iterator[Finding]:
         is_set = default_kind.setting(toolkit.CONFIG, "nvidia-container-cli", "no-cgroups") is True
     except GpuError as error:
         message = "The config of NVIDIA's runtime does not load, so no container can start with it."
-        yield Finding(
-            "config-unparsable", "runtime", message, [str(error)], "Mend the file, or restore an earlier one."
-        )
+        yield Finding("config-unparsable", "runtime", message, [str(error)], "Fix the file, or restore an earlier one.")
         return
     rootful = [engine.name for engine in node.engines() if engine.name != "podman"]
     if is_set and rootful and not default_kind.of(default_kind.RUNTIME):
@@ -62,7 +60,7 @@ def _reload(node: Node) -> Iterator[Finding]:
             [
                 f"These got theirs from the legacy hook: {listing(exposed)}" if exposed else "",
                 f"systemd manages the cgroups of {listing(by_systemd)}" if by_systemd else "",
-                f"/dev/char has no link {access.MAJOR}:*" * (not linked),
+                "" if linked else f"/dev/char has no link {access.MAJOR}:*",
             ],
             "Create those containers again with CDI devices." if exposed else "That makes the links at each boot.",
             None if exposed or node.root().path != "/" else site(),

@@ -46,7 +46,7 @@ def check(node: Node) -> Iterator[Finding]:
 
 def _unparsable(runtime: str, *evidence: str) -> Finding:
     message = f"The config of {runtime} does not load, so {runtime} cannot start, or would not survive a restart."
-    return Finding("config-unparsable", "runtime", message, evidence, "Mend the file, or restore an earlier one.")
+    return Finding("config-unparsable", "runtime", message, evidence, "Fix the file, or restore an earlier one.")
 
 
 def _rejected(found: Containerd) -> Iterator[Finding]:
@@ -131,7 +131,7 @@ def _replaced(found: Containerd, config: Config) -> Iterator[Finding]:
 
 
 def handlers_in(path: str) -> dict[str, str]:
-    """Of a file that containerd does not load, and which therefore need not parse."""
+    """Return the handlers in a file that containerd does not load, and which therefore need not parse."""
     with contextlib.suppress(GpuError):
         content = files.read_bytes(path, MAX_FILE_BYTES) or b""
         return engines.nvidia_handlers(toml_syntax.parse(content, path)) if b"nvidia" in content else {}
@@ -170,7 +170,7 @@ def _not_loaded(found: Containerd, config: Config) -> Iterator[Finding]:
 
 
 def _cni(found: Containerd) -> Iterator[Finding]:
-    """What is most often lost when a tool writes containerd's defaults over a node's own config."""
+    """Check the CNI folders, which are often lost when a tool writes containerd's defaults over a node's config."""
     cni = tables.subtable(found.table, ("cni",))
     usual = _default_cni_folders(found) if not (cni.get("bin_dirs") or cni.get("bin_dir")) else []
     folders = usual or cni.get("bin_dirs") or [cni["bin_dir"]]

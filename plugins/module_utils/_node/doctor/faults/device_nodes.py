@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from ...._core.errors import GpuError
+from ...._core.errors import Refused
 from ...._core.finding import DRIVER, ERROR, WARNING, Finding, site
 from ...cdi import schema
 from ...cdi.health import GPU_NODE, listing
@@ -27,7 +27,7 @@ def check(node: Node) -> Iterator[Finding]:
         advice = "A node's name and minor must be the Device Minor that /proc gives, which need not be the GPU's index."
         yield Finding("device-node-wrong", "nodes", message, comparison(node), advice, repair)
     if by_kind[access.DENIED] and os.geteuid():
-        raise GpuError("This user may not open the GPUs' device nodes: use `become: true`.")
+        raise Refused("This user may not open the GPUs' device nodes: use `become: true`.")
     if node.nested() and all(obstacles.values()):
         yield Finding(
             "nested-no-gpu",
@@ -66,7 +66,7 @@ def _missing(node: Node) -> Iterator[Finding]:
         f"Nothing has made {listing(missing)}. A first use by root would; a container cannot.",
         [
             f"Present: {listing(node.device_nodes(), 12) or 'none'}",
-            "nvidia_uvm is not loaded" * ("nvidia-uvm" not in kmod.majors()),
+            "" if "nvidia-uvm" in kmod.majors() else "nvidia_uvm is not loaded",
         ],
         f"They must come from {node.owner()}." if node.owner() else "That also makes them at each boot.",
         None if node.owner() else site(),
@@ -76,7 +76,7 @@ def _missing(node: Node) -> Iterator[Finding]:
 
 
 def comparison(node: Node) -> list[str]:
-    """One line for each GPU that the driver has: what /proc, /dev, the cgroup, NVML and the specs say of it."""
+    """Return one line for each GPU that the driver has: what /proc, /dev, the cgroup, NVML and the specs say of it."""
     snapshot, specs, lines = node.snapshot(), node.specs(), []
     indexes = {gpu.pci_address: gpu.index for gpu in (*snapshot.gpus, *snapshot.withheld)}
     given = gpu_nodes_by_device(node)
@@ -93,7 +93,7 @@ def comparison(node: Node) -> list[str]:
 
 
 def gpu_nodes_by_device(node: Node) -> dict[str, list[str]]:
-    """The /dev/nvidiaN of each qualified name that resolves, except `all`."""
+    """Return the /dev/nvidiaN of each qualified name that resolves, except `all`."""
     specs, found = node.specs(), {}
     for path in set(specs.devices.values()):
         for device in specs.specs[path]["devices"]:

@@ -42,14 +42,13 @@ def check(node: Node) -> Iterator[Finding]:
     elif not runs:
         masked = bool(unit and unit["LoadState"] == "masked")
         count = f"{len(pci.nvswitches())} NVSwitches and {len(switches.bridges())} switch bridges are on the PCI bus"
+        hint = f"If it fails to start, `journalctl -u {daemons.FABRIC_MANAGER}` says why."
         yield Finding(
             "fabric-manager-absent",
             "fabric",
             f"This machine has NVSwitches and no running fabric manager, so {SYMPTOM}.",
-            [count, state, "It is masked" * masked],
-            f"Starting it is up to {node.owner()}."
-            if node.owner()
-            else f"{'Unmask it. ' * masked}If it fails to start, `journalctl -u {daemons.FABRIC_MANAGER}` says why.",
+            [count, state, "It is masked" if masked else ""],
+            f"Starting it is up to {node.owner()}." if node.owner() else f"Unmask it. {hint}" if masked else hint,
             None if masked else repair,
             follows=DRIVER,
         )

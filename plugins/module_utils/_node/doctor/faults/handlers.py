@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 
 from ...._core import commands, versions
-from ...._core.errors import GpuError
+from ...._core.errors import GpuError, Refused
 from ...._core.finding import ERROR, NOTE, WARNING, Finding, Repair, site
 from ...cdi.default_kind import RUNTIME
 from ...cdi.health import listing
@@ -116,7 +116,7 @@ def _ways(node: Node, found: Containerd, engine: Engine) -> Iterator[Finding]:
             "handler-absent",
             "runtime",
             f'containerd has no handler {listing(written) or "nvidia"}: `no runtime for "nvidia" is configured`.',
-            [handlers, "This collection had added it, so the file was rewritten since" * bool(written)],
+            [handlers, "This collection had added it, so the file was rewritten since" if written else ""],
             "If another program owns the config, that play says what to give it.",
             site(**found.consent),
             ERROR if found.is_for_pods or written else WARNING,
@@ -176,7 +176,7 @@ def check_daemon(node: Node) -> Iterator[Finding]:
             yield Finding("runtime-stopped", "runtime", "containerd does not run.", evidence, advice, follows=CAUSES)
         return
     if os.geteuid():
-        raise GpuError("Only root may ask containerd: use `become: true`.")
+        raise Refused("Only root may ask containerd: use `become: true`.")
     try:
         live = node.running_containerd()
     except GpuError as error:

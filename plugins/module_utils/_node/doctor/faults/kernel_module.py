@@ -96,7 +96,7 @@ def _rejected(node: Node) -> Finding | None:
     if signer and not logged and not untrusted:
         return None
     evidence = [
-        "The kernel enforces module signatures" * enforced,
+        "The kernel enforces module signatures" if enforced else "",
         f"The module is signed by {signer}" if signer else "The module is not signed",
         f"{key.certificate} is not enrolled" if untrusted else "",
         *logged,

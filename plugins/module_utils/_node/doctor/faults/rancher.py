@@ -40,7 +40,7 @@ def check(node: Node) -> Iterator[Finding]:
     if in_force:
         return
     repair = site(**found.consent)
-    restart = f"That restarts {label}{', and with it the control plane' * bool(found.consent)}."
+    restart = f"That restarts {label}, and with it the control plane." if found.consent else f"That restarts {label}."
     unread = [daemon.DEFAULT_CONFIG, *containerd_config.drop_ins(os.path.dirname(daemon.DEFAULT_CONFIG))]
     if unread := list(filter(containerd_config.handlers_in, unread)):
         message = f"The NVIDIA handler was added to {listing(unread)}, which the containerd of {label} never reads."
@@ -68,7 +68,7 @@ def check(node: Node) -> Iterator[Finding]:
 
 
 def _edits(found: Containerd, rancher: Service, declared: dict[str, str]) -> list[str]:
-    """What the generated file has that its sources would not give it."""
+    """Return what the generated file has that its sources would not give it."""
     path, folders = found.daemon.config_path, rancher.search_path()
     if found.daemon.pid:
         return [] if found.daemon.started_after([path], RENDER_SECONDS) else ["It has changed since containerd started"]
@@ -78,4 +78,6 @@ def _edits(found: Containerd, rancher: Service, declared: dict[str, str]) -> lis
     default = tables.get(found.table, DEFAULT_NAME)
     settings = "".join(map(files.peek, glob.glob(f"/etc/rancher/{rancher.program}/**/*.y*ml", recursive=True)))
     chosen = rancher.unit or "default-runtime" in settings or b"default_runtime_name" in templates
-    return edits + [f"Nothing else makes {default} the default"] * (default in declared and not chosen)
+    if default in declared and not chosen:
+        edits.append(f"Nothing else makes {default} the default")
+    return edits

@@ -6,44 +6,45 @@ from collections.abc import Callable, Iterator
 
 from ...._core.errors import GpuError
 from ...._core.finding import Finding
-from ...boot import agent, apply, units
+from ...boot import agent
 from ...driver.settings import DRIVER, TOOLKIT
-from ...gpu import inventory
-from ...host import state
+from ...host import records
+from ...host.state import Record
 from ...partitions import workload
 from ...runtimes.settings import RUNTIMES
 from ..node import Node
 
+AT_BOOT = (records.CDI, records.GPUS, records.PARTITIONS, records.VFIO, records.WORKLOAD)
 # These also judge the values.
 READERS: dict[str, Callable[[], object]] = {
-    units.RECORD: agent.recorded_settings,
-    workload.RECORD: workload.current,
-    **{each.record: each.load for each in (DRIVER, TOOLKIT, RUNTIMES)},
+    records.CDI.name: agent.recorded_settings,
+    records.WORKLOAD.name: workload.current,
+    **{each.record.name: each.load for each in (DRIVER, TOOLKIT, RUNTIMES)},
 }
 
 
 def check(_node: Node) -> Iterator[Finding]:
     forbidden = None
-    for name in state.names():
+    for record in records.present():
         try:
-            state.load(name)
-            READERS.get(name, dict)()
+            record.load()
+            READERS.get(record.name, dict)()
         except GpuError as error:
             if isinstance(error.__cause__, PermissionError):
                 forbidden = error
             else:
-                yield _finding(name, error)
+                yield _finding(record, error)
     if forbidden:
         raise forbidden
 
 
-def _finding(name: str, error: GpuError) -> Finding:
-    at_boot = name in (*apply.RECORDS, inventory.RECORD)
+def _finding(record: Record[object], error: GpuError) -> Finding:
+    at_boot = record in AT_BOOT
     harm = "the next boot would not set all of the GPUs up" if at_boot else "a play that needs it would be refused"
     return Finding(
         "record-damaged",
         "packages",
-        f"{state.path(name)} cannot be read, so {harm}.",
+        f"{record.path} cannot be read, so {harm}.",
         [str(error)],
-        "Restore the file from a backup, or mend it. Nothing else holds what it held, so do not simply remove it.",
+        "Restore the file from a backup, or fix it. Nothing else holds what it held, so do not simply remove it.",
     )

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...._core import files, system, versions
-from ...._core.errors import GpuError
+from ...._core.errors import Failed
 from ...._core.finding import ERROR, WARNING, Finding
 from ...gpu import roots
 from ...packages import platforms
@@ -32,7 +32,7 @@ class Entry:
 
 
 def entries(path: str, text: str) -> Iterator[Entry]:
-    """The enabled entries of a one-line or deb822 source file."""
+    """Yield the enabled entries of a one-line or deb822 source file."""
     text = text.replace("\r", "").replace("$(ARCH)", "amd64")
     if not path.endswith(".sources"):
         for options, url, suite in re.findall(
@@ -113,7 +113,7 @@ def _key(entry: Entry, severity: str) -> Iterator[Finding]:
 
 
 def _keys(entry: Entry) -> tuple[dict[str, int | None], str]:
-    """The keys that may sign a repository, with their ends, and why any are missing."""
+    """Return the keys that may sign a repository, with their ends, and why any are missing."""
     if openpgp.BEGIN in entry.signed_by:
         contents = {"Signed-By": re.sub(r"(?m)^[ \t]*\.?", "", entry.signed_by).encode()}
     else:
@@ -128,5 +128,5 @@ def _keys(entry: Entry) -> tuple[dict[str, int | None], str]:
         except ValueError as error:
             problem = f"{path} is not a key file: {error}"
     if entry.signed_by and not keys and not problem and openpgp.BEGIN.encode() not in b"".join(contents.values()):
-        raise GpuError(f"The key of {entry.path} has a format that this check does not read.")
+        raise Failed(f"The key of {entry.path} has a format that this check does not read.")
     return keys, problem

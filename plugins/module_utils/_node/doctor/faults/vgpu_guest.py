@@ -27,12 +27,13 @@ def _has_guest_driver(node: Node) -> bool:
 
 
 def _lacks_guest_driver(node: Node, gpu: pci.Device) -> list[str]:
-    """The evidence."""
+    """Return the evidence that a vGPU lacks its guest driver, if it does."""
     if node.answers(gpu):
         return []
-    profile = vgpu_profiles.is_vgpu(gpu) and not _has_guest_driver(node)
-    told = [f"The subsystem id of {gpu} is a vGPU profile, and there is no {installed.GUEST.program}"] * profile
-    return told + node.logged(REFUSED, gpu)
+    logged = node.logged(REFUSED, gpu)
+    if vgpu_profiles.is_vgpu(gpu) and not _has_guest_driver(node):
+        return [f"The subsystem id of {gpu} is a vGPU profile, and there is no {installed.GUEST.program}", *logged]
+    return logged
 
 
 def check_driver(node: Node) -> Iterator[Finding]:
