@@ -4,6 +4,8 @@ requires_ansible: ">=2.18.0"
 # One action plugin delivers the libraries for every module.
 plugin_routing:
   modules:
+    _gpu_node:
+      action_plugin: gpunode.provision._deliver
     _strict_allocation:
       action_plugin: gpunode.provision._deliver
     cdi_info:
