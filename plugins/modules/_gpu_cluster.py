@@ -118,7 +118,7 @@ from typing import Any
 
 from ..module_utils import _module
 from ..module_utils._arguments import cluster
-from ..module_utils._cluster import charts, manage
+from ..module_utils._cluster.device_plugin import charts, provision
 
 ARGUMENTS: dict[str, Any] = {
     **cluster.CONNECTION,
@@ -135,7 +135,7 @@ ARGUMENTS: dict[str, Any] = {
 
 
 def main() -> None:
-    _module.run(ARGUMENTS, manage.run)
+    _module.run(ARGUMENTS, provision.run)
 
 
 if __name__ == "__main__":

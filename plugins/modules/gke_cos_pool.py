@@ -152,7 +152,7 @@ from typing import Any
 
 from ..module_utils import _module
 from ..module_utils._arguments import cluster
-from ..module_utils._cluster.gke import manage
+from ..module_utils._cluster.gke import provision
 
 ARGUMENTS: dict[str, Any] = {
     **cluster.CONNECTION,
@@ -160,7 +160,7 @@ ARGUMENTS: dict[str, Any] = {
     **cluster.STRATEGY,
     "pool": {"type": "str", "required": True},
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-    "plugin": {"type": "str", "choices": ["auto", *manage.PLUGINS]},
+    "plugin": {"type": "str", "choices": ["auto", *provision.PLUGINS]},
     "driver": {"type": "str", "choices": ["auto", "installer", "external"]},
     "driver_version": {"type": "str"},
     "images": {"type": "dict"},
@@ -173,7 +173,7 @@ ARGUMENTS: dict[str, Any] = {
 
 
 def main() -> None:
-    _module.run(ARGUMENTS, manage.run)
+    _module.run(ARGUMENTS, provision.run)
 
 
 if __name__ == "__main__":

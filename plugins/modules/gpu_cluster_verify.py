@@ -100,7 +100,7 @@ from typing import Any
 
 from ..module_utils import _module
 from ..module_utils._arguments import cluster
-from ..module_utils._cluster import verify
+from ..module_utils._cluster.verify import verification
 
 ARGUMENTS: dict[str, Any] = {
     **cluster.CONNECTION,
@@ -120,7 +120,7 @@ ARGUMENTS: dict[str, Any] = {
 def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
     if check:
         return {"changed": False, "skipped": True, "msg": "Not verified: check mode starts no pod."}
-    return verify.run(params)
+    return verification.run(params)
 
 
 def main() -> None:

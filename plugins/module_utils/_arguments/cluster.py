@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._cluster import labels, sharing
+from .._cluster.nodes import labels, sharing
 from .._node.toolkit import config as toolkit_config
 
 CONNECTION: dict[str, Any] = {

@@ -12,13 +12,16 @@ from .._node.host import isolate
 from .._node.info import kubernetes
 from .._node.runtimes.change import policy
 from .._node.runtimes.plugin_settings import CDI_PREFIX, LACKS_SYS_ADMIN
-from . import design, hosts, labels, objects, plugins, probes, resources, support
-from .hosts import Host, listing
-from .kubectl import Kubectl, Object
-from .objects import name_of
-from .plugins import Plugin
-from .sharing import Sharing
-from .support import Support
+from .client import objects
+from .client.kubectl import Kubectl, Object
+from .client.objects import name_of
+from .device_plugin import configuration, plugins, support
+from .device_plugin.plugins import Plugin
+from .device_plugin.support import Support
+from .nodes import hosts, labels, resources
+from .nodes.hosts import Host, listing
+from .nodes.sharing import Sharing
+from .verify import probes
 
 CHECK = "cluster"
 ON_THE_NODE = LAYERS[:-1]
@@ -169,7 +172,7 @@ def _reads_annotations(host: Host, prefix: str) -> bool:
 
 def _why_mig_is_unserved(name: str, node: Support, plugin: Plugin) -> str | None:
     if plugin.is_hami:
-        return design.HAMI_WITH_MIG.format(name) if node.in_mig_mode and not node.mig_by_hami else None
+        return configuration.HAMI_WITH_MIG.format(name) if node.in_mig_mode and not node.mig_by_hami else None
     if node.in_mig_mode and plugin.setting("MIG_STRATEGY", name) == "mixed":
         try:
             Sharing(mig_strategy="mixed").check_node(name, node.mig_profiles, node.mig_uniform)

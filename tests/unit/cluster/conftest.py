@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster import manage
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin import provision
 from ansible_collections.gpunode.provision.plugins.modules import _gpu_cluster
 
 WRAPPER = "/usr/local/bin/nvidia-container-runtime.cdi"
@@ -69,6 +69,6 @@ def render():
             {"host": each["names"][0], "info": each, "labels": labels, "taints": taints, "planned": {"strict": True}}
             for each in infos or [_info()]
         ]
-        return manage.run({**defaults, "apply": False, "nodes": nodes, **params}, check)
+        return provision.run({**defaults, "apply": False, "nodes": nodes, **params}, check)
 
     return run

@@ -2,8 +2,8 @@
 
 import pytest
 import yaml
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster import support
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.support import Support
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin import support
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.support import Support
 from ansible_collections.gpunode.provision.plugins.module_utils._core import images
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 

@@ -2,8 +2,8 @@
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster import diagnose
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.hosts import Host
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.plugins import Plugin
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.plugins import Plugin
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes.hosts import Host
 from ansible_collections.gpunode.provision.plugins.module_utils._core import finding
 
 CLASSES = {"nvidia": "nvidia", "nvidia-cdi": "nvidia-cdi", "crun": "crun"}

@@ -5,10 +5,12 @@ import re
 import shlex
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster import charts
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin import charts
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.plugins import (
+    GKE_OPT_OUT as OPT_OUT,
+)
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.gke import manifests
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.gke.pool import POOL_LABELS, Pool
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.plugins import GKE_OPT_OUT as OPT_OUT
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from harness import ROOT
 from harness.simulation import bundle

@@ -4,10 +4,10 @@ import json
 import re
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster import strictness
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.gke import manage, pool, rollout
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.helm import Release
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.kubectl import Kubectl
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.client.kubectl import Kubectl
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin import strictness
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.release import Release
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.gke import pool, provision, rollout
 from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan, Step
@@ -66,7 +66,7 @@ def cluster(monkeypatch):
 
 def run(check=False, **params):
     defaults = {name: spec.get("default") for name, spec in gke_cos_pool.ARGUMENTS.items()}
-    return manage.run({**defaults, "pool": "gpus", "bundle": b"program", **params}, check)
+    return provision.run({**defaults, "pool": "gpus", "bundle": b"program", **params}, check)
 
 
 def test_a_run_does_what_its_check_said_and_the_next_does_nothing(cluster):

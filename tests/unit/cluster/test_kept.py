@@ -3,10 +3,12 @@
 import json
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster import manage, objects, removal, resources
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.charts import CHARTS
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.helm import Release
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.kubectl import Kubectl
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.client import objects
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.client.kubectl import Kubectl
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin import provision, removal
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.charts import CHARTS
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.release import Release
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes import resources
 from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.modules import _gpu_cluster
@@ -104,7 +106,7 @@ def run(cluster, info):
     def once(labels=None, taints=None, **params):
         defaults = {name: spec.get("default") for name, spec in _gpu_cluster.ARGUMENTS.items()}
         node = {"host": "gpu1", "info": info(accepts_variable=False), "labels": labels, "taints": taints}
-        return manage.run({**defaults, "nodes": [node], **params}, False)
+        return provision.run({**defaults, "nodes": [node], **params}, False)
 
     return once
 

@@ -4,8 +4,8 @@ import copy
 import random
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster import hosts, marks
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.marks import Marks
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes import hosts, labels_and_taints
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes.labels_and_taints import Marks
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 
 
@@ -57,45 +57,52 @@ def test_a_missing_or_shared_node_is_an_error(host):
     "given", ["a/b=true:NoSchedule", " a/b=true:noschedule", {"key": "a/b", "value": True, "effect": "NOSCHEDULE"}]
 )
 def test_a_taint_can_be_written_in_several_ways(given):
-    assert marks.parse_taint(given) == {"key": "a/b", "value": "true", "effect": "NoSchedule"}
+    assert labels_and_taints.parse_taint(given) == {"key": "a/b", "value": "true", "effect": "NoSchedule"}
 
 
 @pytest.mark.parametrize("given", ["a", "a:Never", "a b:NoSchedule", {"key": "a"}, {"name": "a"}, 7, None])
 def test_a_bad_taint_is_refused(given):
     with pytest.raises(GpuError, match="taint"):
-        marks.parse_taint(given)
+        labels_and_taints.parse_taint(given)
 
 
 def test_any_series_of_runs_converges_and_gives_back_what_was_others():
     chance = random.Random(3)
-    theirs = node(labels={"kept": "1", "same": "1"}, taints=[marks.parse_taint("kept:NoSchedule")])
+    theirs = node(labels={"kept": "1", "same": "1"}, taints=[labels_and_taints.parse_taint("kept:NoSchedule")])
     item = copy.deepcopy(theirs)
     for _run in range(200):
         labels = {key: chance.choice("12") for key in chance.sample("abc", chance.randrange(4))}
         taints = [f"{key}={chance.choice('12')}:NoSchedule" for key in chance.sample("abc", chance.randrange(4))]
         also = chance.random() < 0.5
-        taints = [marks.parse_taint(each) for each in taints + ["kept:NoSchedule"] * also]
+        taints = [labels_and_taints.parse_taint(each) for each in taints + ["kept:NoSchedule"] * also]
         wanted = Marks({**labels, **({"same": "1"} if also else {})}, taints, {})
-        item = patched(item, marks.patch(item, wanted))
+        item = patched(item, labels_and_taints.patch(item, wanted))
         assert item["metadata"]["labels"] == {**theirs["metadata"]["labels"], **labels}
-        assert sorted(map(marks.taint_text, item["spec"]["taints"])) == sorted(
-            {*map(marks.taint_text, taints), "kept:NoSchedule"}
+        assert sorted(map(labels_and_taints.taint_text, item["spec"]["taints"])) == sorted(
+            {*map(labels_and_taints.taint_text, taints), "kept:NoSchedule"}
         )
-        assert marks.patch(item, wanted) == {}
+        assert labels_and_taints.patch(item, wanted) == {}
 
 
 def test_labels_of_feature_discovery_are_left_to_it():
-    item = node(labels={"nvidia.com/gpu.count": "8"}, annotations={marks.DISCOVERED: "cpu-x,nvidia.com/gpu.count"})
-    change = marks.patch(item, Marks({"nvidia.com/gpu.count": "7", "a": "b"}, [], {}))
+    item = node(
+        labels={"nvidia.com/gpu.count": "8"}, annotations={labels_and_taints.DISCOVERED: "cpu-x,nvidia.com/gpu.count"}
+    )
+    change = labels_and_taints.patch(item, Marks({"nvidia.com/gpu.count": "7", "a": "b"}, [], {}))
     assert change["metadata"]["labels"] == {"a": "b"}
 
 
 def test_only_a_change_of_taints_depends_on_the_version_that_was_read():
-    assert "resourceVersion" not in marks.patch(node(), Marks({"a": "b"}, [], {}))["metadata"]
-    assert marks.patch(node(), Marks({}, [marks.parse_taint("a:NoSchedule")], {}))["metadata"]["resourceVersion"] == "1"
+    assert "resourceVersion" not in labels_and_taints.patch(node(), Marks({"a": "b"}, [], {}))["metadata"]
+    assert (
+        labels_and_taints.patch(node(), Marks({}, [labels_and_taints.parse_taint("a:NoSchedule")], {}))["metadata"][
+            "resourceVersion"
+        ]
+        == "1"
+    )
 
 
 @pytest.mark.parametrize("text", ['{"format": 2}', "[", "[]"])
 def test_a_record_of_another_format_is_refused(text):
     with pytest.raises(GpuError, match="not of format 1"):
-        marks.record(node(annotations={marks.ANNOTATION: text}))
+        labels_and_taints.record(node(annotations={labels_and_taints.ANNOTATION: text}))

@@ -1,12 +1,14 @@
 """Containers' part of a cluster, beside nodes for virtual machines and MIG layouts that change."""
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster import design, labels, marks, verify
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.charts import CHARTS
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.hosts import Host
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.plugins import Plugin
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.sharing import Sharing
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.support import Support
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin import configuration
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.charts import CHARTS
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.plugins import Plugin
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.support import Support
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes import labels, labels_and_taints
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes.hosts import Host
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes.sharing import Sharing
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.verify import verification
 
 MIXED = Sharing(mig_strategy="mixed")
 READY = {"conditions": [{"type": "Ready", "status": "True"}]}
@@ -21,7 +23,7 @@ def node(labels=None, **resources):
 def wanted(info, gpu):
     def make(profiles, has_workload=False):
         host = Host("n", None, info(gpus=[gpu("A100", profiles)]), {}, [])
-        return design.marks_for(host, Support.of_host(host.info), CHARTS["nvidia"], MIXED, True, has_workload)
+        return configuration.marks_for(host, Support.of_host(host.info), CHARTS["nvidia"], MIXED, True, has_workload)
 
     return make
 
@@ -40,7 +42,7 @@ def test_the_plugin_keeps_off_nodes_for_machines_whatever_else_marks_them(render
             for term in terms
         )
 
-    for key in verify.GPU_NODE_LABELS:
+    for key in verification.GPU_NODE_LABELS:
         assert attracts({key: "true"})
         assert attracts({key: "true", labels.WORKLOAD: "container"})
         assert not attracts({key: "true", labels.WORKLOAD: "vm-vgpu"})
@@ -56,13 +58,17 @@ def test_the_operator_serves_nodes_for_machines_without_managing_them(render):
 
 
 def test_a_node_for_machines_is_not_verified_although_kubelet_remembers_its_gpus():
-    assert verify._has_gpus(node(capacity={"gpu": 2}))
-    assert not verify._has_gpus(node({labels.WORKLOAD: "vm-passthrough", labels.PRESENT: "true"}, capacity={"gpu": 2}))
+    assert verification._has_gpus(node(capacity={"gpu": 2}))
+    assert not verification._has_gpus(
+        node({labels.WORKLOAD: "vm-passthrough", labels.PRESENT: "true"}, capacity={"gpu": 2})
+    )
 
 
 def test_a_node_that_is_back_with_containers_says_so(wanted):
     assert (
-        marks.patch(node({labels.WORKLOAD: "vm-vgpu"}), wanted(None, True))["metadata"]["labels"][labels.WORKLOAD]
+        labels_and_taints.patch(node({labels.WORKLOAD: "vm-vgpu"}), wanted(None, True))["metadata"]["labels"][
+            labels.WORKLOAD
+        ]
         == "container"
     )
     assert labels.WORKLOAD not in wanted(None).labels
@@ -75,13 +81,13 @@ def test_every_label_that_describes_gpus_is_known_as_one(wanted):
 @pytest.mark.parametrize("before", [None, ["3g.20gb"], ["3g.20gb"] * 2, ["1g.5gb"]])
 @pytest.mark.parametrize("after", [None, ["3g.20gb"] * 2])
 def test_the_plugin_restarts_just_when_the_layout_has_changed(wanted, before, after):
-    marked = marks.patch(node(), wanted(before))
-    assert design.is_repartitioned(marked, wanted(after), MIXED) == (before != after)
+    marked = labels_and_taints.patch(node(), wanted(before))
+    assert configuration.is_repartitioned(marked, wanted(after), MIXED) == (before != after)
 
 
 @pytest.mark.parametrize(("offered", "restart"), [({}, False), ({"mig-3g.20gb": 1}, False), ({"gpu": 1}, True)])
 def test_on_a_first_run_what_the_node_offers_decides(wanted, offered, restart):
-    assert design.is_repartitioned(node(capacity=offered), wanted(["3g.20gb"]), MIXED) == restart
+    assert configuration.is_repartitioned(node(capacity=offered), wanted(["3g.20gb"]), MIXED) == restart
 
 
 def test_resources_of_an_earlier_layout_are_not_unhealthy(gpu):
@@ -93,6 +99,6 @@ def test_resources_of_an_earlier_layout_are_not_unhealthy(gpu):
     }
     running = [Plugin(daemon_set, {"n": {"metadata": {"name": "pod"}, "status": READY}})]
     found = node(capacity={"gpu": 1, "mig-3g.20gb": 2, "mig-1g.5gb": 1}, allocatable={"mig-1g.5gb": 1})
-    assert verify.Target(found, running, gpus=[gpu("A100", ["1g.5gb"])]).obstacle() is None
-    sick = verify.Target(found, running, gpus=[gpu("A100", ["1g.5gb", "3g.20gb"])]).obstacle()
+    assert verification.Target(found, running, gpus=[gpu("A100", ["1g.5gb"])]).obstacle() is None
+    sick = verification.Target(found, running, gpus=[gpu("A100", ["1g.5gb", "3g.20gb"])]).obstacle()
     assert "reports 2 of its nvidia.com/mig-3g.20gb as" in sick

@@ -3,8 +3,9 @@
 import json
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster import probes, resources
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.probes import Probe
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes import resources
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.verify import probes
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.verify.probes import Probe
 from harness.simulation import bundle
 
 GOOD = {"nodes": ["nvidia1"], "visible": ["GPU-a"], "context": True, "memory_mib": 15360}

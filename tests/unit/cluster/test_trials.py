@@ -3,7 +3,8 @@
 import json
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster import kubectl, trial, verify
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.client import kubectl
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.verify import runner, verification
 from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
 from ansible_collections.gpunode.provision.plugins.modules import gpu_cluster_verify
 from harness.simulation import bundle
@@ -72,14 +73,14 @@ class Cluster:
 def cluster(monkeypatch):
     found = Cluster()
     monkeypatch.setattr(kubectl.Kubectl, "of", lambda _params: found)
-    monkeypatch.setattr(trial, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(runner, "POLL_SECONDS", 0.05)
     return found
 
 
 def run(node=None, **params):
     defaults = {name: spec.get("default") for name, spec in gpu_cluster_verify.ARGUMENTS.items()}
     nodes = [{"host": "gpu1", "info": node}] if node else []
-    return verify.run({**defaults, "nodes": nodes, "bundle": bundle(), "timeout": 1, **params})
+    return verification.run({**defaults, "nodes": nodes, "bundle": bundle(), "timeout": 1, **params})
 
 
 def test_a_pod_that_gets_a_gpu_without_asking_fails_the_node(cluster, info):

@@ -3,17 +3,17 @@
 import json
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster import (
-    diagnose,
-    kubectl,
-    manage,
-    marks,
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster import diagnose
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.client import kubectl
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin import (
     plugins,
+    provision,
     strictness,
-    verify,
 )
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.helm import Release
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.support import Support
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.release import Release
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.support import Support
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes import labels_and_taints
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.verify import verification
 from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
@@ -113,7 +113,7 @@ def look(cluster, info):
         defaults = {name: spec.get("default") for name, spec in _gpu_cluster.ARGUMENTS.items()}
         cluster.node["status"]["allocatable"]["nvidia.com/gpu"] = str(len(cluster.items.get("pods", offering)))
         nodes = [{"host": "gpu1", "info": node or info(), "planned": {"strict": True, **(planned or {})}}]
-        return manage.run({**defaults, "nodes": nodes, "strict_allocation": False, **params}, True)
+        return provision.run({**defaults, "nodes": nodes, "strict_allocation": False, **params}, True)
 
     return run
 
@@ -241,7 +241,9 @@ def test_only_annotations_with_the_standard_prefix_need_no_class(cluster, look, 
     cluster.add_plugin(env, PRIVILEGED)
     result = look()
     assert (result["strategy"], result["runtime_class"]) == (strategy, runtime_class)
-    (probe,) = verify._probes(cluster, verify.Target(cluster.node, plugins.find(cluster)), ["nvidia-cdi"], None)
+    (probe,) = verification._probes(
+        cluster, verification.Target(cluster.node, plugins.find(cluster)), ["nvidia-cdi"], None
+    )
     assert probe.runtime_class == runtime_class
 
 
@@ -302,7 +304,11 @@ def test_the_values_file_gives_no_command_that_would_break_an_older_plugins_node
 
 def test_a_mig_node_that_hami_does_not_serve_does_not_stop_it(cluster, look):
     record = json.dumps({"format": 1, "support": {"in_mig_mode": True, "mig_profiles": ["1g.5gb"]}})
-    metadata = {"name": "gpu2", "labels": {"nvidia.com/gpu.present": "true"}, "annotations": {marks.ANNOTATION: record}}
+    metadata = {
+        "name": "gpu2",
+        "labels": {"nvidia.com/gpu.present": "true"},
+        "annotations": {labels_and_taints.ANNOTATION: record},
+    }
     cluster.items["nodes"].append({"metadata": metadata, "spec": {}, "status": {}})
     assert look(plugin="hami")["mig_strategy"] == "none"
     metadata["labels"]["gpu"] = "on"

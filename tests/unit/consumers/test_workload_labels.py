@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster import labels, marks
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.consumers import entries, kubevirt, workloads
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes import labels, labels_and_taints
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 
 
@@ -57,7 +57,7 @@ def test_a_node_that_leaves_containers_loses_only_our_gpu_labels(cluster, run):
     ours = {labels.PRESENT: "true", "nvidia.com/mig-1g.5gb.count": "7", "gpu": "on", "team": "ml"}
     for name, node in cluster.nodes.items():
         node["metadata"]["labels"]["nvidia.com/gpu.family"] = "theirs"
-        cluster.nodes[name] = merged(node, marks.patch(node, marks.Marks(ours, [], {})))
+        cluster.nodes[name] = merged(node, labels_and_taints.patch(node, labels_and_taints.Marks(ours, [], {})))
     before = dict(cluster.labels("mdev"))
     assert run(check=True)["changed"]
     assert cluster.labels("mdev") == before

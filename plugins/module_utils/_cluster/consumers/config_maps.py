@@ -13,8 +13,8 @@ from ..._core.yaml_writer import to_yaml
 from ..._node.gpu import pci
 from ..._node.partitions import config_files, request
 from ..._node.partitions.request import Entry, Kind
-from .. import objects
-from ..kubectl import Object
+from ..client import objects
+from ..client.kubectl import Object
 
 CONFIG = "gpu-node"
 # The Operator gives this one to every node that can do MIG and has no config.

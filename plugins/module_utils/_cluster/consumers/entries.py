@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..._core.errors import GpuError
-from .. import labels
-from ..hosts import listing
+from ..nodes import labels
+from ..nodes.hosts import listing
 from . import kubevirt, offers
 
 VENDOR_VFIO = f"the vGPUs use vendor VFIO. {kubevirt.NO_VALIDATION} {kubevirt.NEEDS_VERSION}"

@@ -11,7 +11,7 @@ from ..._core import files
 from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..._node.host import own_files
-from ..kubectl import OWNER
+from ..client.kubectl import OWNER
 
 MARK = f"Written by {OWNER}."
 

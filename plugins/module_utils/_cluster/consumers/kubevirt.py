@@ -10,8 +10,8 @@ from typing import Any
 
 from ..._core.yaml_writer import to_yaml
 from ..._node.workloads.kubevirt import ANY_TYPE, GATE
-from ..kubectl import Object
-from ..objects import dig, name_of
+from ..client.kubectl import Object
+from ..client.objects import dig, name_of
 from .folder import headed
 from .offers import MDEV, VENDOR_VFIO, WHOLE, Offer
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._core.errors import GpuError
-from .. import labels, objects
+from ..client import objects
+from ..nodes import labels
 
 MDEV, VENDOR_VFIO, WHOLE = "mdev", "vendor-vfio", "passthrough"
 DOMAIN = "nvidia.com"

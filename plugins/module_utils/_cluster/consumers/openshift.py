@@ -13,9 +13,10 @@ from ..._core.yaml_writer import to_yaml
 from ..._node.partitions import request, request_values
 from ..._node.partitions.request import Entry
 from ..._node.runtimes.snippets import openshift as machine_configs
-from .. import labels, objects
-from ..kubectl import Object
-from ..objects import name_of
+from ..client import objects
+from ..client.kubectl import Object
+from ..client.objects import name_of
+from ..nodes import labels
 from . import config_maps, folder, kubevirt, offers
 from .folder import headed
 from .offers import MDEV, WHOLE, Offer

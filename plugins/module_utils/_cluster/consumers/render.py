@@ -16,8 +16,9 @@ from urllib.parse import quote
 from ..._core import files
 from ..._core.errors import GpuError
 from ..._core.yaml_writer import to_yaml
-from .. import charts, labels
-from ..hosts import Host, listing
+from ..device_plugin import charts
+from ..nodes import labels
+from ..nodes.hosts import Host, listing
 from . import choices, entries, folder, kubevirt, libvirt, offers, slurm
 from .offers import MDEV, VENDOR_VFIO, WHOLE, Offer
 

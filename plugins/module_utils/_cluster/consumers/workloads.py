@@ -9,11 +9,11 @@ from typing import Any
 
 from ..._core.errors import GpuError
 from ..._core.plan import Plan
-from .. import hosts, labels, marks
-from ..charts import CHARTS
-from ..hosts import Host, listing
-from ..kubectl import Kubectl, Object
-from ..objects import dig, labels_of, name_of, patch_node
+from ..client.kubectl import Kubectl, Object
+from ..client.objects import dig, labels_of, name_of, patch_node
+from ..device_plugin.charts import CHARTS
+from ..nodes import hosts, labels, labels_and_taints
+from ..nodes.hosts import Host, listing
 from . import entries, kubevirt, offers
 
 POLICIES = "clusterpolicies.nvidia.com"
@@ -42,7 +42,7 @@ def kubevirt_info(params: dict[str, Any], _check: bool) -> dict[str, Any]:
 
 def patch(node: Object, workload: str) -> Object:
     """A node for machines also loses those labels of ours that describe its GPUs to containers, or call a plugin."""
-    had, present = marks.record(node), labels_of(node)
+    had, present = labels_and_taints.record(node), labels_of(node)
     calling = {key for chart in CHARTS.values() for key in chart.node_labels}
     stale = [
         key
@@ -50,14 +50,14 @@ def patch(node: Object, workload: str) -> Object:
         if workload != labels.CONTAINER and (key in calling or labels.DESCRIBING.fullmatch(key))
     ]
     relabel: dict[str, str | None] = {
-        key: None for key in stale if key in present and key not in marks.discovered(node)
+        key: None for key in stale if key in present and key not in labels_and_taints.discovered(node)
     }
     if present.get(labels.WORKLOAD) != workload:
         relabel[labels.WORKLOAD] = workload
     now = {**had, "labels": sorted({*had["labels"], labels.WORKLOAD} - set(stale))}
     metadata: Object = {"labels": relabel} if relabel else {}
     if now != had:
-        metadata["annotations"] = marks.annotation(now)
+        metadata["annotations"] = labels_and_taints.annotation(now)
     return {"metadata": metadata} if metadata else {}
 
 
@@ -100,7 +100,7 @@ def _plan(kubectl: Kubectl, params: dict[str, Any]) -> Plan:
         if change := patch(nodes[name], workload):
             if not plan.steps:
                 patch_node(kubectl, name, change, "--dry-run=server")
-            diff = marks.diff(nodes[name], change)
+            diff = labels_and_taints.diff(nodes[name], change)
             plan.add(f"label the node {name} for {workload}", partial(patch_node, kubectl, name, change), diff)
     plan.result["cluster"] = {
         "node_names": {host.name: name for name, host in matched.items()},

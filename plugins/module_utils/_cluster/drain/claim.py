@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 
 from ..._core.errors import GpuError
-from .. import resources
-from ..kubectl import OWNER, ConflictError, Kubectl, Object
-from ..objects import dig, name_of, patch_node
+from ..client.kubectl import OWNER, ConflictError, Kubectl, Object
+from ..client.objects import dig, name_of, patch_node
+from ..nodes import resources
 
 ANNOTATION = f"{OWNER}/upgrade"
 FORMAT = 1

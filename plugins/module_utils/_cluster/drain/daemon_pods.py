@@ -11,9 +11,10 @@ import json
 from collections.abc import Collection, Sequence
 
 from ..._core.errors import GpuError
-from .. import plugins, resources
-from ..kubectl import OWNER, Kubectl, Object
-from ..objects import container_statuses, dig, is_ready, labels_of, name_of
+from ..client.kubectl import OWNER, Kubectl, Object
+from ..client.objects import container_statuses, dig, is_ready, labels_of, name_of
+from ..device_plugin import plugins
+from ..nodes import resources
 
 # Capitals are not allowed in a repository's name.
 IMAGE = f"{OWNER}/PAUSED-FOR-A-DRIVER-UPGRADE"

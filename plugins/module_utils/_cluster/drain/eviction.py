@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 from ..._core.commands import Result
 from ..._core.errors import GpuError
-from ..hosts import listing
-from ..kubectl import Kubectl, Object, failure
-from ..objects import labels_of
+from ..client.kubectl import Kubectl, Object, failure
+from ..client.objects import labels_of
+from ..nodes.hosts import listing
 from .daemon_pods import is_live, title
 
 

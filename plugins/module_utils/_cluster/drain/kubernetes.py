@@ -10,10 +10,10 @@ from functools import partial
 from typing import Any
 
 from ..._core.errors import GpuError
-from .. import hosts, labels, marks, resources
-from ..hosts import Host, listing
-from ..kubectl import UNREACHABLE, Kubectl, Object
-from ..objects import is_ready, labels_of, name_of
+from ..client.kubectl import UNREACHABLE, Kubectl, Object
+from ..client.objects import is_ready, labels_of, name_of
+from ..nodes import hosts, labels, labels_and_taints, resources
+from ..nodes.hosts import Host, listing
 from . import claim, daemon_pods, eviction
 from .daemon_pods import owner, title
 
@@ -170,7 +170,7 @@ def shortfall(before: dict[str, int], now: dict[str, int], same_layout: bool) ->
 
 
 def _relabel(node: Object, host: Host) -> Object:
-    had, ours = labels_of(node), marks.record(node)["labels"]
+    had, ours = labels_of(node), labels_and_taints.record(node)["labels"]
     stale = {key: value for key, value in labels.of_driver(host.info).items() if key in ours and had.get(key) != value}
     return {"metadata": {"labels": stale}} if stale else {}
 

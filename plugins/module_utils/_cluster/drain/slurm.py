@@ -12,8 +12,8 @@ from typing import Any
 
 from ..._core import commands, files
 from ..._core.errors import GpuError
-from ..hosts import listing
-from ..kubectl import OWNER
+from ..client.kubectl import OWNER
+from ..nodes.hosts import listing
 
 REASON = f"{OWNER}: GPU driver upgrade"
 JOINT = " : "

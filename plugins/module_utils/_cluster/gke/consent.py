@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 from ..._core.errors import GpuError
 from ..._node.pod import serve
-from .. import objects, owned
-from ..kubectl import Kubectl
+from ..client import objects, owned
+from ..client.kubectl import Kubectl
 
 FOLDER, KEY = posixpath.split(serve.CONSENT_FILE)
 

@@ -12,9 +12,10 @@ from ..._core.errors import GpuError
 from ..._node.pod import serve
 from ..._node.toolkit import install as toolkit_install
 from ..._node.toolkit import unpacked
-from .. import objects, probes
-from ..kubectl import Object
-from ..owned import POOL_LABEL
+from ..client import objects
+from ..client.kubectl import Object
+from ..client.owned import POOL_LABEL
+from ..verify import probes
 from . import consent
 from .pool import POOL
 

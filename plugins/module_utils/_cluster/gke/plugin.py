@@ -10,14 +10,15 @@ from ..._core import system
 from ..._core.errors import GpuError
 from ..._node.gpu import toolkit
 from ..._node.toolkit import config as toolkit_config
-from .. import design, owned
-from ..charts import CHARTS, EVERY_TAINT, HAMI_NODES, Chart, Setup
-from ..helm import Release
-from ..kubectl import Object
-from ..objects import labels_of, name_of
-from ..plugins import Plugin
-from ..support import Support
-from .parts import Live
+from ..client import owned
+from ..client.kubectl import Object
+from ..client.objects import labels_of, name_of
+from ..device_plugin import configuration
+from ..device_plugin.charts import CHARTS, EVERY_TAINT, HAMI_NODES, Chart, Setup
+from ..device_plugin.plugins import Plugin
+from ..device_plugin.release import Release
+from ..device_plugin.support import Support
+from .components import Live
 from .pool import PARTITION, POOL, SERVED, Pool
 
 
@@ -59,7 +60,7 @@ def rivals(running: Sequence[Plugin], release: Release, install: bool) -> list[s
 
 def choose(params: dict[str, Any], release: Release, pool: Pool, live: Live, found: Sequence[Plugin]) -> Choice:
     if release.chart.is_hami and live.partitions(pool):
-        raise GpuError(design.HAMI_WITH_MIG.format(f"the pool {pool.name}"))
+        raise GpuError(configuration.HAMI_WITH_MIG.format(f"the pool {pool.name}"))
     own = {
         name_of(node): _support(node, ["--strict" if params["strict_allocation"] else "--no-strict"])
         for node in pool.nodes
@@ -98,7 +99,7 @@ def _setup(params: dict[str, Any], chart: Chart, nodes: dict[str, Support], runn
     elif chart.is_hami and all(node.accepts_variable for node in nodes.values()):
         # The only set-up that is known to have run on COS.
         chart = replace(chart, strategies=("envvar",))
-    setup = design.setup(params, chart, nodes, running, [EVERY_TAINT])
+    setup = configuration.setup(params, chart, nodes, running, [EVERY_TAINT])
     toolkit_config.switches(setup.strategy, params["strict_allocation"])
     return replace(
         setup,

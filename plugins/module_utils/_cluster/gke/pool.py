@@ -7,11 +7,11 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from .. import hosts
-from ..kubectl import Object
-from ..labels import PRESENT
-from ..objects import dig, labels_of, name_of
-from ..plugins import GKE_OPT_OUT
+from ..client.kubectl import Object
+from ..client.objects import dig, labels_of, name_of
+from ..device_plugin.plugins import GKE_OPT_OUT
+from ..nodes import hosts
+from ..nodes.labels import PRESENT
 
 POOL = "cloud.google.com/gke-nodepool"
 SYSTEM = "cloud.google.com/gke-os-distribution"

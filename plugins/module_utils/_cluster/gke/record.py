@@ -9,9 +9,9 @@ from typing import Any
 
 from ..._core.errors import GpuError
 from ..._node.toolkit import unpacked
-from ..kubectl import Object
-from ..objects import dig, name_of
-from ..owned import SETTINGS
+from ..client.kubectl import Object
+from ..client.objects import dig, name_of
+from ..client.owned import SETTINGS
 from . import manifests
 
 FORMAT = 1

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from ..._core.plan import Plan
-from .. import guards, objects, owned, removal
-from ..helm import Release
-from ..kubectl import Kubectl
-from ..objects import labels_of
+from ..client import objects, owned
+from ..client.kubectl import Kubectl
+from ..client.objects import labels_of
+from ..device_plugin import guards, removal
+from ..device_plugin.release import Release
 from .manifests import QUOTA
 from .pool import Pool
 

@@ -7,10 +7,12 @@ import time
 from collections.abc import Sequence
 
 from ..._core.errors import GpuError
-from .. import objects, plugins, probes, trial
-from ..kubectl import Kubectl, Object
-from ..objects import name_of
-from ..plugins import Plugin
+from ..client import objects
+from ..client.kubectl import Kubectl, Object
+from ..client.objects import name_of
+from ..device_plugin import plugins
+from ..device_plugin.plugins import Plugin
+from ..verify import probes, runner
 from .pool import POOL
 
 
@@ -28,7 +30,7 @@ def wait(kubectl: Kubectl, pool: str, agent: Object, installer: Object | None, t
             deadline, fewest = time.monotonic() + timeout, len(behind)
         if time.monotonic() > deadline:
             raise GpuError(_explain(kubectl, rolling, installer, behind, timeout))
-        time.sleep(trial.POLL_SECONDS)
+        time.sleep(runner.POLL_SECONDS)
 
 
 def _observe(kubectl: Kubectl, wanted: Object) -> Plugin:
@@ -44,7 +46,7 @@ def _explain(kubectl: Kubectl, agent: Plugin, installer: Object | None, behind: 
     # A node that only waits its turn comes last.
     for name in sorted(behind, key=lambda name: objects.is_ready(agent.pods.get(name, {})))[:3]:
         pod = agent.pods.get(name)
-        why = _state(kubectl, pod) if pod else trial.last_warning(kubectl, agent.daemon_set) or "it has no pod"
+        why = _state(kubectl, pod) if pod else runner.last_warning(kubectl, agent.daemon_set) or "it has no pod"
         lines.append(f"{name}: {why}")
         if name in installing and not objects.is_ready(installing[name]):
             lines.append(f"{name}, the driver's installer: {_state(kubectl, installing[name])}")
@@ -65,4 +67,4 @@ def _state(kubectl: Kubectl, pod: Object) -> str:
             )
             if line := kubectl.run("logs", *words).out.strip():
                 return line[:1000]
-    return trial.last_warning(kubectl, pod) or probes.trouble(pod)
+    return runner.last_warning(kubectl, pod) or probes.trouble(pod)

@@ -1,0 +1,70 @@
+"""Objects that are wholly ours: applied on the server's side, and only where that changes them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+
+from ..._core.errors import GpuError
+from ..._core.plan import Plan, text_diff
+from ..._core.yaml_writer import to_yaml
+from . import kubectl as client
+from .kubectl import OWNER, Kubectl, Object
+from .objects import MANAGED_BY, dig, labels_of, name_of
+
+POOL_LABEL = f"{OWNER}/pool"
+SETTINGS = f"{OWNER}/settings"
+# Client-side apply would copy each object into an annotation, which has room for only 256 KiB.
+APPLY = ("--server-side", f"--field-manager={OWNER}", "--force-conflicts")
+
+
+def is_ours(item: Object) -> bool:
+    return labels_of(item).get(MANAGED_BY) == OWNER
+
+
+def title(item: Object) -> str:
+    return f"{item['kind']} {name_of(item)}"
+
+
+def of_pools(kubectl: Kubectl) -> Sequence[Object]:
+    """The DaemonSets and programs of every GKE pool."""
+    return kubectl.list("daemonsets,configmaps", labels=POOL_LABEL)
+
+
+def plan_apply(kubectl: Kubectl, items: Sequence[Object], *, namespace_exists: bool) -> Plan:
+    plan = Plan()
+    for item in items:
+        namespace = item["metadata"]["namespace"]
+        live = kubectl.get(item["kind"], name_of(item), namespace) if namespace_exists else None
+        if live and not is_ours(live):
+            raise GpuError(f"The {title(item)} in {namespace} is somebody else's. Choose another namespace.")
+        if namespace_exists:
+            answer = client.parse(kubectl.send("apply", [item], *APPLY, "--dry-run=server", "-o=json").out)
+            wanted = answer["items"][0] if answer["kind"] == "List" else answer
+        else:
+            kubectl.require("create", f"{item['kind'].lower()}s", namespace, "the set-up")
+            wanted = item
+        before, after = _essence(live or {}), _essence(wanted)
+        if before != after:
+            diff = None if "binaryData" in item else text_diff(title(item), to_yaml(before), to_yaml(after))
+            plan.add(
+                f"{'update' if live else 'create'} {title(item)}", partial(kubectl.send, "apply", [item], *APPLY), diff
+            )
+    return plan
+
+
+def _essence(item: Object) -> Object:
+    metadata = {"labels": labels_of(item), "settings": dig(item, "metadata", "annotations", SETTINGS)}
+    return {**metadata, **{key: item[key] for key in ("spec", "binaryData") if key in item}}
+
+
+def plan_delete(kubectl: Kubectl, items: Sequence[Object | None]) -> Plan:
+    """Those that exist and are ours."""
+    plan = Plan()
+    for item in items:
+        if item and is_ours(item) and not dig(item, "metadata", "deletionTimestamp"):
+            namespace = dig(item, "metadata", "namespace")
+            words = ("delete", item["kind"], name_of(item), *([f"--namespace={namespace}"] if namespace else []))
+            kubectl.run(*words, "--dry-run=server")
+            plan.add(f"delete {title(item)}", partial(kubectl.run, *words, "--ignore-not-found", "--wait=false"))
+    return plan

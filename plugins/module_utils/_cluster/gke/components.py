@@ -1,0 +1,171 @@
+"""The objects that a pool has in the cluster, and those that it should have."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..._core.errors import GpuError
+from ..._core.plan import Plan
+from ..client import objects, owned
+from ..client.kubectl import Kubectl, Object
+from ..client.objects import dig, labels_of, name_of
+from ..device_plugin import plugins
+from ..nodes.hosts import listing
+from . import manifests, record
+from .pool import DRIVER_VERSION, PARTITION, Pool
+
+
+@dataclass(frozen=True)
+class Live:
+    items: Sequence[Object]
+    """Those of every pool."""
+
+    def daemon_set(self, role: str, pool: str) -> Object | None:
+        return {name_of(item): item for item in self.items if item["kind"] == "DaemonSet"}.get(f"{role}-{pool}")
+
+    def flags(self, pool: str) -> list[str]:
+        """Those with which gpu-node runs on a pool now."""
+        containers = dig(self.daemon_set(manifests.AGENT, pool), "spec", "template", "spec", "containers", default=[])
+        return [word for container in containers for word in container.get("command", [])]
+
+    def installer_steps(self, pool: str) -> dict[str, list[str]]:
+        """The command of each, by name."""
+        return {step["name"]: step.get("command", []) for step in _steps(self.daemon_set(manifests.INSTALLER, pool))}
+
+    def is_partitioned(self, pool: str) -> bool:
+        return "--mig" in self.flags(pool) or "partition" in self.installer_steps(pool)
+
+    def partitions(self, pool: Pool) -> bool:
+        """Only its nodes tell how a pool is made. Without any, what an earlier run set up is the record of that."""
+        return bool(pool.label(PARTITION)) if pool.nodes else self.is_partitioned(pool.name)
+
+    def settings(self, pool: str) -> dict[str, Any]:
+        """Return what earlier runs chose for a pool. A new pool joins the others in their namespace."""
+        agent, installer = (self.daemon_set(role, pool) for role in (manifests.AGENT, manifests.INSTALLER))
+        own = [item for item in self.items if labels_of(item)[owned.POOL_LABEL] == pool]
+        namespace = next((item["metadata"]["namespace"] for item in [*own, *self.items]), None)
+        return {**record.read(agent, installer), "namespace": namespace, "strict_allocation": self.strictness(pool)}
+
+    def strictness(self, pool: str) -> bool | None:
+        return next((flag == "--strict" for flag in self.flags(pool) if flag in ("--strict", "--no-strict")), None)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    quota: Object | None
+    installer: Object | None
+    program: Object
+    agent: Object
+    driver: str
+    """Who installs it."""
+    warnings: list[str]
+
+    @property
+    def items(self) -> list[Object]:
+        """In the order in which they are needed."""
+        return [item for item in (self.quota, self.installer, self.program, self.agent) if item]
+
+    def before_strictness(self) -> Wanted:
+        """Return the same with an agent that leaves strict allocation as the nodes have it."""
+        agent = copy.deepcopy(self.agent)
+        agent["spec"]["template"]["spec"]["containers"][0]["command"].remove("--strict")
+        return replace(self, agent=agent)
+
+
+def choose(kubectl: Kubectl, pool: Pool, live: Live, strategy: str, params: dict[str, Any]) -> Wanted:
+    namespace, images = params["namespace"], manifests.choose_images(params["images"], params["image_mirrors"])
+    version = params["driver_version"] or None
+    if version and not re.fullmatch(r"default|latest|R\d+|\d+(\.\d+)+", version):
+        raise GpuError(f"The driver version {version!r} is not default, latest, a branch such as R580, or a version.")
+    recalled = not pool.nodes and live.daemon_set(manifests.AGENT, pool.name) is not None
+    partitioned = live.partitions(pool)
+    # Consent to the partitioner's reboot is for its first run. After that it is part of how the pool's nodes boot.
+    had_partitioner = "partition" in live.installer_steps(pool.name)
+    had = live.installer_steps(pool.name) if not pool.nodes else {}
+    installs = params["driver"] == "installer"
+    others: list[str] = []
+    warnings: list[str] = []
+    if params["driver"] == "auto" and (recalled or had):
+        installs = bool(had)
+    elif params["driver"] == "auto":
+        others, warnings = _find_installers(kubectl, pool)
+        installs = not others
+    installer = None
+    if installs:
+        if pool.special_installer:
+            raise GpuError(
+                "The pool has confidential nodes or vGPUs, whose driver Google's usual installer cannot set up. Apply "
+                f"nvidia-driver-installer/cos/{pool.special_installer} from GoogleCloudPlatform/"
+                "container-engine-accelerators, and set gke_cos_driver=external."
+            )
+        if partitioned and not params["allow_reboot"] and not had_partitioner:
+            raise GpuError(
+                "The pool is partitioned, and Google's partitioner reboots a node to turn MIG on. Set gpu_allow_reboot."
+            )
+        # Without a node to tell, a pool keeps the latest driver if its labels called for that.
+        latest = pool.wants_latest_driver or "--version=latest" in had.get("install", [])
+        version = version or ("latest" if latest else None)
+        installer = manifests.installer(pool.name, namespace, images, version, partitioned)
+    flags = [
+        f"--strategy={strategy}",
+        *(["--mig"] if partitioned else []),
+        "--strict" if params["strict_allocation"] else "--no-strict",
+        *(["--take-over"] if params["take_over"] else []),
+    ]
+    program = manifests.program(pool.name, namespace, params["bundle"])
+    agent = manifests.agent(pool.name, namespace, images, name_of(program), flags)
+    agent["metadata"]["annotations"] = record.render(params)
+    # GKE keeps a quota of its own in kube-system.
+    quota = None if namespace == "kube-system" else manifests.quota(namespace)
+    driver = ", ".join(others) or ("installer" if installer else "external")
+    return Wanted(quota, installer, program, agent, driver, warnings)
+
+
+def _find_installers(kubectl: Kubectl, pool: Pool) -> tuple[list[str], list[str]]:
+    """The DaemonSets, GKE's or the user's, that run Google's installer on the pool; if none does, reasons for doubt."""
+    found = {
+        f"{item['metadata']['namespace']}/{name_of(item)}": item
+        for item in kubectl.list("daemonsets")
+        if not owned.is_ours(item)
+        and any(re.search("cos-(nvidia|gpu)-installer", step["image"]) for step in _steps(item))
+    }
+    if found and not pool.nodes:
+        return [], [
+            f"The pool has no node to show whether {listing(list(found))} installs a driver there, so Google's "
+            "installer is run for it. If one does, set gke_cos_driver=external, or run again once the pool has a node."
+        ]
+    running = [name for name, item in found.items() if set(pool.node_names) & set(plugins.pods_of(kubectl, item))]
+    asked = pool.label(DRIVER_VERSION)
+    if not running and asked in ("default", "latest"):
+        return [], [
+            f"The pool asks GKE for the {asked} driver, but no pod installs one there, so Google's installer is "
+            "run for it. If GKE does load the driver, set gke_cos_driver=external."
+        ]
+    return running, []
+
+
+def _steps(daemon_set: Object | None) -> list[Object]:
+    return list(dig(daemon_set, "spec", "template", "spec", "initContainers", default=[]))
+
+
+def plan_apply(kubectl: Kubectl, namespace: str, wanted: Wanted) -> Plan:
+    namespace_exists = bool(kubectl.get("namespace", namespace))
+    missing = [] if namespace_exists else [objects.namespace(namespace)]
+    plan = objects.plan_create(kubectl, missing + objects.missing_classes(kubectl, [objects.CDI_CLASS]))
+    plan.extend(owned.plan_apply(kubectl, wanted.items, namespace_exists=namespace_exists))
+    return plan
+
+
+def plan_sweep(kubectl: Kubectl, pool: Pool, namespace: str, wanted: Wanted, live: Live) -> Plan:
+    """For after the rollout: a program is removed only once no pod runs it."""
+    kept = {(item["kind"], name_of(item)) for item in wanted.items}
+    found = [item for item in live.items if labels_of(item)[owned.POOL_LABEL] == pool.name]
+    if elsewhere := {item["metadata"]["namespace"] for item in found} - {namespace}:
+        raise GpuError(
+            f"The pool is already set up from the namespace {min(elsewhere)}. Name that, or uninstall first."
+        )
+    return owned.plan_delete(kubectl, [item for item in found if (item["kind"], name_of(item)) not in kept])
