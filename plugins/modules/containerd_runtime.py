@@ -139,7 +139,7 @@ method:
 from ..module_utils import _module
 from ..module_utils._arguments import containerd as containerd_arguments
 from ..module_utils._node.runtimes import installed
-from ..module_utils._node.runtimes.containerd import manage
+from ..module_utils._node.runtimes.containerd import runtime
 
 
 def main() -> None:
@@ -155,7 +155,7 @@ def main() -> None:
             "allow_disruption": {"type": "bool", "default": False},
             "required": {"type": "bool", "default": True},
         },
-        lambda params, check: {**manage.run(params, check), "runtimes": installed.names()},
+        lambda params, check: {**runtime.run(params, check), "runtimes": installed.names()},
     )
 
 

@@ -75,11 +75,11 @@ handlers:
 
 from ..module_utils import _module
 from ..module_utils._arguments import runtime as runtime_arguments
-from ..module_utils._node.runtimes.crio import manage
+from ..module_utils._node.runtimes.crio import runtime
 
 
 def main() -> None:
-    _module.run({**runtime_arguments.SHARED, "default_handler": {"type": "str"}}, manage.run)
+    _module.run({**runtime_arguments.SHARED, "default_handler": {"type": "str"}}, runtime.run)
 
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ cdi:
 
 from ..module_utils import _module
 from ..module_utils._arguments import runtime as runtime_arguments
-from ..module_utils._node.runtimes.docker import manage
+from ..module_utils._node.runtimes.docker import runtime
 
 ARGUMENTS = {
     **runtime_arguments.SHARED,
@@ -108,7 +108,7 @@ ARGUMENTS = {
 
 
 def main() -> None:
-    _module.run(ARGUMENTS, manage.run)
+    _module.run(ARGUMENTS, runtime.run)
 
 
 if __name__ == "__main__":

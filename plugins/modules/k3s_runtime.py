@@ -119,7 +119,7 @@ method:
 
 from ..module_utils import _module
 from ..module_utils._arguments import containerd as containerd_arguments
-from ..module_utils._node.runtimes.k3s import manage
+from ..module_utils._node.runtimes.k3s import runtime
 
 
 def main() -> None:
@@ -132,7 +132,7 @@ def main() -> None:
             "allow_disruption": {"type": "bool", "default": False},
             "required": {"type": "bool", "default": True},
         },
-        manage.run,
+        runtime.run,
     )
 
 

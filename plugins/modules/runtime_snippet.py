@@ -93,7 +93,7 @@ handlers:
 from ..module_utils import _module
 from ..module_utils._arguments import containerd as containerd_arguments
 from ..module_utils._node.runtimes import owner
-from ..module_utils._node.runtimes.snippets import manage
+from ..module_utils._node.runtimes.snippets import render
 
 
 def main() -> None:
@@ -106,7 +106,7 @@ def main() -> None:
             "config_path": {"type": "path"},
             "executable": {"type": "path"},
         },
-        manage.run,
+        render.run,
     )
 
 

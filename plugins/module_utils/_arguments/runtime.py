@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._node.runtimes.containerd.request import DEFAULT_HANDLERS
+from .._node.runtimes.request import DEFAULT_HANDLERS
 
 SHARED: dict[str, Any] = {
     "handlers": {

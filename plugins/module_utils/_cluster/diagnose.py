@@ -10,7 +10,7 @@ from .._core.errors import GpuError
 from .._core.finding import ERROR, LAYERS, WARNING, Finding, clean, site
 from .._node.host import isolate
 from .._node.info import kubernetes
-from .._node.runtimes.change import policy
+from .._node.runtimes import oci_runtime
 from .._node.runtimes.plugin_settings import CDI_PREFIX, LACKS_SYS_ADMIN
 from .client import objects
 from .client.kubectl import Kubectl, Object
@@ -148,7 +148,7 @@ def _binary(host: Host, plugin: Plugin, cluster: Cluster) -> str:
 
 def _offers_nothing(host: Host, plugin: Plugin, pod: Object, cluster: Cluster) -> Finding:
     state = f"Its pod {name_of(pod)} " + ("is Ready" if objects.is_ready(pod) else f"is not: {probes.trouble(pod)}")
-    if not plugin.spec.get("runtimeClassName") and not policy.is_nvidia(_binary(host, plugin, cluster)):
+    if not plugin.spec.get("runtimeClassName") and not oci_runtime.is_nvidia(_binary(host, plugin, cluster)):
         return Finding(
             "default-runtime-runc",
             CHECK,

@@ -50,12 +50,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _register_the_rest(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     from .pod import serve
-    from .runtimes.change import cli
     from .runtimes.containerd import nodeadm
     from .runtimes.containerd.journal import Journal as ContainerdJournal
     from .runtimes.crio.journal import Journal as CrioJournal
     from .runtimes.docker.journal import Journal as DockerJournal
     from .runtimes.k3s.journal import K3sJournal, Rke2Journal
+    from .runtimes.transaction import cli
 
     serve.register(subparsers)
     nodeadm.register(subparsers)

@@ -5,13 +5,13 @@ from types import SimpleNamespace
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core import selinux_labels
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import pod_runtime
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import (
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import effective
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd_shared import (
     cri,
     dump,
-    effective,
     validation,
 )
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.request import Request
 
 SPEC_DIRS = ["/etc/cdi", "/var/run/cdi"]
 DUMP = {"version": 3, "plugins": {"io.containerd.cri.v1.runtime": {"cdi_spec_dirs": SPEC_DIRS}}}

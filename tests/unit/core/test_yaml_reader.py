@@ -8,7 +8,7 @@ from ansible_collections.gpunode.provision.plugins.lookup import _text
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi import document, schema
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import config_files, request
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import service
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import k3s_service
 from harness import plays
 
 READ = [
@@ -60,7 +60,7 @@ MIG = "version: v1\nmig-configs:\n  one:\n    - devices: all\t# each\n      mig-
 
 def k3s_settings(folder, content):
     (folder / "config.yaml").write_bytes(content)
-    return service._settings("k3s", ["k3s", "agent", "-c", f"{folder}/config.yaml"], {})
+    return k3s_service._settings("k3s", ["k3s", "agent", "-c", f"{folder}/config.yaml"], {})
 
 
 @pytest.mark.parametrize(("text", "value"), READ)
@@ -89,7 +89,7 @@ def test_only_cdi_refuses_a_repeated_key(tmp_path):
 
 @pytest.mark.parametrize(("word", "expected"), [("no", None), ("Off", None), ("N", None), ("yes", "docker")])
 def test_a_k3s_switch_takes_the_words_of_yaml(tmp_path, word, expected):
-    assert service._external(["k3s", "agent"], k3s_settings(tmp_path, f"docker: {word}\n".encode())) == expected
+    assert k3s_service._external(["k3s", "agent"], k3s_settings(tmp_path, f"docker: {word}\n".encode())) == expected
 
 
 def test_a_mig_file_may_have_tabs():

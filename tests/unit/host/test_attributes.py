@@ -10,9 +10,9 @@ from ansible_collections.gpunode.provision.plugins.module_utils._core import fil
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import backups, state, systemd
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import owners
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.change.journal import Change
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import planner
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker.journal import Journal
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.transaction.journal import Change
 
 ACL, DEFAULT_ACL = "system.posix_acl_access", "system.posix_acl_default"
 NOBODY, OPS, NO_ID = 65534, 4321, 0xFFFFFFFF

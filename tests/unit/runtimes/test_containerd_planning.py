@@ -9,19 +9,17 @@ import pytest
 import tomllib
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import service
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import (
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import prepare, record, undo
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd_shared import (
     config,
     daemon,
     diff,
     handlers,
     pod_annotations,
-    prepare,
-    record,
     settings,
-    undo,
     validation,
 )
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.request import Request
 
 V1_6, V1_7, V2_1, V2_3 = (1, 6, 20), (1, 7, 24), (2, 1, 9), (2, 3, 0)
 OLD, NEW = 'plugins."io.containerd.grpc.v1.cri"', 'plugins."io.containerd.cri.v1.runtime"'

@@ -5,14 +5,14 @@ from types import SimpleNamespace
 import pytest
 import tomllib
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import (
     config,
     daemon,
     drop_in,
     low_level,
-    manage,
+    runtime,
 )
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.request import Request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.service import Service
 
 CRUN = b"""[crio.runtime.runtimes.crun]
@@ -100,17 +100,17 @@ def test_the_nvidia_runtimes_list_is_edited_in_place():
 def test_a_restart_into_another_minor_version_counts_as_removing_the_pods(tmp_path, monkeypatch, last, busy, wipes):
     if last:
         (tmp_path / "version").write_text(last)
-    monkeypatch.setattr(manage.disruption.processes, "running", lambda: [SimpleNamespace(name="conmon", pid=0)] * busy)
-    monkeypatch.setattr(manage.service, "followers", lambda _unit: [])
+    monkeypatch.setattr(runtime.disruption.processes, "running", lambda: [SimpleNamespace(name="conmon", pid=0)] * busy)
+    monkeypatch.setattr(runtime.service, "followers", lambda _unit: [])
     goal = daemon.Crio(Service("crio", folder=str(tmp_path))).settings(
         {"f": b'crio.version_file = "version"'}, "1.33.4"
     )
-    plan, journal = manage.Plan(), manage.Journal(unit="crio.service")
-    manage._plan_restart(plan, journal, (goal, goal, goal), Request(required=False), "1.33.4", edited=True)
+    plan, journal = runtime.Plan(), runtime.Journal(unit="crio.service")
+    runtime._plan_restart(plan, journal, (goal, goal, goal), Request(required=False), "1.33.4", edited=True)
     assert (journal.restart, "remove every pod" in str(plan.warnings)) == (not wipes, wipes)
 
 
 def test_a_default_that_does_not_exist_is_traced_to_its_file_in_any_letter_case():
     goal = config.merge({"site.conf": b'[crio.runtime]\nDefault_Runtime = "Crun"\n'}, "1.33.0")
     with pytest.raises(GpuError, match=r"site\.conf makes Crun the default"):
-        manage._review(goal, Request(), "ours")
+        runtime._review(goal, Request(), "ours")

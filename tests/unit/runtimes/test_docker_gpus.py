@@ -13,8 +13,8 @@ import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import toolkit
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import daemon, manage
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import daemon, runtime
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.request import Request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.service import Service
 
 LEGACY, CDI = "nvidia-container-runtime-hook", "nvidia-cdi-hook"
@@ -61,14 +61,14 @@ def docker(tmp_path, monkeypatch):
         arguments = [f"--host=unix://{tmp_path}/sock", f"--config-file={tmp_path}/daemon.json"]
         found = Service("/bin/true", arguments, {"PATH": str(tmp_path)}, unit="docker.service", pid=node.pid)
         monkeypatch.setattr(daemon.service, "find", lambda *_arguments: found)
-        return manage._make(Request(**request), {}, True)[0].report()
+        return runtime._make(Request(**request), {}, True)[0].report()
 
     node.install, node.plan = install, plan
     (tmp_path / "daemon.json").write_text(json.dumps({"runtimes": RUNTIMES, "features": {"cdi": True}}))
     monkeypatch.setattr(Service, "version", lambda _self: node.version)
     monkeypatch.setattr(daemon, "rootless", list)
-    monkeypatch.setattr(manage.service, "followers", lambda _unit: [])
-    monkeypatch.setattr(manage.policy, "invocation", lambda _service: "")
+    monkeypatch.setattr(runtime.service, "followers", lambda _unit: [])
+    monkeypatch.setattr(runtime.oci_runtime, "invocation", lambda _service: "")
     monkeypatch.setattr(state, "FOLDER", str(tmp_path))
     monkeypatch.setattr(toolkit, "CONFIG", f"{tmp_path}/config.toml")
     monkeypatch.setattr(toolkit, "ctk", lambda: "/usr/bin/nvidia-ctk")

@@ -5,14 +5,14 @@ import json
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import (
     daemon,
     edits,
-    manage,
+    runtime,
     settings,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker.document import Document
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.request import Request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.service import Service
 
 RUNTIMES = {("runtimes", "nvidia"), ("runtimes", "nvidia-cdi")}
@@ -119,7 +119,7 @@ def test_the_socket_comes_from_the_flags_or_the_file(arguments, data, address):
 
 def test_neither_the_diff_nor_an_error_of_dockerd_holds_a_secret():
     data = {"proxies": {"http-proxy": "http://u:secret@proxy"}, "runtimes": {"r": {"runtimeArgs": ["--key=secret"]}}}
-    assert "secret" not in manage._view(json.dumps(data).encode(), "f")
+    assert "secret" not in runtime._view(json.dumps(data).encode(), "f")
     message = "both: log-opts: (from flag: map[t:secret], from file: map[t:(x)]), mtu: (from flag: 1, from file: 2)"
     assert daemon.without_values(message, data) == "both: log-opts, mtu"
     assert "secret" not in daemon.without_values("bad --key=secret and https://v:secret@mirror", data)
@@ -131,10 +131,10 @@ def test_neither_the_diff_nor_an_error_of_dockerd_holds_a_secret():
 def test_rootless_and_snap_are_explained(monkeypatch, found, cause):
     monkeypatch.setattr(daemon.service, "find", lambda *_arguments: found and Service(found))
     monkeypatch.setattr(daemon.service, "on_host", lambda _name, root: ["dockerd (pid 7)"])
-    monkeypatch.setattr(manage.needed, "why", lambda _name: "")
+    monkeypatch.setattr(runtime.needed, "why", lambda _name: "")
     with pytest.raises(GpuError, match=cause):
-        manage.run({"default_runtime": None, "bundle": b""}, check=True)
-    result = manage.run({"default_runtime": None, "bundle": b"", "required": False}, check=True)
+        runtime.run({"default_runtime": None, "bundle": b""}, check=True)
+    result = runtime.run({"default_runtime": None, "bundle": b"", "required": False}, check=True)
     assert not result["changed"]
     assert cause in result["warnings"][0]
 
@@ -152,14 +152,14 @@ def test_rootless_and_snap_are_explained(monkeypatch, found, cause):
 )
 def test_live_restore_counts_only_if_the_next_daemon_has_it_too(monkeypatch, now, data, arguments, restarts):
     monkeypatch.setattr(daemon, "info", lambda _address: {"ContainersRunning": 1, "LiveRestoreEnabled": now})
-    monkeypatch.setattr(manage.service, "followers", lambda _unit: [])
-    journal, goal = manage.Journal(unit="docker.service"), settings.configured(data, arguments, "29.0.0")
+    monkeypatch.setattr(runtime.service, "followers", lambda _unit: [])
+    journal, goal = runtime.Journal(unit="docker.service"), settings.configured(data, arguments, "29.0.0")
     with contextlib.nullcontext() if restarts else pytest.raises(GpuError, match="stop 1 running"):
-        manage._plan_daemon(manage.Plan(), journal, goal, (data, arguments), Request(), edits.Record())
+        runtime._plan_daemon(runtime.Plan(), journal, goal, (data, arguments), Request(), edits.Record())
     assert journal.restart == restarts
 
 
 def test_making_an_nvidia_runtime_the_default_warns_once():
     plain, default = (settings.Settings(Request().handlers, name, []) for name in ("runc", "nvidia-cdi"))
-    assert "any GPU" in manage._exposure(plain, default)[0]
-    assert manage._exposure(default, default) == manage._exposure(plain, plain) == []
+    assert "any GPU" in runtime._exposure(plain, default)[0]
+    assert runtime._exposure(default, default) == runtime._exposure(plain, plain) == []

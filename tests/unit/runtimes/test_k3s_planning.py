@@ -5,14 +5,14 @@ from types import SimpleNamespace
 import pytest
 import tomllib
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import k3s_service
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import (
     forecast,
     goal,
-    manage,
-    service,
+    runtime,
     template,
 )
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.request import Request
 
 V1_6, V1_7, V2_1 = (1, 6, 19), (1, 7, 24), (2, 1, 4)
 OLD, NEW = 'plugins."io.containerd.grpc.v1.cri"', 'plugins."io.containerd.cri.v1.runtime"'
@@ -118,13 +118,13 @@ def test_the_data_folder_comes_from_the_flag_then_from_the_config_files(tmp_path
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     argv = ["/usr/local/bin/k3s", "agent", f"--config={tmp_path}/c", *words.split()]
-    assert service._data_dir("k3s", argv, service._settings("k3s", argv, {}), {}) == folder
+    assert k3s_service._data_dir("k3s", argv, k3s_service._settings("k3s", argv, {}), {}) == folder
 
 
 def test_a_broken_config_yaml_is_named_without_its_text(tmp_path):
     (tmp_path / "c").write_text("a: b\ntoken: hunter2: [")
     with pytest.raises(GpuError, match="cannot be read: line 2") as raised:
-        service._settings("k3s", ["k3s", "agent", "-c", f"{tmp_path}/c"], {})
+        k3s_service._settings("k3s", ["k3s", "agent", "-c", f"{tmp_path}/c"], {})
     assert "hunter2" not in str(raised.value)
 
 
@@ -138,7 +138,7 @@ def test_a_broken_config_yaml_is_named_without_its_text(tmp_path):
     ],
 )
 def test_a_service_that_uses_another_runtime_is_recognised(words, settings, expected):
-    assert service._external(["k3s", "server", *words.split()], settings) == expected
+    assert k3s_service._external(["k3s", "server", *words.split()], settings) == expected
 
 
 def test_a_marker_without_its_end_costs_no_text_and_no_time():
@@ -181,20 +181,20 @@ def test_an_old_release_that_finds_a_new_toolkit_needs_no_second_edit(plan, dete
 @pytest.mark.parametrize("line", ["data-dir:\t/a", "data-dir\t: /a", "data-dir: /a\t", 'data-dir: "/a"\t# why'])
 def test_a_tab_in_config_yaml_counts_as_a_space(tmp_path, line):
     (tmp_path / "c").write_text(f"{line}\nnode-label:\t\n  - a=b\t\n")
-    assert service._settings("k3s", ["k3s", "agent", "-c", f"{tmp_path}/c"], {}) == {"data-dir": "/a"}
+    assert k3s_service._settings("k3s", ["k3s", "agent", "-c", f"{tmp_path}/c"], {}) == {"data-dir": "/a"}
 
 
 def test_an_unreadable_config_yaml_is_refused_unless_the_service_is_disabled(tmp_path, monkeypatch):
     (tmp_path / "c").write_text("node-label:\n\t- a=b\n")
     unit = {"ActiveState": "active", "UnitFileState": "enabled", "ExecStart": f"argv[]=k3s agent -c {tmp_path}/c ; "}
-    monkeypatch.setattr(service.systemd, "booted", lambda: True)
-    monkeypatch.setattr(service.systemd, "systemctl", lambda *_words, **_more: SimpleNamespace(out="k3s.service"))
-    monkeypatch.setattr(service.systemd, "show", lambda *_names: {"k3s.service": unit})
-    monkeypatch.setattr(service.daemon, "embedded", list)
+    monkeypatch.setattr(k3s_service.systemd, "booted", lambda: True)
+    monkeypatch.setattr(k3s_service.systemd, "systemctl", lambda *_words, **_more: SimpleNamespace(out="k3s.service"))
+    monkeypatch.setattr(k3s_service.systemd, "show", lambda *_names: {"k3s.service": unit})
+    monkeypatch.setattr(k3s_service.daemon, "embedded", list)
     params = {"copy_cri_table": False, "bundle": b""}
     with pytest.raises(GpuError, match="line 2"):
-        manage.run(params, check=True)
+        runtime.run(params, check=True)
     with pytest.raises(GpuError, match="line 2"):
-        manage.run({**params, "required": False}, check=True)
+        runtime.run({**params, "required": False}, check=True)
     unit.update(ActiveState="failed", UnitFileState="disabled")
-    assert service.find() is None
+    assert k3s_service.find() is None

@@ -8,20 +8,19 @@ from types import SimpleNamespace
 import pytest
 import tomllib
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import (
-    config,
-    handlers,
     nodeadm,
     previous,
     record,
     undo,
 )
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd_shared import config, handlers
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import config as crio_config
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import drop_in
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import edits
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker.document import Document
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import forecast, goal
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s.record import Record as K3sRecord
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.request import Request
 
 V1_7, V2_1 = (1, 7, 24), (2, 1, 4)
 CRI = {V1_7: 'plugins."io.containerd.grpc.v1.cri"', V2_1: 'plugins."io.containerd.cri.v1.runtime"'}

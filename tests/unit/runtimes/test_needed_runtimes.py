@@ -11,17 +11,18 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes i
     installed,
     kubelet,
     needed,
+    oci_runtime,
     owner,
     pod_runtime,
     podman,
 )
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.change import policy
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import daemon, effective
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import effective
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd_shared import daemon
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import config as crio_config
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import manage as crio
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import manage as docker
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import manage as k3s
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import runtime as crio
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import runtime as docker
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import runtime as k3s
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.request import Request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.service import Service
 from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import runners, strategies, verification
 from ansible_collections.gpunode.provision.plugins.module_utils._node.verify.verdict import PROVED, Verdict
@@ -50,7 +51,7 @@ class Machine:
         ):
             self.set(module, name, list)
         for module, name in (
-            *((each, "find") for each in (daemon, k3s.service, crio.daemon, docker.daemon, owner)),
+            *((each, "find") for each in (daemon, k3s.k3s_service, crio.daemon, docker.daemon, owner)),
             (strategies.crio_effective, "observe"),
             (podman, "observe"),
         ):
@@ -75,8 +76,8 @@ class Machine:
             self.set(daemon, "find", lambda: process)
 
     def rancher(self, program, external=None):
-        found = k3s.service.Service(program, True, f"{program}.service", "active", "/d", external)
-        self.set(k3s.service, "find", lambda: found)
+        found = k3s.k3s_service.Service(program, True, f"{program}.service", "active", "/d", external)
+        self.set(k3s.k3s_service, "find", lambda: found)
 
     def crio(self, handlers=BINARIES, live=BINARIES):
         self.names.append("crio")
@@ -93,7 +94,7 @@ class Machine:
         self.set(docker.daemon, "info", lambda _address: {"ServerVersion": "26.1.5", **(info or {})})
         self.set(Service, "version", lambda _self: "26.1.5")
         self.set(systemd, "active_state", lambda _unit: unit)
-        self.set(policy, "invocation", lambda _service: "")
+        self.set(oci_runtime, "invocation", lambda _service: "")
         if claims is not None:
             record = docker.Record([{"path": each, "value": True} for each in claims])
             (self.folder / f"{record.name(str(path))}.json").write_bytes(record.render())
@@ -295,9 +296,9 @@ def test_the_endpoint_of_k3s_tells_which_runtime_runs_its_pods(node, socket, nam
     node.set(systemd, "booted", lambda: True)
     node.set(systemd, "systemctl", lambda *_arguments, **_options: SimpleNamespace(out="k3s.service enabled\n"))
     node.set(systemd, "show", lambda *_arguments: unit)
-    node.set(k3s.service, "environment", lambda _unit: {})
-    node.set(k3s.service, "command_line", lambda *_arguments: argv)
-    node.set(k3s.service, "find", lambda: k3s.service._from_units([]))
+    node.set(k3s.k3s_service, "environment", lambda _unit: {})
+    node.set(k3s.k3s_service, "command_line", lambda *_arguments: argv)
+    node.set(k3s.k3s_service, "find", lambda: k3s.k3s_service._from_units([]))
     assert needed.of_kubelet() == name
     assert docker.exemption.runs_pods() == (name == "docker")
     assert (pod_runtime.observe([["k3s server"]]).name == "crio") == (name == "crio")

@@ -13,8 +13,9 @@ import tomllib
 import yaml
 from ansible_collections.gpunode.provision.plugins.filter._summed import summed
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import config, record
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import record
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd_shared import config
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.request import Request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.snippets import (
     kubespray,
     needs,

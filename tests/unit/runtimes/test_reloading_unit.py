@@ -6,17 +6,15 @@ import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import systemd
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import service
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.change import transaction
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.transaction import steps
 
 
 def reload_through(monkeypatch, *states):
     """Check the health of a unit that goes through these states and invocations."""
     shown = ({"ActiveState": state, "InvocationID": invocation} for state, invocation in states)
     monkeypatch.setattr(systemd, "show", lambda units, *_names: {units[0]: next(shown)})
-    monkeypatch.setattr(transaction, "SETTLE_SECONDS", 0)
-    transaction._check_health(
-        SimpleNamespace(unit="docker.service", LABEL="Docker", check_health=lambda alive: alive())
-    )
+    monkeypatch.setattr(steps, "SETTLE_SECONDS", 0)
+    steps._check_health(SimpleNamespace(unit="docker.service", LABEL="Docker", check_health=lambda alive: alive()))
     return list(shown)
 
 

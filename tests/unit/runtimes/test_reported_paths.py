@@ -12,17 +12,19 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.c
     Effective,
     Handler,
 )
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.request import Request
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.settings import from_daemon
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd_shared.settings import (
+    from_daemon,
+)
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import config, drop_in
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import manage as crio
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import runtime as crio
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import (
     daemon,
     edits,
-    manage,
+    runtime,
     settings,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import journal as k3s
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.request import Request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import strategies
 
 
@@ -41,11 +43,11 @@ def plan_docker(monkeypatch, written, reported):
 
     info = {"CDISpecDirs": ["/etc/cdi", f"{reported}/cdi"], "Runtimes": runtimes(reported), "DefaultRuntime": "runc"}
     monkeypatch.setattr(daemon, "info", lambda *_arguments: info)
-    monkeypatch.setattr(manage.service, "followers", lambda _unit: [])
+    monkeypatch.setattr(runtime.service, "followers", lambda _unit: [])
     data = {"cdi-spec-dirs": ["/etc/cdi", f"{written}/cdi"], "runtimes": runtimes(written)}
-    journal, goal = manage.Journal(unit="docker.service"), settings.configured(data, [], "29.2.0")
+    journal, goal = runtime.Journal(unit="docker.service"), settings.configured(data, [], "29.2.0")
     request = Request(handlers={"nvidia": f"{written}/nvidia-container-runtime"})
-    manage._plan_daemon(Plan(), journal, goal, (data, []), request, edits.Record())
+    runtime._plan_daemon(Plan(), journal, goal, (data, []), request, edits.Record())
     return journal
 
 

@@ -7,7 +7,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.c
     Effective,
     Handler,
 )
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s.service import Service
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s_service import Service
 from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import strategies
 
 HANDLERS = {"nvidia": Handler("io.containerd.runc.v2", "/usr/bin/nvidia-container-runtime", {})}
@@ -22,7 +22,9 @@ def chooser(monkeypatch):
         monkeypatch.setattr(strategies.effective, "observe_for_pods", lambda: found)
         monkeypatch.setattr(strategies.effective, "observe", lambda: None)
         monkeypatch.setattr(
-            strategies.service, "find", lambda: problem and Service("k3s", False, None, "active", "/d", problem=problem)
+            strategies.k3s_service,
+            "find",
+            lambda: problem and Service("k3s", False, None, "active", "/d", problem=problem),
         )
         monkeypatch.setattr(strategies.crio_effective, "observe", lambda: None)
         monkeypatch.setattr(strategies.engines, "docker", lambda *_arguments: None)

@@ -12,7 +12,7 @@ from typing import Any
 from ..._core import system, versions
 from ..._core.errors import GpuError
 from ..._node.gpu import toolkit
-from ..._node.runtimes.change import policy
+from ..._node.runtimes import oci_runtime
 from ..._node.runtimes.plugin_settings import CDI_PREFIX, OPT_OUT
 from ..client.kubectl import Object
 from ..client.objects import CDI_CLASS, dig
@@ -91,7 +91,7 @@ class Support:
             handler=runtime["handlers"].get(CDI_CLASS, ""),
             passes_annotations=passes(runtime["container_annotations"]),
             passes_pod_annotations=passes(runtime["pod_annotations"]),
-            nvidia_is_default=policy.is_nvidia(default),
+            nvidia_is_default=oci_runtime.is_nvidia(default),
             toolkit=info.get("toolkit_version"),
             strictness_declined=bool(info.get("strictness_declined")),
             selinux=runtime.get("selinux"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
-from ..._node.runtimes.change import policy
+from ..._node.runtimes import oci_runtime
 from ..client import objects
 from ..client.kubectl import Object
 from ..client.objects import dig, labels_of, name_of
@@ -47,7 +47,7 @@ def _known(node: Object, host: Host | None) -> Support:
 def _handlers(node: Object, known: Support, host: Host | None, in_use: Collection[str]) -> list[str]:
     """Return the handlers that the node is known to have. A pod with another would never start."""
     if host:
-        return [name for name, binary in host.info["runtime"]["handlers"].items() if policy.is_nvidia(binary)]
+        return [name for name, binary in host.info["runtime"]["handlers"].items() if oci_runtime.is_nvidia(binary)]
     if known.handler:
         return list(objects.CLASSES)
     # Such as a node of a GKE pool. kubelet lists the handlers from version 1.30 on, with containerd 2 or CRI-O.

@@ -11,14 +11,12 @@ from ..._core.errors import GpuError, Refused
 from ..cdi.schema import SPEC_DIRS
 from ..formats import tables
 from ..formats.tables import Table
-from ..runtimes import installed, kubelet, podman
-from ..runtimes.change import policy
-from ..runtimes.containerd import checks, config, cri, daemon, handlers, settings
-from ..runtimes.containerd.config import BINARY, DEFAULT_NAME, RUNTIMES, Config
+from ..runtimes import installed, k3s_service, kubelet, oci_runtime, podman
+from ..runtimes.containerd_shared import checks, config, cri, daemon, handlers, settings
+from ..runtimes.containerd_shared.config import BINARY, DEFAULT_NAME, RUNTIMES, Config
 from ..runtimes.crio import effective as crio_effective
 from ..runtimes.docker import daemon as docker_daemon
 from ..runtimes.docker import settings as docker_settings
-from ..runtimes.k3s import service as k3s_service
 
 RANCHER = "/var/lib/rancher"
 CRI_SECONDS, DOCKER_SECONDS = 2, 5
@@ -41,7 +39,7 @@ class Engine:
 
     @property
     def nvidia_handlers(self) -> dict[str, str]:
-        return {name: binary for name, binary in self.handlers.items() if policy.is_nvidia(binary)}
+        return {name: binary for name, binary in self.handlers.items() if oci_runtime.is_nvidia(binary)}
 
 
 @dataclass(frozen=True)
@@ -92,7 +90,7 @@ def nvidia_handlers(data: Table) -> dict[str, str]:
     """Return NVIDIA's handlers that one file declares, under any name of the CRI table."""
     declared = (each for name in config.CRI_IDS for each in tables.subtable(data, ("plugins", name, *RUNTIMES)).items())
     binaries = {name: str(tables.get(handler, BINARY)) for name, handler in declared if isinstance(handler, dict)}
-    return {name: binary for name, binary in binaries.items() if policy.is_nvidia(binary)}
+    return {name: binary for name, binary in binaries.items() if oci_runtime.is_nvidia(binary)}
 
 
 def containerd(kubelets: list[list[str]]) -> Containerd | None:

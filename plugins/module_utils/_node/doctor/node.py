@@ -21,7 +21,7 @@ from ..partitions import workload
 from ..partitions.vfio import binding as vfio_binding
 from ..partitions.vgpu import sysfs as vgpu_sysfs
 from ..runtimes import installed, kubelet
-from ..runtimes.containerd import settings as containerd_settings
+from ..runtimes.containerd_shared import settings as containerd_settings
 from ..runtimes.docker import settings as docker_settings
 from . import engines
 

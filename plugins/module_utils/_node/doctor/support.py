@@ -23,7 +23,7 @@ from ..cdi import registry, schema
 from ..gpu import kernel_log, kmod, toolkit
 from ..host import records
 from ..runtimes import kubelet
-from ..runtimes.containerd import daemon as containerd_daemon
+from ..runtimes.containerd_shared import daemon as containerd_daemon
 from ..runtimes.docker import daemon as docker_daemon
 from . import engines, examine, redaction, text
 

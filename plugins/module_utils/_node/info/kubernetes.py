@@ -11,8 +11,7 @@ from ..boot import agent
 from ..cdi import default_kind, devices, registry, schema
 from ..cdi.settings import Settings
 from ..gpu import nvml, pci, roots, toolkit
-from ..runtimes import allocation, kubelet, pod_runtime
-from ..runtimes.change import policy
+from ..runtimes import allocation, kubelet, oci_runtime, pod_runtime
 
 MODES = {"0x0300": "graphics", "0x0302": "compute"}
 
@@ -25,7 +24,7 @@ def describe(timeout: float = nvml.TIMEOUT) -> dict[str, Any]:
     offered = registry.inspect(settings.spec_dirs, schema.VERSIONS[-1]).devices
     wanted = ["all", *(device.uuid for device in devices.offered(snapshot.gpus))]
     runtime = pod_runtime.observe(kubelets)
-    kinds = {binary: default_kind.of(binary) for binary in runtime.handlers.values() if policy.is_nvidia(binary)}
+    kinds = {binary: default_kind.of(binary) for binary in runtime.handlers.values() if oci_runtime.is_nvidia(binary)}
     return {
         "names": _names(kubelets),
         "boot_id": system.boot_id(),

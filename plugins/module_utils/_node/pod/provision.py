@@ -15,10 +15,11 @@ from ..cdi.settings import Settings
 from ..gpu import inventory, nvml, roots, toolkit
 from ..host import records
 from ..host.lock import converge
-from ..runtimes.change import flow
-from ..runtimes.containerd import daemon, effective, planner
+from ..runtimes.containerd import effective, planner
 from ..runtimes.containerd.journal import Journal
-from ..runtimes.containerd.request import Request
+from ..runtimes.containerd_shared import daemon
+from ..runtimes.request import Request
+from ..runtimes.transaction import flow
 from ..toolkit import config as toolkit_config
 from ..toolkit import strictness, unpacked, wrapper
 

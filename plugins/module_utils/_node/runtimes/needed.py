@@ -7,15 +7,15 @@ import os
 
 from ..._core.errors import GpuError
 from ..host import state
-from . import installed, kubelet
-from .containerd import daemon, effective
-from .containerd.request import Request
+from . import installed, k3s_service, kubelet
+from .containerd import effective
+from .containerd_shared import daemon
 from .crio import daemon as crio
 from .docker import daemon as docker
 from .docker.edits import Record
-from .k3s import service
+from .request import Request
 
-LABELS = {"crio": "CRI-O", "docker": "Docker", "podman": "Podman", "microk8s": "MicroK8s", **service.LABELS}
+LABELS = {"crio": "CRI-O", "docker": "Docker", "podman": "Podman", "microk8s": "MicroK8s", **k3s_service.LABELS}
 # These have no program on the PATH that runs containers, so a stopped one is known by its containerd's config.
 EMBEDDED_CONFIGS = {"k0s": "/etc/k0s/containerd.toml", "microk8s": "/var/snap/microk8s/current/args/containerd.toml"}
 LEAVE_OUT = "To go on without it, name the other runtimes in nvidia_runtime_manage, or set that to none."
@@ -27,7 +27,7 @@ def label(name: str) -> str:
 
 def of_kubelet() -> str | None:
     """Return the runtime that the node's pods run on, or None if it has no kubelet."""
-    rancher = service.find()
+    rancher = k3s_service.find()
     if rancher and rancher.external == "disable-agent":
         return None
     if rancher and rancher.external != "container-runtime-endpoint":
@@ -38,7 +38,7 @@ def of_kubelet() -> str | None:
     if not (rancher or kubelets or daemon.has_kubelet()):
         return None
     endpoint = kubelet.setting(
-        service.with_its_kubelet(rancher, kubelets), "container-runtime-endpoint", "containerRuntimeEndpoint"
+        k3s_service.with_its_kubelet(rancher, kubelets), "container-runtime-endpoint", "containerRuntimeEndpoint"
     )
     for word, name in (("crio", "crio"), ("docker", "docker"), ("containerd", "containerd")):
         if word in os.path.basename(endpoint):

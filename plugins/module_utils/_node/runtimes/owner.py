@@ -6,7 +6,7 @@ import os
 import re
 
 from ..._core import files
-from .containerd import daemon
+from .containerd_shared import daemon
 
 LABELS = {"k0s": "k0s", "microk8s": "MicroK8s", "eks": "EKS", "kubespray": "Kubespray", "openshift": "OpenShift"}
 

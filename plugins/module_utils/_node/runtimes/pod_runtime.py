@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 
 from ..._core import selinux_labels
 from ..cdi import schema
-from . import kubelet
-from .change import policy
+from . import k3s_service, kubelet, oci_runtime
 from .containerd import effective
 from .crio import effective as crio_effective
-from .k3s import service as k3s_service
 
 
 @dataclass
@@ -55,7 +53,7 @@ def _containerd() -> Runtime | None:
     if containerd is None or not containerd.cri_enabled:
         return None
     handlers = containerd.live_handlers or {}
-    ours = [handler for handler in handlers.values() if policy.is_nvidia(handler.binary)]
+    ours = [handler for handler in handlers.values() if oci_runtime.is_nvidia(handler.binary)]
     return Runtime(
         name="containerd",
         version=containerd.version,

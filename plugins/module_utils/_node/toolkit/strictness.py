@@ -11,7 +11,7 @@ from ..._core.plan import Plan
 from ..cdi import previous
 from ..gpu import toolkit
 from ..runtimes import allocation, device_plugin, kubelet, pod_runtime
-from ..runtimes.containerd import pod_annotations
+from ..runtimes.containerd_shared import pod_annotations
 from ..runtimes.docker import exemption
 from ..runtimes.plugin_settings import CDI_PREFIX, NEEDED_VALUES, OPT_OUT
 from . import config, docker_programs, wrapper

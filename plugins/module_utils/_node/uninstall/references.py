@@ -16,7 +16,8 @@ from ..._core import commands, files, versions
 from ..._core.errors import GpuError
 from ..formats import tables, toml_syntax
 from ..runtimes import podman
-from ..runtimes.containerd import config, daemon, effective, record, undo
+from ..runtimes.containerd import effective, record, undo
+from ..runtimes.containerd_shared import config, daemon
 from ..runtimes.crio import config as crio_config
 from ..runtimes.crio import daemon as crio_daemon
 from ..runtimes.crio import effective as crio_effective

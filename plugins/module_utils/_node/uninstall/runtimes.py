@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from ..._core import commands, files
 from ..host import state
-from ..runtimes import installed
-from ..runtimes.containerd import config, daemon
+from ..runtimes import installed, k3s_service
 from ..runtimes.containerd.record import DROP_IN_HEADER
+from ..runtimes.containerd_shared import config, daemon
 from ..runtimes.crio import daemon as crio_daemon
 from ..runtimes.k3s import planner as k3s_planner
-from ..runtimes.k3s import service as k3s_service
 from ..runtimes.k3s.record import Record as K3sRecord
 
 NAMES = ("containerd", "crio", "docker", "k3s", "rke2")

@@ -17,8 +17,7 @@ from ..cdi.devices import Device
 from ..cdi.settings import Settings
 from ..gpu.roots import DriverRoot
 from ..host import systemd
-from ..runtimes import podman
-from ..runtimes.change import policy
+from ..runtimes import oci_runtime, podman
 from ..runtimes.containerd.effective import Handler
 from ..runtimes.docker import daemon, edits, exemption, gpus, settings
 from ..runtimes.settings import RUNTIMES
@@ -173,7 +172,7 @@ def _gpus_route(spec: Settings, live: settings.Settings, has_cdi: bool) -> Route
     if has_cdi and spec.kind == schema.GPU_KIND:
         return _route(BY_GPUS, spec)
     default = live.runtimes.get(live.default_runtime, "")
-    if policy.is_nvidia(default) and default.endswith(".cdi"):
+    if oci_runtime.is_nvidia(default) and default.endswith(".cdi"):
         return _route(BY_GPUS, spec, default)
     return Route(BY_GPUS, Handler("", gpus.LEGACY_HOOK, {}), "uuid")
 

@@ -11,11 +11,11 @@ from ..._core.errors import Failed, GpuError
 from ..cdi.settings import Settings
 from ..gpu import toolkit
 from ..gpu.roots import DriverRoot
-from ..runtimes import needed, owner, paths
-from ..runtimes.containerd import daemon, effective
+from ..runtimes import k3s_service, needed, owner, paths
+from ..runtimes.containerd import effective
 from ..runtimes.containerd.effective import Effective, Handler
+from ..runtimes.containerd_shared import daemon
 from ..runtimes.crio import effective as crio_effective
-from ..runtimes.k3s import service
 from . import crio, engines, runners
 from .obstacles import IdleError, NoHandlerError, PendingError
 from .runners import Route
@@ -124,7 +124,7 @@ class Chooser:
 
     def _containerds(self) -> list[Strategy]:
         """Return the strategy for a Kubernetes distribution's containerd, and then that for the node's own."""
-        rancher = service.find() if self._asked("k3s", "rke2") else None
+        rancher = k3s_service.find() if self._asked("k3s", "rke2") else None
         if rancher and rancher.problem:
             raise Failed(f"{rancher.problem} {needed.label(rancher.program)} would not start again with that file.")
         try:

@@ -13,8 +13,8 @@ from ...._core.errors import GpuError, HungError
 from ...._core.finding import ERROR, WARNING, Finding, site
 from ...cdi.health import listing
 from ...formats import tables, toml_syntax
-from ...runtimes.containerd import checks, daemon, dump
-from ...runtimes.containerd.config import DEFAULT_NAME, MAX_FILE_BYTES, MAX_FILES, RUNTIMES, Config
+from ...runtimes.containerd_shared import checks, daemon, dump
+from ...runtimes.containerd_shared.config import DEFAULT_NAME, MAX_FILE_BYTES, MAX_FILES, RUNTIMES, Config
 from .. import engines
 from ..engines import Containerd
 from ..node import Node

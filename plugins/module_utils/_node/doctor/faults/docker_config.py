@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from ...._core.finding import Finding, site
 from ...cdi.health import listing
-from ...runtimes.change import policy
-from ...runtimes.change.journal import decode
+from ...runtimes import oci_runtime
 from ...runtimes.docker import daemon, settings
 from ...runtimes.docker.document import Document
 from ...runtimes.docker.edits import Record
 from ...runtimes.docker.settings import Settings
+from ...runtimes.transaction.journal import decode
 from ..node import Node
 
 RESTART = "If a restart would stop containers, drain the node first or add gpu_allow_disruption=true."
@@ -52,7 +52,9 @@ def check(node: Node) -> Iterator[Finding]:
 
 
 def _lacking(found: Settings, wanted: Settings) -> list[str]:
-    return [name for name, binary in wanted.runtimes.items() if policy.is_nvidia(binary) and name not in found.runtimes]
+    return [
+        name for name, binary in wanted.runtimes.items() if oci_runtime.is_nvidia(binary) and name not in found.runtimes
+    ]
 
 
 def _runtime_absent(message: str, names: list[str], cause: str, advice: str) -> Finding:

@@ -14,8 +14,8 @@ from ...formats import tables
 from ...gpu import toolkit
 from ...runtimes import kubelet, owner, paths
 from ...runtimes.containerd import record
-from ...runtimes.containerd.config import RUNTIMES
-from ...runtimes.containerd.handlers import CGROUP
+from ...runtimes.containerd_shared.config import RUNTIMES
+from ...runtimes.containerd_shared.handlers import CGROUP
 from .. import engines
 from ..engines import Containerd, Engine
 from ..node import Node

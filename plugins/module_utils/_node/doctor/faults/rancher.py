@@ -11,10 +11,10 @@ from ...._core.finding import ERROR, WARNING, Finding, site
 from ...cdi.default_kind import RUNTIME
 from ...cdi.health import listing
 from ...formats import tables
-from ...runtimes.containerd import daemon
-from ...runtimes.containerd.config import DEFAULT_NAME
+from ...runtimes.containerd_shared import daemon
+from ...runtimes.containerd_shared.config import DEFAULT_NAME
 from ...runtimes.k3s import template
-from ...runtimes.k3s.service import Service
+from ...runtimes.k3s_service import Service
 from .. import engines
 from ..engines import Containerd
 from ..node import Node

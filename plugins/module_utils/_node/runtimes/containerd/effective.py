@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from ...._core import commands
 from ...._core.errors import GpuError
-from ..k3s import service
-from . import cri, daemon, dump, settings
-from .settings import Handler
+from .. import k3s_service
+from ..containerd_shared import cri, daemon, dump, settings
+from ..containerd_shared.settings import Handler
 
 __all__ = ["Effective", "Handler", "observe", "observe_for_pods", "of"]
 
@@ -51,7 +51,7 @@ def observe(
 
 def observe_for_pods(*, ask_daemon: bool = True) -> Effective | None:
     """The containerd that kubelet uses: a Kubernetes distribution's, else the node's own."""
-    rancher = service.find()
+    rancher = k3s_service.find()
     found = (rancher.containerd() if rancher else None) or next(iter(daemon.embedded()), None)
     return of(found, ask_daemon=ask_daemon) if found else observe(ask_daemon=ask_daemon)
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 
 from ...._core.errors import GpuError
 from ...formats.tables import Table, subtable
-from . import checks, dump, handlers, pod_annotations, prepare, settings, undo, validation
-from .config import RUNTIMES, Config
+from ..containerd_shared import checks, dump, handlers, pod_annotations, settings, validation
+from ..containerd_shared.config import RUNTIMES, Config
+from ..request import Request
+from . import prepare, undo
 from .previous import completed, taken_back
 from .record import Claims, Record
-from .request import Request
 
 
 @dataclass(frozen=True)

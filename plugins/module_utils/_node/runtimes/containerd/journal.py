@@ -8,8 +8,8 @@ from typing import Any
 
 from ...._core.errors import GpuError
 from ...formats import tables
-from ..change import journal
-from . import cri, dump, settings, validation
+from ..containerd_shared import cri, dump, settings, validation
+from ..transaction import journal
 
 CRI_SECONDS = 120
 

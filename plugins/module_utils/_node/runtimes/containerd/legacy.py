@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ...formats import tables, toml_editor
 from ...formats.tables import Table
-from .config import Config
+from ..containerd_shared.config import Config
 
 PLUGIN_LISTS = ("disabled_plugins", "required_plugins")
 

@@ -16,10 +16,11 @@ from ...._core.errors import GpuError
 from ...._core.plan import Plan
 from ...host import own_files, program, state, systemd
 from ...host.lock import node_lock
-from ..change import transaction
-from . import config, daemon, planner, previous, record
+from ..containerd_shared import config, daemon
+from ..request import Request
+from ..transaction import steps
+from . import planner, previous, record
 from .journal import Journal
-from .request import Request
 
 RECORD = "containerd-nodeadm"
 COMMAND = "containerd-handlers"
@@ -99,6 +100,6 @@ def _add_handlers() -> int:
         found, change = make()
         if change:
             found.apply()
-            transaction.carry_out(change)
+            steps.carry_out(change)
     print("\n".join(step.summary for step in found.steps))
     return 0

@@ -12,16 +12,16 @@ from ...._core.errors import GpuError
 from ...._core.plan import Plan
 from ...formats import tables
 from ...host import own_files, state
-from .. import service
-from ..change import policy
-from ..change.journal import Change, encode, missing_folders
-from . import checks, config, cri, daemon, diff, disruption, goal, record, settings, undo, validation
-from .config import Config
-from .daemon import Daemon
+from .. import oci_runtime, service
+from ..containerd_shared import checks, config, cri, daemon, diff, disruption, settings, validation
+from ..containerd_shared.config import Config
+from ..containerd_shared.daemon import Daemon
+from ..request import Request
+from ..transaction.journal import Change, encode, missing_folders
+from . import goal, record, undo
 from .goal import Goal
 from .journal import Journal
 from .record import Record
-from .request import Request
 
 CRI_SECONDS = 30
 RESULT = {
@@ -80,7 +80,7 @@ def make(request: Request, *, check: bool) -> tuple[Plan, Journal | None]:
     if node.pid:
         _plan_restart(plan, journal, node, found, wanted, request)
     _plan_files(plan, journal, found, wanted, kept)
-    policy.add_restart(plan, journal)
+    oci_runtime.add_restart(plan, journal)
     return plan, journal if plan.steps else None
 
 
@@ -111,7 +111,7 @@ def _plan_restart(plan: Plan, journal: Journal, node: Daemon, found: Config, wan
         stale = live is not None and any(name in live.handlers.keys() - on_disk.handlers for name in wanted.handlers)
     if not (stale or wanted.edits):
         return
-    if not policy.note_restart(plan, journal, f"containerd (pid {node.pid})", allowed=request.restart):
+    if not oci_runtime.note_restart(plan, journal, f"containerd (pid {node.pid})", allowed=request.restart):
         return
     if live:
         _require_base_specs(on_disk)

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from ...._core.errors import GpuError
 from ...formats import tables
-from . import checks, legacy
-from .config import CRI_IDS, CRI_IMAGES, CRI_V2, CRI_V3, Config
-from .request import Request
+from ..containerd_shared import checks
+from ..containerd_shared.config import CRI_IDS, CRI_IMAGES, CRI_V2, CRI_V3, Config
+from ..request import Request
+from . import legacy
 
 
 @dataclass(frozen=True)

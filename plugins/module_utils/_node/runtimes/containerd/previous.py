@@ -7,11 +7,12 @@ from dataclasses import replace
 from ...cdi.schema import SPEC_DIRS
 from ...formats import tables, toml_editor
 from .. import paths
-from ..change.journal import decode
-from . import handlers, undo, validation
-from .config import DEFAULT_NAME, Config
+from ..containerd_shared import handlers, validation
+from ..containerd_shared.config import DEFAULT_NAME, Config
+from ..request import Request
+from ..transaction.journal import decode
+from . import undo
 from .record import Record
-from .request import Request
 
 
 def completed(found: Config, request: Request, kept: Record) -> Request:

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 
 from ...._core.errors import GpuError
 from ...host import state
-from .daemon import DEFAULT_CONFIG
+from ..containerd_shared.daemon import DEFAULT_CONFIG
 
 DROP_IN_HEADER = b"# Written by gpunode.provision, which keeps these handlers in step with the default one.\n"
 

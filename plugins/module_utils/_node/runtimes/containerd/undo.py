@@ -5,9 +5,9 @@ from __future__ import annotations
 from ...formats import tables, toml_editor, toml_syntax
 from ...formats.tables import Table
 from ...host import own_files
-from ..change.journal import decode, encode
+from ..containerd_shared.config import BINARY, CRI_V1, CRI_V2, CRI_V3, RUNTIMES, Config
+from ..transaction.journal import decode, encode
 from . import legacy, record
-from .config import BINARY, CRI_V1, CRI_V2, CRI_V3, RUNTIMES, Config
 from .record import DROP_IN_HEADER, Claims, Record
 
 _SETS = ("imports", *legacy.PLUGIN_LISTS)

@@ -6,10 +6,9 @@ from typing import Any
 
 from ...._core.errors import GpuError
 from ...formats import toml_syntax
-from .. import paths
-from ..change import policy
+from .. import oci_runtime, paths
 from ..containerd.record import DROP_IN_HEADER
-from ..containerd.request import Request
+from ..request import Request
 from .config import Settings
 
 # These choose the default handler's program, or hold for that program alone.
@@ -28,7 +27,7 @@ def template(theirs: Settings) -> str:
     for name in (theirs.default_handler, "crun", "runc"):
         table = theirs.handlers.get(name)
         plain = table is not None and table.get("runtime_type", "") in ("", "oci")
-        if plain and not policy.is_nvidia(theirs.binaries[name]):
+        if plain and not oci_runtime.is_nvidia(theirs.binaries[name]):
             return name
     raise GpuError("CRI-O has no plain OCI handler, such as crun or runc, whose settings ours could copy.")
 
@@ -36,7 +35,9 @@ def template(theirs: Settings) -> str:
 def conflicts(theirs: Settings, handlers: dict[str, str]) -> list[str]:
     """The names under which somebody else runs another program."""
     binaries = theirs.binaries
-    return [name for name in handlers if name in binaries and not policy.same_program(binaries[name], handlers[name])]
+    return [
+        name for name in handlers if name in binaries and not oci_runtime.same_program(binaries[name], handlers[name])
+    ]
 
 
 def render(theirs: Settings, ours: Settings, request: Request) -> bytes | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...._core.errors import GpuError
-from ..change import journal
+from ..transaction import journal
 from . import daemon
 
 ANSWER_SECONDS = 120

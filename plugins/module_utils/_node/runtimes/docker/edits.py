@@ -10,11 +10,10 @@ from ...._core import versions
 from ...._core.errors import GpuError
 from ...cdi.schema import SPEC_DIRS
 from ...host import state
-from .. import paths
-from ..change import policy
-from ..change.journal import decode, encode
-from ..containerd.request import Request
+from .. import oci_runtime, paths
+from ..request import Request
 from ..service import options
+from ..transaction.journal import decode, encode
 from . import exemption, settings
 from .daemon import DEFAULT_CONFIG
 from .document import Document
@@ -89,7 +88,7 @@ def wanted(
     edits: dict[Path, Any] = {}
     warnings = []
     for name, binary in request.handlers.items():
-        if policy.same_program(now.runtimes.get(name), binary):
+        if oci_runtime.same_program(now.runtimes.get(name), binary):
             continue
         if exemption.counterpart(now.runtimes.get(name)) == binary:
             # This keeps the runtime doing what it did, so it needs no consent, whoever added it.

@@ -10,10 +10,8 @@ import os
 
 from ...._core import commands, system
 from ...gpu import toolkit
-from .. import allocation, kubelet
-from ..change import policy
-from ..containerd.request import DEFAULT_HANDLERS
-from ..k3s import service as k3s_service
+from .. import allocation, k3s_service, kubelet, oci_runtime
+from ..request import DEFAULT_HANDLERS
 from . import daemon, settings
 
 # For each of the node's runtimes, the one that Docker runs in its place.
@@ -43,7 +41,7 @@ def runs_pods() -> bool:
 
 def counterpart(binary: str | None) -> str | None:
     """Return the program that replaces a runtime of Docker's which reads a strict config."""
-    return next((ours for strict, ours in PROGRAMS.items() if policy.same_program(binary, strict)), None)
+    return next((ours for strict, ours in PROGRAMS.items() if oci_runtime.same_program(binary, strict)), None)
 
 
 def handlers(asked: dict[str, str], configured: dict[str, str]) -> dict[str, str]:

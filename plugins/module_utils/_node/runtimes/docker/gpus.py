@@ -16,7 +16,7 @@ from ...._core.errors import GpuError
 from ...cdi import default_kind
 from ...formats import unix_http
 from ...gpu import toolkit
-from ..change import policy
+from .. import oci_runtime
 from ..service import Service
 from .settings import STOCK, Settings
 
@@ -82,7 +82,7 @@ def obstacle(dockerd: Service, version: str, settings: Settings) -> str:
             "the GPUs. Use --device, or set it to false if no rootless container needs it."
         )
     # NVIDIA's runtime takes the hook out of a container, and acts on the request itself.
-    if policy.is_nvidia(settings.runtimes.get(settings.default_runtime, "")):
+    if oci_runtime.is_nvidia(settings.runtimes.get(settings.default_runtime, "")):
         return ""
     mode = default_kind.setting(toolkit.CONFIG, default_kind.RUNTIME, "mode")
     if mode in (None, "auto", "legacy") or default_kind.setting(toolkit.CONFIG, LEGACY_HOOK, "skip-mode-detection"):

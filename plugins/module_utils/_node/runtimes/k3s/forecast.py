@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from ...._core import files
 from ...._core.errors import GpuError
 from ...formats import tables
-from ..containerd import config, handlers
-from ..containerd.config import BINARY, MAX_FILE_BYTES, RUNC_TYPE, RUNTIMES, Config
+from ..containerd_shared import config, handlers
+from ..containerd_shared.config import BINARY, MAX_FILE_BYTES, RUNC_TYPE, RUNTIMES, Config
 from . import template
 
 DETECTED = {"nvidia": "nvidia-container-runtime", "nvidia-cdi": "nvidia-container-runtime.cdi"}

@@ -9,10 +9,10 @@ from ...._core import files
 from ...._core.errors import GpuError
 from ...formats import tables, toml_editor, toml_syntax
 from ...formats.tables import Table
-from ..containerd import checks, handlers
-from ..containerd.config import BINARY, CRI_V2, CRI_V3, MAX_FILE_BYTES, RUNTIMES, Config, describe_all
 from ..containerd.record import Claims
-from ..containerd.request import Request
+from ..containerd_shared import checks, handlers
+from ..containerd_shared.config import BINARY, CRI_V2, CRI_V3, MAX_FILE_BYTES, RUNTIMES, Config, describe_all
+from ..request import Request
 from . import forecast, template
 from .forecast import Forecast
 

@@ -9,8 +9,8 @@ from typing import Any
 from ...._core.errors import GpuError
 from ...formats import tables
 from .. import paths
-from ..change import journal
-from ..containerd import cri, settings
+from ..containerd_shared import cri, settings
+from ..transaction import journal
 
 CRI_SECONDS = 120
 

@@ -12,18 +12,18 @@ from ...._core.plan import Plan, text_diff
 from ...formats import tables
 from ...formats.tables import Table
 from ...host import own_files, state
-from ..change import policy
-from ..change.journal import Change, encode, missing_folders
-from ..containerd import cri, diff, disruption, dump, pod_annotations, settings, validation
-from ..containerd.daemon import Daemon
+from .. import oci_runtime
 from ..containerd.goal import require_binaries
-from ..containerd.request import Request
+from ..containerd_shared import cri, diff, disruption, dump, pod_annotations, settings, validation
+from ..containerd_shared.daemon import Daemon
+from ..k3s_service import Service
+from ..request import Request
 from ..service import followers
+from ..transaction.journal import Change, encode, missing_folders
 from . import forecast, goal, record, template
 from .goal import Goal
 from .journal import JOURNALS, K3sJournal, essentials
 from .record import Record
-from .service import Service
 
 CRI_SECONDS = 30
 RESULT = {
@@ -85,7 +85,7 @@ def make(
     if service.state not in ("inactive", "failed"):
         _plan_restart(plan, journal, service, node, request, after, bool(edits))
     _plan_files(plan, journal, edits, kept, request)
-    policy.add_restart(plan, journal)
+    oci_runtime.add_restart(plan, journal)
     return plan, journal if plan.steps else None
 
 
@@ -130,7 +130,7 @@ def _plan_restart(
     stale = not tables.same(essentials(live, journal.handlers, journal.keys), journal.values)
     if not stale and not (edited and _takes_effect(node, after)):
         return
-    if not policy.note_restart(plan, journal, service.label, allowed=request.restart):
+    if not oci_runtime.note_restart(plan, journal, service.label, allowed=request.restart):
         return
     journal.restart, journal.followers = True, followers(journal.unit)
     harm = ["interrupt this node's control plane"] if service.is_server else []

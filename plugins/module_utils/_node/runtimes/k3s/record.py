@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 from ...._core.errors import GpuError
 from ...host import state
-from ..containerd.request import Request
+from ..request import Request
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import re
 
 from ...formats import tables, toml_editor, toml_syntax
 from ...formats.tables import Path, Table
-from ..containerd.config import RUNTIMES
+from ..containerd_shared.config import RUNTIMES
 
 V2, V3 = "config.toml.tmpl", "config-v3.toml.tmpl"
 BASE = b'{{ template "base" . }}\n'

@@ -8,7 +8,7 @@ from typing import Any
 from ...cdi.schema import SPEC_DIRS
 from ...formats import tables, toml_syntax
 from ...formats.tables import Table
-from ..containerd.config import DEFAULT_NAME, RUNTIMES
+from ..containerd_shared.config import DEFAULT_NAME, RUNTIMES
 from .needs import Needs
 from .snippet import Snippet, to_yaml
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from ...formats import tables
 from ...formats.tables import Table
-from ..containerd import handlers, pod_annotations, settings
-from ..containerd.config import DEFAULT_NAME, RUNTIMES, Config
 from ..containerd.record import Claims
-from ..containerd.request import Request
+from ..containerd_shared import handlers, pod_annotations, settings
+from ..containerd_shared.config import DEFAULT_NAME, RUNTIMES, Config
+from ..request import Request
 
 
 @dataclass(frozen=True)

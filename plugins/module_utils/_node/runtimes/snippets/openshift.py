@@ -12,8 +12,8 @@ from ...cdi.schema import SPEC_DIRS
 from ...formats import toml_editor
 from ...gpu.toolkit import ACCEPT_VARIABLE, CDI_WRAPPER, WRAPPER_CONFIG
 from ...toolkit import wrapper
-from ..containerd.request import DEFAULT_HANDLERS, Request
 from ..plugin_settings import NEEDED_VALUES
+from ..request import DEFAULT_HANDLERS, Request
 from .snippet import Snippet, to_yaml
 
 DROP_IN = "/etc/crio/crio.conf.d/zz-gpu-node.conf"

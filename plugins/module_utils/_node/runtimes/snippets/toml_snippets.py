@@ -7,7 +7,7 @@ import os
 from ...._core import files
 from ...formats import tables, toml_editor, toml_syntax
 from ...formats.tables import Path, Table
-from ..containerd.config import RUNTIMES
+from ..containerd_shared.config import RUNTIMES
 from .needs import Needs
 from .snippet import Snippet, to_yaml
 

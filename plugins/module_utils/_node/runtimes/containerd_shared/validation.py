@@ -9,9 +9,9 @@ from collections.abc import Iterable
 from ...._core.errors import GpuError
 from ...formats import tables
 from ...formats.tables import Path, Table
+from ..request import Request
 from . import settings
 from .config import DEFAULT_NAME, RUNTIMES, describe_all
-from .request import Request
 
 SETTING_PATHS: dict[str, Path] = {
     "default_handler": DEFAULT_NAME,

@@ -9,10 +9,11 @@ from typing import Any
 from ...._core.plan import Plan
 from ...host.lock import converge
 from .. import owner, settings
-from ..change import flow
-from . import daemon, nodeadm, planner
+from ..containerd_shared import daemon
+from ..request import Request
+from ..transaction import flow
+from . import nodeadm, planner
 from .journal import Journal
-from .request import Request
 
 
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:

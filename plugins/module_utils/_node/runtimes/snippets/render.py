@@ -7,9 +7,10 @@ from typing import Any
 from ...._core import versions
 from ...._core.errors import GpuError
 from .. import owner
-from ..containerd import checks, config, daemon, effective, previous, record, settings
-from ..containerd.daemon import Daemon
-from ..containerd.request import Request
+from ..containerd import effective, previous, record
+from ..containerd_shared import checks, config, daemon, settings
+from ..containerd_shared.daemon import Daemon
+from ..request import Request
 from . import kubespray, needs, openshift, toml_snippets
 from .needs import Needs
 from .snippet import Snippet

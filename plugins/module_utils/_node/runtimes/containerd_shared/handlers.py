@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from ...._core.errors import GpuError
 from ...formats import tables
 from ...formats.tables import Path, Table
-from ..change import policy
-from . import pod_annotations, prepare, settings
+from .. import oci_runtime
+from ..containerd import prepare
+from ..containerd.record import DROP_IN_HEADER, Claims, is_operators, was_taken_from_us
+from ..request import Request
+from . import pod_annotations, settings
 from .config import BINARY, DEFAULT_NAME, RUNC_TYPE, RUNTIMES, Config
-from .record import DROP_IN_HEADER, Claims, is_operators, was_taken_from_us
-from .request import Request
 
 CGROUP = ("options", "SystemdCgroup")
 
@@ -113,7 +114,7 @@ def _template_name(config: Config, table: Table, claims: Claims) -> str:
     ):
         # The file was written anew with that handler in place of the model, as nodeadm does.
         return str(default)
-    runs_nvidia = policy.is_nvidia(str(tables.get(declared, (default, *BINARY))))
+    runs_nvidia = oci_runtime.is_nvidia(str(tables.get(declared, (default, *BINARY))))
     if runs_nvidia and tables.get(declared, (default, *CGROUP)) is None and tables.get(declared, ("runc", *CGROUP)):
         # Somebody made it the default without runc's cgroup driver, which is a fault and no model.
         return "runc"

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from ...._core import commands, files
 from ...._core.errors import GpuError
 from ...host import lock, systemd
-from . import transaction
+from . import steps
 from .journal import Journal
 
 UNIT = "gpu-node-{}-change.service"
@@ -71,7 +71,7 @@ def work(kind: type[Journal], outcome: str) -> None:
             change = kind.load()
             if change is None:
                 raise GpuError("The change was withdrawn before it began. Run again.")
-            transaction.carry_out(change)
+            steps.carry_out(change)
     except GpuError as error:
         message = str(error)
     files.write(outcome, json.dumps({"error": message}).encode(), 0o600)
@@ -84,7 +84,7 @@ def recover(kind: type[Journal], *, boot: bool = False, may_restart: bool = Fals
     with lock.node_lock():
         change = kind.load()
         if change and not boot:
-            return transaction.roll_back(change, may_restart=may_restart)
+            return steps.roll_back(change, may_restart=may_restart)
         if change:
             # The daemon waits for the boot unit, so it must not be started from here.
             change.restore()

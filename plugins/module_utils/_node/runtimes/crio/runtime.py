@@ -13,11 +13,11 @@ from ...._core.errors import GpuError
 from ...._core.plan import Plan, text_diff
 from ...gpu import toolkit
 from ...host import state
-from .. import needed, owner, paths, service
-from ..change import flow, policy
-from ..change.journal import Change, decode, encode, missing_folders
+from .. import needed, oci_runtime, owner, paths, service
 from ..containerd.record import DROP_IN_HEADER, is_operators
-from ..containerd.request import Request
+from ..request import Request
+from ..transaction import flow
+from ..transaction.journal import Change, decode, encode, missing_folders
 from . import config, daemon, disruption, drop_in, low_level
 from .config import Settings
 from .journal import Journal
@@ -51,7 +51,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     request = Request.from_params(params)
     why_needed = partial(needed.for_change, "crio", request)
     make = partial(
-        policy.or_warn, partial(_make, request, check), "CRI-O", RESULT, why_needed, required=request.required
+        oci_runtime.or_warn, partial(_make, request, check), "CRI-O", RESULT, why_needed, required=request.required
     )
     return flow.run(Journal, make, RESULT, params["bundle"], check=check)
 
@@ -80,7 +80,7 @@ def _make(request: Request, check: bool) -> tuple[Plan, Journal | None]:
     plan.result["handlers"] = sorted(goal.handlers)
     _review(goal, request, path)
 
-    journal = Journal(unit=crio.service.unit or "", invocation=policy.invocation(crio.service))
+    journal = Journal(unit=crio.service.unit or "", invocation=oci_runtime.invocation(crio.service))
     journal.check_command, journal.address = crio.check_command, goal.address
     journal.folders = record.folders = sorted({*record.folders, *missing_folders([path])})
     fallback = old
@@ -95,7 +95,7 @@ def _make(request: Request, check: bool) -> tuple[Plan, Journal | None]:
     if new != old or fallback != old:
         changes.append(Change(path, encode(old), encode(new), encode(fallback), _mode(theirs)))
     _plan_files(plan, journal, changes, record if present else None, path)
-    policy.add_restart(plan, journal)
+    oci_runtime.add_restart(plan, journal)
     if present and plan.steps:
         daemon.validate(journal.check_command)
     return plan, journal if plan.steps else None
@@ -119,7 +119,7 @@ def _present(theirs: Settings, ours: Settings, request: Request, record: Record,
             )
         record.taken = sorted({*record.taken, name})
     if not check:
-        policy.require_binaries(request.handlers)
+        oci_runtime.require_binaries(request.handlers)
     return drop_in.render(theirs, ours, request)
 
 
@@ -165,7 +165,9 @@ def _plan_restart(
         if journal.unit and not request.allow_disruption:
             harm = disruption.of_restart(journal.unit, journal.followers, goal, version)
         required = request.required or (request.state == "present" and bool(needed.why_vital("crio")))
-        policy.decide_restart(plan, journal, "to read its handlers", harm, allowed=request.restart, required=required)
+        oci_runtime.decide_restart(
+            plan, journal, "to read its handlers", harm, allowed=request.restart, required=required
+        )
 
 
 def _low_level_changes(theirs: Settings, record: Record, present: bool) -> list[Change]:

@@ -14,10 +14,10 @@ from ...._core.plan import Plan, text_diff
 from ...cdi import previous as kept_spec
 from ...gpu import toolkit
 from ...host import state
-from .. import needed, service
-from ..change import flow, policy
-from ..change.journal import Change, encode, missing_folders
-from ..containerd.request import Request
+from .. import needed, oci_runtime, service
+from ..request import Request
+from ..transaction import flow
+from ..transaction.journal import Change, encode, missing_folders
 from . import daemon, edits, exemption, gpus, settings
 from .daemon import Docker
 from .document import Document
@@ -48,7 +48,12 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     why_needed = partial(needed.for_change, "docker", request)
     spec = {"path": params.get("spec_path"), "spec_dirs": params.get("spec_dirs")}
     make = partial(
-        policy.or_warn, partial(_make, request, spec, check), "Docker", RESULT, why_needed, required=request.required
+        oci_runtime.or_warn,
+        partial(_make, request, spec, check),
+        "Docker",
+        RESULT,
+        why_needed,
+        required=request.required,
     )
     return flow.run(Journal, make, RESULT, params["bundle"], check=check)
 
@@ -80,14 +85,14 @@ def _make(request: Request, spec: dict[str, Any], check: bool) -> tuple[Plan, Jo
     else:
         new, record = edits.undo(old, document, kept), None
     if present and not check:
-        policy.require_binaries(request.handlers)
+        oci_runtime.require_binaries(request.handlers)
     after = Document.parse(new, docker.config_path)
     goal = settings.configured(after.data, docker.service.arguments, version)
     plan.result.update(runtimes=sorted({settings.STOCK, *goal.runtimes}), cdi=bool(goal.spec_dirs))
     _review(goal, request, kept, spec)
     plan.warnings += _exposure(settings.configured(document.data, docker.service.arguments, version), goal)
 
-    journal = Journal(unit=docker.service.unit or "", invocation=policy.invocation(docker.service))
+    journal = Journal(unit=docker.service.unit or "", invocation=oci_runtime.invocation(docker.service))
     if docker.service.pid:
         journal.address = docker.address(after.data)
         lacks_gpus = present and _review_gpus(
@@ -101,7 +106,7 @@ def _make(request: Request, spec: dict[str, Any], check: bool) -> tuple[Plan, Jo
     _plan_files(plan, journal, docker.config_path, (old, new), (kept, record))
     if journal.reloads:
         plan.add("reload Docker", partial(plan.result.update, reloaded=True))
-    policy.add_restart(plan, journal)
+    oci_runtime.add_restart(plan, journal)
     return plan, journal if plan.steps else None
 
 
@@ -152,7 +157,7 @@ def _review_gpus(plan: Plan, docker: Docker, version: str, goal: Settings, addre
 
 
 def _exposure(before: Settings, after: Settings) -> list[str]:
-    was, becomes = (policy.is_nvidia(each.runtimes.get(each.default_runtime, "")) for each in (before, after))
+    was, becomes = (oci_runtime.is_nvidia(each.runtimes.get(each.default_runtime, "")) for each in (before, after))
     return [EXPOSURE.format(after.default_runtime)] if becomes and not was else []
 
 
@@ -194,7 +199,7 @@ def _plan_daemon(
         need = _before(lacks_gpus, bool(lagging - reloadable)) if present else "to drop its old settings"
         restores = settings.live_restore(data, arguments)
         harm = [] if request.allow_disruption else _harm(info, journal.followers, restores, asked_for=request.required)
-        policy.decide_restart(plan, journal, need, harm, allowed=request.restart, required=request.required)
+        oci_runtime.decide_restart(plan, journal, need, harm, allowed=request.restart, required=request.required)
     if not journal.restart and lagging & reloadable:
         journal.reloads = True
         journal.keys = [key for key in journal.keys if key in reloadable]

@@ -7,9 +7,9 @@ import re
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from ...._core import system
-from ...._core.errors import GpuError
-from ...gpu.toolkit import CDI_WRAPPER
+from ..._core import system
+from ..._core.errors import GpuError
+from ..gpu.toolkit import CDI_WRAPPER
 
 DEFAULT_HANDLERS = {
     # Only CDI works on Container-Optimized OS.

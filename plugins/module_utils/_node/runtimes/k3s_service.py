@@ -11,12 +11,12 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...._core import commands, files, yaml_reader
-from ...._core.errors import GpuError
-from ...host import systemd
-from ..containerd import daemon
-from ..containerd.daemon import Daemon
-from ..service import command_line, environment, option, units_holding
+from ..._core import commands, files, yaml_reader
+from ..._core.errors import GpuError
+from ..host import systemd
+from .containerd_shared import daemon
+from .containerd_shared.daemon import Daemon
+from .service import command_line, environment, option, units_holding
 
 LABELS = {"k3s": "K3s", "rke2": "RKE2"}
 ADDRESS = "/run/k3s/containerd/containerd.sock"

@@ -8,7 +8,7 @@ from typing import Any
 from ...._core.errors import GpuError
 from ...._core.plan import Plan
 from ...host import systemd
-from . import guard, transaction, worker
+from . import guard, steps, worker
 from .journal import Journal
 
 
@@ -46,13 +46,13 @@ def run(
             fresh.apply()
         if change and bundle is None:
             with guard.watching(change):
-                transaction.carry_out(change)
+                steps.carry_out(change)
         elif change and bundle is not None:
             change.open(bundle)
             if systemd.booted():
                 outcome = worker.start(change)
             else:
-                transaction.carry_out(change)
+                steps.carry_out(change)
     if outcome:
         worker.wait(kind, outcome)
     plan.extend(fresh)

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ...._core import commands
-from ...._core.errors import GpuError
-from ...._core.plan import Plan
-from ..service import Service
-from . import transaction
-from .journal import Journal
+from ..._core import commands
+from ..._core.errors import GpuError
+from ..._core.plan import Plan
+from .service import Service
+from .transaction import steps
+from .transaction.journal import Journal
 
 
 def or_warn(
@@ -54,7 +54,7 @@ def is_nvidia(binary: str) -> bool:
 
 
 def invocation(daemon: Service) -> str:
-    return transaction.unit_state(daemon.unit)["InvocationID"] if daemon.unit and daemon.pid else ""
+    return steps.unit_state(daemon.unit)["InvocationID"] if daemon.unit and daemon.pid else ""
 
 
 def decide_restart(plan: Plan, journal: Journal, need: str, harm: list[str], *, allowed: bool, required: bool) -> None:
@@ -82,7 +82,7 @@ def note_restart(plan: Plan, journal: Journal, who: str, *, allowed: bool) -> bo
     """Record that a containerd needs a restart. Says whether this run is to make it."""
     plan.result["restart_required"] = True
     if journal.unit:
-        journal.invocation = transaction.unit_state(journal.unit)["InvocationID"]
+        journal.invocation = steps.unit_state(journal.unit)["InvocationID"]
     if allowed and not journal.unit:
         raise GpuError(
             f"{who} needs a restart, but no systemd unit runs it. "
