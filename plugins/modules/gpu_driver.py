@@ -108,7 +108,7 @@ from ..module_utils._node.driver import install as driver_install
 from ..module_utils._node.driver import machine_image
 from ..module_utils._node.host import network
 from ..module_utils._node.host.lock import converge
-from ..module_utils._node.upgrade import journal
+from ..module_utils._node.kernel import guards
 
 ARGUMENTS = {
     **driver_arguments.ARGUMENTS,
@@ -125,7 +125,7 @@ ARGUMENTS = {
 
 
 def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    journal.refuse_unfinished()
+    guards.refuse_unfinished_upgrade()
     network.use(params)
     request = driver_install.Request.of(params, check)
     return converge(lambda: driver_install.plan_lasting(request), check=check).report()

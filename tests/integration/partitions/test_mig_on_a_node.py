@@ -82,9 +82,9 @@ def test_a_binding_that_fails_gives_the_layout_back(modules, node, hold):
     modules.succeeds("mig", layout=first(profiles={"3g.20gb": 2}))
     before = partitions.mig_devices(node), node.read(RECORD)
     # It has a daemon's name, but no unit that could be paused.
-    hold("nv-hostengine", 1)
+    hold("nvidia-persistenced", 1)
     message = modules.fails("vfio", gpus=["all"], allow_disruption=True)
-    assert f"GPU {SECOND} is still held by nv-hostengine" in message
+    assert f"GPU {SECOND} is still held by nvidia-persiste" in message
     assert f"The earlier layout of GPU {FIRST} was restored" in message
     assert (partitions.mig_devices(node), node.read(RECORD)) == before
     assert not partitions.on_vfio(node) and offers_what_exists(node)

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import daemons, pci
+from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import daemons, pci, services
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.apt import apt
 
 RUNNING = f"linux-headers-{os.uname().release}"
@@ -29,4 +29,4 @@ def test_headers_follow_the_kernel_without_upgrading_it(monkeypatch, installed, 
 @pytest.mark.parametrize(("driver", "needed"), [(None, True), ("nvidia-nvswitch", True), ("vfio-pci", False)])
 def test_only_the_hosts_own_switches_need_a_fabric_manager(monkeypatch, driver, needed):
     monkeypatch.setattr(pci, "nvswitches", lambda: [pci.Device("0000:c4:00.0", 0x1AF1, driver)])
-    assert (daemons.FABRIC_MANAGER in daemons.needed()) == needed
+    assert (services.FABRIC_MANAGER in daemons.needed()) == needed

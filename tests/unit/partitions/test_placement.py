@@ -5,7 +5,7 @@ import random
 from collections import Counter
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import placement
+from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.mig import placement
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.model import Instance
 from harness.cards import A100_PROFILES, H100_PROFILES
 

@@ -3,7 +3,7 @@
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import procfs
-from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import unbinding
+from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.vfio import unbinding
 
 GPU = "0000:07:00.0"
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade import holders, journal, pending, prepare
+from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade import journal, machines, pending, prepare
 
 
 @pytest.fixture
@@ -12,7 +12,7 @@ def running(monkeypatch):
     found = []
     monkeypatch.setattr(pending.processes, "running", lambda: found)
     monkeypatch.setattr(pending, "stale_module", lambda: None)
-    return lambda name, in_pod=False: found.append(SimpleNamespace(name=name, in_pod=in_pod))
+    return lambda name, in_pod=False: found.append(SimpleNamespace(name=name, in_pod=in_pod, open_files=set()))
 
 
 def request(**values):
@@ -41,7 +41,7 @@ def test_a_drain_in_slurm_is_no_consent_to_disturb_pods(running):
 
 def test_a_node_is_not_drained_for_a_reboot_that_a_machine_will_prevent(running, monkeypatch):
     monkeypatch.setattr(pending, "reboot", lambda: "a kernel waits")
-    monkeypatch.setattr(holders, "machines", lambda every: [SimpleNamespace(pid=1, in_pod=False)] * every)
+    monkeypatch.setattr(machines, "affected", lambda reboot: [SimpleNamespace(pid=1, in_pod=False)] * reboot)
     with pytest.raises(GpuError, match="nvidia_upgrade_stop_vms"):
         pending.refuse(request(allow_reboot=True), ["slurm"], False)
 
@@ -67,7 +67,7 @@ def test_a_drained_node_keeps_its_downloads_or_is_sent_back_into_service(monkeyp
 
 @pytest.mark.parametrize(("transient", "refused"), [("other\n", False), ("other\none\n", True)])
 def test_a_machine_that_libvirt_could_not_start_again_is_not_stopped(monkeypatch, transient, refused):
-    monkeypatch.setattr(holders.commands, "which", lambda name: name)
-    monkeypatch.setattr(holders.commands, "run", lambda _argv: SimpleNamespace(out=transient))
-    reason = holders.why_not_stop([SimpleNamespace(argv=["guest=one"], in_pod=False)], consent=True)
+    monkeypatch.setattr(machines.commands, "which", lambda name: name)
+    monkeypatch.setattr(machines.commands, "run", lambda _argv: SimpleNamespace(out=transient))
+    reason = machines.why_not_stop([SimpleNamespace(argv=["guest=one"], in_pod=False)], consent=True)
     assert ("no definition of one" in (reason or "")) == refused

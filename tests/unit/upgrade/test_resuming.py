@@ -13,7 +13,6 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.host impor
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import platforms
 from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade import (
     goal,
-    holders,
     journal,
     package_set,
     pending,
@@ -56,7 +55,7 @@ def node(monkeypatch, tmp_path):
         (goal.guards, "host_gpus", lambda: gpus),
         (goal.guards, "before_changing_packages", lambda *_args: None),
         (goal.roots, "DriverRoot", lambda: SimpleNamespace(library_version=found.installed)),
-        (goal.kernel, "on_disk", lambda: SimpleNamespace(flavour="open")),
+        (goal.kmod, "on_disk", lambda: SimpleNamespace(flavour="open")),
         (goal.offers, "of_every_source", contextlib.nullcontext),
         (goal.driver_packages, "candidates", lambda *_args: [SimpleNamespace(version=v) for v in found.offered]),
         (installed, "find", lambda: installed.Driver(found.kind, found.installed)),
@@ -67,7 +66,7 @@ def node(monkeypatch, tmp_path):
         (pending, "require_provisioned", lambda: None),
         (pending, "reboot", lambda: None),
         (pending.module_params, "plan", lambda wanted: SimpleNamespace(steps=wanted.content)),
-        (holders.processes, "running", list),
+        (pending.processes, "running", list),
         (goal.roots, "find", lambda _path: None),
         (strategies.Chooser, "choose", lambda _self: []),
         (strategies.Chooser, "unproved", lambda _self, _ways: []),
@@ -252,7 +251,7 @@ def test_a_rollback_that_would_keep_the_rejected_flavour_fails(node, switching, 
     turn = rejected(node, target=OLD, flavour="proprietary", source="nvidia", require_rollback=False)
     node.installed = OLD
     assert call("switch", turn=turn)["failure"] == "Too slow."
-    monkeypatch.setattr(goal.kernel, "on_disk", lambda: SimpleNamespace(flavour="proprietary"))
+    monkeypatch.setattr(goal.kmod, "on_disk", lambda: SimpleNamespace(flavour="proprietary"))
     with pytest.raises(GpuError, match="was not kept for a rollback"):
         call("switch", turn=turn)
 

@@ -13,7 +13,7 @@ from ..._core.plan import Plan
 from ..cdi import install, previous
 from ..cdi.settings import Settings
 from ..driver import machine_image
-from ..gpu import inventory, pause, roots, toolkit
+from ..gpu import inventory, roots, services, toolkit
 from ..host import own_files, program, state, systemd
 from ..runtimes.containerd import effective
 from . import bring_up, units
@@ -74,7 +74,7 @@ def plan(request: Request, *, check: bool) -> Plan:
     own_files.plan_write(result, state.path(units.RECORD), state.render(asdict(settings)))
     result.extend(plan_program(request.bundle, request.boot_wait, request.forget_gpus, request.allow_disruption))
     # Replacing the driver, earlier in the play, leaves the node's own monitors paused.
-    result.extend(pause.plan_resume())
+    result.extend(services.plan_resume())
     return result
 
 

@@ -8,7 +8,7 @@ from functools import partial
 
 from ..._core import files
 from ..._core.errors import GpuError
-from ..gpu import inventory, pause, pci
+from ..gpu import inventory, pci, services
 from ..host.lock import node_lock
 from ..partitions import change, observe, record
 from ..partitions.mig import mode as mig_mode
@@ -76,7 +76,7 @@ def _bind(members: list[Member]) -> list[str]:
 def layouts(outcome: Outcome) -> None:
     with node_lock():
         recorded = record.load()
-        pause.plan_resume().apply()
+        services.plan_resume().apply()
         cards, errors = observe.cards(list(recorded))
         if errors and not cards and any(gpu.driver in (None, "nvidia") for gpu in pci.gpus() if gpu.address in errors):
             raise GpuError(next(iter(errors.values())))

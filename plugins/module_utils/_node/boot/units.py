@@ -7,7 +7,7 @@ from functools import partial
 
 from ..._core import files
 from ..._core.plan import Plan
-from ..gpu import daemons, driver_files, legacy_hook, vgpu_manager
+from ..gpu import driver_files, legacy_hook, services, vgpu_manager
 from ..host import own_files, program, state, systemd
 from ..partitions import record
 
@@ -27,8 +27,7 @@ REPLACED = ("/var/lib/dpkg/status", "/etc/ld.so.cache")
 TRANSIENT = (
     "/usr/bin/nvidia-ctk",
     "/dev/nvidia-uvm",
-    "/run/nvidia-persistenced/socket",
-    "/run/nvidia-fabricmanager/socket",
+    *(f"/run/{name}" for name in driver_files.SOCKETS),
     driver_files.MPS_FOLDER,
 )
 EXIT_NO_RETRY = 3
@@ -47,8 +46,8 @@ HEADER = "# Written by gpunode.provision; edits are lost at the next play.\n"
 
 def contents(wait: int) -> dict[str, str]:
     """The units only order themselves. No runtime requires one, so none can keep a runtime from starting."""
-    manager = vgpu_manager.UNITS if vgpu_manager.installed() else ()
-    driver_daemons = " ".join((daemons.PERSISTENCED, daemons.FABRIC_MANAGER, *manager))
+    absent = () if vgpu_manager.installed() else vgpu_manager.UNITS
+    driver_daemons = " ".join(services.units(lambda daemon: daemon.after_modules and daemon.unit not in absent))
     at_boot = "\n[Install]\nWantedBy=multi-user.target\n"
     units = {
         MODULES: f"""[Unit]

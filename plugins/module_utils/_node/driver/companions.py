@@ -12,7 +12,7 @@ from functools import partial
 from ..._core import commands
 from ..._core.errors import GpuError
 from ..._core.plan import Plan
-from ..gpu import daemons, extra_modules, fabric_mode, monitors, pause, pci, switches
+from ..gpu import daemons, extra_modules, fabric_mode, pci, services, switches, usage
 from ..host import own_files, state, systemd
 from ..kernel import guards
 from ..packages import managers, offers, recipes
@@ -25,7 +25,7 @@ from .request import Wanted
 # The packages of DCGM that we asked for, each with its unit.
 RECORD = "dcgm"
 NVLSM = "/opt/nvidia/nvlsm/sbin/nvlsm"
-PARTS = {monitors.DCGM: "dcgm", monitors.EXPORTER: "dcgm_exporter"}
+PARTS = {services.DCGM: "dcgm", services.EXPORTER: "dcgm_exporter"}
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,14 @@ class Request:
 
 def look_ahead(request: Request, version: str | None) -> None:
     """Refuse before any change. Without a version the driver has yet to be chosen, and a fabric manager with it."""
-    if request.has_switches and daemons.is_masked(daemons.FABRIC_MANAGER) and not fabric_mode.running_config():
+    if request.has_switches and daemons.is_masked(services.FABRIC_MANAGER) and not fabric_mode.running_config():
         raise GpuError(
-            f"This node has NVSwitches and {daemons.FABRIC_MANAGER} is masked, so CUDA would fail with error 802. "
+            f"This node has NVSwitches and {services.FABRIC_MANAGER} is masked, so CUDA would fail with error 802. "
             "Unmask it, and run again."
         )
     if version and _needs_fabric_manager(request, version):
         guards.before_installing("the fabric manager", request.allow_disruption)
-        pause.refuse_harm(f"Installing fabric manager {version}", request.allow_disruption)
+        usage.refuse_fabric_stop(f"Installing fabric manager {version}", request.allow_disruption)
         source = request.wanted.packages_from()
         _look(source.repository, partial(nvlink.require_fabric_manager, version, daemon=source.fabric_manager))
     branch = selection.branch_of(version) if version else request.wanted.wish.branch or recipes.FIRST_CUDA_13_BRANCH
@@ -235,6 +235,6 @@ def _install(repository: Repository | None, names: Sequence[str]) -> None:
 
 def _remove(names: Sequence[str], units: set[str]) -> None:
     """Not every package stops its own service."""
-    for unit in filter(units.__contains__, reversed(monitors.UNITS)):
+    for unit in filter(units.__contains__, reversed(services.monitors())):
         systemd.systemctl("disable", "--now", "--no-reload", unit, check=False)
     managers.native().remove(names)

@@ -11,7 +11,7 @@ from ..._core import system
 from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..cdi import previous
-from ..gpu import daemons, extra_modules, inventory, kmod, legacy_hook, nested, nodes, pci, roots
+from ..gpu import daemons, extra_modules, inventory, kmod, legacy_hook, nested, nodes, pci, roots, services
 from ..host import processes, state, systemd
 from ..kernel import dkms, guards, next_kernel, nouveau, secure_boot
 from ..packages import managers, recipes
@@ -267,7 +267,7 @@ def _plan_for_first_boot(request: Request) -> Plan:
     result = companions.plan(beside, _version()).then("pin the driver", partial(_plan_pin, request))
     if beside.image_fabric == "nvlsm":
         extra_modules.plan_list(result, [extra_modules.UMAD])
-    also = [daemons.FABRIC_MANAGER] * beside.has_switches + list(beside.monitors)
+    also = [services.FABRIC_MANAGER] * beside.has_switches + list(beside.monitors)
     return result.then("enable the driver's daemons", partial(daemons.plan, request.persistence_mode, also, now=False))
 
 

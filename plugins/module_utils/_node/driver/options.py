@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ..._core.plan import Plan
-from ..gpu import kmod, monitors
+from ..gpu import kmod, services
 from ..kernel import module_params, secure_boot, selinux
 from . import companions, settings
 from .request import Wanted, kernel_release
@@ -28,7 +28,8 @@ class Options:
 
     @classmethod
     def of(cls, values: dict[str, Any], wanted: Wanted, image_fabric: str | None = None) -> Options:
-        units = monitors.UNITS if values["dcgm_exporter"] else (monitors.DCGM,) if values["dcgm"] else ()
+        dcgm = (services.DCGM,) if values["dcgm"] else ()
+        units = (services.DCGM, services.EXPORTER) if values["dcgm_exporter"] else dcgm
         return cls(
             module_params.Wanted.of(values["module_params"], values["module_file"]),
             secure_boot.Request.of(values),

@@ -9,7 +9,7 @@ from ..._core import commands, files
 from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..gpu import daemons, extra_modules, kmod, roots
-from ..host import own_files, state, systemd
+from ..host import own_files, state
 from ..kernel import compiler, guards, unload
 from ..packages import managers
 from ..packages.apt import apt
@@ -62,8 +62,7 @@ def plan_retire_daemons() -> Plan:
     """For a node whose GPUs are all passed through, where they would fail at each boot, or keep a GPU bound."""
     result = unload.plan_disable()
     result.extend(extra_modules.plan_undo())
-    for unit in unload.running_units():
-        result.add(f"stop {unit}", partial(systemd.systemctl, "stop", unit))
+    result.extend(unload.plan_stop())
     return result
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._core import files, system
 from ..._core.plan import Plan
-from ..gpu import daemons, roots, toolkit
+from ..gpu import roots, services, toolkit
 from ..host import backups, records, state, systemd
 from ..host.stored_settings import StoredSettings, Values
 from ..kernel import module_params
@@ -97,7 +97,7 @@ def _observe_driver(given: dict[str, Any]) -> Values:
     finished = was_set_up or ("packages" in record and managers.native() is apt)
     if finished and _was_left_loose(driver_packages.STACK, version):
         found["pin"] = False
-    if was_set_up and systemd.booted() and not daemons.starts_at_boot(daemons.PERSISTENCED):
+    if was_set_up and systemd.booted() and not services.starts_at_boot(services.PERSISTENCED):
         found["persistence_mode"] = False
     return {**found, "packages": _own_packages(record)}
 
@@ -105,7 +105,7 @@ def _observe_driver(given: dict[str, Any]) -> Values:
 def _driver_role_left_a_trace(record: dict[str, Any]) -> bool:
     """It leaves none on a driver that it adopts with neither a pin nor a daemon to enable, so the defaults apply."""
     is_preferred = os.path.exists(driver_packages.STACK.preferences_path)
-    return bool(record) or is_preferred or backups.has_enabled(backups.DRIVER, daemons.PERSISTENCED)
+    return bool(record) or is_preferred or backups.has_enabled(backups.DRIVER, services.PERSISTENCED)
 
 
 def _observe_toolkit(given: dict[str, Any]) -> Values:

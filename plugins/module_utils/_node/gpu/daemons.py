@@ -1,4 +1,4 @@
-"""The driver's daemons: nvidia-persistenced, and the fabric manager where there are NVSwitches."""
+"""Set up the daemons that a node needs: nvidia-persistenced, and the fabric manager where there are NVSwitches."""
 
 from __future__ import annotations
 
@@ -9,15 +9,13 @@ from collections.abc import Sequence
 from functools import partial
 
 from ..._core import commands, files
-from ..._core.errors import GpuError, HungError
+from ..._core.errors import HungError
 from ..._core.plan import Plan
-from ..host import backups, own_files, processes, systemd
-from . import monitors, switches
+from ..host import backups, own_files, systemd
+from . import services, switches
+from .services import FABRIC_MANAGER, PERSISTENCED
 
-PERSISTENCED = "nvidia-persistenced.service"
-FABRIC_MANAGER = "nvidia-fabricmanager.service"
 PERSISTENCE_DROP_IN = f"{systemd.UNIT_FOLDER}/{PERSISTENCED}.d/gpu-node.conf"
-BOOT_WANTS = f"{systemd.UNIT_FOLDER}/multi-user.target.wants"
 RELOAD = "reload systemd"
 # A runfile brings the daemon and no unit. A package that comes later replaces this file.
 OWN_UNIT = f"/usr/lib/systemd/system/{PERSISTENCED}"
@@ -36,7 +34,8 @@ WantedBy=multi-user.target
 
 
 def needed(persistence: bool = True) -> list[str]:
-    return [PERSISTENCED] * persistence + [FABRIC_MANAGER] * switches.any_managed()
+    wanted = {PERSISTENCED: persistence, FABRIC_MANAGER: switches.any_managed()}
+    return [unit for unit, applies in wanted.items() if applies]
 
 
 def has_fabric_manager() -> bool:
@@ -56,7 +55,7 @@ def plan(persistence: bool, also: Sequence[str] = (), *, now: bool = True) -> Pl
             result.warnings.append(f"{unit} is {found['LoadState']}, so it was not started.")
             continue
         reload = provided or (unit == PERSISTENCED and _plan_persistence_mode(result, found["ExecStart"]))
-        if not starts_at_boot(unit):
+        if not services.starts_at_boot(unit):
             # Ubuntu's unit has no [Install] section, and stops when nothing that systemd has loaded wants it.
             static = systemd.file_state(unit) == "static"
             verb = ("add-wants", "multi-user.target") if static else ("enable",)
@@ -65,7 +64,7 @@ def plan(persistence: bool, also: Sequence[str] = (), *, now: bool = True) -> Pl
         if reload:
             result.add(RELOAD, partial(systemd.systemctl, "daemon-reload"))
         if now and found["ActiveState"] != "active":
-            result.add(f"start {unit}", partial(start, unit))
+            result.add(f"start {unit}", partial(services.start, unit))
     return result
 
 
@@ -86,7 +85,7 @@ def await_enabled(seconds: float) -> None:
     Ordering a unit after them would make the wait unbounded, and one that fails must not cost the node its spec.
     """
     found = _show(needed() if systemd.booted() else [])
-    waiting = [unit for unit in found if found[unit]["ActiveState"] != "active" and starts_at_boot(unit)]
+    waiting = [unit for unit in found if found[unit]["ActiveState"] != "active" and services.starts_at_boot(unit)]
     if waiting:
         systemd.systemctl("reset-failed", *waiting, check=False)
         with contextlib.suppress(HungError):
@@ -95,8 +94,9 @@ def await_enabled(seconds: float) -> None:
 
 def revive_monitors() -> None:
     """They too give up when the driver is late. Nothing waits for them, and one that was stopped stays so."""
-    found = _show(list(monitors.UNITS) if systemd.booted() else [])
-    failed = [unit for unit in found if found[unit]["ActiveState"] == "failed" and starts_at_boot(unit)]
+    ours = [unit for unit in services.monitors() if unit in services.of_driver()]
+    found = _show(ours if systemd.booted() else [])
+    failed = [unit for unit in found if found[unit]["ActiveState"] == "failed" and services.starts_at_boot(unit)]
     if failed:
         systemd.systemctl("reset-failed", *failed, check=False)
         systemd.systemctl("start", "--no-block", *failed, check=False)
@@ -104,16 +104,6 @@ def revive_monitors() -> None:
 
 def _show(units: list[str]) -> dict[str, dict[str, str]]:
     return systemd.show(units, "LoadState", "ActiveState", "ExecStart") if units else {}
-
-
-def starts_at_boot(unit: str) -> bool:
-    return os.path.exists(f"{BOOT_WANTS}/{unit}") or systemd.file_state(unit) == "enabled"
-
-
-def start(unit: str, verb: str = "start") -> None:
-    systemd.systemctl("reset-failed", unit, check=False)
-    if systemd.systemctl(verb, unit, timeout=300, check=False).code:
-        raise GpuError(f"{unit} did not start. `journalctl -u {unit}` says why.")
 
 
 def _has_own_unit() -> bool:
@@ -125,7 +115,7 @@ def _plan_own_unit(result: Plan) -> bool:
     program = commands.which("nvidia-persistenced")
     if program is None or (os.path.lexists(OWN_UNIT) and not _has_own_unit()):
         return False
-    if any(process.name == "nvidia-persiste" for process in processes.running()):
+    if services.processes_of(PERSISTENCED):
         return False
     own_files.plan_write(result, OWN_UNIT, OWN_UNIT_TEXT.format(program=program))
     return True

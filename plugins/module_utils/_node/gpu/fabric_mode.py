@@ -5,10 +5,8 @@ from __future__ import annotations
 import re
 
 from ..._core import files
-from ..host import processes
-from . import switches
+from . import services, switches
 
-PROCESS = "nv-fabricmanage"
 CONFIG = "/usr/share/nvidia/nvswitch/fabricmanager.cfg"
 BARE_METAL, SHARED, VGPU = "0", "1", "2"
 SET_UP = (
@@ -27,11 +25,11 @@ PASSED_THROUGH = (
 
 def running_config() -> str | None:
     """Return the config file of the running fabric manager, or None if there is none."""
-    for process in processes.running():
-        if process.name == PROCESS:
-            given = re.search(r"\0(?:-c\0?|--config[\0=])([^\0]+)", "\0".join(process.argv))
-            return given[1] if given else CONFIG
-    return None
+    found = services.processes_of(services.FABRIC_MANAGER)
+    if not found:
+        return None
+    given = re.search(r"\0(?:-c\0?|--config[\0=])([^\0]+)", "\0".join(found[0].argv))
+    return given[1] if given else CONFIG
 
 
 def _mode(config: str) -> str:

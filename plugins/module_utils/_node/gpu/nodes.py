@@ -11,14 +11,13 @@ from functools import partial
 from ..._core import files, selinux_labels
 from ..._core.errors import GpuError
 from ..._core.plan import Plan
-from ..host import own_files, processes
-from . import kmod, monitors, nested, procfs
+from ..host import own_files
+from . import kmod, nested, procfs
 from .access import MAJOR, numbers
 from .nvml import Gpu, MigDevice
 
 CONTROL, MODESET, UVM, UVM_TOOLS = "/dev/nvidiactl", "/dev/nvidia-modeset", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools"
 CAPS = "/dev/nvidia-caps/nvidia-cap"
-DRIVER_DAEMONS = ("nvidia-persiste", "nv-fabricmanage")
 
 
 @dataclass(frozen=True)
@@ -48,17 +47,6 @@ def cap_minors(gpu: Gpu, mig: MigDevice, table: dict[str, int]) -> list[int]:
         return [table[f"{instance}/access"], table[f"{instance}/ci{mig.compute_instance}/access"]]
     except KeyError as error:
         raise GpuError(f"{procfs.MIG_MINORS} has no entry {error}, so {mig.uuid} cannot be opened.") from error
-
-
-def holders() -> list[processes.Process]:
-    """The processes that have a GPU open, apart from the driver's own daemons and the node's DCGM."""
-    return [
-        process
-        for process in processes.running()
-        if process.name not in DRIVER_DAEMONS
-        and any(path.startswith(("/dev/nvidia", "/dev/vfio/")) for path in process.open_files)
-        and not monitors.owns(process)
-    ]
 
 
 def plan(gpus: list[Gpu]) -> Plan:

@@ -7,11 +7,11 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
-from ..._core import files, system
+from ..._core import commands, files, system
 from ..formats import elf
-from . import kmod, linker
+from . import kmod
 
 OPERATOR_ROOT = "/run/nvidia/driver"
 KNOWN_ROOTS = ("/", OPERATOR_ROOT, system.COS_DRIVER_ROOT)
@@ -23,6 +23,8 @@ LIBRARY_FOLDERS = tuple(
 )
 NVML = "libnvidia-ml.so.1"
 MAX_LINKS = 40
+LINKER_CACHE = "/etc/ld.so.cache"
+_CACHE_ENTRY = re.compile(r"^\t\S+ \(.*\) => (/.*)$", re.MULTILINE)
 DRIVER_LIBRARY = re.compile(r"lib(cuda|nv|\w+_nvidia\.)")
 
 
@@ -63,7 +65,7 @@ class DriverRoot:
 
     def _cached(self, pattern: str) -> list[str]:
         """Return the paths in the linker's cache whose names match."""
-        paths = linker.cached(self.host(self.resolve(linker.CACHE))) if self.exists(linker.CACHE) else ()
+        paths = _cached_paths(self.host(self.resolve(LINKER_CACHE))) if self.exists(LINKER_CACHE) else ()
         matches = re.compile(fnmatch.translate(pattern)).match
         return [path for path in paths if matches(path.rpartition("/")[2])]
 
@@ -125,3 +127,22 @@ def find(path: str | None = None) -> DriverRoot:
     if path:
         return DriverRoot(os.path.normpath(path))
     return next((root for root in map(DriverRoot, KNOWN_ROOTS) if root.library(NVML)), DriverRoot())
+
+
+def _cached_paths(cache: str) -> tuple[str, ...]:
+    """Return the paths in the linker's cache, in the order in which it tries those of one name.
+
+    They are of every architecture, and may be gone. A cache that is missing or damaged has none, as for the linker.
+    """
+    try:
+        status = os.stat(cache)
+    except OSError:
+        return ()
+    return _read_cache(cache, (status.st_ino, status.st_mtime_ns, status.st_size))
+
+
+@lru_cache(maxsize=8)
+def _read_cache(cache: str, _edition: tuple[int, int, int]) -> tuple[str, ...]:
+    if not commands.which("ldconfig"):
+        return ()
+    return tuple(_CACHE_ENTRY.findall(commands.run(["ldconfig", "-p", "-C", cache], check=False).out))

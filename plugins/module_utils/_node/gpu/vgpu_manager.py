@@ -9,14 +9,12 @@ from ..._core import files
 from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..host import backups, systemd
-from . import daemons, kmod
+from . import kmod, services
+from .services import VGPU_MANAGER, VGPUD
 
 PROGRAM = "/usr/bin/nvidia-vgpu-mgr"
 MODULE = "nvidia_vgpu_vfio"
-# Tells the driver which types each GPU offers, and exits.
-VGPUD = "nvidia-vgpud.service"
-MANAGER = "nvidia-vgpu-mgr.service"
-UNITS = (VGPUD, MANAGER)
+UNITS = (VGPUD, VGPU_MANAGER)
 DEV_CHAR = "/dev/char"
 
 
@@ -40,11 +38,11 @@ def plan_running() -> Plan:
     if not os.path.isdir(DEV_CHAR):
         result.add(f"make {DEV_CHAR}", partial(files.make_dirs, DEV_CHAR))
     for unit in UNITS:
-        if not daemons.starts_at_boot(unit):
+        if not services.starts_at_boot(unit):
             result.add(f"enable {unit}", partial(backups.switch_unit, backups.DRIVER, unit, "enable"))
-    if fresh or found[MANAGER]["ActiveState"] != "active":
+    if fresh or found[VGPU_MANAGER]["ActiveState"] != "active":
         result.add(f"run {VGPUD}", _run_vgpud)
-        result.add(f"start {MANAGER}", _start_manager)
+        result.add(f"start {VGPU_MANAGER}", _start_manager)
     elif found[VGPUD]["ActiveState"] == "failed":
         result.warnings.append(f"{VGPUD} failed, so a GPU may offer no vGPU types. `journalctl -u {VGPUD}` says why.")
     return result
@@ -59,15 +57,15 @@ def rescan() -> None:
 def _run_vgpud() -> None:
     # A unit that remains after its exit would ignore a start.
     remains = systemd.active_state(VGPUD) == "active"
-    daemons.start(VGPUD, "restart" if remains else "start")
+    services.start(VGPUD, "restart" if remains else "start")
 
 
 def _start_manager() -> None:
-    daemons.start(MANAGER)
+    services.start(VGPU_MANAGER)
     _require_manager()
 
 
 def _require_manager() -> None:
-    found = systemd.active_state(MANAGER)
+    found = systemd.active_state(VGPU_MANAGER)
     if found != "active":
-        raise GpuError(f"{MANAGER} is {found}, so no vGPU can start. `journalctl -u {MANAGER}` says why.")
+        raise GpuError(f"{VGPU_MANAGER} is {found}, so no vGPU can start. `journalctl -u {VGPU_MANAGER}` says why.")

@@ -82,5 +82,5 @@ def _vgpu(found: Card, told: dict[str, Any], users: Users) -> Vgpu:
         function=told["function"],
         uuid=told["uuid"],
         backing=(told["instance"],) if told["instance"] in possible else tuple(possible),
-        holders=tuple(users.of_vfio(told["folder"])),
+        holders=tuple(map(str, users.of_vfio(told["folder"]))),
     )

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from ..._core import consent
 from ..._core.errors import GpuError
 from ..._core.plan import Plan
-from ..gpu import nodes, pause, procfs, usage
+from ..gpu import usage
 from . import observe, session
 from .mig import mode as mig_mode
 from .mig import nvml as mig_nvml
@@ -86,21 +87,19 @@ class Transition:
                 )
         pids = [*(card.pids if self.wipes else ()), *(pid for each in self.lost_instances for pid in each.pids)]
         if pids:
-            raise GpuError(f"{card} is in use by {usage.listing(usage.named(pids))}. {FREE_THE_GPU}")
+            raise GpuError(f"{card} is in use by {usage.listing(usage.by_pid(pids))}. {FREE_THE_GPU}")
         if allow_disruption:
             return
         if self.enables_functions or self.disables_functions:
-            pause.refuse_harm(f"Dividing {card} anew", allow_disruption)
-        own = f"/dev/nvidia{card.minor}"
-        losers = [*present.of_node(own), *present.given(own)] if self.wipes else []
-        table = procfs.mig_minors() if self.lost_instances else {}
+            usage.refuse_fabric_stop(f"Dividing {card} anew", allow_disruption)
+        holders, given = [], []
+        if self.wipes:
+            holders, given = present.of_gpu(card.minor), present.containers_of_gpu(card.minor)
         for instance in self.lost_instances:
-            losers += present.given(f"{nodes.CAPS}{table.get(f'gpu{card.minor}/gi{instance.id}/access')}")
-        if losers:
-            raise GpuError(
-                f"Dividing {card} anew would take it from {usage.listing(losers)}. Nothing was changed. "
-                "Drain the node, or run again with gpu_allow_disruption=true."
-            )
+            given += present.containers_of_instance(card.minor, instance.id)
+        if losers := usage.listing(holders, given):
+            harm = f"Dividing {card} anew would take it from {losers}. Nothing was changed."
+            consent.require_disruption(allow_disruption, harm)
 
     def plan(self, allow_disruption: bool) -> Plan:
         card, target, address = self.card, self.target, self.card.address

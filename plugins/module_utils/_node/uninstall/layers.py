@@ -6,11 +6,11 @@ from collections.abc import Collection
 from functools import partial
 from typing import Any
 
-from ..._core import files, system
+from ..._core import consent, files, system
 from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..boot import units
-from ..gpu import nodes, pause, usage
+from ..gpu import services, usage
 from ..host import processes, program, state
 from ..host.lock import converge
 from ..kernel import guards, unload
@@ -32,7 +32,7 @@ def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
     if system.IS_COS:
         raise GpuError("Container-Optimized OS forgets this set-up at its next boot. For a pool, set gke_cos_pool.")
     program.refuse_newer(values["bundle"])
-    journal.refuse_unfinished()
+    guards.refuse_unfinished_upgrade()
     layers, allowed, runtimes = values["layers"], values["allow_disruption"], changed_runtimes()
     # A check comes before the runtimes' modules, and a real run after them.
     _refuse_gaps(layers, [] if check and "runtimes" in layers else runtimes)
@@ -54,13 +54,13 @@ def _look_past_pods(
     try:
         result = _plan(layers, True, restarts_runtimes, undone)
     except unload.HeldError:
-        holders = _holders()
+        holders = usage.Users().of_any_gpu()
         if not holders or not all(process.in_pod for process in holders):
             raise
         result = Plan()
         result.add("remove the layers, once the device plugin has left", Plan)
-    if (result.steps or restarts_runtimes) and not allow_disruption:
-        _refuse_busy(pods_too=False)
+    if result.steps or restarts_runtimes:
+        _refuse_busy(allow_disruption, pods_too=False)
     return result
 
 
@@ -82,7 +82,7 @@ def _refuse_gaps(layers: Collection[str], runtimes: list[str]) -> None:
 
 def _plan(layers: Collection[str], allow_disruption: bool, restarts_runtimes: bool, undone: list[str]) -> Plan:
     """Every layer is planned now, so that any refusal comes before the first change."""
-    result = pause.plan_resume()
+    result = services.plan_resume()
     result.extend(preload.plan_undo() if "runtimes" in layers else Plan())
     result.extend(settings.RUNTIMES.plan_forget() if "runtimes" in layers else Plan())
     result.extend(boot.plan_spec() if "cdi" in layers else Plan())
@@ -94,7 +94,7 @@ def _plan(layers: Collection[str], allow_disruption: bool, restarts_runtimes: bo
         result.extend(software.plan_toolkit(allow_disruption, undone))
     if "driver" in layers:
         result.extend(software.plan_driver(allow_disruption))
-        result.then("start the monitors that were paused for that", pause.plan_resume)
+        result.then("start the monitors that were paused for that", services.plan_resume)
         if journal.has_cache():
             result.add("remove what an upgrade downloaded", journal.drop_cache)
     if {"toolkit", "driver"} & set(layers):
@@ -104,20 +104,16 @@ def _plan(layers: Collection[str], allow_disruption: bool, restarts_runtimes: bo
         result.add("let NVIDIA's refresh unit make its spec again, if it is there", boot.plan_stock_spec)
     if result.steps or restarts_runtimes:
         files.require_writable("/etc", state.FOLDER)
-        if not allow_disruption:
-            _refuse_busy(pods_too=True)
+        _refuse_busy(allow_disruption, pods_too=True)
     return result
 
 
-def _holders() -> list[processes.Process]:
-    return [process for process in nodes.holders() if process.name not in (*guards.DAEMONS, *usage.PAUSABLE)]
-
-
-def _refuse_busy(*, pods_too: bool) -> None:
-    holders = [str(process) for process in _holders() if pods_too or not process.in_pod]
-    working = [*holders, *usage.Users().given(nodes.CONTROL, pods_too=pods_too)]
-    if working:
-        raise GpuError(
-            f"The GPUs are in use by {usage.listing(working)}, which could not start again after an uninstall. "
-            "Nothing was changed. Drain the node, or run again with gpu_allow_disruption=true."
-        )
+def _refuse_busy(allow_disruption: bool, *, pods_too: bool) -> None:
+    if allow_disruption:
+        return
+    users = usage.Users()
+    holders = [each for each in users.of_any_gpu() if pods_too or not each.in_pod]
+    given = [each for each in users.containers() if pods_too or not each.in_pod]
+    if working := usage.listing(holders, given):
+        harm = f"The GPUs are in use by {working}, which could not start again after an uninstall. Nothing was changed."
+        consent.require_disruption(allow_disruption, harm)

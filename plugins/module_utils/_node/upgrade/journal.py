@@ -95,11 +95,3 @@ def file_path(name: str) -> str:
 
 def has_cache() -> bool:
     return any(map(os.path.exists, (CACHE, file_path("new"), file_path("old"))))
-
-
-def refuse_unfinished() -> None:
-    if os.path.exists(state.path(NAME)):
-        raise GpuError(
-            "An upgrade of this node is running or was cut off, and the node may be drained. Nothing was changed. "
-            f"Run the upgrade playbook, which finishes it. {state.path(NAME)} says how far it came."
-        )

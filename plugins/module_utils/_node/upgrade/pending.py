@@ -7,15 +7,16 @@ import os
 from ..._core.errors import GpuError
 from ..boot.apply import RECORDS
 from ..driver import installed
-from ..gpu import fabric_mode, kmod, pci, roots, vgpu_manager
+from ..gpu import fabric_mode, kmod, pci, roots, usage, vgpu_manager
 from ..host import processes, state
+from ..host.processes import Process
 from ..kernel import guards, module_params, next_kernel, unload
 from ..partitions import undersized
 from ..partitions.vgpu import functions
 from ..partitions.vgpu import sysfs as vgpu_sysfs
 from ..runtimes import kubelet
 from ..verify import preflight
-from . import holders
+from . import machines
 from .journal import Journal
 from .request import Request
 
@@ -92,24 +93,29 @@ def drains(request: Request, begun: Journal | None) -> list[str]:
 def why_not_reboot(request: Request, drained: bool) -> str | None:
     if not request.allow_reboot:
         return "Run again with gpu_allow_reboot=true."
-    others = [] if drained or request.allow_disruption else [*processes.containers(), *processes.control_plane()]
+    others = [] if drained or request.allow_disruption else usage.scheduled_work()
     if others:
-        return f"A reboot would stop {holders.named(others)}. Drain the node, or set gpu_allow_disruption."
-    return holders.why_not_stop(holders.machines(every=True), request.stop_vms)
+        return f"A reboot would stop {usage.located(others)}. Drain the node, or set gpu_allow_disruption."
+    return machines.why_not_stop(machines.affected(reboot=True), request.stop_vms)
+
+
+def gpu_users() -> tuple[list[Process], list[Process]]:
+    """Return the processes and the containers that would lose a GPU. Only a reboot ends a process that is stuck."""
+    users = usage.Users()
+    return [each for each in users.of_driver() if not each.survived_kill], users.containers()
 
 
 def refuse_users(request: Request) -> None:
     """Nothing is ever killed. With consent, a reboot ends the work that is left."""
-    working = holders.working()
+    working, given = gpu_users()
     if working and not (request.allow_disruption and request.allow_reboot):
         raise GpuError(
-            f"The GPUs are held by {holders.named(working)}. Stop that work in nvidia_upgrade_drain_tasks, or let a "
+            f"The GPUs are held by {usage.located(working)}. Stop that work in nvidia_upgrade_drain_tasks, or let a "
             "reboot end it with gpu_allow_disruption and gpu_allow_reboot."
         )
-    given = holders.given()
     if given and not request.allow_disruption:
         raise GpuError(
-            f"The containers of {holders.named(given)} have a GPU, and would lose it. Stop them in "
+            f"The containers of {usage.located(given)} have a GPU, and would lose it. Stop them in "
             "nvidia_upgrade_drain_tasks, or set gpu_allow_disruption and restart them afterwards."
         )
 
@@ -137,8 +143,8 @@ def refuse(request: Request, ways: list[str], changes_driver: bool, *, halfway: 
         )
     due = reboot() if request.allow_reboot and not reloads else None
     if TASKS not in ways:
-        machines = [each for each in holders.machines(every=bool(due)) if not (each.in_pod and KUBERNETES in ways)]
-        reason = holders.why_not_stop(machines, request.stop_vms)
+        vms = [each for each in machines.affected(reboot=bool(due)) if not (each.in_pod and KUBERNETES in ways)]
+        reason = machines.why_not_stop(vms, request.stop_vms)
         if reason:
             raise GpuError(reason)
     if not ways:

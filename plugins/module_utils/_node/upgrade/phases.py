@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable
 from typing import Any
 
-from ..._core import files, system
+from ..._core import files, system, wait
 from ..._core.plan import Plan
 from ..driver import settings
-from ..gpu import roots
+from ..gpu import roots, usage
 from ..host import network, processes, program, state
 from ..host.lock import node_lock
 from ..partitions import undersized, workload
 from ..workloads import persistence
-from . import holders, journal, pending, prepare, services, switch
+from . import downtime, journal, machines, pending, prepare, switch
 from .goal import Driver
 from .journal import CLOSING, FAILURE_CHARACTERS, PREPARED, STOPPED, SWITCHED, Journal
 from .request import Request
@@ -38,7 +37,7 @@ def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
         # This run may have drained the node after the other returned it, so it has to return it too.
         return {**_told(None), "changed": False, "stage": CLOSING, "failure": "Another run has finished this node."}
     if phase in ("stop", "start", "await"):
-        services.await_boot(journal.held(request.turn))
+        downtime.await_boot(journal.held(request.turn))
     with node_lock():
         if phase == "prepare":
             prepared = prepare.run(request)
@@ -52,6 +51,7 @@ def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
 
 
 def _told(begun: Journal | None) -> dict[str, Any]:
+    working, given = pending.gpu_users()
     return {
         "stage": begun.stage if begun else None,
         "failure": begun.failure if begun else None,
@@ -59,8 +59,8 @@ def _told(begun: Journal | None) -> dict[str, Any]:
         "repartitions": bool(begun and begun.repartitions),
         "installed": roots.DriverRoot().library_version or "",
         "boot_id": system.boot_id(),
-        "pods": holders.pods(),
-        "has_machines": bool(holders.machines(every=True)),
+        "pods": sorted(set(filter(None, map(usage.pod_of, [*working, *given])))),
+        "has_machines": bool(machines.affected(reboot=True)),
     }
 
 
@@ -104,20 +104,18 @@ def _look(request: Request) -> dict[str, Any]:
 
 def _stop(request: Request, begun: Journal) -> None:
     if begun.stage == PREPARED:
-        begun.save(**services.observed(), stage=STOPPED)
-    switch.stop_machines(request, begun, every=False)
-    services.stop()
-    deadline = time.monotonic() + LEAVING_SECONDS
-    while (holders.working() or holders.given()) and time.monotonic() < deadline:
-        time.sleep(0.2)
+        downtime.remember(begun)
+    switch.stop_machines(request, begun, reboot=False)
+    downtime.stop()
+    wait.until_clear(lambda: any(pending.gpu_users()), LEAVING_SECONDS, 0.2)
     pending.refuse_users(request)
 
 
 def _start(request: Request, begun: Journal) -> Plan:
     if begun.stage == SWITCHED:
-        services.require_fresh_module()
+        downtime.require_fresh_module()
     if begun.stage != PREPARED:
-        services.start(begun)
+        downtime.start(begun)
     return _remake_undersized(request) if begun.stage == SWITCHED and not begun.failure else Plan()
 
 
@@ -147,7 +145,7 @@ def _commit(request: Request, begun: Journal) -> Plan:
     if request.lasting and not (begun.failure or begun.is_as_it_was):
         settings.plan_record(settings.DRIVER, request.lasting).apply()
     begun.save(stage=CLOSING, verifies=False)
-    return Plan(result={"unstarted": holders.start(begun.machines)})
+    return Plan(result={"unstarted": machines.start(begun.machines)})
 
 
 def _end(_request: Request, _begun: Journal) -> None:

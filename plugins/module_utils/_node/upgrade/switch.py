@@ -9,19 +9,19 @@ from ..driver import packages as driver_packages
 from ..gpu import kmod, roots
 from ..host import state
 from ..kernel import dkms, initramfs, module_params, next_kernel
-from . import goal, holders, pending, services
+from . import downtime, goal, machines, pending
 from .journal import SWITCHED, Journal
 from .request import Request
 
 
-def stop_machines(request: Request, journal: Journal, *, every: bool) -> None:
-    found = holders.machines(every=every)
-    reason = holders.why_not_stop(found, request.stop_vms)
+def stop_machines(request: Request, journal: Journal, *, reboot: bool) -> None:
+    found = machines.affected(reboot=reboot)
+    reason = machines.why_not_stop(found, request.stop_vms)
     if reason:
         raise GpuError(reason)
     if found:
-        journal.save(machines=sorted({*journal.machines, *filter(None, map(holders.domain_of, found))}))
-        holders.shut_down(found, request.timeout)
+        journal.save(machines=sorted({*journal.machines, *filter(None, map(machines.domain_of, found))}))
+        machines.shut_down(found, request.timeout)
 
 
 def run(request: Request, journal: Journal) -> Plan:
@@ -31,7 +31,7 @@ def run(request: Request, journal: Journal) -> Plan:
     journal.save(stage=SWITCHED)
     result, reason = Plan(), None
     if journal.failure:
-        services.restore_record(journal)
+        downtime.restore_record(journal)
     if journal.version:
         reason = _change_driver(request, journal)
     # On the way back, a kernel that waits is left waiting.
@@ -44,7 +44,7 @@ def run(request: Request, journal: Journal) -> Plan:
     elif due:
         next_kernel.require_module("The upgrade ends in a reboot", build=True)
         pending.refuse_users(request)
-        stop_machines(request, journal, every=True)
+        stop_machines(request, journal, reboot=True)
     result.result["reboot_required"] = bool(due and not obstacle)
     return result
 
@@ -92,7 +92,7 @@ def _change_parameters(request: Request, journal: Journal) -> None:
 
 def _unload() -> str | None:
     try:
-        services.unload_driver()
+        downtime.unload_driver()
     except GpuError as error:
         return str(error)
     return None

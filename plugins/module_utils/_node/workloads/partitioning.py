@@ -9,7 +9,7 @@ from typing import Any
 
 from ..._core.errors import GpuError
 from ..._core.plan import Plan
-from ..gpu import pause
+from ..gpu import services
 from ..host.lock import converge
 from ..kernel import guards
 from ..partitions import observe, report, undersized
@@ -63,7 +63,7 @@ def job(cards: dict[str, Card], decide: Decide, takeover: Takeover, options: Opt
     )
     change.after_drain = options.after_drain
     result = Plan(warnings=warnings)
-    result.extend(pause.plan_resume())
+    result.extend(services.plan_resume())
     result.extend(change.plan())
     staying = [line for card in cards.values() for line in undersized.described(card, change.targets[card.address])]
     if staying:

@@ -8,7 +8,7 @@ from typing import Any
 from ..._core import files
 from ..._core.errors import GpuError
 from ..._core.plan import Plan
-from ..gpu import iommu, pause, pci
+from ..gpu import iommu, pci, services
 from ..host.lock import converge
 from ..partitions import request_values, workload
 from ..partitions.request import Entry
@@ -62,7 +62,7 @@ def _plan(values: dict[str, Any]) -> Plan:
     members = list(dict.fromkeys(member for group in handed.values() for member in group))
     vfio_binding.refuse_harm([member for member in members if member.address not in binding], allow)
 
-    result = pause.plan_resume()
+    result = services.plan_resume()
     result.warnings, result.result = chosen.warnings, {"gpus": sorted({*staying, *binding})}
     work = vfio_binding.plan_release(releasing)
     if not releasing:

@@ -10,7 +10,7 @@ from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..boot import agent, bring_up, units
 from ..cdi import own_spec, registry, schema
-from ..gpu import pause, pci
+from ..gpu import pci, services
 from ..host import systemd
 
 STOCK_REFRESH = "nvidia-cdi-refresh.service"
@@ -79,7 +79,7 @@ def finish(result: Plan, *, changes_gpus: bool, bundle: bytes | None, allow_disr
             plan_units()
         result.then("have each boot do the same", plan_units)
     if changes_gpus:
-        result.add(UPDATE_SPEC, lambda: pause.plan_resume().then(UPDATE_SPEC, _plan_spec_after_change))
+        result.add(UPDATE_SPEC, lambda: services.plan_resume().then(UPDATE_SPEC, _plan_spec_after_change))
     return result
 
 

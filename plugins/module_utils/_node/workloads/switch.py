@@ -14,10 +14,10 @@ from ..driver import installed
 from ..gpu import kmod, pci, roots, vgpu_manager
 from ..host import processes, program, state
 from ..host.lock import converge
+from ..kernel import guards
 from ..partitions import workload
 from ..partitions.vfio import binding as vfio_binding
 from ..partitions.workload import CONTAINER, PASSTHROUGH, VGPU
-from ..upgrade import journal
 
 
 def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
 
 def _plan(values: dict[str, Any]) -> Plan:
     program.preflight(values["bundle"])
-    journal.refuse_unfinished()
+    guards.refuse_unfinished_upgrade()
     previous = workload.current()
     other_driver = not vgpu_manager.installed() and bool(kmod.loaded() or roots.find().library(roots.NVML))
     wanted = _wanted(values["workload"], values["implied"], previous, other_driver)

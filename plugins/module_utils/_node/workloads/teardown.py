@@ -6,12 +6,13 @@ import os
 from functools import partial
 from typing import Any
 
+from ..._core import consent
 from ..._core.errors import GpuError
 from ..._core.plan import Plan
 from ..boot import agent, units
 from ..cdi import own_spec
 from ..driver import removal
-from ..gpu import inventory, nested, nodes, pci, usage
+from ..gpu import inventory, nested, pci, usage
 from ..host import own_files, state
 from ..partitions import record
 from ..partitions.vfio import binding as vfio_binding
@@ -26,12 +27,9 @@ def plan(previous: str, wanted: str, wrong_driver: bool, values: dict[str, Any])
     kept = passthrough.named(values["keep_passed_through"]).gpus
     if wanted != PASSTHROUGH and set(kept) == set(gpus):
         raise GpuError(f"nvidia_vfio_gpus names every GPU, which leaves none for {wanted}. Unset it.")
-    given = usage.Users().given(nodes.CONTROL)
-    if given and not allow:
-        raise GpuError(
-            f"Switching to {wanted} would take the GPUs from {usage.listing(given)}. Nothing was changed. "
-            "Drain the node, or run again with gpu_allow_disruption=true."
-        )
+    if given := usage.listing([], usage.Users().containers()):
+        harm = f"Switching to {wanted} would take the GPUs from {given}. Nothing was changed."
+        consent.require_disruption(allow, harm)
     result = unpartition.plan([*gpus, *record.load()], allow, partial(_plan_old_software, wanted, wrong_driver, allow))
     # After the old driver has gone, or it would take them.
     if previous == PASSTHROUGH and wanted != PASSTHROUGH:

@@ -29,7 +29,7 @@ def plan(
     for card in cards.values():
         if card.pids:
             raise GpuError(
-                f"{card} is in use by {usage.listing(usage.named(card.pids))}. Nothing was changed. "
+                f"{card} is in use by {usage.listing(usage.by_pid(card.pids))}. Nothing was changed. "
                 "Stop that work first."
             )
     change = Change(

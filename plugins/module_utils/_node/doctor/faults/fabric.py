@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from ...._core import commands, versions
 from ...._core.finding import DRIVER, ERROR, WARNING, Finding, site
 from ...driver import nvlink
-from ...gpu import daemons, pci, switches
+from ...gpu import pci, services, switches
 from ...host import systemd
 from ...packages import managers
 from ...packages.base import is_driver_version
@@ -22,12 +22,12 @@ SYMPTOM = "CUDA fails with error 802"
 def check(node: Node) -> Iterator[Finding]:
     if not node.gpus() or node.nested() or not switches.any_managed():
         return
-    unit, loaded = node.unit(daemons.FABRIC_MANAGER), node.loaded()
+    unit, loaded = node.unit(services.FABRIC_MANAGER), node.loaded()
     runs = PROGRAM[:15] in node.process_names() or bool(unit and unit["ActiveState"] == "active")
     runs = runs or (not systemd.booted() and os.path.exists(SOCKET))
     version = None if node.owner() else _installed_version(loaded.version if loaded else None)
     repair = None if node.owner() or node.is_vgpu_host() else site()
-    state = f"{daemons.FABRIC_MANAGER} is {unit['ActiveState'] if unit else 'not installed'}"
+    state = f"{services.FABRIC_MANAGER} is {unit['ActiveState'] if unit else 'not installed'}"
     if version and loaded and version != loaded.version:
         yield Finding(
             "fabric-manager-version",
@@ -42,7 +42,7 @@ def check(node: Node) -> Iterator[Finding]:
     elif not runs:
         masked = bool(unit and unit["LoadState"] == "masked")
         count = f"{len(pci.nvswitches())} NVSwitches and {len(switches.bridges())} switch bridges are on the PCI bus"
-        hint = f"If it fails to start, `journalctl -u {daemons.FABRIC_MANAGER}` says why."
+        hint = f"If it fails to start, `journalctl -u {services.FABRIC_MANAGER}` says why."
         yield Finding(
             "fabric-manager-absent",
             "fabric",

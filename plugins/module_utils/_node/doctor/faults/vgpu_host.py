@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from ...._core.finding import DRIVER, ERROR, WARNING, Finding, site
 from ...cdi.health import listing
-from ...gpu import fabric_mode, switches, vgpu_manager
+from ...gpu import fabric_mode, services, switches, vgpu_manager
 from ...host import isolate
 from ...partitions import owners, record
 from ...partitions.model import VENDOR_VFIO, Layout
@@ -23,11 +23,11 @@ def check(node: Node) -> Iterator[Finding]:
     if not node.is_vgpu_host() or node.nested() or not node.loaded():
         return
     repair = site() if vgpu_manager.installed() else None
-    unit = node.unit(vgpu_manager.MANAGER)
+    unit = node.unit(services.VGPU_MANAGER)
     if unit and unit["ActiveState"] != "active":
         message = "The vGPU manager does not run, so no vGPU can start."
-        evidence = [f"{vgpu_manager.MANAGER} is {unit['ActiveState']}"]
-        advice = f"If it fails to start, `journalctl -u {vgpu_manager.MANAGER}` says why."
+        evidence = [f"{services.VGPU_MANAGER} is {unit['ActiveState']}"]
+        advice = f"If it fails to start, `journalctl -u {services.VGPU_MANAGER}` says why."
         yield Finding("vgpu-manager-stopped", "partitions", message, evidence, advice, repair, follows=DRIVER)
     # The check of the fabric reports a fabric manager that does not run.
     config = fabric_mode.running_config() if switches.any_managed() else None

@@ -12,7 +12,7 @@ from typing import Any
 from ...._core import files
 from ...._core.errors import GpuError
 from ...._core.plan import Plan
-from ...gpu import daemons, kmod
+from ...gpu import kmod, services
 from ...host import backups, own_files, systemd
 from ...kernel import guards
 from .. import installed
@@ -97,7 +97,7 @@ def _plan_licence(request: Request) -> Plan:
         result.warnings.append(f"{folder} holds other tokens too, and nvidia-gridd may prefer one of them.")
     if request.token and ours not in changes and stat.S_IMODE(os.stat(ours).st_mode) != TOKEN_MODE:
         result.add(f"make {ours} private", partial(os.chmod, ours, TOKEN_MODE))
-    if not daemons.starts_at_boot(UNIT):
+    if not services.starts_at_boot(UNIT):
         result.add(f"enable {UNIT}", partial(backups.switch_unit, backups.DRIVER, UNIT, "enable"))
 
     feature_type = gridd.get(changes.get(CONFIG, files.read_bytes(CONFIG) or b""), gridd.FEATURE_TYPE)
@@ -126,7 +126,7 @@ def _write(path: str, content: bytes | None) -> None:
 
 
 def _restart() -> None:
-    daemons.start(UNIT, "restart")
+    services.start(UNIT, "restart")
     files.remove(STALE)
 
 

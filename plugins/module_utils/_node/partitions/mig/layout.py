@@ -7,9 +7,9 @@ from collections.abc import Collection, Mapping, Sequence
 
 from ...._core.errors import GpuError
 from ...gpu import usage
-from .. import placement
 from ..model import Card, Instance, Layout, tally
-from ..placement import Shape
+from . import placement
+from .placement import Shape
 
 NAME = re.compile(r"(?:mig[ -])?(?:(\d{1,2})c\.)?((\d{1,2})g\.\d+gb(?:[+-][a-z.,+-]+)?)")
 MOST_SLICES = 7
@@ -74,9 +74,9 @@ def place(
     )
 
 
-def _users(card: Card, instance: Instance) -> list[str]:
+def _users(card: Card, instance: Instance) -> list[object]:
     vgpus = [vgpu for vgpu in card.vgpus if instance.id in vgpu.backing]
-    return [*usage.named(instance.pids), *(each for vgpu in vgpus for each in vgpu.holders or [f"vGPU {vgpu}"])]
+    return [*usage.by_pid(instance.pids), *(each for vgpu in vgpus for each in vgpu.holders or [f"vGPU {vgpu}"])]
 
 
 def _shapes(counts: Mapping[str, int]) -> list[Shape]:

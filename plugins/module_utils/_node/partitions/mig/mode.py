@@ -6,7 +6,7 @@ from functools import partial
 
 from ...._core import commands
 from ...._core.errors import GpuError
-from ...gpu import daemons, monitors, pause
+from ...gpu import services, usage
 from .. import session
 from . import nvml
 
@@ -22,10 +22,11 @@ def change(address: str, enabled: bool) -> None:
     """
     if _try(address, enabled):
         return
-    with pause.paused(monitors.ALL, manager_too=True):
+    reasons = [] if usage.Users().vms_with_device() else [services.Pause.FOR_RESET_WITHOUT_VMS]
+    with services.paused(*reasons):
         failure = _reset(address, enabled)
-        if failure is not None and pause.active([daemons.PERSISTENCED]):
-            pause.stop([daemons.PERSISTENCED])
+        if failure is not None and services.running([services.PERSISTENCED]):
+            services.pause([services.PERSISTENCED])
             failure = _reset(address, enabled)
     if failure is not None:
         what = f"Turning MIG mode {'on' if enabled else 'off'} for GPU {address}"

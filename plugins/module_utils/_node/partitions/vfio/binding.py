@@ -8,14 +8,14 @@ import os
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 
-from ...._core import files
+from ...._core import consent, files
 from ...._core.errors import GpuError
 from ...._core.plan import Plan
-from ...gpu import iommu, kmod, pause, pci, procfs, usage
+from ...gpu import iommu, kmod, pci, procfs, services, usage
 from ...host import own_files, state
-from .. import sysfs, unbinding
+from .. import sysfs
 from ..vgpu import sysfs as vgpu_sysfs
-from . import groups
+from . import groups, unbinding
 from .groups import Member
 
 RECORD = "vfio"
@@ -72,26 +72,19 @@ def refuse_harm(members: Iterable[Member], allow_disruption: bool) -> None:
     leaving = [member for member in members if not member.on_vfio]
     gpus = [member.address for member in leaving if member.driver == "nvidia"]
     for address, details in procfs.details(gpus).items():
-        node = f"/dev/nvidia{details['minor']}"
-        if present.of_node(node):
+        if holders := present.of_gpu(details["minor"]):
             raise GpuError(
-                f"GPU {address} is in use by {usage.listing(present.of_node(node))}. Nothing was changed. "
-                "Stop that work first."
+                f"GPU {address} is in use by {usage.listing(holders)}. Nothing was changed. Stop that work first."
             )
-        if present.given(node) and not allow_disruption:
-            raise GpuError(
-                f"Passing GPU {address} through would take it from {usage.listing(present.given(node))}. Nothing was "
-                "changed. Drain the node, or run again with gpu_allow_disruption=true."
-            )
+        if given := usage.listing([], present.containers_of_gpu(details["minor"])):
+            harm = f"Passing GPU {address} through would take it from {given}. Nothing was changed."
+            consent.require_disruption(allow_disruption, harm)
     for member in leaving:
-        console = member.driver and files.peek(f"{pci.DEVICES}/{member.address}/boot_vga") == "1"
-        if console and not allow_disruption:
-            raise GpuError(
-                f"GPU {member.address} shows the host's console, which would go dark. Nothing was changed. "
-                "To accept that, run again with gpu_allow_disruption=true."
-            )
+        if member.driver and files.peek(f"{pci.DEVICES}/{member.address}/boot_vga") == "1":
+            harm = f"GPU {member.address} shows the host's console, which would go dark. Nothing was changed."
+            consent.require_disruption(allow_disruption, harm, otherwise="")
     if gpus:
-        pause.refuse_harm(f"Taking GPU {gpus[0]} from the driver", allow_disruption)
+        usage.refuse_fabric_stop(f"Taking GPU {gpus[0]} from the driver", allow_disruption)
 
 
 def plan_bind(members: Iterable[Member]) -> Plan:
@@ -126,7 +119,7 @@ def plan_unbind(members: Iterable[Member]) -> Plan:
 def _bind_all(members: Sequence[Member]) -> None:
     """All, or none."""
     from_driver = any(member.driver in ("nvidia", SWITCH_DRIVER) for member in members)
-    with pause.paused() if from_driver else contextlib.nullcontext():
+    with services.paused(services.Pause.FOR_UNBIND) if from_driver else contextlib.nullcontext():
         tried = []
         try:
             for member in members:

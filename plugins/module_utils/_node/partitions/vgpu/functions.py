@@ -7,7 +7,7 @@ import time
 
 from ...._core import commands
 from ...._core.errors import GpuError
-from ...gpu import kmod, pause, vgpu_manager
+from ...gpu import kmod, services, usage, vgpu_manager
 from .. import session
 from . import sysfs
 
@@ -60,9 +60,9 @@ def _manage(flag: str, address: str, wanted: int, allow_disruption: bool) -> Non
         time.sleep(delay)
         locked = "unbindLock" in said
         if locked:
-            pause.refuse_harm(f"Changing the virtual functions of GPU {address}", allow_disruption)
+            usage.refuse_fabric_stop(f"Changing the virtual functions of GPU {address}", allow_disruption)
         kmod.refuse_if_stuck()
-        with pause.paused() if locked else contextlib.nullcontext():
+        with services.paused(services.Pause.FOR_UNBIND) if locked else contextlib.nullcontext():
             result = commands.run([SRIOV_MANAGE, flag, address], timeout=session.CHANGE_SECONDS, check=False)
         if len(sysfs.functions(address)) == wanted:
             return

@@ -12,8 +12,8 @@ from dataclasses import replace
 
 from ...._core.errors import GpuError
 from ...gpu import usage
-from .. import placement
 from ..mig import layout as mig_layout
+from ..mig import placement
 from ..model import Card, Instance, Layout, Profile, Vgpu, VgpuType, short_name, tally
 
 # Changing this would change the UUIDs that a reinstalled node gets.

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 
-from .model import Instance, Profile
+from ..model import Instance, Profile
 
 Shape = tuple[str, tuple[int, ...]]
 """A profile's name, and the compute instances inside."""

@@ -7,11 +7,10 @@ import os
 import time
 from collections.abc import Iterator
 
-from ..._core import files
-from ..._core.errors import GpuError
-from ..gpu import procfs, usage
-from ..host import processes
-from . import sysfs
+from ...._core import files
+from ...._core.errors import GpuError
+from ...gpu import procfs, usage
+from .. import sysfs
 
 # Seconds before each attempt: a daemon that has just stopped may still be closing the GPU.
 DELAYS = (0, 0.2, 1, 2)
@@ -37,8 +36,8 @@ def guarded(address: str) -> Iterator[None]:
 
 
 def _holder(address: str) -> str | None:
-    node = f"/dev/nvidia{procfs.details([address]).get(address, {}).get('minor')}"
-    holders = usage.listing(str(process) for process in processes.running() if node in process.open_files)
+    minor = procfs.details([address]).get(address, {}).get("minor")
+    holders = usage.listing(usage.Users().of_gpu(minor, daemons_too=True))
     return holders or ("a display, through nvidia_drm" if files.peek(MODESET) == "Y" else None)
 
 

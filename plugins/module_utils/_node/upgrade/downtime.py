@@ -5,41 +5,42 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
-from ..._core import system as layout
+from ..._core import system
 from ..._core.errors import GpuError, HungError
 from ..boot import agent, bring_up, units
-from ..gpu import daemons, kmod, nodes, pause, pci, vgpu_manager
+from ..gpu import kmod, nodes, pci, services, vgpu_manager
 from ..host import systemd
 from ..kernel import unload
 from ..partitions import change, observe, record, session
 from ..partitions.model import Card, Layout
 from . import pending
-from .journal import Journal
+from .journal import STOPPED, Journal
 
-# In the order in which they stop. The first would load the driver and start its daemons again.
-UNITS = tuple(dict.fromkeys((units.WATCH, *reversed(pause.MONITORS), *unload.UNITS)))
 NO_VGPUS = Layout(functions=False, mixed_sizes=False, vgpus=())
 BOOT_SECONDS = 600
 
 
-def observed() -> dict[str, Any]:
-    """For the journal. The layouts include those that somebody made by hand."""
-    found = systemd.show(UNITS, "ActiveState")
-    return {
-        "units": [unit for unit in UNITS if found[unit]["ActiveState"] in ("active", "activating")],
-        "enabled": list(filter(daemons.starts_at_boot, UNITS)),
-        "modules": list(filter(kmod.is_loaded, unload.MODULES)),
-        "recorded_layouts": {address: record.plain(layout) for address, layout in record.load().items()},
-        "seen_layouts": {address: record.plain(card.layout) for address, card in _cards().items()},
-        "boot_id": layout.boot_id(),
-    }
+def remember(journal: Journal) -> None:
+    """Save in the journal what runs on the driver. The layouts include those that somebody made by hand."""
+    names = [units.WATCH, *services.units()]
+    journal.units, journal.enabled = services.running(names), list(filter(services.starts_at_boot, names))
+    journal.modules, journal.boot_id = unload.loaded_modules(), system.boot_id()
+    journal.recorded_layouts = {address: record.plain(each) for address, each in record.load().items()}
+    journal.seen_layouts = {address: record.plain(card.layout) for address, card in _cards().items()}
+    journal.save(stage=STOPPED)
 
 
 def stop() -> None:
-    """The vGPU manager runs on until its vGPUs are gone."""
-    for unit in (units.WATCH, units.REFRESH, *UNITS):
-        if unit not in vgpu_manager.UNITS and systemd.active_state(unit) not in ("inactive", "failed"):
-            systemd.systemctl("stop", unit)
+    """Stop the daemons. The journal remembers them, since the node may reboot before they start again."""
+    # These would load the driver and start its daemons again.
+    services.stop([units.WATCH])
+    services.stop([units.REFRESH])
+    services.stop(_daemons())
+
+
+def _daemons() -> list[str]:
+    """Return all but the vGPU manager, which runs on until its vGPUs are gone."""
+    return services.units(lambda daemon: daemon.unit not in vgpu_manager.UNITS)
 
 
 def unload_driver() -> None:
@@ -55,7 +56,7 @@ def restore_record(journal: Journal) -> None:
 
 def await_boot(journal: Journal) -> None:
     """Without the node lock, which the boot needs."""
-    if journal.boot_id not in ("", layout.boot_id()):
+    if journal.boot_id not in ("", system.boot_id()):
         with contextlib.suppress(HungError):
             systemd.systemctl("is-system-running", "--wait", timeout=BOOT_SECONDS, check=False)
 
@@ -70,8 +71,8 @@ def start(journal: Journal) -> None:
         nodes.plan([]).apply()
         if manager:
             vgpu_manager.plan_running().apply()
-        _start_units(journal, [unit for unit in reversed(UNITS) if unit not in (units.WATCH, *vgpu_manager.UNITS)])
-        _divide(journal)
+        _start_units(journal, _daemons())
+        _partition(journal)
         settings = agent.recorded_settings()
         if settings:
             bring_up.plan(settings).apply()
@@ -89,13 +90,13 @@ def _start_units(journal: Journal, names: list[str]) -> None:
     """A package that was removed has disabled its unit, and another version need not have every unit."""
     for unit, found in systemd.show(names, "LoadState", "ActiveState").items():
         if found["LoadState"] == "loaded":
-            if unit in journal.enabled and not daemons.starts_at_boot(unit):
+            if unit in journal.enabled and not services.starts_at_boot(unit):
                 systemd.systemctl("add-wants", "--no-reload", "multi-user.target", unit)
-            if unit in journal.units and found["ActiveState"] != "active":
-                daemons.start(unit)
+            if {unit, found["Id"]} & set(journal.units) and found["ActiveState"] != "active":
+                services.start(unit)
 
 
-def _divide(journal: Journal) -> None:
+def _partition(journal: Journal) -> None:
     seen, recorded = _layouts(journal.seen_layouts), record.load()
     cards, errors = observe.cards(sorted({*seen, *recorded}))
     lost = [reason for address, reason in errors.items() if address in seen]
