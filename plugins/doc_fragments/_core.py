@@ -7,7 +7,7 @@ class ModuleDocFragment:
     DOCUMENTATION = r"""
 options:
   bundle:
-    description: Internal. The action plugin may pass the module's libraries here; a value that you give is ignored.
+    description: Internal. The action plugin passes the module's libraries here; a value that you give is ignored.
     type: str
 requirements:
   - Python 3.9 or later on the node, and nothing from pip

@@ -7,27 +7,30 @@ import base64
 import os
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ._core.errors import GpuError, Refused, describe
 from ._discreet import DiscreetModule
 
-# The module _launcher leaves the zip here, already on the import path. Otherwise it comes as an argument.
-DELIVERED: list[bytes] = []
+PYTHON_FLOOR = (3, 9)
 
 
 def run(
     argument_spec: dict[str, Any],
     work: Callable[[dict[str, Any], bool], dict[str, Any]],
 ) -> None:
-    """Call `work(params, check_mode)` and exit with its result. `params["bundle"]` is the gpu-node zip, as bytes."""
+    """Call `work(params, check_mode)` and exit with its result. `params["bundle"]` is the delivered zip, as bytes."""
     module = DiscreetModule(
         argument_spec={**argument_spec, "bundle": {"type": "str", "no_log": True}}, supports_check_mode=True
     )
-    if not DELIVERED and not module.params["bundle"]:
+    problem = python_problem(sys.executable, sys.version_info)
+    if problem:
+        module.fail_json(msg=problem, refused=True)
+    if not module.params["bundle"]:
         module.fail_json(msg="The collection's action plugin did not run, so the node lacks the module's libraries.")
-    bundle = DELIVERED[0] if DELIVERED else _make_importable(base64.b64decode(module.params["bundle"]))
+    bundle = base64.b64decode(module.params["bundle"])
+    _make_importable(bundle)
     try:
         result = work({**module.params, "bundle": bundle}, module.check_mode)
     except (GpuError, OSError) as error:
@@ -40,11 +43,21 @@ def run(
     if not module._diff:
         result.pop("diff", None)
     if result.pop("failed", False):
-        module.fail_json(**result)
+        module.fail_json(**{"refused": False, **result})
     module.exit_json(**result)
 
 
-def _make_importable(bundle: bytes) -> bytes:
+def python_problem(executable: str, version: Sequence[Any]) -> str | None:
+    """Return what to tell the user if this Python is too old."""
+    if tuple(version[:2]) >= PYTHON_FLOOR:
+        return None
+    return (
+        f"{executable} is Python {version[0]}.{version[1]}.{version[2]}, and gpunode.provision needs 3.9 or later. "
+        "Install one and set ansible_python_interpreter."
+    )
+
+
+def _make_importable(bundle: bytes) -> None:
     """Put the zip on the import path from memory, which leaves no file on the node."""
     if not hasattr(os, "memfd_create"):
         # A controller that is not Linux, running one of the cluster's modules.
@@ -56,4 +69,3 @@ def _make_importable(bundle: bytes) -> bytes:
     with os.fdopen(descriptor, "wb", closefd=False) as stream:
         stream.write(bundle)
     sys.path.insert(0, path)
-    return bundle

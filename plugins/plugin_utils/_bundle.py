@@ -1,4 +1,4 @@
-"""Build the zip that modules import their libraries from, which is also the gpu-node program. Private."""
+"""Build the zip that a module imports its libraries from. With the core in it, it is the gpu-node program."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ import json
 import sys
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import yaml
+from ansible import constants
 from ansible.errors import AnsibleActionFail
 
 COLLECTION = Path(__file__).resolve().parents[2]
@@ -28,17 +29,76 @@ LIBRARIES = {
     "hyperframe": "hyperframe",
 }
 MAIN = b"import sys\n\nfrom gpu_node._node.cli import main\n\nsys.exit(main())\n"
+# Test containers run this file with pynvml.
+PROBE = "_node/verify/probe.py"
+
+NVML, TOML, YAML, GRPC = ("pynvml",), ("tomlkit",), ("yaml",), ("h2", "hpack", "hyperframe")
+# Ansible packs the core with each module, so these modules get only the libraries that their imports can reach.
+# Any other module gets the whole program, as it must if it installs or starts gpu-node.
+ONLY_LIBRARIES = {
+    "gpu_slurm_drain": (),
+    "gpu_iommu": NVML,
+    "cdi_info": NVML + YAML,
+    **dict.fromkeys(("gpu_facts", "_gpu_consumers_info"), NVML + TOML),
+    **dict.fromkeys(
+        ("gpu_drain", "_gpu_cluster_workloads", "_gpu_consumers", "_gpu_kubevirt_info", "_gpu_openshift"), TOML + YAML
+    ),
+    **dict.fromkeys(("gpu_images", "runtime_snippet"), TOML + YAML + GRPC),
+    **dict.fromkeys(
+        (
+            "cdi_spec",
+            "gpu_cluster_verify",
+            "gpu_driver",
+            "vgpu_guest",
+            "vgpu_manager",
+            "_gpu_cluster",
+            "_runtime_settings",
+        ),
+        NVML + TOML + YAML,
+    ),
+    **dict.fromkeys(
+        (
+            "gpu_doctor",
+            "gpu_support_bundle",
+            "gpu_toolkit",
+            "gpu_verify",
+            "kubernetes_node_info",
+            "podman_cdi_info",
+            "_gpu_cluster_doctor",
+            "_gpu_workload",
+            "_strict_allocation",
+        ),
+        NVML + TOML + YAML + GRPC,
+    ),
+}
 
 
-def build(libraries: tuple[str, ...] = tuple(LIBRARIES)) -> bytes:
-    entries = {name: data for library in libraries for name, data in _library(library)}
+def for_module(module: str) -> bytes:
+    """Return the zip for a module. Each task of each host is a process of its own, so a file keeps it for the run."""
+    libraries = ONLY_LIBRARIES.get(module)
+    name = "gpu-node" if libraries is None else "-".join(("libraries", *libraries))
+    # Ansible makes this folder for each run, and removes it afterwards.
+    path = Path(constants.DEFAULT_LOCAL_TMP, f"gpunode-{name}.zip")  # type: ignore[attr-defined]
+    if not path.exists():
+        content = build() if libraries is None else pack(_entries(libraries))
+        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as partial:
+            partial.write(content)
+        Path(partial.name).replace(path)
+    return path.read_bytes()
+
+
+def build() -> bytes:
+    """Return the gpu-node program, without its interpreter line."""
+    entries = {**_entries(LIBRARIES), "gpu_node/__init__.py": b"", "__main__.py": MAIN}
     for package in PACKAGES:
-        entries.update(sources(UTILS / package, f"gpu_node/{package}"))
-    entries["gpu_node/__init__.py"] = b""
-    entries["__main__.py"] = MAIN
-    entries["RELEASE"] = release().encode()
+        entries.update(_sources(UTILS / package, f"gpu_node/{package}"))
     entries["licenses/gpunode.provision/COPYING"] = (COLLECTION / "COPYING").read_bytes()
     return pack(entries)
+
+
+def _entries(libraries: Iterable[str]) -> dict[str, bytes]:
+    entries = {name: data for library in libraries for name, data in _library(library)}
+    return {**entries, "RELEASE": release().encode(), f"gpu_node/{PROBE}": (UTILS / PROBE).read_bytes()}
 
 
 def release() -> str:
@@ -50,7 +110,7 @@ def release() -> str:
 
 
 def pack(entries: dict[str, bytes]) -> bytes:
-    """The same sources give the same bytes, so an installed gpu-node is rewritten only when it differs."""
+    """Return a zip. The same entries give the same bytes, so gpu-node is rewritten only when it differs."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in sorted(entries.items()):
@@ -58,18 +118,7 @@ def pack(entries: dict[str, bytes]) -> bytes:
     return buffer.getvalue()
 
 
-def once(path: Path, make: Callable[[], bytes]) -> bytes:
-    """What `make` gives, kept in a folder that lasts for one run: each task of each host is a process of its own."""
-    if not path.exists():
-        content = make()
-        path.parent.mkdir(exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as partial:
-            partial.write(content)
-        Path(partial.name).replace(path)
-    return path.read_bytes()
-
-
-def sources(folder: Path, package: str) -> Iterator[tuple[str, bytes]]:
+def _sources(folder: Path, package: str) -> Iterator[tuple[str, bytes]]:
     for path in folder.rglob("*.py"):
         yield f"{package}/{path.relative_to(folder).as_posix()}", path.read_bytes()
 
@@ -83,14 +132,14 @@ def _library(name: str) -> Iterator[tuple[str, bytes]]:
         )
     origin = Path(spec.origin)
     if spec.submodule_search_locations:
-        yield from sources(origin.parent, name)
+        yield from _sources(origin.parent, name)
     else:
         yield origin.name, origin.read_bytes()
     yield from _licenses(LIBRARIES[name])
 
 
 def _licenses(distribution: str) -> Iterator[tuple[str, bytes]]:
-    """The licence files that were installed with a library. nvidia-ml-py has its licence at the top of pynvml.py."""
+    """Yield the licence files that were installed with a library. nvidia-ml-py has its own at the top of pynvml.py."""
     try:
         installed = importlib.metadata.files(distribution) or []
     except importlib.metadata.PackageNotFoundError:

@@ -1,9 +1,9 @@
 """The zip that carries the libraries and gpu-node to a node."""
 
 import ast
+import functools
 import glob
 import io
-import json
 import os
 import shutil
 import subprocess
@@ -12,8 +12,8 @@ import zipfile
 
 import pytest
 from ansible.errors import AnsibleActionFail
-from ansible_collections.gpunode.provision.plugins.plugin_utils import _bundle, _launch
-from harness import ROOT
+from ansible_collections.gpunode.provision.plugins.plugin_utils import _bundle
+from harness import COLLECTIONS, ROOT
 
 
 def oldest_python():
@@ -21,9 +21,6 @@ def oldest_python():
     return next(
         (path for path in candidates if path and not subprocess.run([path, "-V"], capture_output=True).returncode), None
     )
-
-
-PYTHONS = list(filter(None, [sys.executable, oldest_python()]))
 
 
 def test_it_is_reproducible_and_keeps_every_licence():
@@ -58,33 +55,53 @@ def test_it_imports_on_python_3_9(tmp_path):
 def test_a_missing_library_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(_bundle.LIBRARIES, "not_installed", "not-installed")
     with pytest.raises(AnsibleActionFail, match=r"not-installed.*-m pip install -r .*requirements\.txt"):
-        _bundle.build(("not_installed",))
+        _bundle.build()
 
 
-def launch(tmp_path, python, source=None):
-    call = _launch.call(tmp_path, "cdi_info", {"spec_dirs": [str(tmp_path)]}, _bundle.build(("yaml",)))
-    launcher = (ROOT / "plugins/modules/_launcher.py").read_text()
-    arguments = json.dumps({**call, "source": source or call["source"]})
-    script = launcher.replace("<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>", arguments)
-    done = subprocess.run([python, "-I", "-S"], input=script, capture_output=True, text=True, cwd=tmp_path)
-    assert done.stdout, done.stderr
-    return json.loads(done.stdout)
+@functools.cache
+def imports_of(path):
+    """Return the files of the collection that a file imports, and the other packages."""
+    found = set()
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            found.update(alias.name.split(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            found.add(node.module.split(".")[0])
+        elif isinstance(node, ast.ImportFrom):
+            base = path.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            files = [stem.with_suffix(".py") for stem in (base, *(base / alias.name for alias in node.names))]
+            found.update(file for file in files if file.is_file())
+    return found
 
 
-@pytest.mark.parametrize("python", PYTHONS)
-def test_the_launcher_needs_only_the_standard_library_and_reports_a_crash(tmp_path, python):
-    assert "msg" not in launch(tmp_path, python, "from ..module_utils._module import *; print('{}')")
-    crashed = launch(tmp_path, python, "1 / 0")
-    assert crashed["failed"] and "ZeroDivisionError" in crashed["msg"] and "cdi_info.py" in crashed["exception"]
+@pytest.mark.parametrize("module", _bundle.ONLY_LIBRARIES)
+def test_a_module_without_the_program_gets_every_library_that_it_can_import(module):
+    reached, waiting = set(), [ROOT / f"plugins/modules/{module}.py"]
+    while waiting:
+        new = imports_of(waiting.pop()) - reached
+        reached |= new
+        waiting += [each for each in new if not isinstance(each, str)]
+    names = zipfile.ZipFile(io.BytesIO(_bundle.for_module(module))).namelist()
+    sent = {name.split("/")[0].removesuffix(".py") for name in names}
+    assert reached & set(_bundle.LIBRARIES) <= sent
+    assert [name for name in names if name.startswith("gpu_node/")] == [f"gpu_node/{_bundle.PROBE}"]
 
 
-@pytest.mark.parametrize("python", sorted(glob.glob(os.path.expanduser("~/.pyenv/versions/3.[678].*/bin/python"))))
-def test_the_launcher_tells_an_old_python_what_it_needs(tmp_path, python):
-    assert "needs 3.9 or later" in launch(tmp_path, python)["msg"]
+def call_here(python, module, arguments):
+    """Return what `ansible` prints for a module that only reads."""
+    options = ["-i", "here,", "-c", "local", "-e", f"ansible_python_interpreter={python}", "-a", arguments]
+    argv = [sys.executable, "-m", "ansible.cli.adhoc", "here", "-m", f"gpunode.provision.{module}", *options]
+    environment = {**os.environ, "ANSIBLE_COLLECTIONS_PATH": str(COLLECTIONS)}
+    return subprocess.run(argv, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
 
 
-def test_ansible_packs_modules_itself_where_the_launcher_would_not_do(monkeypatch):
-    assert _launch.is_suitable({})
-    assert not _launch.is_suitable({}, {"ansible_python_module_rlimit_nofile": 900})
-    monkeypatch.setattr(_launch.release, "__version__", "2.99.0b1")
-    assert not _launch.is_suitable({})
+@pytest.mark.skipif(not oldest_python(), reason="Python 3.9 is not installed")
+def test_a_module_gets_its_libraries_on_python_3_9(tmp_path):
+    (tmp_path / "other.yaml").write_text("{cdiVersion: 0.5.0, kind: example.com/device, devices: []}")
+    printed = call_here(oldest_python(), "cdi_info", f"spec_dirs={tmp_path}")
+    assert "SUCCESS" in printed and "example.com/device" in printed
+
+
+@pytest.mark.parametrize("python", glob.glob(os.path.expanduser("~/.pyenv/versions/3.8.*/bin/python")))
+def test_an_old_python_is_told_what_is_needed(tmp_path, python):
+    assert "needs 3.9 or later" in call_here(python, "cdi_info", f"spec_dirs={tmp_path}")

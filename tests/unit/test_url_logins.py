@@ -1,11 +1,13 @@
 """No module shows the login of a URL: not in `invocation`, the node's log, a diff, a warning or an error."""
 
+import base64
 import json
 import os
 import subprocess
 import sys
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.plugin_utils import _bundle
 from harness import COLLECTIONS
 from harness.simulated_node import SimulatedNode
 
@@ -21,23 +23,22 @@ CARELESS = """
 import sys, syslog
 from ansible.module_utils import basic
 from ansible_collections.gpunode.provision.plugins.module_utils import _module
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host.errors import GpuError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import Refused
 
 def work(params, check):
     url = params["values"]["charts"][0]
     if params["end"] != "well":
-        raise {"refused": GpuError, "crashed": ValueError}[params["end"]](f"Cannot read {url}.")
+        raise {"refused": Refused, "crashed": ValueError}[params["end"]](f"Cannot read {url}.")
     diff = [{"before": "deb https://earlier:SECRET0@mirror.example/ /", "after": f"deb {url} /"}]
     return {"changes": [f"read {url}"], "diff": diff, "warnings": [f"Slow: {url}"], "files": {"values.yaml": url}}
 
 basic.has_journal, syslog.syslog = False, lambda _priority, line: print(line, file=sys.stderr)
-_module.DELIVERED.append(b"")
 _module.run({"values": {"type": "dict"}, "end": {"type": "str"}, "src": {"type": "str", "no_log": True}}, work)
 """
 
 
 def careless(url, **arguments):
-    arguments.update(values={"charts": [url]}, _ansible_diff=True)
+    arguments.update(values={"charts": [url]}, bundle=base64.b64encode(_bundle.pack({})).decode(), _ansible_diff=True)
     done = subprocess.run(
         [sys.executable, "-c", CARELESS],
         input=json.dumps({"ANSIBLE_MODULE_ARGS": arguments}),

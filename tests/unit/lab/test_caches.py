@@ -4,7 +4,6 @@ import subprocess
 import sys
 import zipfile
 
-from ansible_collections.gpunode.provision.plugins.plugin_utils import _bundle
 from lab import bytecode
 
 
@@ -28,9 +27,3 @@ def test_bytecode_follows_the_source_and_its_place_and_survives_damage(tmp_path)
     assert imported(tmp_path, "a.zip", "def value(): return 2") == ["2", "a.zip/sample.py"]
     entry.write_bytes(entry.read_bytes()[:20])
     assert imported(tmp_path, "a.zip", "def value(): return 1") == ["1", "a.zip/sample.py"]
-
-
-def test_each_kind_of_bundle_is_built_once_and_kept_apart(tmp_path):
-    for name in ("one", "other"):
-        assert _bundle.once(tmp_path / "kept" / name, name.encode) == name.encode()
-    assert _bundle.once(tmp_path / "kept/one", None) == b"one"

@@ -34,6 +34,8 @@ _KEYS = (f"/etc/{at}/gpu-node-{name}.asc" for at in ("apt/keyrings", "pki/rpm-gp
 _RESTORE_UNITS = (
     f"/etc/systemd/system/gpu-node-{kind}-restore.service" for kind in ("containerd", "crio", "docker", "k3s", "rke2")
 )
+# The program is the largest of our files, with about 3 MiB.
+MAX_BYTES = 16 * 1024 * 1024
 _HEADER = rb"Written by gpunode\.provision"
 # Our paths outside the state folder, and what every release has written there.
 SIGNS = {
@@ -68,7 +70,7 @@ def is_anothers(path: str) -> bool:
     if sign is None or not os.path.lexists(path):
         return False
     try:
-        content = files.read_bytes(path)
+        content = files.read_bytes(path, MAX_BYTES)
     except GpuError as error:
         if isinstance(error.__cause__, PermissionError):
             raise

@@ -1,9 +1,18 @@
-"""The gpu-node program: a zip of this package and its libraries, behind an interpreter line."""
+"""The gpu-node program: a zip of this package and its libraries, behind an interpreter line.
+
+Compiling would be two thirds of a short run, so the installed zip also has a .pyc for each source. Python's own
+importer passes over one that is for another Python or another source.
+"""
 
 from __future__ import annotations
 
+import hashlib
+import importlib.util
 import io
+import marshal
 import os
+import shutil
+import stat
 import sys
 import zipfile
 import zlib
@@ -12,17 +21,22 @@ from functools import partial
 from ..._core import files, system, versions
 from ..._core.errors import Refused
 from ..._core.plan import Plan
-from . import bytecode, own_files
+from . import own_files
 
 PATH = own_files.PROGRAM
 MODE = 0o755
 SYSTEM_PYTHON = "/usr/bin/python3"
 # The entry of the zip that names the collection's release.
 RELEASE = "RELEASE"
+# Releases up to 0.4.0 kept bytecode here.
+OLD_CACHE = "/var/cache/gpu-node"
+# The flags of a .pyc that is checked against the hash of its source (PEP 552).
+CHECKED_HASH = (0b11).to_bytes(4, "little")
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, NotImplementedError)
 
 
 def interpreter() -> str:
-    """The running Python, under the name that survives a distribution upgrade where it has one."""
+    """Return the running Python, under the name that survives a distribution upgrade where it has one."""
     same = os.path.realpath(sys.executable) == os.path.realpath(SYSTEM_PYTHON)
     return SYSTEM_PYTHON if same else sys.executable
 
@@ -32,17 +46,19 @@ def executable(bundle: bytes) -> bytes:
 
 
 def preflight(bundle: bytes) -> None:
-    """For the start of a play, since later steps are planned only once the first have changed the node."""
+    """Raise Refused if the program could not be installed. A play asks before its first change of the node."""
     refuse_newer(bundle)
     own_files.refuse_anothers()
 
 
+def installed() -> bytes:
+    """Return the content of the node's gpu-node, which is empty unless it has one of ours."""
+    return b"" if own_files.is_anothers(PATH) else files.read_bytes(PATH, own_files.MAX_BYTES) or b""
+
+
 def refuse_newer(bundle: bytes) -> None:
-    installed = None if own_files.is_anothers(PATH) else files.read_bytes(PATH)
-    if not installed or installed.endswith(bundle):
-        return
-    theirs, ours = _release(installed), _release(bundle)
-    if versions.key(theirs) > versions.key(ours):
+    theirs, ours = _release(installed()), _release(bundle)
+    if theirs and versions.key(theirs) > versions.key(ours):
         raise Refused(
             f"{PATH} is from release {theirs} of gpunode.provision, and this controller has release {ours}, which may "
             f"not know all that the node has to restore at boot. Nothing was changed. Use release {theirs} or later. "
@@ -55,16 +71,16 @@ def _release(program: bytes) -> str:
     try:
         with zipfile.ZipFile(io.BytesIO(program)) as archive:
             return versions.find(archive.read(RELEASE).decode()) or ""
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError):
+    except ZIP_ERRORS:
         return ""
 
 
 def plan(bundle: bytes) -> Plan:
-    """The bytecode comes and goes with the program, as no change of its own: a cleared cache is no drift."""
-    result, content = Plan(), executable(bundle)
-    if own_files.plan_write(Plan(), PATH, content, MODE):
+    result = Plan()
+    own_files.refuse_anothers([PATH])
+    if not _is_current(bundle):
         refuse_newer(bundle)
-        result.add(f"write {PATH}", partial(_install, content))
+        result.add(f"write {PATH}", partial(_install, bundle))
     return result
 
 
@@ -75,13 +91,44 @@ def plan_absent() -> Plan:
     return result
 
 
-def _install(content: bytes) -> None:
-    files.write(PATH, content, MODE)
-    # On COS the program runs in a pod, under another Python.
-    if not system.IS_COS:
-        bytecode.write()
+def _digest(bundle: bytes) -> bytes:
+    """Return the comment of the installed zip, which ends the file and says what it was made from."""
+    return hashlib.sha256(executable(bundle)).hexdigest().encode()
+
+
+def _is_current(bundle: bytes) -> bool:
+    content = installed()
+    if not (content.startswith(executable(b"")) and content.endswith(_digest(bundle))):
+        return False
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            return archive.testzip() is None and stat.S_IMODE(os.stat(PATH).st_mode) == MODE
+    except ZIP_ERRORS:
+        return False
+
+
+def _install(bundle: bytes) -> None:
+    content = io.BytesIO(bundle)
+    with zipfile.ZipFile(content, "a") as archive:
+        if "__main__.py" not in archive.namelist():
+            raise RuntimeError("This module was sent only libraries, so it cannot install gpu-node.")
+        archive.comment = _digest(bundle)
+        # On COS the program runs in a pod, under another Python.
+        if not system.IS_COS:
+            _add_bytecode(archive)
+    files.write(PATH, executable(content.getvalue()), MODE)
+    shutil.rmtree(OLD_CACHE, ignore_errors=True)
+
+
+def _add_bytecode(archive: zipfile.ZipFile) -> None:
+    for name in archive.namelist():
+        if name.endswith(".py"):
+            source = archive.read(name)
+            header = importlib.util.MAGIC_NUMBER + CHECKED_HASH + importlib.util.source_hash(source)
+            code = compile(source, f"{PATH}/{name}", "exec", dont_inherit=True, optimize=0)
+            archive.writestr(zipfile.ZipInfo(f"{name}c"), header + marshal.dumps(code), zipfile.ZIP_DEFLATED)
 
 
 def _remove() -> None:
-    bytecode.remove()
+    shutil.rmtree(OLD_CACHE, ignore_errors=True)
     files.remove(PATH)

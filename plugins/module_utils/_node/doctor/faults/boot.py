@@ -6,7 +6,7 @@ import os
 import zipfile
 from collections.abc import Iterator
 
-from ...._core import files, system
+from ...._core import system
 from ...._core.finding import Finding, site
 from ...boot import units
 from ...cdi.settings import Settings
@@ -79,7 +79,7 @@ def _program(layer: str, loss: str) -> Iterator[Finding]:
 
 
 def _interpreter() -> str:
-    return files.peek(program.PATH).partition("\n")[0].removeprefix("#!").removesuffix(" -I")
+    return program.installed().partition(b"\n")[0].decode(errors="replace").removeprefix("#!").removesuffix(" -I")
 
 
 def _units(layer: str, loss: str) -> Iterator[Finding]:

@@ -1,51 +1,42 @@
-"""A module that comes through the launcher behaves as one that Ansible has packed."""
+"""Modules work however Ansible calls them, leave nothing on the node, and log no secret."""
 
 import json
 
 import pytest
 from harness import checks, plays
 
-CACHE = "/var/cache/gpu-node"
-PACKED = {"ANSIBLE_KEEP_REMOTE_FILES": "1"}
 AWKWARD = '/tmp/\'"""\\ é\U0001f600 <<ANSIBLE_VERSION>> <<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>> syslog.LOG_USER\\'
 
 
-def results(node, tmp_path, tasks, environment=None):
+def results(node, tmp_path, tasks):
     """Each task's result, failed or not."""
     named = [{**task, "register": f"r{number}", "ignore_errors": True} for number, task in enumerate(tasks)]
     content = "{{ [" + ", ".join(task["register"] for task in named) + "] | to_json }}"
     save = {"copy": {"content": content, "dest": str(tmp_path / "out")}, "delegate_to": "localhost", "become": False}
     play = {"hosts": "all", "gather_facts": False, "become": True, "tasks": [*named, save]}
     (tmp_path / "play.yml").write_text(json.dumps([play], ensure_ascii=False))
-    plays.play(node, playbook=tmp_path / "play.yml", environment=environment)
+    plays.play(node, playbook=tmp_path / "play.yml")
     return json.loads((tmp_path / "out").read_text())
 
 
-def test_results_are_those_of_ansibles_own_packing(provisioned, tmp_path):
+def test_bad_arguments_are_named_and_a_check_writes_nothing(provisioned, tmp_path):
     tasks = [
-        {"gpunode.provision.gpu_facts": {}},
         {"gpunode.provision.gpu_facts": {"timeout": "soon"}},
         {"gpunode.provision.gpu_facts": {"timeuot": 1}},
         {"gpunode.provision._gpu_node": {"driver_root": AWKWARD}},
         {"gpunode.provision.cdi_spec": {"path": "/tmp/new.yaml"}, "check_mode": True, "diff": True},
     ]
-    launched, packed = (results(provisioned, tmp_path, tasks, environment) for environment in (None, PACKED))
-    assert [each["failed"] for each in launched] == [False, True, True, True, False]
-    assert AWKWARD in launched[3]["msg"]
-    assert launched == packed
-    assert provisioned.run("ls /home/*/.ansible/tmp/*/AnsiballZ_gpu_facts.py && rm -r /home/*/.ansible/tmp/*")
+    found = results(provisioned, tmp_path, tasks)
+    assert [each["failed"] for each in found] == [True, True, True, False]
+    assert "timeout" in found[0]["msg"] and "timeuot" in found[1]["msg"] and AWKWARD in found[2]["msg"]
     assert provisioned.run("test -e /tmp/new.yaml", check=False).returncode
 
 
 def test_every_way_of_calling_gives_the_facts_and_leaves_no_file(provisioned, tmp_path):
-    provisioned.run("cd /home/* && for name in json binascii typing; do echo 'raise SystemExit(9)' >$name.py; done")
     ways = [{}, {"async": 60, "poll": 1}, {"become": False}, {"vars": {"ansible_pipelining": False}}]
-    try:
-        found = results(provisioned, tmp_path, [{"gpunode.provision.gpu_facts": {}, **way} for way in ways])
-    finally:
-        provisioned.run("rm /home/*/*.py")
+    found = results(provisioned, tmp_path, [{"gpunode.provision.gpu_facts": {}, **way} for way in ways])
     assert [len(each["ansible_facts"]["gpu"]["devices"]) for each in found] == [8] * len(ways)
-    left = "find /home/*/.ansible/tmp /tmp -name '*launcher*' -o -name '*.zip'"
+    left = "find /home/*/.ansible/tmp /tmp -name 'AnsiballZ_*' -o -name '*.zip'"
     checks.eventually(lambda: not provisioned.run(left).stdout, 15)
 
 
@@ -62,12 +53,3 @@ def test_secrets_stay_out_of_the_journal(provisioned, tmp_path, task):
     journal = provisioned.run("journalctl --sync; journalctl -o short").stdout
     assert "ansible-gpunode.provision.cdi_info" in journal and "/plain" in journal
     assert "hunter2" not in journal
-
-
-def test_the_bytecode_comes_with_the_program_and_its_loss_is_no_drift(provisioned):
-    assert provisioned.run(f"stat -c '%U %a' {CACHE}/*").stdout == "root 644\n"
-    provisioned.run(f"mv {CACHE} /var/tmp/bytecode")
-    before = checks.fingerprint(provisioned)
-    assert not plays.module(provisioned, "_gpu_node")["changed"]
-    assert checks.fingerprint(provisioned) == before
-    provisioned.run(f"mv /var/tmp/bytecode {CACHE}")
