@@ -99,7 +99,7 @@ def call_here(python, module, arguments):
 def test_a_module_gets_its_libraries_on_python_3_9(tmp_path):
     (tmp_path / "other.yaml").write_text("{cdiVersion: 0.5.0, kind: example.com/device, devices: []}")
     printed = call_here(oldest_python(), "cdi_info", f"spec_dirs={tmp_path}")
-    assert "SUCCESS" in printed and "example.com/device" in printed
+    assert "SUCCESS" in printed and "it has no devices" in printed
 
 
 @pytest.mark.parametrize("python", glob.glob(os.path.expanduser("~/.pyenv/versions/3.8.*/bin/python")))

@@ -90,9 +90,9 @@ class Record(Generic[T]):
 
 # TRANSITION: these go once every caller uses `records`.
 def _by_name(name: str) -> Record[Any]:
-    import importlib
+    from . import records
 
-    return cast("Record[Any]", importlib.import_module(".records", __package__).by_name(name))
+    return cast("Record[Any]", records.by_name(name))
 
 
 def names() -> list[str]:
