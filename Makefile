@@ -78,6 +78,10 @@ sweep: tools
 	@export KILLS=all PYTEST_ADDOPTS='-s -k killed'; $(WITH_LAB) \
 	$(BIN)/pytest -q tests/integration/upgrade && $(MAKE) scenarios SCENARIO=upgrade SKIP_EXTENDED=
 
+# OF names the goals to measure, and APPEND=yes adds to the last measurement.
+coverage: tools
+	@$(BIN)/python -m harness.measured $(if $(APPEND),--append) $(MAKE) $(IN_TURN) $(or $(OF),test)
+
 lint: tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -33,7 +33,7 @@ def prepared(name, prepare, platform="debian13", hardware="t4", **arguments):
     """
     recipe = json.dumps([prepare.__module__, prepare.__qualname__, arguments, hardware_presets.load(hardware)])
     files = [Path(value) for value in arguments.values() if isinstance(value, str) and os.path.isfile(value)]
-    kind = f"{platform}-{machine.digest(recipe, machine.takes_shortcuts())}"
+    kind = f"{platform}-{machine.digest(recipe, machine.takes_shortcuts(), 'LAB_COVERAGE' in os.environ)}"
     version = machine.digest(bare_image(platform), _code(), Path(inspect.getfile(prepare)), *files)
     image = f"{SNAPSHOTS}:{kind}-{version}"
     with machine.lock(f"snapshot-{kind}"):

@@ -23,6 +23,8 @@ BOOT_TIMEOUT = 300
 OLD_PYTHON = "/usr/lib/lab/old-python"
 SNAPSHOTS = "gpunode-lab-snapshot"
 SITE_PACKAGES = "/usr/lib/python3/dist-packages"
+COVERAGE = "/var/lib/lab/coverage"
+COVERAGE_HOOK = {f"{SITE_PACKAGES}/lab_coverage.pth": f"{COVERAGE}\nimport lab_coverage\n"}
 SSH_SETTINGS = (
     "ControlMaster=auto",
     "ControlPersist=60s",
@@ -88,6 +90,7 @@ class Node:
         node = cls(name)
         board = {**hardware_presets.load(hardware), "majors": _unused_majors()}
         image = image or bare_image(platform)
+        measuring = os.environ.get("LAB_COVERAGE")
         node.remove()
         docker.docker(
             "create",
@@ -97,14 +100,15 @@ class Node:
             f"--label={LABEL}={machine.cache_dir()}",
             f"--network={network}",
             *CONTAINER_OPTIONS,
+            *([f"--volume={measuring}:{COVERAGE}"] if measuring else []),
             *options,
             *(f"--device-cgroup-rule=c 195:{minor} rwm" for minor in (["*"] if minors is None else [*minors, 255])),
             *(f"--device-cgroup-rule=c {major}:* rwm" for major in board["majors"]),
             image,
             "/usr/lib/lab/init",
         )
-        shortcuts = _shortcuts() if machine.takes_shortcuts() else {}
-        files = archives.tar({HARDWARE_FILE: json.dumps(board), **shortcuts}, parents=False)
+        hooks = {**(_shortcuts() if machine.takes_shortcuts() else {}), **(COVERAGE_HOOK if measuring else {})}
+        files = archives.tar({HARDWARE_FILE: json.dumps(board), **hooks}, parents=False)
         docker.docker("cp", "-", f"{node.container}:/", input=files, text=False)
         docker.docker("start", node.container)
         node._wait_for_boot()

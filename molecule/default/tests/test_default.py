@@ -51,3 +51,7 @@ def test_containers_get_their_gpus_after_a_reboot(node):
     run = plays.play(node, playbook="gpunode.provision.verify")
     assert f"{len(node.gpus)} proved, 0 busy, 0 failed" in run.text
     assert set(node.cuda_contexts()[before:]) == checks.offered(node)
+
+
+def test_the_nodes_python_has_no_shortcuts(node):
+    assert "lab_shortcuts" not in node.run("python3 -c 'import sys; print(*sys.modules)'").stdout.split()
