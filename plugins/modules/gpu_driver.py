@@ -128,7 +128,7 @@ def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
     guards.refuse_unfinished_upgrade()
     network.use(params)
     request = driver_install.Request.of(params, check)
-    return converge(lambda: driver_install.plan_lasting(request), check=check).report()
+    return converge(lambda: driver_install.plan_and_record(request), check=check).report()
 
 
 def main() -> None:

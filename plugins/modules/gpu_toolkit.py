@@ -156,7 +156,7 @@ def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
     agent.refuse_transient(params["allow_transient"])
     network.use(params)
     given = {name: params[name] for name in ARGUMENTS}
-    return converge(lambda: toolkit_install.plan_lasting(given), check=check).report()
+    return converge(lambda: toolkit_install.plan_and_record(given), check=check).report()
 
 
 def main() -> None:

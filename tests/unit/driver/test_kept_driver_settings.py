@@ -51,7 +51,7 @@ def run(**values):
     request = driver_install.Request.of(
         {**{name: spec.get("default") for name, spec in ARGUMENTS.items()}, **values}, False
     )
-    driver_install.plan_lasting(request).apply()
+    driver_install.plan_and_record(request).apply()
     return request
 
 
@@ -118,7 +118,7 @@ def test_a_masked_fabric_manager_is_refused(monkeypatch):
     monkeypatch.setattr(companions.switches, "any_managed", lambda: True)
     monkeypatch.setattr(daemons, "_show", lambda units: {unit: {"LoadState": "masked"} for unit in units})
     with pytest.raises(GpuError, match="is masked"):
-        companions.look_ahead(run().options.beside, None)
+        companions.preflight(run().options.beside, None)
 
 
 @pytest.mark.parametrize(("on_disk", "is_whole"), [((), False), (("next",), True)], ids=["deleted", "new-kernel"])

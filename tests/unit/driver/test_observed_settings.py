@@ -26,7 +26,11 @@ def test_a_setting_counts_as_declined_only_where_the_driver_role_has_run(
     for name, content in {"cdi": {"generator": "auto"}, **records}.items():
         state.save(name, content)
     package = SimpleNamespace(name="nvidia-open", version="580.65.06-1", held=False)
-    manager = SimpleNamespace(why_no_holds=lambda _adopted: None, installed=lambda: {package.name: package})
+    manager = SimpleNamespace(
+        has_preference=lambda _name: False,
+        why_no_holds=lambda _adopted: None,
+        installed=lambda: {package.name: package},
+    )
     monkeypatch.setattr(settings.managers, "exists", lambda: True)
     monkeypatch.setattr(settings.managers, "native", lambda: manager)
     monkeypatch.setattr(settings.managers, "sources", lambda: SimpleNamespace(entry=lambda _name: (None, None)))

@@ -11,7 +11,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi import
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.vgpu import gridd
 from ansible_collections.gpunode.provision.plugins.module_utils._node.formats import toml_editor, toml_syntax
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import toolkit
-from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import zypper, zypper_locks
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import zypper
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import config_files
 
 CRI = 'plugins."io.containerd.grpc.v1.cri"'
@@ -93,7 +93,7 @@ def zypper_proxy(text):
         (gridd_conf, "a=x" + " " * 100_000 + "y"),
         (zypper_proxy, "\n" * 100_000 + "#"),
         (zypper_proxy, "a=x" + " " * 100_000 + "y"),
-        (zypper_locks._name, "a: x" + " " * 100_000 + "y"),
+        (zypper._locked_name, "a: x" + " " * 100_000 + "y"),
         (toml, 'a = "' + '\\"' * 100_000),
         (toml, "a = " + '\\"""' * 50_000),
     ],

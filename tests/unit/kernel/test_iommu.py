@@ -24,7 +24,7 @@ esac"""
 class Machine:
     def __init__(self, folder, monkeypatch):
         self.folder, self.monkeypatch = folder, monkeypatch
-        monkeypatch.setattr(iommu.layout, "boot_id", lambda: iommu.files.peek(str(folder / "boot")))
+        monkeypatch.setattr(iommu.system, "boot_id", lambda: iommu.files.peek(str(folder / "boot")))
         for name, path in (("GRUB_CFG", "grub.cfg"), ("DROP_IN", "grub.d/ours.cfg")):
             monkeypatch.setattr(iommu, name, str(folder / path))
         monkeypatch.setattr(state, "FOLDER", str(folder / "state"))

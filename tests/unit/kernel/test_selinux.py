@@ -44,7 +44,7 @@ def test_the_narrowest_boolean_is_turned_on_and_off_again(policy, names, chosen)
     plan.apply()
     assert turned_on(policy) == [chosen] and not selinux.plan(True).steps
     selinux.plan(False).apply()
-    assert not turned_on(policy) and not state.load(selinux.RECORD)
+    assert not turned_on(policy) and not selinux.records.SELINUX.exists()
 
 
 def test_a_boolean_that_was_on_stays_on(policy):

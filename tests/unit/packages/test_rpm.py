@@ -27,8 +27,8 @@ head -c 1000000 /dev/urandom > %{{buildroot}}/usr/bin/{program}
 """
 CORE = "ansible_collections.gpunode.provision.plugins.module_utils._node"
 IMPORTS = (
-    f"from {CORE}.driver import installed as present, removal; from {CORE}.driver.file import payload, source; "
-    f"from {CORE}.packages import managers"
+    f"from {CORE}.driver import installed as present, removal; "
+    f"from {CORE}.driver.file import installer, payload, source; from {CORE}.packages import managers"
 )
 
 
@@ -47,7 +47,7 @@ def build(folder, name, version, release, program, more=""):
 def test_headers_that_no_repository_offers_are_refused_without_a_trace():
     with Simulation("ubuntu-t4") as node:
         node.write("/etc/os-release", 'ID="rocky"\nID_LIKE="rhel"\nVERSION_ID="9.4"\n')
-        code = shlex.quote(f"{IMPORTS}, installer\ninstaller.look_ahead()")
+        code = shlex.quote(f"{IMPORTS}\ninstaller.look_ahead()")
         traces = "find /var/cache /var/log -path '*dnf*' -type f"
         before = node.run(traces).stdout
         done = node.run(f"PYTHONPATH={COLLECTIONS} {sys.executable} -c {code}", check=False)

@@ -7,12 +7,10 @@ from ansible_collections.gpunode.provision.plugins.module_utils._core import fil
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.base import Package
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import (
     dnf,
-    dnf_locks,
     openpgp,
     repo_files,
     rpm,
     zypper,
-    zypper_locks,
 )
 from lab import keys
 
@@ -106,12 +104,12 @@ def test_only_enabled_repositories_count_however_they_are_written(tmp_path):
     ("locks", "theirs", "held"),
     [
         (
-            dnf_locks,
+            dnf,
             "# Added lock\r\n0:make-4.3-1.*\r\n*nvidia*580*\n!gcc-0:11-1.*\nzsh-5*\nvim-2:9-1.x86_64",
             {"make", "vim"},
         ),
         (
-            zypper_locks,
+            zypper,
             "\n# Mine\nsolvable_name: make\n\n\nsolvable_name: gcc\nversion: > 7\n\nsolvable_name: k*",
             {"make"},
         ),
@@ -120,9 +118,9 @@ def test_only_enabled_repositories_count_however_they_are_written(tmp_path):
 def test_our_locks_come_and_go_and_leave_other_peoples_as_they_were(locks, theirs, held):
     ours = [Package("nvidia-driver-cuda", "3:580.142-1.el9"), Package("libnvidia-ml.i686", "580.142-1")]
     names = [each.name for each in ours]
-    text = "".join(map(locks.entry, ours)) + theirs
-    assert locks.names(theirs) == held and locks.names(text) == {*held, *names}
-    assert locks.without(text, [*names, "gcc"]) == theirs
+    text = "".join(map(locks.lock_entry, ours)) + theirs
+    assert locks.locked_names(theirs) == held and locks.locked_names(text) == {*held, *names}
+    assert locks.without_locks(text, [*names, "gcc"]) == theirs
 
 
 def test_the_tools_own_proxies():

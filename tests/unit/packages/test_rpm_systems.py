@@ -3,13 +3,13 @@
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core import commands
+from ansible_collections.gpunode.provision.plugins.module_utils._core import commands, system
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import managers, platforms
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.base import Package
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.platforms import NVIDIA_HOST, Platform
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.repository import Repository
-from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import dnf, dnf_locks, rpm
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import dnf
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import headers as rpm_headers
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import manager as rpm_manager
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import sources as rpm_sources
@@ -67,9 +67,28 @@ def test_a_kernel_whose_headers_have_left_the_repository_is_refused():
 def test_the_folders_for_arm64(monkeypatch, name, release, folder):
     platform = Platform(name, release, "aarch64")
     monkeypatch.setattr(platforms, "this_node", lambda: platform)
-    monkeypatch.setattr(rpm, "is_native", lambda: True)
+    monkeypatch.setattr(system, "os_release", lambda: {"ID": name, "ID_LIKE": "suse" if "sles" in name else "fedora"})
     monkeypatch.setattr(managers, "exists", lambda: True)
     assert (platform.driver_folder, toolkit_install._folder()) == (f"{folder}/sbsa", "stable/rpm/aarch64")
+
+
+@pytest.mark.parametrize(
+    ("release", "programs", "chosen", "exists"),
+    [
+        ({"ID": "ubuntu", "ID_LIKE": "debian"}, ["apt-get", "dnf"], "apt-get", True),
+        ({"ID": "rocky", "ID_LIKE": "rhel centos fedora"}, ["apt-get", "dnf", "zypper"], "dnf", True),
+        ({"ID": "sles_sap", "ID_LIKE": "suse"}, ["dnf", "zypper"], "zypper", True),
+        ({"ID": "rhel"}, ["apt-get"], "dnf", False),
+        ({"ID": "openEuler"}, ["dnf"], "dnf", True),
+        ({"ID": "other"}, ["dnf", "zypper"], "zypper", True),
+        ({"ID": "other"}, ["apt-get", "dnf"], "apt-get", True),
+        ({"ID": "cos"}, [], "apt-get", False),
+    ],
+)
+def test_the_family_chooses_the_package_manager_before_the_programs_do(monkeypatch, release, programs, chosen, exists):
+    monkeypatch.setattr(system, "os_release", lambda: release)
+    monkeypatch.setattr(commands, "which", lambda name: name if name in programs else None)
+    assert (managers.backend().program, managers.exists()) == (chosen, exists)
 
 
 def test_beside_dnf_5_the_older_dnf_is_used_or_asked_for(monkeypatch, tmp_path):
@@ -86,7 +105,7 @@ def test_beside_dnf_5_the_older_dnf_is_used_or_asked_for(monkeypatch, tmp_path):
 @pytest.mark.parametrize(("brought", "fits"), [("kernel-modules-extra", True), ("kernel-64k-core", False)])
 def test_precompiled_modules_that_bring_a_kernel_do_not_fit(brought, fits):
     tool = SimpleNamespace(search=lambda *_: [], solve=lambda _job: Change([Package(brought, "6-1")], set()))
-    assert rpm_manager.Manager(tool, dnf_locks).can_install(["nvidia-open-kmod"]) == fits
+    assert rpm_manager.Manager(tool).can_install(["nvidia-open-kmod"]) == fits
 
 
 def test_a_key_without_a_fingerprint_must_come_from_nvidia_and_fit_its_name(monkeypatch):

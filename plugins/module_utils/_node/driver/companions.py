@@ -10,19 +10,18 @@ from dataclasses import dataclass
 from functools import partial
 
 from ..._core import commands
-from ..._core.errors import GpuError
+from ..._core.errors import GpuError, Refused
 from ..._core.plan import Plan
 from ..gpu import daemons, extra_modules, fabric_mode, pci, services, switches, usage
-from ..host import own_files, state, systemd
+from ..host import records, systemd
 from ..kernel import guards
-from ..packages import managers, offers, recipes
-from ..packages.base import ADDED, Offers, Package, name_of
+from ..packages import base, managers, offers, recipes
+from ..packages.base import Offers, Package, name_of
 from ..packages.repository import Repository
 from . import leftovers, nvlink, selection
 from . import packages as driver_packages
 from .request import Wanted
 
-# The packages of DCGM that we asked for, each with its unit.
 RECORD = "dcgm"
 NVLSM = "/opt/nvidia/nvlsm/sbin/nvlsm"
 PARTS = {services.DCGM: "dcgm", services.EXPORTER: "dcgm_exporter"}
@@ -32,12 +31,12 @@ PARTS = {services.DCGM: "dcgm", services.EXPORTER: "dcgm_exporter"}
 class Request:
     wanted: Wanted
     monitors: tuple[str, ...]
-    """The units of DCGM that are to run."""
+    """These units of DCGM are to run."""
     allow_disruption: bool
     release: str
-    """Of the kernel that gets the driver."""
+    """This kernel gets the driver."""
     image_fabric: str | None = None
-    """For a machine image: what its machines will have."""
+    """For a machine image, this is the fabric that its machines will have."""
 
     @property
     def has_switches(self) -> bool:
@@ -48,10 +47,10 @@ class Request:
         return self.image_fabric == "nvlsm" if self.image_fabric else bool(switches.bridges())
 
 
-def look_ahead(request: Request, version: str | None) -> None:
+def preflight(request: Request, version: str | None) -> None:
     """Refuse before any change. Without a version the driver has yet to be chosen, and a fabric manager with it."""
     if request.has_switches and daemons.is_masked(services.FABRIC_MANAGER) and not fabric_mode.running_config():
-        raise GpuError(
+        raise Refused(
             f"This node has NVSwitches and {services.FABRIC_MANAGER} is masked, so CUDA would fail with error 802. "
             "Unmask it, and run again."
         )
@@ -59,15 +58,16 @@ def look_ahead(request: Request, version: str | None) -> None:
         guards.before_installing("the fabric manager", request.allow_disruption)
         usage.refuse_fabric_stop(f"Installing fabric manager {version}", request.allow_disruption)
         source = request.wanted.packages_from()
-        _look(source.repository, partial(nvlink.require_fabric_manager, version, daemon=source.fabric_manager))
+        require = partial(nvlink.require_fabric_manager, version, daemon=source.fabric_manager)
+        _require_offered(source.repository, require)
     branch = selection.branch_of(version) if version else request.wanted.wish.branch or recipes.FIRST_CUDA_13_BRANCH
     names = [*_nvlsm(request, branch), *_dcgm_specs(request, branch)[0]]
     if names:
         guards.before_installing(", ".join(names), request.allow_disruption)
-        _look(request.wanted.nvidia_repository(), partial(_require, names))
+        _require_offered(request.wanted.nvidia_repository(), partial(_require, names))
     if _lacks_umad(request):
         guards.before_installing("the kernel's extra modules", request.allow_disruption)
-        _look(None, partial(_umad_packages, request.release))
+        _require_offered(None, partial(_umad_packages, request.release))
 
 
 def plan(request: Request, version: str) -> Plan:
@@ -84,23 +84,25 @@ def plan(request: Request, version: str) -> Plan:
         )
     if dcgm:
         added = {name_of(spec): unit for spec, unit in dcgm.items()}
-        own_files.plan_write(result, state.path(RECORD), state.render({"packages": {**_recorded(), **added}}))
+        records.DCGM.plan_save(result, {"packages": {**_recorded(), **added}})
     names = [*_nvlsm(request, branch), *dcgm]
     if names:
         result.add(f"install {', '.join(names)}", partial(_install, request.wanted.nvidia_repository(), names))
     if _lacks_umad(request):
-        result.add(
-            f"install the kernel's extra modules, for {extra_modules.UMAD}", partial(_install_umad, request.release)
-        )
+        install = partial(_install_umad, request.release)
+        result.add(f"install the kernel's extra modules, for {extra_modules.UMAD}", install)
     return result
 
 
 def plan_remove_dcgm(allow_disruption: bool) -> Plan:
-    """If we installed it. Unlike the fabric manager, it also goes from beside a driver that stays."""
+    """Plan to remove DCGM if we installed it.
+
+    Unlike the fabric manager, it also goes from beside a driver that stays.
+    """
     result, manager, recorded = Plan(), managers.native(), _recorded()
     if not recorded:
         return result
-    added = set(state.load(ADDED).get("packages", [])) & set(manager.installed())
+    added = set(base.added()) & set(manager.installed())
     names = sorted({*fnmatch.filter(added, recipes.DCGM_PARTS), *added.intersection(recorded)})
     others = manager.dependents(names) if names else []
     if others:
@@ -109,12 +111,13 @@ def plan_remove_dcgm(allow_disruption: bool) -> Plan:
         guards.before_changing_packages("Removing DCGM", allow_disruption)
         result.add(f"remove {', '.join(names)}", partial(_remove, names, set(recorded.values())))
     result.add("remove the packages that came along with DCGM", leftovers.plan_unneeded)
-    own_files.plan_remove(result, state.path(RECORD))
+    records.DCGM.plan_remove(result)
     return result
 
 
 def _recorded() -> dict[str, str]:
-    return dict(state.load(RECORD).get("packages", {}))
+    """Return the packages of DCGM that we asked for, each with its unit."""
+    return (records.DCGM.load() or {}).get("packages", {})
 
 
 def _needs_fabric_manager(request: Request, version: str) -> bool:
@@ -126,14 +129,14 @@ def _other_fabric_managers(request: Request, version: str) -> list[Package]:
 
 
 def _lacks_umad(request: Request) -> bool:
-    """Cloud images leave the InfiniBand modules in a kernel package that they do not install."""
+    """Return whether NVLSM lacks its module. Cloud images leave InfiniBand in a package that they do not install."""
     return request.has_bridges and not extra_modules.is_available(extra_modules.UMAD, request.release)
 
 
 def _umad_packages(release: str, offered: Offers) -> list[str]:
     specs = managers.native().extra_modules(offered, release)
     if not specs:
-        raise GpuError(
+        raise Refused(
             f"The NVLink subnet manager needs the module {extra_modules.UMAD}. Kernel {release} lacks it, and no "
             "repository offers further modules for that kernel. Boot a kernel that has it, or install DOCA-OFED."
         )
@@ -153,7 +156,7 @@ def _nvlsm(request: Request, branch: int) -> list[str]:
 
 
 def _dcgm(request: Request, branch: int) -> dict[str, str]:
-    """Somebody else's DCGM is adopted as it is, and ours is completed."""
+    """Return DCGM's lacking packages with their units. Somebody else's DCGM is adopted as it is; ours is completed."""
     found, ours = systemd.show(request.monitors, "LoadState") if request.monitors else {}, _recorded().values()
     theirs = {unit: values["LoadState"] != "not-found" and unit not in ours for unit, values in found.items()}
     return {name: unit for unit in theirs for name in _lacking(request, PARTS[unit], branch, theirs[unit])}
@@ -172,23 +175,23 @@ def _dcgm_specs(request: Request, branch: int) -> tuple[dict[str, str], list[str
     specs = {f"{name}={core.version}" if name in parts else name: unit for name, unit in lacking.items()}
     exact = [spec for spec in specs if "=" in spec]
     try:
-        _look(request.wanted.nvidia_repository(), partial(_require, exact))
+        _require_offered(request.wanted.nvidia_repository(), partial(_require, exact))
     except GpuError:
         return {spec: unit for spec, unit in specs.items() if spec not in exact}, parts
     return specs, []
 
 
 def _lacking(request: Request, part: str, branch: int, present: bool) -> list[str]:
-    """What is `present` is adopted under whichever names it came, unless it is what our own install left unfinished."""
+    """Return the packages to install. What is `present` is adopted under any names, unless we left it unfinished."""
     patterns = [recipes.expand(name, branch, "") for name in request.wanted.names_of(part)]
     names = dict.fromkeys(name.replace("{cuda}", cuda) for cuda in _cudas(request, branch) for name in patterns)
-    packages, ours = managers.native().installed(), state.load(ADDED).get("packages", [])
+    packages, ours = managers.native().installed(), base.added()
     lacking = (name for name in names if name not in packages or not packages[name].configured)
     return [name for name in lacking if not present or name in ours]
 
 
 def _cudas(request: Request, branch: int) -> tuple[str, ...]:
-    """DCGM needs the CUDA of the driver, and for GPUs before Turing, which CUDA 13 has dropped, also CUDA 12."""
+    """Return the CUDA versions for DCGM: the driver's, and 12 for GPUs before Turing, which CUDA 13 has dropped."""
     if branch < recipes.FIRST_CUDA_13_BRANCH:
         return ("12",)
     if request.image_fabric:
@@ -209,15 +212,15 @@ def _missing(specs: Sequence[str], offered: Offers) -> list[str]:
 def _require(names: Sequence[str], offered: Offers) -> None:
     missing = _missing(names, offered)
     if missing:
-        raise GpuError(
+        raise Refused(
             f"No repository offers {', '.join(missing)}. Add one that does, or name other packages in "
             "nvidia_driver_companion_packages."
         )
 
 
-def _look(repository: Repository | None, require: Callable[[Offers], object]) -> None:
-    """The node's own sources come first, so NVIDIA's need not be in reach."""
-    with contextlib.suppress(GpuError), managers.native().fresh() as own:
+def _require_offered(repository: Repository | None, require: Callable[[Offers], object]) -> None:
+    """Let `require` refuse the offers. The node's own sources come first, so NVIDIA's need not be in reach."""
+    with contextlib.suppress(Refused), managers.native().fresh() as own:
         require(own)
         return
     with offers.of_every_source(repository) as offered:
@@ -234,7 +237,7 @@ def _install(repository: Repository | None, names: Sequence[str]) -> None:
 
 
 def _remove(names: Sequence[str], units: set[str]) -> None:
-    """Not every package stops its own service."""
+    """Stop DCGM and remove it, since not every package stops its own service."""
     for unit in filter(units.__contains__, reversed(services.monitors())):
         systemd.systemctl("disable", "--now", "--no-reload", unit, check=False)
     managers.native().remove(names)

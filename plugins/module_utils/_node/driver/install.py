@@ -8,11 +8,11 @@ from functools import partial
 from typing import Any
 
 from ..._core import system
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, Refused
 from ..._core.plan import Plan
 from ..cdi import previous
 from ..gpu import daemons, extra_modules, inventory, kmod, legacy_hook, nested, nodes, pci, roots, services
-from ..host import processes, state, systemd
+from ..host import processes, systemd
 from ..kernel import dkms, guards, next_kernel, nouveau, secure_boot
 from ..packages import managers, recipes
 from . import coherent_memory, companions, installed, machine_image, removal, selection, settings
@@ -23,7 +23,6 @@ from .options import Options
 from .packages import STACK
 from .request import Wanted, kernel_release
 from .selection import Wish
-from .vgpu import guard as vgpu_guard
 
 
 @dataclass(frozen=True)
@@ -32,18 +31,18 @@ class Request:
     options: Options
     file: software.Request
     release: str
-    """Of the kernel that gets the module."""
+    """This kernel gets the module."""
     persistence_mode: bool
     allow_reboot: bool
     allow_disruption: bool
     driver_root: str | None
     after_switch: bool
-    """Only for a check: plan as if the vGPU manager were gone, and no GPU were passed through."""
+    """A check with this plans as if the vGPU manager were gone, and no GPU were passed through."""
     is_image: bool
     mig: bool
-    """Whether the play goes on to set up MIG."""
-    lasting: dict[str, Any] = field(repr=False)
-    """The settings that later runs take over."""
+    """This is true if the play goes on to set up MIG."""
+    stored: dict[str, Any] = field(repr=False)
+    """Later runs take these settings over."""
 
     @classmethod
     def of(cls, values: dict[str, Any], check: bool) -> Request:
@@ -51,7 +50,7 @@ class Request:
         file = software.Request.of(installed.DATA_CENTER, values, check)
         plain = {key: values[key] for key in ("persistence_mode", "allow_reboot", "allow_disruption", "mig")}
         plain["driver_root"] = previous.driver_root(values["driver_root"])
-        plain["lasting"] = {name: values[name] for name in settings.DRIVER.defaults}
+        plain["stored"] = {name: values[name] for name in settings.DRIVER.defaults}
         wanted, release = Wanted.of(values), kernel_release(values["kernel"])
         is_image = machine_image.is_being_built(values["machine_image"])
         options = Options.of(values, wanted, values["machine_image_fabric"] if is_image else None)
@@ -61,12 +60,12 @@ class Request:
         return replace(self.wanted.packages_from(release), has_switches=self.options.beside.has_switches)
 
 
-def plan_lasting(request: Request) -> Plan:
+def plan_and_record(request: Request) -> Plan:
     """Plan the driver and then the record of its settings, so that those which cannot work are never recorded."""
     result = plan(request)
     awaits_file = result.result["upload_to"] and not request.file.check
     if not awaits_file and not installed.other_owner(request.driver_root or ""):
-        result.extend(settings.plan_record(settings.DRIVER, request.lasting))
+        result.extend(settings.plan_record(settings.DRIVER, request.stored))
     return result
 
 
@@ -76,7 +75,7 @@ def plan(request: Request) -> Plan:
     result = Plan(result={"reboot_required": False, "upload_to": None, "control_plane": processes.is_control_plane()})
     result.result["reload_pending"] = False
     if system.IS_COS and loaded is None:
-        raise GpuError(kmod.NOT_ON_COS)
+        raise Refused(kmod.NOT_ON_COS)
     if nested.is_nested():
         inventory.require_lent(request.driver_root)
     owner = installed.other_owner(request.driver_root or "")
@@ -84,12 +83,12 @@ def plan(request: Request) -> Plan:
         result.warnings.append(f"The driver in {owner[0]} belongs to {owner[1]}, and is left alone.")
         return result
     if not systemd.booted():
-        raise GpuError("systemd is not running on this node, and the driver's daemons and boot units need it.")
+        raise Refused("systemd is not running on this node, and the driver's daemons and boot units need it.")
 
     if request.options.peermem:
         extra_modules.require_peer_memory(request.release)
     found = installed.find()
-    vgpu_guard.require_guest_driver(gpus, found, request.wanted.packages)
+    installed.require_guest_driver(gpus, found, request.wanted.packages)
     branch = selection.branch_of(found.version) if found and found.version else request.wanted.wish.branch
     defaults = coherent_memory.plan(gpus, branch, request.options.parameters, request.mig)
     first = driver_options.plan_settings(request.options, defaults)
@@ -110,8 +109,8 @@ def _plan_own(
     wanted = request.wanted
     if request.is_image:
         if wanted.origin == recipes.RUNFILE or request.options.peermem:
-            raise GpuError("A machine image takes its driver from packages, and without nvidia_driver_peermem.")
-        companions.look_ahead(request.options.beside, _plan_files(result, request, gpus, None, libraries))
+            raise Refused("A machine image takes its driver from packages, and without nvidia_driver_peermem.")
+        companions.preflight(request.options.beside, _plan_files(result, request, gpus, None, libraries))
         result.extend(nouveau.plan() if result.steps else Plan())
         return result.then("pin the driver, and enable its daemons", partial(_plan_for_first_boot, request))
     if request.release != os.uname().release:
@@ -129,7 +128,7 @@ def _plan_own(
             selection.choose(gpus, Wish(loaded.flavour, selection.branch_of(loaded.version)))
     else:
         _plan_driver(result, request, gpus, loaded, libraries)
-    companions.look_ahead(request.options.beside, result.result.get("version") or libraries)
+    companions.preflight(request.options.beside, result.result.get("version") or libraries)
     if wanted.origin == recipes.RUNFILE and software.is_waiting(result):
         return result
     if result.result["reboot_required"]:
@@ -147,7 +146,7 @@ def _is_whole(version: str) -> bool:
 
 def _plan_in_place_of(manager: installed.Driver, result: Plan, request: Request, gpus: list[pci.Device]) -> Plan:
     if not request.after_switch:
-        raise GpuError(
+        raise Refused(
             f"The node has the {manager}, which cannot serve containers or have the data center driver beside it. "
             "Set gpu_workload to container and run the site playbook, which replaces it, or to vm-vgpu to keep it."
         )
@@ -160,10 +159,10 @@ def _plan_in_place_of(manager: installed.Driver, result: Plan, request: Request,
         return result
     _require_a_source(request.wanted)
     choice, source = request.wanted.choose(gpus, request.wanted.wish), request.source()
-    driver_packages.look_at_every_source(source, choice)
+    driver_packages.preflight_every_source(source, choice)
     if signing.applies and driver_packages.needs_building(source, choice):
         secure_boot.plan(signing)
-    companions.look_ahead(request.options.beside, None)
+    companions.preflight(request.options.beside, None)
     result.add(f"install the {choice}", partial(_install, source, choice, signing))
     result.extend(nouveau.plan())
     return result.then("load and pin the driver, and start its daemons", partial(_plan_running, request))
@@ -176,14 +175,14 @@ def _install(source: driver_packages.Source, choice: selection.Choice, signing: 
 def _version() -> str:
     version = roots.DriverRoot().library_version
     if version is None:
-        raise GpuError(f"The driver's packages brought no {roots.NVML}. Check nvidia_driver_packages.")
+        raise Failed(f"The driver's packages brought no {roots.NVML}. Check nvidia_driver_packages.")
     return version
 
 
 def _refuse_change(wish: Wish, version: str, flavour: str | None) -> None:
     unmet = wish.unmet_by(version, flavour)
     if unmet:
-        raise GpuError(
+        raise Refused(
             f"The node has driver {version} ({flavour or 'flavour unknown'}), and the play asks for {unmet}. "
             "An installed driver is never replaced here, because that takes the GPUs from their users. "
             "Run the upgrade playbook, or unset nvidia_driver_flavour, nvidia_driver_branch and "
@@ -193,18 +192,18 @@ def _refuse_change(wish: Wish, version: str, flavour: str | None) -> None:
 
 def _require_a_source(wanted: Wanted) -> None:
     if wanted.origin == recipes.INSTALLED:
-        raise GpuError("nvidia_driver_source is installed, but the node has no complete driver. Install one.")
+        raise Refused("nvidia_driver_source is installed, but the node has no complete driver. Install one.")
     if wanted.origin == recipes.RUNFILE:
-        raise GpuError("A runfile is installed only for the running kernel. Unset nvidia_driver_kernel.")
+        raise Refused("A runfile is installed only for the running kernel. Unset nvidia_driver_kernel.")
 
 
 def _plan_driver(
     result: Plan, request: Request, gpus: list[pci.Device], loaded: kmod.Module | None, libraries: str | None
 ) -> None:
-    """The driver is not running as it should: plan whatever is lacking."""
-    earlier = len(result.steps)
+    """Plan whatever is lacking for a driver that is not running as it should."""
+    steps_before = len(result.steps)
     version = _plan_files(result, request, gpus, loaded, libraries)
-    if result.steps[earlier:] or nouveau.loaded():
+    if result.steps[steps_before:] or nouveau.loaded():
         result.extend(nouveau.plan())
     if nouveau.in_use():
         _require_reboot(result, request, "nouveau holds the GPUs and is in use, so it cannot be unloaded")
@@ -215,8 +214,8 @@ def _plan_driver(
 def _plan_files(
     result: Plan, request: Request, gpus: list[pci.Device], loaded: kmod.Module | None, libraries: str | None
 ) -> str | None:
-    """Plan the packages and the module on disk. Returns the version that the node has, if any."""
-    on_disk, packages, record = kmod.on_disk(request.release), managers.native().installed(), state.load(STACK.name)
+    """Plan the packages and the module on disk. Return the version that the node has, if any."""
+    on_disk, packages, record = kmod.on_disk(request.release), managers.native().installed(), STACK.recorded()
     module, wish = on_disk or loaded, request.wanted.wish
     version = libraries or (module.version if module else None)
     ours = version is not None and record.get("version") == version
@@ -233,13 +232,13 @@ def _plan_files(
         _require_a_source(request.wanted)
         source = request.source(request.release)
         guards.before_installing("the driver", request.allow_disruption)
-        driver_packages.look_ahead(source, choice)
+        driver_packages.preflight(source, choice)
         if request.options.signing.applies and driver_packages.needs_building(source, choice):
             result.extend(secure_boot.plan(request.options.signing))
         result.add(f"install the {choice}", partial(_install, source, choice, request.options.signing))
     elif lacks_module:
         if not (dkms.can_build(libraries) or any("dkms" in each.name for each in STACK.members(packages, libraries))):
-            raise GpuError(
+            raise Refused(
                 f"The driver's libraries are version {libraries}, but the module for kernel {request.release} is "
                 f"{on_disk.version if on_disk else 'missing'}, and no DKMS package can build it. "
                 "Reinstall that driver, or remove it and run again."
@@ -267,7 +266,7 @@ def _plan_for_first_boot(request: Request) -> Plan:
     result = companions.plan(beside, _version()).then("pin the driver", partial(_plan_pin, request))
     if beside.image_fabric == "nvlsm":
         extra_modules.plan_list(result, [extra_modules.UMAD])
-    also = [services.FABRIC_MANAGER] * beside.has_switches + list(beside.monitors)
+    also = [services.FABRIC_MANAGER, *beside.monitors] if beside.has_switches else list(beside.monitors)
     return result.then("enable the driver's daemons", partial(daemons.plan, request.persistence_mode, also, now=False))
 
 

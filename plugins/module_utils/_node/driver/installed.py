@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import fnmatch
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..._core import system
+from ..._core.errors import Refused
 from ..cdi import previous
 from ..gpu import kmod, nested, pci, roots, vgpu_manager, vgpu_profiles
-from ..host import state
+from ..host import records
 from ..packages import managers
-from ..packages.rpm import rpm
 from .packages import STACK
 
 # Names the version that is being removed, since the files that tell it are not the last to go.
@@ -25,9 +26,9 @@ class Kind:
     title: str
     record: str
     program: str = ""
-    """A file that only this kind has."""
+    """Only this kind has this file."""
     variables: str = ""
-    """How the names of its variables begin."""
+    """The names of its variables begin with this."""
     example: str = ""
 
     @property
@@ -60,7 +61,7 @@ def kind_of(record: str) -> Kind:
 
 
 def find() -> Driver | None:
-    """The driver in /, even if it is only half installed or half removed."""
+    """Return the driver in /, even if it is only half installed or half removed."""
     version = roots.DriverRoot().library_version or _module_version() or _recorded_version()
     for kind in LICENSED:
         if os.path.exists(kind.program) and not (kind == GUEST and _replaced_guest_driver(version)):
@@ -68,40 +69,57 @@ def find() -> Driver | None:
     if version is None:
         return None
     for kind in LICENSED:
-        record = state.load(kind.record)
+        record = records.by_name(kind.record).load() or {}
         if record.get("version") == version and set(packages(version)) <= {record.get("package")}:
             return Driver(kind, version)
     return Driver(DATA_CENTER, version)
 
 
 def packages(version: str | None) -> list[str]:
-    """The installed packages of the driver of this version."""
-    if rpm.is_native():
-        return rpm.members(version)
-    return [package.name for package in STACK.members(managers.native().installed(), version)]
+    """Return the installed packages of the driver of this version."""
+    return managers.native().driver_parts(version)
 
 
 def is_configured(version: str | None) -> bool:
-    """Whether no package of the driver of this version is half installed."""
+    """Return whether no package of the driver of this version is half installed."""
     return all(package.configured for package in STACK.members(managers.native().installed(), version))
 
 
 def other_owner(driver_root: str | None = None) -> tuple[str, str] | None:
-    """The root and the owner of a driver that is not the node's own. None takes the root on record."""
+    """Return the root and the owner of a driver that is not the node's own. None takes the root on record."""
     driver_root = previous.driver_root(driver_root)
     root = roots.find(driver_root)
     if nested.is_nested():
         return root.path, nested.OWNER
+    recorded_root = (records.CDI.load() or {}).get("driver_root")
     # The Operator's root is empty while its driver pod is down.
-    operators = state.load("cdi").get("driver_root") == roots.OPERATOR_ROOT and not root.library(roots.NVML)
+    operators = recorded_root == roots.OPERATOR_ROOT and not root.library(roots.NVML)
     if not (operators or root.path != "/" or system.IS_COS):
         return None
     path = roots.OPERATOR_ROOT if operators and not driver_root else root.path
     return path, "the GPU Operator" if path == roots.OPERATOR_ROOT else "its installer"
 
 
+def require_guest_driver(gpus: Sequence[pci.Device], found: Driver | None, names: Sequence[str]) -> None:
+    """Refuse a vGPU, unless the node has a guest driver to adopt or one is among the user's package `names`."""
+    # The data center module declines a vGPU when it probes it, so one that is bound has a module that fits.
+    vgpu = next((gpu for gpu in gpus if gpu.driver != "nvidia" and vgpu_profiles.is_vgpu(gpu)), None)
+    if vgpu is None or any("grid" in name for name in names):
+        return
+    is_guest_driver = found is not None and found.kind == GUEST
+    if is_guest_driver and roots.DriverRoot().library_version:
+        return
+    advice = (
+        "Set nvidia_vgpu_guest_src and nvidia_vgpu_guest_checksum to the guest driver of the host's vGPU release. "
+        "In a cloud, the provider supplies that file, often as the GRID driver."
+    )
+    if found and not is_guest_driver:
+        advice = f"The node has the {found}, so first remove that, as the uninstall playbook can. {advice}"
+    raise Refused(f"GPU {vgpu} is a vGPU, which the data center driver cannot run. Nothing was changed. {advice}")
+
+
 def _replaced_guest_driver(version: str | None) -> bool:
-    """Whether data center packages were installed over a guest driver that no vGPU needs, as in the image of EKS."""
+    """Return whether data center packages came over a guest driver that no vGPU needs, as in the image of EKS."""
     if any(map(vgpu_profiles.is_vgpu, pci.gpus())):
         return False
     names = packages(version)
@@ -115,5 +133,5 @@ def _module_version() -> str | None:
 
 def _recorded_version() -> str | None:
     names = (REMOVAL_RECORD, *(kind.record for kind in KINDS))
-    recorded = (state.load(name).get("version") for name in names)
+    recorded = ((records.by_name(name).load() or {}).get("version") for name in names)
     return next((version for version in recorded if version and packages(version)), None)

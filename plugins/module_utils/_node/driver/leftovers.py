@@ -7,11 +7,9 @@ from functools import partial
 
 from ..._core.plan import Plan
 from ..gpu import roots
-from ..host import state
+from ..host import records
 from ..kernel import dkms
-from ..packages import managers, recipes
-from ..packages.apt import apt
-from ..packages.base import ADDED
+from ..packages import base, managers, recipes
 from .packages import STACK
 
 # The node may be running a kernel that came with its headers.
@@ -19,37 +17,30 @@ KERNELS = ("linux-image-", "linux-modules-")
 
 
 def plan_of_driver() -> Plan:
-    """With the driver go its build tools, which we asked for by name, so that they would stay."""
-    record, present = state.load(ADDED), managers.native().installed()
-    result, others = Plan(), dkms.other_modules()
-    if record and others:
+    """Plan to remove what came with the driver, also its build tools, which would stay since we named them."""
+    result, present, others = Plan(), managers.native().installed(), dkms.other_modules()
+    if records.PACKAGES.load() and others:
         return Plan(warnings=[f"DKMS and the build tools stay, since they also build {', '.join(others)}."])
-    named = [name for name in record.get("named", []) if name not in recipes.TOOLKIT_PACKAGES]
-    loosen = [name for name in named if name in present and not name.startswith(KERNELS)]
-    if loosen:
-        result.add(f"let {', '.join(loosen)} go once nothing needs them", partial(_loosen, loosen))
+    named = [name for name in base.added_by_name() if name not in recipes.TOOLKIT_PACKAGES]
+    tools = [name for name in named if name in present and not name.startswith(KERNELS)]
+    if tools:
+        result.add(f"let {', '.join(tools)} go once nothing needs them", partial(_mark_automatic, tools))
     return result.then("remove what came along", plan_unneeded)
 
 
 def plan_purge(names: Collection[str]) -> Plan:
-    """Delete the settings of those that were removed, except where somebody has edited them."""
-    result, removed = Plan(), sorted(set(names) & set(apt.removed()))
-    edited = apt.edited_settings(removed)
-    result.warnings += [f"{path} stays, since it was edited." for paths in edited.values() for path in paths]
-    unedited = [name for name in removed if name not in edited]
-    if unedited:
-        result.add(f"purge {', '.join(unedited)}", partial(apt.purge, unedited))
-    return result
+    """Plan to delete the settings of those that were removed, except where somebody has edited them."""
+    return managers.native().plan_purge(names, spare_edits=True)
 
 
-def _loosen(names: Sequence[str]) -> None:
-    managers.native().loosen(names)
-    record = state.load(ADDED)
-    state.save(ADDED, {**record, "named": [name for name in record["named"] if name not in names]})
+def _mark_automatic(names: Sequence[str]) -> None:
+    managers.native().mark_automatic(names)
+    named = [name for name in base.added_by_name() if name not in names]
+    records.PACKAGES.save({**(records.PACKAGES.load() or {}), "named": named})
 
 
 def plan_unneeded() -> Plan:
-    result, manager, ours = Plan(), managers.native(), state.load(ADDED).get("packages", [])
+    result, manager, ours = Plan(), managers.native(), base.added()
     if not ours:
         return result
     names = [name for name in manager.unneeded() if name in ours and not name.startswith(KERNELS)]

@@ -9,5 +9,5 @@ NOT_VERIFIED = "Not verified: this is a machine image with no GPU. Run the verif
 
 
 def is_being_built(asked: bool) -> bool:
-    """A node that has GPUs, or has lost them, is set up and proved as usual."""
+    """Return whether the node is an image. One that has GPUs, or has lost them, is set up and verified as usual."""
     return asked and not pci.gpus() and not inventory.expected()

@@ -6,7 +6,7 @@ import fnmatch
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..packages import recipes
 from ..packages.base import Offers, Package, exactly, is_driver_version, upstream
 from ..packages.recipes import Packaging
@@ -21,7 +21,7 @@ class Daemon:
 
     packagings: tuple[Packaging, ...]
     chosen: tuple[str, ...] = ()
-    """The names that the user allows for the package with the driver's version. Empty allows the usual ones."""
+    """The user allows only these names for the package with the driver's version. Empty allows the usual ones."""
 
     def specs(self, version: str, offered: Offers) -> list[str]:
         """Return what to install for this driver version, or nothing if it is not all on offer."""
@@ -62,7 +62,10 @@ class Daemon:
         return [each for each in found if upstream(each.version) != version or not each.configured]
 
     def _all_packagings(self) -> tuple[Packaging, ...]:
-        """The user's names keep their order, and a library among them still brings its standalone daemon."""
+        """Return the packagings.
+
+        The user's names keep their order, and a library among them still brings its daemon.
+        """
         split = tuple(each for each in self.packagings if each.standalone)
         libraries = {name for each in split for name in each.versioned}
         own = Packaging(tuple(name for name in self.chosen if name not in libraries))
@@ -79,8 +82,8 @@ def require_fabric_manager(version: str, offered: Offers, daemon: Daemon = FABRI
     return specs
 
 
-def no_fabric_manager(version: str) -> GpuError:
-    return GpuError(
+def no_fabric_manager(version: str) -> Refused:
+    return Refused(
         f"This node has NVSwitches, so CUDA needs a fabric manager of exactly version {version}, "
         "and no repository offers one. Install it by other means, or choose another driver version."
     )

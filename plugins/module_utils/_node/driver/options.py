@@ -42,7 +42,7 @@ class Options:
 
 
 def plan_settings(options: Options, defaults: Plan) -> Plan:
-    """What needs no driver, and has to be in place before one is loaded. `defaults` sets our own parameters."""
+    """Plan what needs no driver, and has to be in place before one is loaded. `defaults` sets our own parameters."""
     result = module_params.plan(options.parameters)
     result.extend(defaults)
     if kmod.loaded():
@@ -53,7 +53,7 @@ def plan_settings(options: Options, defaults: Plan) -> Plan:
 
 def _plan_pending() -> Plan:
     pending = module_params.awaits_reload()
-    return Plan(warnings=[PENDING] * pending, result={"reload_pending": pending})
+    return Plan(warnings=[PENDING] if pending else [], result={"reload_pending": pending})
 
 
 def plan_undo(allow_disruption: bool) -> Plan:

@@ -11,10 +11,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..._core import versions
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, Refused
 from ..._core.plan import Plan
 from ..gpu import daemons, switches
-from ..host import state
+from ..host import records
+from ..host.record_types import Software
 from ..kernel import compiler, dkms, next_kernel
 from ..packages import managers, offers, platforms, recipes
 from ..packages.base import Offers, Package, exactly, is_any, is_driver_version, name_of, upstream
@@ -24,7 +25,7 @@ from ..packages.repository import Repository
 from . import nvlink
 from .selection import Choice
 
-STACK = Stack("driver", recipes.DRIVER_STACK)
+STACK = Stack(records.DRIVER, recipes.DRIVER_STACK)
 # Through these a new kernel comes, for which Canonical's precompiled modules would have to be changed too.
 KERNEL_METAPACKAGES = "linux-image-[a-z]*"
 NOT_PINNED = (
@@ -38,19 +39,19 @@ class Source:
     platform: platforms.Platform
     origin: str
     repository: Repository | None
-    """None where the node's own sources must do."""
+    """It is None where the node's own sources must do."""
     recipes: tuple[Recipe, ...]
     own_names: bool = False
-    """Whether the names are the user's, which may be virtual or come from any repository."""
+    """This is true if the names are the user's, which may be virtual or come from any repository."""
     kernel: str = field(default_factory=lambda: os.uname().release)
     epel_package: str | None = None
     fabric_manager: nvlink.Daemon = nvlink.FABRIC_MANAGER
     has_switches: bool = field(default_factory=switches.any_managed)
-    """Whether the driver needs a fabric manager. For a machine image the bus does not tell."""
+    """If so, the driver needs a fabric manager. For a machine image the bus does not tell."""
 
     @property
     def setup(self) -> list[str]:
-        """The packages that have yet to add the distribution's repository."""
+        """Return the packages that have yet to add the distribution's repository."""
         names = [name for recipe in self.recipes for name in recipe.setup]
         present = managers.native().installed() if names else {}
         return [name for name in names if name not in present]
@@ -68,19 +69,22 @@ class Resolved:
         return list(map(name_of, self.specs))
 
 
-def look_ahead(source: Source, choice: Choice) -> None:
+def preflight(source: Source, choice: Choice) -> None:
     if source.origin != recipes.NVIDIA:
-        look_at_every_source(source, choice)
+        preflight_every_source(source, choice)
     else:
-        offers.look_ahead(source.repository, lambda offered: source.own_names or resolve(source, choice, offered))
+        offers.preflight(source.repository, lambda offered: source.own_names or resolve(source, choice, offered))
 
 
-def look_at_every_source(source: Source, choice: Choice) -> None:
-    """Slower than `look_ahead`, and for when a working driver is about to be removed to make way."""
+def preflight_every_source(source: Source, choice: Choice) -> None:
+    """Refuse what no source offers.
+
+    This is slower than `preflight`, and is for when a working driver is to go first.
+    """
     with offers.of_every_source(source.repository) as offered:
         for name in source.setup:
             if not offered(name):
-                raise GpuError(f"No repository offers {name}, which adds the drivers of {source.platform}.")
+                raise Refused(f"No repository offers {name}, which adds the drivers of {source.platform}.")
         if not source.setup and not resolve(source, choice, offered).precompiled:
             managers.native().build_needs(offered, source.kernel)
 
@@ -107,28 +111,31 @@ def add_sources(source: Source) -> None:
 
 
 def install(source: Source, choice: Choice, before_building: Callable[[], object]) -> None:
-    """Only now is it certain that precompiled modules fit, so `before_building` may still refuse."""
+    """Install the driver.
+
+    Only now is it certain that precompiled modules fit, so `before_building` may still refuse.
+    """
     manager = managers.native()
     add_sources(source)
     found = resolve(source, choice, manager.available, solving=True)
     if not found.precompiled:
         before_building()
     version, needs = found.version, build_needs(source, found)
-    STACK.record_install(bool(STACK.members(manager.installed(), version)), **described(source, choice, found))
+    STACK.record_install(bool(STACK.members(manager.installed(), version)), described(source, choice, found))
     STACK.plan_prefer(version).apply()
     manager.select_stream(found.stream)
     with dkms.explaining(version):
         manager.install([*needs, *found.specs], driver=version)
     built = dkms.ensure_built(version, source.kernel)
     if built.flavour != choice.flavour:
-        raise GpuError(
+        raise Failed(
             f"{', '.join(found.specs)} gave the {built.flavour} modules, not the {choice.flavour} ones. "
             "Remove them, and name the right packages in nvidia_driver_packages."
         )
 
 
-def described(source: Source, choice: Choice, found: Resolved) -> dict[str, object]:
-    """For the record."""
+def described(source: Source, choice: Choice, found: Resolved) -> Software:
+    """Return what is recorded of an install."""
     return {
         "version": found.version,
         "flavour": choice.flavour,
@@ -159,7 +166,7 @@ def prepare_build(release: str) -> list[str]:
 
 
 def rebuild(version: str, release: str) -> None:
-    """For a DKMS driver that has no module for a kernel."""
+    """Build a DKMS driver for a kernel that lacks its module."""
     manager = managers.native()
     manager.update()
     needs = prepare_build(release)
@@ -189,19 +196,20 @@ def is_transitional(package: Package) -> bool:
 
 
 def plan_pin(version: str, pin: bool, *, hold_kernel: bool = False) -> Plan:
-    """Canonical's precompiled modules fit one kernel and one driver, so all three are held, or none.
+    """Plan the holds. Canonical's precompiled modules fit one kernel and one driver, so all three are held, or none.
 
     With modules that were adopted, it takes `hold_kernel`.
     """
     result, packages = Plan(), managers.native().installed()
     modules = [each for each in unversioned_parts(packages) if each.name.startswith("linux-")]
-    record = state.load(STACK.name)
+    record = STACK.recorded()
     if modules and not (record.get("precompiled") or record.get("source") == recipes.DISTRIBUTION):
         if not (pin and hold_kernel):
             result = STACK.plan(version, False)
-            result.warnings += pin * [NOT_PINNED]
+            if pin:
+                result.warnings.append(NOT_PINNED)
             return result
-        result.add("record that the modules are precompiled", partial(STACK.record, precompiled=True))
+        result.add("record that the modules are precompiled", lambda: STACK.update_record({"precompiled": True}))
     kernels = [packages[name] for name in fnmatch.filter(packages, KERNEL_METAPACKAGES)] if modules else []
     result.extend(STACK.plan(version, pin, [*modules, *kernels, *standalone_parts(packages)]))
     return result
@@ -213,7 +221,7 @@ def install_fabric_manager(source: Source, version: str, outgoing: Sequence[Pack
     require = partial(nvlink.require_fabric_manager, version, daemon=daemon)
     manager.update()
     if not daemon.specs(version, manager.available):
-        offers.look_ahead(source.repository, require)
+        offers.preflight(source.repository, require)
         offers.update_with(source.repository)
     specs = require(manager.available)
     names = set(map(name_of, specs))
@@ -221,7 +229,7 @@ def install_fabric_manager(source: Source, version: str, outgoing: Sequence[Pack
     leaving = [each.name for each in outgoing if each.name not in names or is_transitional(each)]
     if leaving:
         if others := manager.dependents(leaving):
-            raise GpuError(f"{', '.join(leaving)} must make way for {specs[-1]}, but {', '.join(others)} needs it.")
+            raise Refused(f"{', '.join(leaving)} must make way for {specs[-1]}, but {', '.join(others)} needs it.")
         manager.remove(leaving)
     manager.install(specs, replace=any(each.name not in leaving for each in outgoing), driver=version)
 
@@ -241,14 +249,14 @@ def resolve(source: Source, choice: Choice, offered: Offers, *, solving: bool = 
             passed_over.append(found.version)
     if passed_over:
         raise nvlink.no_fabric_manager(passed_over[0])
-    firsts = list(dict.fromkeys(names[0] for _recipe, _branch, names in _ways(source, choice)))
+    firsts = list(dict.fromkeys(names[0] for _recipe, _branch, names in _package_names(source, choice)))
     if not firsts:
-        raise GpuError(
+        raise Refused(
             f"{source.platform} has no {choice.flavour} driver from the source {source.origin}. "
             "Set nvidia_driver_source or nvidia_driver_packages."
         )
     seen = sorted({upstream(each) for name in firsts for each in offered(name)}, key=versions.key)
-    raise GpuError(
+    raise Refused(
         f"No repository offers the {choice} for {source.platform}. {firsts[-1]} is on offer in: "
         f"{', '.join(seen[-12:]) or 'no version'}. Set nvidia_driver_branch, nvidia_driver_package_version or "
         f"nvidia_driver_packages. {source.recipes[-1].hint}".strip()
@@ -256,7 +264,7 @@ def resolve(source: Source, choice: Choice, offered: Offers, *, solving: bool = 
 
 
 def _solved(found: Resolved, offered: Offers) -> Resolved | None:
-    """A package of precompiled modules has the kernel's version, and an older one may be for this driver."""
+    """Return specs that can be installed. Precompiled modules have the kernel's version, and older ones may fit."""
     choices = (
         [spec] if "=" in spec else [f"{spec}={each}" for each in offered(spec)] or [spec] for spec in found.specs
     )
@@ -265,8 +273,8 @@ def _solved(found: Resolved, offered: Offers) -> Resolved | None:
 
 
 def candidates(source: Source, choice: Choice, offered: Offers) -> Iterator[Resolved]:
-    """The best first."""
-    for recipe, branch, (first, *others) in _ways(source, choice):
+    """Yield the drivers on offer, the best first."""
+    for recipe, branch, (first, *others) in _package_names(source, choice):
         stream = recipe.streams and recipes.expand(recipe.streams[choice.flavour != "open"], branch, "")
         for each in sorted(offered(first), key=lambda each: versions.key(upstream(each)), reverse=True):
             version = upstream(each)
@@ -277,7 +285,7 @@ def candidates(source: Source, choice: Choice, offered: Offers) -> Iterator[Reso
                     yield Resolved(version, [f"{first}={each}", *filter(None, specs)], recipe.precompiled, stream)
 
 
-def _ways(source: Source, choice: Choice) -> Iterator[tuple[Recipe, int, list[str]]]:
+def _package_names(source: Source, choice: Choice) -> Iterator[tuple[Recipe, int, list[str]]]:
     for branch in choice.branches:
         for recipe in source.recipes:
             names = recipe.open if choice.flavour == "open" else recipe.proprietary
@@ -286,7 +294,7 @@ def _ways(source: Source, choice: Choice) -> Iterator[tuple[Recipe, int, list[st
 
 
 def _beside(name: str, version: str, offered: Offers, lenient: bool) -> str | None:
-    """The spec of a further package for this driver. Some have version numbers of their own."""
+    """Return the spec of a further package for this driver. Some have version numbers of their own."""
     found = offered(name)
     exact = exactly(name, version, lambda _name: found)
     # Debian has one nvidia-persistenced for all versions of a branch.

@@ -6,14 +6,13 @@ import os
 from functools import partial
 
 from ..._core import commands, files
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, Refused
 from ..._core.plan import Plan
 from ..gpu import daemons, extra_modules, kmod, roots
-from ..host import own_files, state
+from ..host import own_files, records
 from ..kernel import compiler, guards, unload
 from ..packages import managers
-from ..packages.apt import apt
-from . import installed, leftovers
+from . import installed
 from .file import installer
 from .installed import Driver
 from .packages import STACK, unversioned_parts
@@ -29,7 +28,7 @@ def plan_remove(allow_disruption: bool, *, spare_edits: bool = False) -> Plan:
     """
     owner = installed.other_owner()
     if owner:
-        raise GpuError(
+        raise Refused(
             f"The driver in {owner[0]} belongs to {owner[1]}, and is not removed here. Have its owner take it off."
         )
     result, found = Plan(), installed.find()
@@ -37,7 +36,7 @@ def plan_remove(allow_disruption: bool, *, spare_edits: bool = False) -> Plan:
         uninstall = plan_uninstall(found)
         guards.before_changing_packages(f"Removing the {found}", allow_disruption)
         result.extend(unload.plan())
-        own_files.plan_write(result, state.path(installed.REMOVAL_RECORD), state.render({"version": found.version}))
+        records.REMOVAL.plan_save(result, {"version": found.version})
         result.extend(unload.plan_disable())
         result.extend(uninstall)
         result.add("check that the driver is gone", partial(_require_gone, found))
@@ -49,17 +48,15 @@ def plan_remove(allow_disruption: bool, *, spare_edits: bool = False) -> Plan:
     result.extend(compiler.plan_undo())
     result.extend(daemons.plan_remove_own_unit())
     if os.path.lexists(daemons.PERSISTENCE_DROP_IN) and not own_files.is_anothers(daemons.PERSISTENCE_DROP_IN):
-        result.add(
-            f"remove {daemons.PERSISTENCE_DROP_IN}",
-            partial(files.remove_with_empty_folder, daemons.PERSISTENCE_DROP_IN),
-        )
+        remove = partial(files.remove_with_empty_folder, daemons.PERSISTENCE_DROP_IN)
+        result.add(f"remove {daemons.PERSISTENCE_DROP_IN}", remove)
     for kind in installed.KINDS:
-        own_files.plan_remove(result, state.path(kind.record))
+        records.by_name(kind.record).plan_remove(result)
     return result.then("finish the removal", plan_forget)
 
 
 def plan_retire_daemons() -> Plan:
-    """For a node whose GPUs are all passed through, where they would fail at each boot, or keep a GPU bound."""
+    """Plan to stop the daemons where all GPUs are passed through. They would fail at each boot, or keep a GPU bound."""
     result = unload.plan_disable()
     result.extend(extra_modules.plan_undo())
     result.extend(unload.plan_stop())
@@ -71,39 +68,29 @@ def plan_uninstall(found: Driver) -> Plan:
     if names:
         manager = managers.native()
         names = sorted({*names, *(package.name for package in unversioned_parts(manager.installed()))})
-        _refuse_dependents(found, ", ".join(manager.dependents(names)))
+        if others := ", ".join(manager.dependents(names)):
+            raise Refused(
+                f"Removing the {found} would also change packages that are not the driver's: {others}. "
+                "The driver was left as it was. Remove those yourself, and run again."
+            )
         result.add(f"remove {', '.join(names)}", partial(manager.remove, names))
     uninstaller = commands.which("nvidia-uninstall")
     if uninstaller:
         result.add(f"run {uninstaller}", partial(_run_uninstaller, uninstaller))
     if not result.steps and _files_left(found):
-        raise GpuError(
+        raise Refused(
             f"The {found} came from no package and has no nvidia-uninstall, so it cannot be removed here. "
             "Run its runfile with --uninstall, and run again."
         )
     return result
 
 
-def _refuse_dependents(found: Driver, others: str) -> None:
-    if others:
-        raise GpuError(
-            f"Removing the {found} would also change packages that are not the driver's: {others}. "
-            "The driver was left as it was. Remove those yourself, and run again."
-        )
-
-
 def _plan_purge(spare_edits: bool) -> Plan:
-    """Only dpkg keeps them. rpm deletes them with their package, and renames those that were edited."""
-    result, version = Plan(), state.load(installed.REMOVAL_RECORD).get("version")
-    removed = apt.removed() if version else {}
-    names = {package.name for package in STACK.members(removed, version)}
-    names.update(package.name for package in unversioned_parts(removed))
-    if spare_edits:
-        return leftovers.plan_purge(names)
-    unwanted = sorted(name for name in names if not name.startswith(KEEP_SETTINGS))
-    if unwanted:
-        result.add(f"purge {', '.join(unwanted)}", partial(apt.purge, unwanted))
-    return result
+    manager, version = managers.native(), (records.REMOVAL.load() or {}).get("version")
+    removed = manager.removed() if version else {}
+    names = [package.name for package in (*STACK.members(removed, version), *unversioned_parts(removed))]
+    going = [name for name in names if spare_edits or not name.startswith(KEEP_SETTINGS)]
+    return manager.plan_purge(going, spare_edits=spare_edits)
 
 
 def _run_uninstaller(uninstaller: str) -> None:
@@ -124,11 +111,11 @@ def _require_gone(found: Driver) -> None:
     unload.remove_modules()
     left = _files_left(found)
     if left:
-        raise GpuError(f"The {found} was uninstalled, but {left} is still there. Remove it, and run again.")
+        raise Failed(f"The {found} was uninstalled, but {left} is still there. Remove it, and run again.")
 
 
 def plan_forget() -> Plan:
-    """Also for when a driver was set up after a removal that was cut off."""
+    """Plan to drop the record of a removal, also when a driver was set up after one that was cut off."""
     result = Plan()
-    own_files.plan_remove(result, state.path(installed.REMOVAL_RECORD))
+    records.REMOVAL.plan_remove(result)
     return result

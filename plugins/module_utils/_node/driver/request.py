@@ -7,9 +7,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..gpu import pci
-from ..host import state
 from ..kernel import next_kernel
 from ..packages import platforms, recipes
 from ..packages.recipes import Recipe
@@ -34,30 +33,30 @@ class Wanted:
 
     @classmethod
     def of(cls, values: dict[str, Any]) -> Wanted:
-        """`values` have been through `settings.of_driver`."""
+        """Return what is asked for by `values`, which have been through `settings.of_driver`."""
         companions = [name for names in (values["companion_packages"] or {}).values() for name in names or ()]
         for name in (*values["packages"], *(name.replace("{cuda}", "13") for name in companions)):
             if not re.fullmatch(r"[A-Za-z0-9][\w+.-]*[A-Za-z0-9]", recipes.expand(name, 580, "1"), re.ASCII):
-                raise GpuError(f"{name!r} is not a package name.")
+                raise Refused(f"{name!r} is not a package name.")
         if values["epel_package"] and not re.fullmatch(rf"\w[\w+.-]*|(/.*|{URL})\.rpm", values["epel_package"]):
-            raise GpuError(
+            raise Refused(
                 "nvidia_driver_epel_package must be a package's name, or the absolute path or URL of an .rpm, "
                 "with no password."
             )
         has_file = bool(values["src"] or values["upload"])
         if has_file and values["source"] not in ("auto", recipes.RUNFILE):
-            raise GpuError(f"nvidia_driver_runfile_src is set, but nvidia_driver_source is {values['source']}.")
+            raise Refused(f"nvidia_driver_runfile_src is set, but nvidia_driver_source is {values['source']}.")
         plain = {key: values[key] for key in cls.__annotations__ if key != "wish"}
         wish = Wish.parse(values["flavour"], values["branch"], values["version"])
         return cls(wish, **{**plain, "source": recipes.RUNFILE if has_file else values["source"]})
 
     @property
     def origin(self) -> str:
-        """auto stays with where the driver came from."""
-        return self.source if self.source != "auto" else state.load(STACK.name).get("source") or recipes.NVIDIA
+        """Return the source. With auto, that is where the driver came from."""
+        return self.source if self.source != "auto" else STACK.recorded().get("source") or recipes.NVIDIA
 
     def choose(self, gpus: list[pci.Device], wish: Wish) -> Choice:
-        """A distribution may have no long-term branch."""
+        """Return the choice for these GPUs. From a distribution any branch will do, as it may have no long-term one."""
         branches = selection.EVERY_BRANCH if self.origin == recipes.DISTRIBUTION else selection.LONG_TERM_BRANCHES
         return selection.choose(gpus, wish, branches)
 
@@ -69,33 +68,33 @@ class Wanted:
         return replace(nvlink.FABRIC_MANAGER, chosen=tuple((self.companion_packages or {}).get("fabric_manager") or ()))
 
     def nvidia_repository(self) -> Repository | None:
-        """For what only NVIDIA offers, wherever the driver comes from."""
+        """Return the repository for what only NVIDIA offers, wherever the driver comes from."""
         return replace(self, source=recipes.NVIDIA).packages_from().repository
 
     def packages_from(self, kernel: str | None = None) -> Source:
         platform, origin = platforms.detect(), self.origin
-        ways = platform.recipes(origin if origin == recipes.DISTRIBUTION else recipes.NVIDIA)
+        usable = platform.recipes(origin if origin == recipes.DISTRIBUTION else recipes.NVIDIA)
         if self.packages:
-            names, usual = tuple(self.packages), ways[-1] if ways else Recipe(nvidia_repository=False)
+            names, usual = tuple(self.packages), usable[-1] if usable else Recipe(nvidia_repository=False)
             precompiled = usual.precompiled and not any("dkms" in name for name in names)
-            ways = (replace(usual, open=names, proprietary=names, optional=(), precompiled=precompiled),)
+            usable = (replace(usual, open=names, proprietary=names, optional=(), precompiled=precompiled),)
         key_file, fingerprint = platform.driver_key
         folder = platform.driver_folder
         key = self.repo_key or f"{folder}/{key_file}"
         ours = Repository.of("driver", self.repo_url, folder, key, self.repo_key_fingerprint or fingerprint)
-        needed = self.add_repository and any(way.nvidia_repository for way in ways)
-        ways = ways if self.add_repository else tuple(replace(way, setup=()) for way in ways)
+        needed = self.add_repository and any(each.nvidia_repository for each in usable)
+        usable = usable if self.add_repository else tuple(replace(each, setup=()) for each in usable)
         epel = (self.epel_package or recipes.EPEL_PACKAGE) if self.add_repository else None
         release = kernel or os.uname().release
-        source = Source(platform, origin, ours if needed else None, ways, bool(self.packages), release, epel)
+        source = Source(platform, origin, ours if needed else None, usable, bool(self.packages), release, epel)
         return replace(source, fabric_manager=self.fabric_manager)
 
 
 def kernel_release(text: str | None) -> str:
-    """From the option `kernel`."""
+    """Return the release that the option `kernel` stands for."""
     if text in (None, "", "running"):
         return os.uname().release
     release = next_kernel.release() if text == "next" else str(text)
     if not (re.fullmatch(r"\d[\w.+~-]*", release) and os.path.isdir(f"/lib/modules/{release}")):
-        raise GpuError(f"The node has no kernel {release!r} in /lib/modules. Check nvidia_driver_kernel.")
+        raise Refused(f"The node has no kernel {release!r} in /lib/modules. Check nvidia_driver_kernel.")
     return release

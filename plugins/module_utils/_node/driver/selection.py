@@ -1,4 +1,4 @@
-"""Which driver flavour and branch a set of GPUs can use. Pure functions."""
+"""Choose the driver flavour and branch that a set of GPUs can use, without reading the node."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..gpu.pci import Device
 
 FIRST_SUPPORTED_ID = 0x1340
@@ -23,7 +23,7 @@ FIRST_BLACKWELL_BRANCH = 570
 
 @dataclass(frozen=True)
 class Wish:
-    """What the user asked for. None leaves the choice to the hardware."""
+    """The user asked for this. None leaves the choice to the hardware."""
 
     flavour: str | None = None
     branch: int | None = None
@@ -32,12 +32,12 @@ class Wish:
     @classmethod
     def parse(cls, flavour: str, branch: str | None, version: str | None) -> Wish:
         if branch and not re.fullmatch(r"[1-9]\d\d", branch):
-            raise GpuError(f"The driver branch {branch!r} is not a number such as 580.")
+            raise Refused(f"The driver branch {branch!r} is not a number such as 580.")
         exact = re.fullmatch(r"(([1-9]\d\d)(?:\.\d+){1,2})(-[\w.+~]+)?", version or "")
         if version and not exact:
-            raise GpuError(f"The driver version {version!r} is not a version such as 580.178.04.")
+            raise Refused(f"The driver version {version!r} is not a version such as 580.178.04.")
         if exact and branch and exact[2] != branch:
-            raise GpuError(f"The driver version {version} is not in branch {branch}. Set only one of the two.")
+            raise Refused(f"The driver version {version} is not in branch {branch}. Set only one of the two.")
         number = exact[2] if exact else branch
         return cls(None if flavour == "auto" else flavour, int(number) if number else None, exact[1] if exact else None)
 
@@ -70,19 +70,19 @@ def choose(gpus: Sequence[Device], wish: Wish, usual: tuple[int, ...] = LONG_TER
     blackwell = _named(gpus, range(FIRST_OPEN_ONLY_ID, 0x10000))
     open_only = blackwell or _named(gpus, GRACE_HOPPER_IDS)
     if too_old:
-        raise GpuError(
+        raise Refused(
             f"GPU {too_old} is too old: only the legacy drivers (470 and earlier) support it, and they are not "
             "installed by this collection. Remove that GPU, or bind it to vfio-pci."
         )
     if before_turing and open_only:
-        raise GpuError(
+        raise Refused(
             f"These GPUs need different flavours of the driver: {before_turing} only the proprietary modules, "
             f"{open_only} only the open ones. A node loads one flavour, so move one kind to another node."
         )
     flavour = wish.flavour or ("proprietary" if before_turing else "open")
     unsupported = before_turing if flavour == "open" else open_only
     if unsupported:
-        raise GpuError(f"The {flavour} flavour does not support GPU {unsupported}. Leave the flavour at auto.")
+        raise Refused(f"The {flavour} flavour does not support GPU {unsupported}. Leave the flavour at auto.")
 
     limits = [
         (before_turing, range(LAST_BRANCH_BEFORE_TURING + 1), f"GPU {before_turing} needs branch 580 or earlier"),
@@ -93,7 +93,7 @@ def choose(gpus: Sequence[Device], wish: Wish, usual: tuple[int, ...] = LONG_TER
     for applies, allowed, reason in limits:
         branches = tuple(branch for branch in branches if not applies or branch in allowed)
         if not branches:
-            raise GpuError(f"Driver branch {wish.branch} cannot be used: {reason}.")
+            raise Refused(f"Driver branch {wish.branch} cannot be used: {reason}.")
     return Choice(flavour, branches, wish.version)
 
 

@@ -36,18 +36,18 @@ class Compiler:
 
     @property
     def has_own_name(self) -> bool:
-        """Whether it is called gcc-12 or the like, rather than gcc."""
+        """Return whether it is called gcc-12 or the like, rather than gcc."""
         return self.major in re.findall(r"gcc-?(\d+)", self.command)
 
     @property
     def toolset(self) -> str | None:
-        """The folder of the installed Red Hat toolset that has it."""
+        """Return the folder of the installed Red Hat toolset that has it."""
         folder = TOOLSET.format(major=self.major)
         return folder if not self.has_own_name and os.path.isdir(folder) else None
 
 
 def of_kernel(release: str) -> Compiler | None:
-    """Return None if the kernel does not tell, or was not built with gcc."""
+    """Return a kernel's compiler, or None if the kernel does not tell or was not built with gcc."""
     configs = "\n".join(files.peek(path.format(release=release)) for path in CONFIGS)
     texts = re.findall(r"^CONFIG_CC_VERSION_TEXT=(.*)", configs, re.MULTILINE)
     if release == os.uname().release:

@@ -1,4 +1,4 @@
-"""Making sure that DKMS really built the module: a failed build need not fail its package."""
+"""Make sure that DKMS really built the module, since a failed build need not fail its package."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 
 from ..._core import commands, files
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError
 from ..gpu import kmod
 from ..host import durability
 
@@ -24,19 +24,19 @@ def can_build(version: str | None) -> bool:
 
 
 def _sources(version: str | None) -> list[str]:
-    """DKMS's names for this driver's source trees."""
+    """Return DKMS's names for this driver's source trees."""
     folders = map(os.path.dirname, sorted(glob.glob(f"{SOURCES}/nvidia*-{version}/dkms.conf")))
     return [f"{os.path.basename(folder).removesuffix(f'-{version}')}/{version}" for folder in folders]
 
 
 def other_modules() -> list[str]:
-    """No package depends on DKMS for a module that was added from source."""
+    """Return other people's DKMS modules. No package depends on DKMS for one that was added from source."""
     names = (name for name in files.listdir(TREES) if os.path.isdir(f"{TREES}/{name}"))
     return [name for name in names if not name.startswith("nvidia")]
 
 
 def build(version: str, release: str) -> None:
-    """autoinstall would build other people's modules too, and skip a runfile's tree that was never added to DKMS."""
+    """Build this driver. autoinstall would build other modules too, and skip a runfile's tree that was never added."""
     for name in _sources(version):
         skipped_or_built = _dkms("install", name, "-k", release)
         # DKMS skips a module that it has installed before, even one that a power cut has left empty.
@@ -60,7 +60,7 @@ def ensure_built(version: str, release: str | None = None) -> kmod.Module:
     if module and module.version == version:
         durability.flush_system()
         return module
-    raise GpuError(
+    raise Failed(
         f"Driver {version} is installed, but DKMS built no module for kernel {release}, so no GPU can be "
         f"used. {build_errors(version)}"
     )
@@ -75,11 +75,11 @@ def explaining(version: str) -> Iterator[None]:
     except GpuError as error:
         if failed_logs(version).items() <= before.items():
             raise
-        raise GpuError(f"DKMS could not build driver {version}. {build_errors(version)}\n{error}") from error
+        raise Failed(f"DKMS could not build driver {version}. {build_errors(version)}\n{error}") from error
 
 
 def failed_logs(version: str) -> dict[str, int]:
-    """Those of failed builds, with their times. DKMS moves the log of a good build away."""
+    """Return the logs of failed builds, with their times. DKMS moves the log of a good build away."""
     return {path: os.stat(path).st_mtime_ns for path in glob.glob(f"{TREES}/nvidia*/{version}/build/make.log")}
 
 

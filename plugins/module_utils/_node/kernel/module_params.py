@@ -11,15 +11,16 @@ from dataclasses import dataclass
 from functools import partial
 
 from ..._core import files
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.plan import Plan, text_diff
-from ..host import backups, own_files, state
+from ..host import backups, own_files, records
+from ..host.record_types import ModuleParams
+from ..host.state import Record
 from . import initramfs
 
 FILE = "/etc/modprobe.d/gpu-node-nvidia.conf"
-# Both the record and the layer in `earlier`.
 RECORD = "module_params"
-DEFAULTS_RECORD = "module_defaults"
+BACKUP_LAYER = "module_params"
 # This name sorts first in modprobe.d, so that a value in any other file wins.
 DEFAULTS_NAME = "00-gpu-node-defaults.conf"
 # Which load of the module predates a change, and the parameters that it was given.
@@ -43,7 +44,7 @@ class Wanted:
     @classmethod
     def of(cls, params: object, file: str | None = None) -> Wanted:
         if len(str(params)) > MAX_CHARACTERS:
-            raise GpuError(f"{VARIABLE} is longer than the limit of {MAX_CHARACTERS} characters.")
+            raise Refused(f"{VARIABLE} is longer than the limit of {MAX_CHARACTERS} characters.")
         if isinstance(params, list) and all(isinstance(line, str) for line in params):
             params = "\n".join(params) if params else {}
         if isinstance(params, str):
@@ -53,14 +54,14 @@ class Wanted:
         path = file or FILE
         folder, name = os.path.split(path)
         if folder not in FOLDERS or not re.fullmatch(r"\w[\w.+-]*\.conf", name):
-            raise GpuError(
+            raise Refused(
                 f"modprobe would not read {path!r} at boot. Set nvidia_driver_module_file to a .conf file in "
                 "/etc/modprobe.d, or unset it."
             )
         if isinstance(params, dict):
             return cls(path, HEADER + _from_dict(params) if params else "")
         if not isinstance(params, str):
-            raise GpuError(f"{VARIABLE} is {params!r}. Give a dictionary, NAME=VALUE words or a modprobe.d file.")
+            raise Refused(f"{VARIABLE} is {params!r}. Give a dictionary, NAME=VALUE words or a modprobe.d file.")
         if "=" in params.split()[0] and not params.lstrip().startswith("#"):
             return cls(path, HEADER + _line("nvidia", " ".join(_requoted(params).strip().splitlines())))
         if path == FILE:
@@ -73,10 +74,10 @@ def plan(wanted: Wanted) -> Plan:
     result = Plan()
     if wanted.content is None:
         return result
-    record, path = state.load(RECORD), wanted.path if wanted.content else None
+    record, path = records.MODULE_PARAMS.load() or {}, wanted.path if wanted.content else None
     # A run that was cut off may have written another file than the one on record.
     same_file = record.get("file") == path and not record.get("unfinished")
-    changes = Plan() if same_file else backups.plan_restore(RECORD)
+    changes = Plan() if same_file else backups.plan_restore(BACKUP_LAYER)
     if path == FILE:
         own_files.plan_write(changes, FILE, wanted.content)
     else:
@@ -86,8 +87,7 @@ def plan(wanted: Wanted) -> Plan:
         before = (files.read_bytes(path) or b"").decode(errors="replace")
         changes.add(f"write {path}", partial(_write_named, wanted), text_diff(path, before, wanted.content))
     if changes.steps:
-        result.add("note that the module parameters change", partial(_begin, record))
-        result.result["reload_pending"] = bool(_load())
+        _plan_begin(result, records.MODULE_PARAMS)
     result.extend(changes)
     if changes.steps or record.get("unfinished"):
         result.extend(initramfs.plan_rebuild())
@@ -103,24 +103,22 @@ def plan_undo() -> Plan:
 
 def plan_defaults(options: str) -> Plan:
     """Return the steps that keep the `options` lines that we choose for the node. Empty text removes them."""
-    result, path, record = Plan(), _defaults_path(), state.path(DEFAULTS_RECORD)
-    changes = Plan()
+    result, changes, path = Plan(), Plan(), _defaults_path()
     if options:
         own_files.plan_write(changes, path, HEADER + options)
     else:
         own_files.plan_remove(changes, path)
     if changes.steps:
-        result.add("note that the module parameters change", _begin_defaults)
-        result.result["reload_pending"] = bool(_load())
+        _plan_begin(result, records.MODULE_DEFAULTS)
     result.extend(changes)
-    if changes.steps or os.path.exists(record):
+    if changes.steps or records.MODULE_DEFAULTS.exists():
         result.extend(initramfs.plan_rebuild())
-        result.add("note that the module parameters are in place", partial(files.remove, record))
+        result.add("note that the module parameters are in place", records.MODULE_DEFAULTS.remove)
     return result
 
 
 def is_chosen(names: Sequence[str], wanted: Wanted) -> bool:
-    """Whether the play, a file in modprobe.d or the kernel's command line sets one of these parameters."""
+    """Return whether the play, a file in modprobe.d or the kernel's command line sets one of these parameters."""
     replaced = () if wanted.content is None else (FILE, wanted.path)
     texts = [files.peek(path) for path in _files() if path not in (_defaults_path(), *replaced)]
     lines = [line for text in (*texts, wanted.content or "", files.peek("/proc/cmdline")) for line in _directives(text)]
@@ -128,13 +126,13 @@ def is_chosen(names: Sequence[str], wanted: Wanted) -> bool:
 
 
 def awaits_reload() -> bool:
-    """Whether the loaded module was given other parameters than a load would give it now."""
+    """Return whether the loaded module was given other parameters than a load would give it now."""
     load, _space, given = files.peek(NOTE).partition(" ")
     return bool(load) and load == _load() and given != _configured()
 
 
 def _from_dict(params: dict[object, object]) -> str:
-    """A value that is itself a dictionary holds the parameters of the module that its key names."""
+    """Return `options` lines. A value that is a dictionary holds the parameters of the module that its key names."""
     main = {name: value for name, value in params.items() if not isinstance(value, dict)}
     modules = [("nvidia", main), *((str(name), value) for name, value in params.items() if isinstance(value, dict))]
     return "".join(_line(module, " ".join(map(_pair, values.items()))) for module, values in modules if values)
@@ -143,21 +141,21 @@ def _from_dict(params: dict[object, object]) -> str:
 def _pair(item: tuple[object, object]) -> str:
     name, value = item
     if not re.fullmatch(r"\w+", str(name), re.ASCII) or not isinstance(value, (int, str)) or '"' in str(value):
-        raise GpuError(f"{VARIABLE} gives {name!r} the value {value!r}. Give a parameter's name a number or text.")
+        raise Refused(f"{VARIABLE} gives {name!r} the value {value!r}. Give a parameter's name a number or text.")
     text = str(int(value)) if isinstance(value, int) else value
     return f"{name}={text}" if re.fullmatch(r"[\w.,:+-]+", text) else f'{name}="{text}"'
 
 
 def _line(module: str, parameters: str) -> str:
     if not MODULE.fullmatch(module):
-        raise GpuError(f"{VARIABLE} names {module!r}, which is not one of NVIDIA's modules.")
+        raise Refused(f"{VARIABLE} names {module!r}, which is not one of NVIDIA's modules.")
     if not PARAMETERS.fullmatch(parameters):
-        raise GpuError(f"{VARIABLE} has {parameters!r}. Write each parameter as NAME=VALUE, with spaces between them.")
+        raise Refused(f"{VARIABLE} has {parameters!r}. Write each parameter as NAME=VALUE, with spaces between them.")
     return f"options {module} {parameters}\n"
 
 
 def _requoted(text: str) -> str:
-    """The kernel takes single quotes for a part of the value."""
+    """Return the text with double quotes, since the kernel takes single quotes for a part of the value."""
     return re.sub(r"""(?<=\w)='([^'"\n]*)'(?!\S)""", r'="\1"', text)
 
 
@@ -165,9 +163,9 @@ def _require_options(text: str) -> None:
     for line in _directives(text):
         verb, module, parameters = [*line.split(None, 2), "", ""][:3]
         if verb != "options" or not MODULE.fullmatch(module):
-            raise GpuError(
+            raise Refused(
                 f"{VARIABLE} has the line {line!r}, and {FILE} takes only `options nvidia... NAME=VALUE` lines. "
-                "Mend it, or name a file of your own in nvidia_driver_module_file."
+                "Fix it, or name a file of your own in nvidia_driver_module_file."
             )
         _line(module, parameters)
 
@@ -178,38 +176,34 @@ def _directives(text: str) -> list[str]:
 
 
 def _write_named(wanted: Wanted) -> None:
-    backups.write(RECORD, wanted.path, (wanted.content or "").encode())
+    backups.write(BACKUP_LAYER, wanted.path, (wanted.content or "").encode())
 
 
 def _defaults_path() -> str:
     return os.path.join(os.path.dirname(FILE), DEFAULTS_NAME)
 
 
-def _begin(record: dict[str, object]) -> None:
-    _note_load()
-    state.save(RECORD, {**record, "unfinished": True})
+def _plan_begin(result: Plan, record: Record[ModuleParams]) -> None:
+    result.add("note that the module parameters change", partial(_begin, record))
+    result.result["reload_pending"] = bool(_load())
 
 
-def _begin_defaults() -> None:
-    _note_load()
-    state.save(DEFAULTS_RECORD, {"unfinished": True})
-
-
-def _note_load() -> None:
+def _begin(record: Record[ModuleParams]) -> None:
     load = _load()
     if load and files.peek(NOTE).partition(" ")[0] != load:
         files.write(NOTE, f"{load} {_configured()}".encode())
+    record.save({**(record.load() or {}), "unfinished": True})
 
 
 def _finish(path: str | None) -> None:
     if path:
-        state.save(RECORD, {"file": path})
+        records.MODULE_PARAMS.save({"file": path})
     else:
-        files.remove(state.path(RECORD))
+        records.MODULE_PARAMS.remove()
 
 
 def _load() -> str:
-    """sysfs gives the folder a new inode at each load."""
+    """Return an id of the module's present load, or "". sysfs gives the folder a new inode at each load."""
     try:
         return str(os.stat(LOADED).st_ino)
     except OSError:

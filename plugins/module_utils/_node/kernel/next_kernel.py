@@ -6,7 +6,7 @@ import os
 import re
 
 from ..._core import commands, files, versions
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, Refused
 from ..gpu import kmod, roots
 from ..packages import managers
 from ..packages.base import has_headers
@@ -17,14 +17,14 @@ IMAGE = "vmlinuz-"
 
 
 def release() -> str:
-    """Where the boot loader does not tell, the newest kernel, which is every distribution's default."""
+    """Return the kernel of the next boot. If the boot loader does not tell, it is the newest, as on every system."""
     installed = [name.removeprefix(IMAGE) for name in files.listdir(BOOT) if re.match(rf"{IMAGE}[1-9]", name)]
     config, environment = (
         "".join(files.peek(f"{BOOT}/{folder}/{name}") for folder in ("grub", "grub2"))
         for name in ("grub.cfg", "grubenv")
     )
     if commands.which("grubby"):
-        # It tells only the lasting default. The id of an entry has its kernel's release.
+        # It tells only the permanent default. The id of an entry has its kernel's release.
         told = [*re.findall(r"^next_entry=(.+)", environment, re.MULTILINE), _grubby_default()]
     else:
         told = [grub_default(config, environment)]
@@ -37,7 +37,7 @@ def _grubby_default() -> str:
 
 
 def grub_default(config: str, environment: str) -> str:
-    """The image of the entry that GRUB will start, in a config as grub-mkconfig writes it; empty if it is unclear."""
+    """Return the image that GRUB will start, by a config as grub-mkconfig writes it, or "" if that is unclear."""
     saved = dict(re.findall(r"^(\w+)=(.*?)\r?$", environment, re.MULTILINE))
     settings = [each.rstrip().strip('"') for each in re.findall(r"^[ \t]*set default=(.*)", config, re.MULTILINE)]
     usual = next((each for each in settings if "next_entry" not in each), "0")
@@ -61,7 +61,7 @@ def module_is_on_disk(version: str) -> bool:
 
 
 def require_module(reason: str, *, build: bool) -> None:
-    """Without `build`, a module that DKMS has all it needs for passes."""
+    """Raise if the next kernel lacks the driver's module. Without `build`, one that DKMS could build passes."""
     version = roots.DriverRoot().library_version
     coming = release() if version else ""
     if version is None or coming == os.uname().release or _has_module(coming, version):
@@ -73,14 +73,15 @@ def require_module(reason: str, *, build: bool) -> None:
     if buildable and (not build or _has_module(coming, version)):
         return
     cure = dkms.build_errors(version) if buildable else "Install its headers or its module, or boot another kernel."
-    raise GpuError(
+    error = Failed if buildable else Refused
+    raise error(
         f"{reason}. The reboot that this needs would start kernel {coming}, which has no module of driver {version}, "
         f"so the node was not rebooted. {cure}"
     )
 
 
 def _install_compiler(coming: str) -> None:
-    """A kernel that came after the driver may have been built with a newer one."""
+    """Install a kernel's compiler. One that came after the driver may have been built with a newer one."""
     if compiler.of_kernel(coming) and managers.exists():
         manager = managers.native()
         needs = compiler.needs(manager.available, coming, manager.installed())

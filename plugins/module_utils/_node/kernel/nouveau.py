@@ -23,7 +23,7 @@ def loaded() -> list[str]:
 
 
 def in_use() -> bool:
-    """Whether only a reboot can free the GPUs."""
+    """Return whether only a reboot can free the GPUs."""
     return any(pci.number(f"/sys/module/{name}/refcnt") != 0 for name in loaded())
 
 

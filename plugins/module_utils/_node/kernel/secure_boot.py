@@ -10,15 +10,14 @@ from functools import partial
 from typing import Any
 
 from ..._core import commands, files
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, Refused
 from ..._core.plan import Plan
 from ..gpu import kmod, signing
 from ..gpu.signing import Key
-from ..host import own_files, state
-from ..packages import managers, recipes
+from ..host import records
+from ..packages import offers, recipes
 from . import guards
 
-RECORD = "secure_boot"
 TRUSTED, QUEUED, UNTRUSTED, BLOCKED, UNKNOWN = "trusted", "queued", "untrusted", "blocked", "unknown"
 # The second use keeps shim and GRUB from trusting the key for anything that boots.
 KEY_USES = "extendedKeyUsage=codeSigning,1.3.6.1.4.1.2312.16.1.2"
@@ -35,7 +34,7 @@ class Request:
     def of(cls, values: dict[str, Any]) -> Request:
         password = (values["mok_password"] or "").rstrip("\r\n") or None
         if password and not re.fullmatch(r"[ -~]{1,256}", password):
-            raise GpuError(
+            raise Refused(
                 "nvidia_driver_mok_password is typed at the console with a US keyboard layout, so it must have at most "
                 "256 characters, all of them printable ASCII."
             )
@@ -47,7 +46,7 @@ class Request:
 
 
 def plan(request: Request) -> Plan:
-    """Before a build. Empty if the module will be trusted. Otherwise it refuses, or its last step ends the run."""
+    """Plan nothing if a module that is built will be trusted. Otherwise refuse, or plan steps that end the run."""
     if not request.applies:
         return Plan()
     key = signing.dkms_key()
@@ -55,22 +54,22 @@ def plan(request: Request) -> Plan:
     if standing == TRUSTED:
         return Plan()
     if standing in (QUEUED, BLOCKED) or request.password is None:
-        raise GpuError(_refusal(key, standing))
+        raise Refused(_refusal(key, standing))
     result = Plan()
     tools = [name for name in recipes.SIGNING_TOOLS if not commands.which(name)]
     if tools:
         guards.before_installing(" and ".join(tools), request.allow_disruption)
-        result.add(f"install {', '.join(tools)}", partial(_install, tools))
+        result.add(f"install {', '.join(tools)}", partial(offers.update_and_install, tools))
     if not key.exists:
         if os.path.lexists(key.certificate) or key.private.startswith("pkcs11:"):
-            raise GpuError(f"Only one of {key.private} and {key.certificate} exists. Restore the other, or remove it.")
+            raise Refused(f"Only one of {key.private} and {key.certificate} exists. Restore the other, or remove it.")
         result.add(f"make the signing key {key.private}", partial(_make, key))
     result.add(f"ask for {key.certificate} to be enrolled, and stop", partial(_enrol, key, request.password))
     return result
 
 
 def load(request: Request) -> None:
-    """For a module that is there already, whose key may be anybody's. Only the kernel can tell if it is trusted."""
+    """Load a module that is there already. Its key may be anybody's, so only the kernel can tell if it is trusted."""
     try:
         kmod.plan_load(uvm=False).apply()
     except kmod.RejectedError:
@@ -81,8 +80,8 @@ def load(request: Request) -> None:
 
 
 def plan_undo() -> Plan:
-    """A key that was enrolled stays: only the console can take it out, and other modules may be signed with it."""
-    result, record = Plan(), state.load(RECORD)
+    """Plan to remove our key unless it is enrolled: only the console can undo that, and it may sign other modules."""
+    result, record = Plan(), records.SECURE_BOOT.load()
     if not record:
         return result
     key = Key(record["private"], record["certificate"])
@@ -94,9 +93,10 @@ def plan_undo() -> Plan:
             f"The signing key {key.private} stays. Once it is enrolled, `mokutil --delete {key.certificate}` and a "
             "confirmation at the console take it out of the firmware."
         )
-    for path in (key.certificate, key.private) if record.get("made") and not result.warnings else ():
-        result.add(f"remove {path}", partial(files.remove_with_empty_folder, path))
-    own_files.plan_remove(result, state.path(RECORD))
+    if record.get("made") and not result.warnings:
+        for path in (key.certificate, key.private):
+            result.add(f"remove {path}", partial(files.remove_with_empty_folder, path))
+    records.SECURE_BOOT.plan_remove(result)
     return result
 
 
@@ -106,7 +106,7 @@ def _mokutil(*arguments: str) -> str:
 
 
 def standing_of(key: Key) -> str:
-    """From mokutil's words, since its releases differ in their exit status."""
+    """Return how the firmware regards a key, from mokutil's words, since its releases differ in their exit status."""
     if not key.exists:
         return UNTRUSTED
     answer = _mokutil("--test-key", key.certificate) if commands.which("mokutil") else ""
@@ -133,17 +133,16 @@ def _refusal(key: Key, standing: str) -> str:
     )
 
 
-def _install(names: list[str]) -> None:
-    managers.native().update()
-    managers.native().install(names)
-
-
-def _note(key: Key, **more: bool) -> None:
-    state.save(RECORD, {**state.load(RECORD), "private": key.private, "certificate": key.certificate, **more})
+def _note(key: Key, *, made: bool = False) -> None:
+    record = records.SECURE_BOOT.load() or {"private": "", "certificate": ""}
+    record["private"], record["certificate"] = key.private, key.certificate
+    if made:
+        record["made"] = True
+    records.SECURE_BOOT.save(record)
 
 
 def _make(key: Key) -> None:
-    """The certificate comes last. A private key without one, from a run that was cut off or not, is kept and used."""
+    """Make the key, and its certificate last. A private key without one, whoever left it, is used as it is."""
     if not os.path.lexists(key.private):
         _note(key, made=True)
         files.write(key.private, commands.run(["openssl", "genrsa", "2048"]).out.encode(), 0o600)
@@ -159,5 +158,5 @@ def _enrol(key: Key, password: str) -> None:
     _note(key)
     commands.run(["mokutil", "--import", key.certificate], secret=f"{password}\n{password}\n")
     if standing_of(key) != QUEUED:
-        raise GpuError(f"mokutil did not queue {key.certificate}. `mokutil --import` with that file says why.")
-    raise GpuError(_refusal(key, QUEUED))
+        raise Failed(f"mokutil did not queue {key.certificate}. `mokutil --import` with that file says why.")
+    raise Failed(_refusal(key, QUEUED))

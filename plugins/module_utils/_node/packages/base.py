@@ -1,4 +1,4 @@
-"""What every package manager has in common."""
+"""Packages, their specs and versions, and the helpers that every package manager uses."""
 
 from __future__ import annotations
 
@@ -7,18 +7,18 @@ import fnmatch
 import os
 import re
 import struct
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..._core import commands
-from ..host import state
+from ..._core import commands, wait
+from ..host import records
+from .recipes import DRIVER_STACK
 
 # The record of the packages that our installs added, and of those among them that we asked for by name.
 ADDED = "packages"
 LOCK_WAIT = 300
 
-# The versions of a package, newest first.
+# It returns the versions of a package, newest first.
 Offers = Callable[[str], list[str]]
 
 
@@ -31,7 +31,7 @@ class Package:
 
 
 def upstream(version: str) -> str:
-    """A package version without its epoch and revision, and without the kernel that SUSE adds to a module's."""
+    """Return a version without its epoch and revision, and without the kernel that SUSE adds to a module's."""
     return version.rpartition(":")[2].rsplit("-", 1)[0].partition("_k")[0]
 
 
@@ -43,26 +43,40 @@ def is_any(name: str, patterns: Iterable[str]) -> bool:
     return any(fnmatch.fnmatch(name, pattern) for pattern in patterns)
 
 
+def is_part(name: str) -> bool:
+    """Return whether a package has the name of a part of a driver, or of the toolkit."""
+    return is_any(name.lower(), DRIVER_STACK)
+
+
 def exactly(name: str, version: str, offered: Offers) -> str | None:
     """Return the spec of a package in this upstream version, if it is on offer."""
     return next((f"{name}={each}" for each in offered(name) if upstream(each) == version), None)
 
 
 def name_of(spec: str) -> str:
-    """A spec is `name`, or `name=version` with a version as it is on offer."""
+    """Return the name in a spec, which is `name`, or `name=version` with a version as it is on offer."""
     return spec.partition("=")[0]
 
 
-def note_added(new: Iterable[str], specs: Sequence[str]) -> None:
-    """Before the install, which may be cut off."""
-    added = set(new)
-    if added:
-        record, additions = state.load(ADDED), {"packages": added, "named": added & set(map(name_of, specs))}
-        state.save(ADDED, {key: sorted({*record.get(key, []), *names}) for key, names in additions.items()})
+def added() -> list[str]:
+    """Return the packages that our installs added, dependencies included."""
+    return (records.PACKAGES.load() or {}).get("packages", [])
+
+
+def added_by_name() -> list[str]:
+    """Return those of the added packages that we asked for by name."""
+    return (records.PACKAGES.load() or {}).get("named", [])
+
+
+def note_added(new: set[str], specs: Sequence[str]) -> None:
+    """Record the packages that an install will add. It is called first, since the install may be cut off."""
+    if new:
+        named = new.intersection(map(name_of, specs))
+        records.PACKAGES.save({"packages": sorted(new.union(added())), "named": sorted(named.union(added_by_name()))})
 
 
 def is_locked(path: str) -> bool:
-    """This asks without taking the lock, which could fail the package manager that wants it."""
+    """Return whether a lock is held. Taking it to find out could fail the package manager that wants it."""
     if not os.path.exists(path):
         return False
     with open(path, "rb") as stream:
@@ -73,13 +87,12 @@ def is_locked(path: str) -> bool:
 def run_when_free(
     argv: Sequence[str], timeout: float, env: Mapping[str, str] | None, contended: Callable[[commands.Result], object]
 ) -> commands.Result:
-    """Try again, for a limited time, while it fails because another package manager holds a lock."""
-    deadline = time.monotonic() + LOCK_WAIT
-    while True:
+    """Run a command, and again for a limited time while it fails because another package manager holds a lock."""
+    for _left in wait.attempts(LOCK_WAIT, 2):
         result = commands.run(argv, timeout=timeout, check=False, env=env)
-        if not (result.code and contended(result) and time.monotonic() < deadline):
-            return result
-        time.sleep(2)
+        if not (result.code and contended(result)):
+            break
+    return result
 
 
 def has_headers(release: str | None = None) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from . import managers
 from .base import Offers
@@ -14,16 +14,16 @@ def _unlisted(repository: Repository | None) -> Repository | None:
     return None if repository is None or managers.sources().listed_by_others(repository) else repository
 
 
-def look_ahead(repository: Repository | None, look: Callable[[Offers], object]) -> None:
-    """Let `look` refuse before any change, from that repository alone."""
+def preflight(repository: Repository | None, check: Callable[[Offers], object]) -> None:
+    """Let `check` refuse before any change, given the offers of that repository alone."""
     if ours := _unlisted(repository):
         with managers.sources().preview(ours) as offers:
-            look(offers)
+            check(offers)
 
 
 @contextlib.contextmanager
 def of_every_source(repository: Repository | None) -> Iterator[Offers]:
-    """Slower than `look_ahead`, and also with no change to the node."""
+    """Yield the offers of the node's sources and that repository, with no change to the node. This is slow."""
     with managers.native().fresh() as own:
         if ours := _unlisted(repository):
             with managers.sources().preview(ours) as more:
@@ -36,3 +36,8 @@ def update_with(repository: Repository | None) -> None:
     if repository:
         managers.sources().add(repository)
     managers.native().update()
+
+
+def update_and_install(names: Sequence[str]) -> None:
+    managers.native().update()
+    managers.native().install(names)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
-from ..._core import system as core_system
-from ..._core.errors import GpuError
+from ..._core import system
+from ..._core.errors import Refused
 from .recipes import RECIPES, Recipe
 
 CUDA_KEY = ("3bf863cc.pub", "EB693B3035CD5710E231E123A4B469963BF863CC")
@@ -49,7 +49,7 @@ MACHINES = {"x86_64": ("x86_64", "amd64"), "aarch64": ("sbsa", "arm64")}
 class Platform:
     name: str
     release: str
-    """Without the minor number, except on Ubuntu."""
+    """It lacks the minor number, except on Ubuntu."""
     machine: str
 
     def __str__(self) -> str:
@@ -61,25 +61,25 @@ class Platform:
 
     @property
     def driver_folder(self) -> str:
-        system = self.family + self.release.replace(".", "")
-        return f"{FOLDERS.get(system, system)}/{MACHINES[self.machine][0]}"
+        folder = self.family + self.release.replace(".", "")
+        return f"{FOLDERS.get(folder, folder)}/{MACHINES[self.machine][0]}"
 
     @property
     def driver_key(self) -> tuple[str, str | None]:
         return SYSTEMS[self.family, self.release]
 
-    def toolkit_folder(self, rpm: bool) -> str:
-        """There is one repository for every system with apt, and one for every system with dnf or zypper."""
-        return f"stable/rpm/{self.machine}" if rpm else f"stable/deb/{MACHINES[self.machine][1]}"
+    def toolkit_folder(self, suffix: str) -> str:
+        """Return the toolkit's repository for package files of this kind. Every system that takes them shares it."""
+        return f"stable/{suffix}/{MACHINES[self.machine][1] if suffix == 'deb' else self.machine}"
 
     def recipes(self, origin: str) -> tuple[Recipe, ...]:
         systems = (self.name + self.release, self.name, self.family + self.release, self.family)
-        return next((RECIPES[system, origin] for system in systems if (system, origin) in RECIPES), ())
+        return next((RECIPES[each, origin] for each in systems if (each, origin) in RECIPES), ())
 
 
 def this_node() -> Platform:
-    """Supported or not."""
-    found = core_system.os_release()
+    """Return the node's system, whether it is supported or not."""
+    found = system.os_release()
     name, release = found.get("ID", "unknown").lower(), found.get("VERSION_ID", "")
     return Platform(name, release if name == "ubuntu" else release.partition(".")[0], os.uname().machine)
 
@@ -89,7 +89,7 @@ def detect() -> Platform:
     found = this_node()
     if (found.family, found.release) not in SYSTEMS or found.machine not in MACHINES:
         supported = ", ".join(f"{name} {version}" for name, version in SYSTEMS)
-        raise GpuError(
+        raise Refused(
             f"This node runs {found} on {found.machine}, which is not supported: the driver can be installed on "
             f"{supported}, where rhel includes Rocky, Alma and Oracle Linux. Install it by other means and run "
             "again, and it will be adopted."

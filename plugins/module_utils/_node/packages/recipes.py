@@ -1,4 +1,4 @@
-"""The names of the driver's and the toolkit's packages on each system. Data only.
+"""The names of the driver's and the toolkit's packages on each system.
 
 In a name, {branch} is 580; {suffix} is -580 up to that branch, and empty after it; {generation} is SUSE's G06 or G07;
 {kernel} is the kernel's release, and {kernel_flavour} the end of it.
@@ -20,7 +20,7 @@ class Packaging:
     versioned: tuple[str, ...]
     """One of these is installed, in the driver's exact version."""
     standalone: str | None = None
-    """The daemon's package, where that has version numbers of its own and `versioned` is only its library."""
+    """This is the daemon's package, where that has version numbers of its own and `versioned` is only its library."""
     first_branch: int = 0
 
 
@@ -94,14 +94,14 @@ class Recipe:
     proprietary: tuple[str, ...] = ()
     precompiled: bool = False
     streams: tuple[str, str] | None = None
-    """dnf's module stream for the open flavour, and for the proprietary one."""
+    """These are dnf's module streams for the open flavour and for the proprietary one."""
     nvidia_repository: bool = True
     setup: tuple[str, ...] = ()
-    """Packages that add the distribution's repository for drivers."""
+    """These packages add the distribution's repository for drivers."""
     hint: str = ""
-    """What to check if nothing is on offer."""
+    """This tells what to check if nothing is on offer."""
     optional: tuple[str, ...] = ()
-    """Installed where they are on offer in the driver's version."""
+    """These are installed where they are on offer in the driver's version."""
 
 
 _OLDER_BRANCH = "The system's own repositories may have an older branch: set nvidia_driver_source to distribution."

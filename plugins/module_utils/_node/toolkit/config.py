@@ -7,17 +7,17 @@ from functools import partial
 from typing import Any, Union
 
 from ..._core import files, system
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.plan import Plan
 from ..formats import toml_editor
 from ..gpu import roots, toolkit
-from ..host import backups, own_files, state
+from ..host import backups, records
+from ..host.record_types import ToolkitConfig
 from ..runtimes import allocation
-from ..runtimes.allocation import RECORD
 from ..runtimes.plugin_settings import CDI_PREFIX, OPT_OUT
 
 Settings = dict[str, Union[bool, str, list[str], None]]
-"""By dotted name. None takes a setting out."""
+"""The keys are dotted names, and None takes a setting out."""
 
 DRIVER_ROOT = "nvidia-container-cli.root"
 MODE = "nvidia-container-runtime.mode"
@@ -27,9 +27,9 @@ STRATEGIES = ("auto", "cdi-cri", "cdi-annotations", "envvar", "volume-mounts")
 
 
 def switches(strategy: str, strict: bool | None) -> Settings:
-    """Mounts are never switched off again: pods that were given their GPU that way would not restart."""
+    """Return how a GPU may be asked for. Mounts stay on, since pods that got their GPU that way would not restart."""
     if strict and strategy == "envvar":
-        raise GpuError(
+        raise Refused(
             "Strict allocation makes the runtime ignore NVIDIA_VISIBLE_DEVICES, which is how the strategy envvar "
             f"passes a pod its GPU. Choose another gpu_device_list_strategy, or {OPT_OUT}."
         )
@@ -38,7 +38,7 @@ def switches(strategy: str, strict: bool | None) -> Settings:
 
 
 def driver_root(given: str | None) -> Settings:
-    """What the handler nvidia needs for a driver outside /. The user's own entries outrank what is found.
+    """Return what the handler nvidia needs for a driver outside /. The user's own entries outrank what is found.
 
     It has one setting for the driver's files and its device nodes. Where those are apart, it has to read the spec.
     """
@@ -48,7 +48,7 @@ def driver_root(given: str | None) -> Settings:
         return {}
     needed: Settings = {} if root.path == "/" else {DRIVER_ROOT: root.path} if root.dev_root != "/" else {MODE: "cdi"}
     config = toolkit.parse_config(files.read_bytes(toolkit.CONFIG) or b"")
-    before = state.load(RECORD).get("before", {})
+    before = _recorded()["before"]
     restored = {name: before[name] or usual for name, usual in USUAL.items() if name in before}
     free = {name for name, usual in USUAL.items() if given or name in before or _get(config, name) in (None, "", usual)}
     return {**restored, **{name: value for name, value in needed.items() if name in free}}
@@ -59,7 +59,7 @@ def _get(config: dict[str, Any], name: str) -> Any:
     for table in tables:
         config = config.get(table, {})
         if not isinstance(config, dict):
-            raise GpuError(f"{table} in {toolkit.CONFIG} is not a table. Mend it.")
+            raise Refused(f"{table} in {toolkit.CONFIG} is not a table. Fix it.")
     return config.get(key)
 
 
@@ -72,7 +72,7 @@ def as_before(config: dict[str, Any], names: Collection[str]) -> dict[str, Any]:
 
     Each is set, to its default if need be, so that the result is the same before that change and after it.
     """
-    before = state.load(RECORD).get("before", {})
+    before = _recorded()["before"]
     values = {name: before[name] if name in before else _get(config, name) for name in names}
     _put(config, {name: DEFAULTS[name] if value is None else value for name, value in values.items()})
     return config
@@ -91,7 +91,7 @@ def _put(config: dict[str, Any], settings: Settings) -> None:
 
 
 def edit(config: bytes, wanted: Settings) -> tuple[bytes, dict[str, Any]]:
-    """The file with these settings, and the earlier value of each one that had to change."""
+    """Return the file with these settings, and the previous value of each one that had to change."""
     found = toolkit.parse_config(config)
     in_force = {**DEFAULTS, **{name: _get(found, name) for name in wanted if _get(found, name) is not None}}
     changes = {
@@ -107,18 +107,18 @@ def edit(config: bytes, wanted: Settings) -> tuple[bytes, dict[str, Any]]:
 
 
 def plan(wanted: Settings) -> tuple[Plan, bytes]:
-    """The plan, and the file as it will be."""
+    """Return the plan, and the file as it will be."""
     result = Plan()
     config, before = edit(files.read_bytes(toolkit.CONFIG) or b"", wanted)
     # Strictness is recorded even where the file agrees already, so that a later run knows the user's choice.
     noted = {**before, **{name: current(name) for name in wanted if name == toolkit.ACCEPT_VARIABLE}}
     if noted:
-        known = state.load(RECORD)
-        ours = {**known.get("ours", {}), **{name: wanted[name] for name in noted}}
-        record = {"before": {**noted, **known.get("before", {})}, "ours": ours}
-        own_files.plan_write(result, state.path(RECORD), state.render(record))
+        known = _recorded()
+        ours = {**known["ours"], **{name: wanted[name] for name in noted}}
+        records.TOOLKIT_CONFIG.plan_save(result, {"before": {**noted, **known["before"]}, "ours": ours})
     if before:
-        result.add(f"set {' and '.join(before)} in {toolkit.CONFIG}", partial(_write, config))
+        write = partial(backups.write, backups.TOOLKIT, toolkit.CONFIG, config)
+        result.add(f"set {' and '.join(before)} in {toolkit.CONFIG}", write)
     if wanted.get(toolkit.ACCEPT_MOUNTS):
         result.warnings.append("With volume-mounts, a pod that may use hostPath volumes can take any GPU.")
     if wanted.get(toolkit.ACCEPT_VARIABLE) and allocation.has_kubelet():
@@ -127,20 +127,18 @@ def plan(wanted: Settings) -> tuple[Plan, bytes]:
 
 
 def plan_undo() -> Plan:
-    """For a file that cannot be put back as a whole: each setting that is still ours gets its earlier value."""
-    result, old = Plan(), files.read_bytes(toolkit.CONFIG)
-    record = state.load(RECORD)
+    """Plan to reset each setting that is still ours, in a file that cannot be restored as a whole."""
+    result, old, record = Plan(), files.read_bytes(toolkit.CONFIG), records.TOOLKIT_CONFIG.load()
     if old is not None and record and not backups.can_restore(backups.TOOLKIT, toolkit.CONFIG):
         now = toolkit.parse_config(old)
-        still_ours = [name for name, value in record.get("ours", {}).items() if _get(now, name) == value]
+        still_ours = [name for name, value in record["ours"].items() if _get(now, name) == value]
         config, changed = edit(old, {name: record["before"].get(name) for name in still_ours})
         if changed:
-            result.add(
-                f"reset {' and '.join(changed)} in {toolkit.CONFIG}", partial(files.write, toolkit.CONFIG, config)
-            )
-    own_files.plan_remove(result, state.path(RECORD))
+            write = partial(files.write, toolkit.CONFIG, config)
+            result.add(f"reset {' and '.join(changed)} in {toolkit.CONFIG}", write)
+    records.TOOLKIT_CONFIG.plan_remove(result)
     return result
 
 
-def _write(config: bytes) -> None:
-    backups.write(backups.TOOLKIT, toolkit.CONFIG, config)
+def _recorded() -> ToolkitConfig:
+    return records.TOOLKIT_CONFIG.load() or {"before": {}, "ours": {}}

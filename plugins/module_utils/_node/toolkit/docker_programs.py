@@ -6,7 +6,7 @@ import os
 import shlex
 
 from ..._core import files
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.plan import Plan
 from ..gpu import toolkit
 from ..host import own_files
@@ -32,7 +32,7 @@ def plan(settings: toolkit_config.Settings, spec_dirs: list[str], runtime: str) 
     own_files.plan_write(result, cdi, wrapper.config(text.encode(), spec_dirs))
     hook = os.path.join(os.path.dirname(runtime), gpus.LEGACY_HOOK)
     if os.path.lexists(HOOK) and not _has_our_hook():
-        raise GpuError(
+        raise Refused(
             f"{HOOK} exists and is somebody else's. Docker needs a script of ours there, so that --gpus goes on "
             "working under strict allocation. Move it away and run again."
         )
@@ -55,7 +55,7 @@ def _has_our_hook() -> bool:
 
 
 def hook_script(hook: str, config: str) -> str:
-    """Toolkit 1.17 runs the hook for pods too. It starts in the container's bundle, whose path tells them apart."""
+    """Return the hook's script. Toolkit 1.17 runs it for pods too, which the path of the bundle tells apart."""
     return (
         f"#!/bin/sh\n{wrapper.MARK}\n"
         f'case "$(pwd -P)" in */io.containerd.runtime.v2.task/moby*/*) set -- -config {config} "$@" ;; esac\n'

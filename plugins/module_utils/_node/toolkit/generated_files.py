@@ -22,20 +22,20 @@ STOCK_UNIT = "nvidia-cdi-refresh.service"
 
 @contextlib.contextmanager
 def installing() -> Iterator[None]:
-    """The packages leave their config behind, and start a unit that writes over whatever is at its spec's path."""
+    """Guard an install, whose packages leave their config behind and start a unit that overwrites its spec's path."""
     with backups.changing(backups.TOOLKIT, toolkit.CONFIG), own_spec.sparing(STOCK_SPEC):
         yield
 
 
 @contextlib.contextmanager
 def removing() -> Iterator[None]:
-    """dpkg first finishes an install that was cut off, and so runs those scripts."""
+    """Guard a removal, in which dpkg first finishes an install that was cut off, and so runs those scripts."""
     with installing() if backups.can_restore(backups.TOOLKIT, toolkit.CONFIG) else own_spec.sparing(STOCK_SPEC):
         yield
 
 
 def plan_settle() -> Plan:
-    """After an install that was cut off: the config is ours if it is just what the packages would have written."""
+    """Plan to claim the config after an install that was cut off, if it is just what the packages would write."""
     result = Plan()
     before = backups.before_unnoted_change(backups.TOOLKIT, toolkit.CONFIG)
     # A power cut leaves a new file empty.
@@ -47,7 +47,7 @@ def plan_settle() -> Plan:
 
 
 def plan_remove_spec(package_files: Sequence[str]) -> Plan:
-    """The unit's spec names the toolkit's hooks, so no container could start with it once they are gone."""
+    """Plan to remove the unit's spec. It names the toolkit's hooks, so no container could start once they are gone."""
     result = Plan()
     has_unit = any(os.path.basename(path) == STOCK_UNIT for path in package_files)
     if has_unit and own_spec.is_volatile(STOCK_SPEC) and not os.path.islink(STOCK_SPEC):
@@ -56,7 +56,7 @@ def plan_remove_spec(package_files: Sequence[str]) -> Plan:
 
 
 def _rewritten(config: bytes) -> bytes:
-    """Return what `nvidia-ctk config` makes of a file, as the packages call it. Empty if it does not run."""
+    """Return what `nvidia-ctk config` makes of a file, as the packages call it, or nothing if it does not run."""
     with contextlib.suppress(GpuError), tempfile.TemporaryDirectory() as folder:
         if config:
             files.write(f"{folder}/config.toml", config)

@@ -8,22 +8,21 @@ from functools import partial
 from typing import Any
 
 from ..._core import images, system, versions
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.plan import Plan
 from ..cdi import previous
 from ..driver.settings import TOOLKIT, of_toolkit, plan_record
 from ..gpu import toolkit
-from ..host import durability
+from ..host import durability, records
 from ..kernel import guards
 from ..packages import managers, offers, platforms
 from ..packages.base import Offers, upstream
 from ..packages.pinning import Stack
 from ..packages.recipes import TOOLKIT_PACKAGES
 from ..packages.repository import Repository
-from ..packages.rpm import rpm
 from . import config, docker_programs, generated_files, strictness, unpacked, wrapper
 
-STACK = Stack("toolkit", TOOLKIT_PACKAGES)
+STACK = Stack(records.TOOLKIT, TOOLKIT_PACKAGES)
 DEFAULT_VERSION = "1.20.2"
 OLDEST_VERSION = "1.17.0"
 
@@ -45,8 +44,8 @@ class Request:
     image_mirrors: dict[str, str] = field(default_factory=dict)
 
 
-def plan_lasting(given: dict[str, Any]) -> Plan:
-    """Plan for the module's arguments. Those that are None come from earlier runs, and the others are recorded."""
+def plan_and_record(given: dict[str, Any]) -> Plan:
+    """Plan for the module's arguments. Those that are None come from previous runs, and the others are recorded."""
     values = of_toolkit(given)
     values.update(
         spec_dirs=previous.wrapper_spec_dirs(given["spec_dirs"]), driver_root=previous.driver_root(given["driver_root"])
@@ -84,16 +83,16 @@ def _plan_packages(request: Request, wanted: str | None, found: str | None) -> P
     whole = found and wrapper.runtime() and all(package.configured for package in packages)
     if not whole or wanted not in (None, found):
         if found and not packages:
-            raise GpuError(
+            raise Refused(
                 f"{toolkit.ctk()} (version {found}) is not from a package, and is not the complete toolkit asked for. "
                 "Remove it, or complete it and unset nvidia_toolkit_version."
             )
         version, source = wanted or packaged or DEFAULT_VERSION, _repository(request)
         guards.before_installing("the container toolkit", request.allow_disruption)
-        offers.look_ahead(source, partial(_resolve, version))
+        offers.preflight(source, partial(_resolve, version))
         result.add(f"install container toolkit {version}", partial(_install, source, version))
     elif found and versions.key(found) < versions.key(OLDEST_VERSION):
-        raise GpuError(
+        raise Refused(
             f"The node has container toolkit {found}, and CDI needs {OLDEST_VERSION} or later here. "
             f"Set nvidia_toolkit_version={DEFAULT_VERSION} to replace it."
         )
@@ -105,7 +104,7 @@ def _plan_packages(request: Request, wanted: str | None, found: str | None) -> P
 def _parse_version(text: str | None) -> str | None:
     match = re.fullmatch(r"v?(\d+\.\d+\.\d+)(-\d+)?", text or "")
     if text and not (match and versions.key(match[1]) >= versions.key(OLDEST_VERSION)):
-        raise GpuError(
+        raise Refused(
             f"The toolkit version {text!r} is not a version such as {DEFAULT_VERSION}, from {OLDEST_VERSION} on."
         )
     return match[1] if match else None
@@ -122,19 +121,19 @@ def _repository(request: Request) -> Repository | None:
 def _folder() -> str:
     found = platforms.this_node()
     if found.machine not in platforms.MACHINES or not managers.exists():
-        raise GpuError(
+        raise Refused(
             f"This node runs {found} on {found.machine}, which is not supported: the container toolkit can be "
             f"installed with apt, dnf or zypper on {' and '.join(platforms.MACHINES)}. Install it by other means and "
             "run again, and it will be adopted."
         )
-    return found.toolkit_folder(rpm.is_native())
+    return found.toolkit_folder(managers.backend().file_format.suffix)
 
 
 def _resolve(version: str, available: Offers) -> str:
     offered = available(TOOLKIT_PACKAGES[0])
     exact = next((each for each in offered if upstream(each) == version), None)
     if exact is None:
-        raise GpuError(
+        raise Refused(
             f"No repository offers container toolkit {version}. On offer: "
             f"{', '.join(map(upstream, offered[:12])) or 'no version'}. Set nvidia_toolkit_version."
         )
@@ -144,15 +143,16 @@ def _resolve(version: str, available: Offers) -> str:
 def _install(source: Repository | None, version: str) -> None:
     offers.update_with(source)
     exact = _resolve(version, managers.native().available)
-    STACK.record_install(toolkit.ctk() is not None, version=version, packages=list(TOOLKIT_PACKAGES))
+    STACK.record_install(toolkit.ctk() is not None, {"version": version, "packages": list(TOOLKIT_PACKAGES)})
     with generated_files.installing():
         managers.native().install([f"{name}={exact}" for name in TOOLKIT_PACKAGES], replace=True)
         durability.flush_system()
 
 
 def _plan_installed(request: Request, settings: config.Settings, version: str | None) -> Plan:
+    version = version or toolkit.version() or ""
     wrapping = wrapper.plan(settings, request.spec_dirs, version)
-    result = Plan() if system.IS_COS else STACK.plan(wrapping.result["version"], request.pin)
+    result = Plan() if system.IS_COS else STACK.plan(version, request.pin)
     # Docker's programs come first, so that `--gpus` never meets the strict config.
     result.extend(docker_programs.plan(settings, request.spec_dirs, str(wrapper.runtime())))
     result.extend(wrapping)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from ..._core import commands, versions
-from ..._core.errors import GpuError
+from ..._core import commands, consent, versions
+from ..._core.errors import GpuError, Refused
 from ..._core.plan import Plan
 from ..cdi import previous
 from ..gpu import toolkit
@@ -20,7 +20,7 @@ PLUGIN, DOCKER = AWAITED = ("plugin", "docker")
 ADVICE = (
     f"Pods on this node now reach only the GPUs that they are allocated. Its device plugin will need {NEEDED_VALUES}."
 )
-WAYS_FORWARD = (
+REMEDIES = (
     f"Give the plugin {NEEDED_VALUES}; site does that when the cluster is named and nvidia_kubernetes_install=true. "
     f"Or {OPT_OUT}."
 )
@@ -30,7 +30,7 @@ WAYS_FORWARD = (
 class Decision:
     settings: config.Settings
     pending: list[str] = field(default_factory=list)
-    """What has to be adapted before the node becomes strict."""
+    """These have to be adapted before the node becomes strict."""
     advice: str = ""
 
 
@@ -42,7 +42,7 @@ def decide(strategy: str, asked: bool | None, allow_disruption: bool, wait_for: 
         return Decision(settings)
     obstacle = _plugin_obstacle(insisted=bool(asked))
     if obstacle and PLUGIN not in wait_for:
-        raise GpuError(f"{obstacle} {WAYS_FORWARD}")
+        raise Refused(f"{obstacle} {REMEDIES}")
     require_no_pod_loses_its_gpu(allow_disruption)
     if DOCKER not in wait_for:
         _require_that_docker_keeps_its_gpus()
@@ -64,14 +64,14 @@ def plan_pending(allow_disruption: bool) -> Plan:
 
 def _require_that_docker_keeps_its_gpus() -> None:
     if names := exemption.lacking():
-        raise GpuError(
+        raise Refused(
             f"Under strict allocation, Docker's runtime {names[0]} would give containers no GPU. Run site, which first "
             f"gives it a config of its own unless nvidia_runtime_manage leaves docker out, or {OPT_OUT}."
         )
 
 
 def _plugin_obstacle(*, insisted: bool) -> str | None:
-    """A user who asks for strict allocation by name vouches for a plugin that cannot be read."""
+    """Return why the plugin is not ready. A user who insists vouches for a plugin that cannot be read."""
     try:
         runtime = pod_runtime.observe(kubelet.on_host())
         found, doubt = device_plugin.find(runtime), "the container runtime shows none"
@@ -93,10 +93,10 @@ def _plugin_obstacle(*, insisted: bool) -> str | None:
 def require_no_pod_loses_its_gpu(allow_disruption: bool) -> None:
     pods = [] if allow_disruption else device_plugin.pods_served_by_variable()
     if pods:
-        raise GpuError(
+        raise Refused(
             f"{len(pods)} pod(s), such as the one with the UID {pods[0]}, got their GPU by NVIDIA_VISIBLE_DEVICES, and "
-            "under strict allocation would lose it when a container restarts. Drain the node, or set "
-            f"gpu_allow_disruption=true. Or {OPT_OUT}."
+            "under strict allocation would lose it when a container restarts. "
+            f"{consent.disruption_advice()} Or {OPT_OUT}."
         )
 
 
@@ -120,7 +120,7 @@ def annotation_prefixes(strategy: str, strict: bool | None) -> config.Settings:
     by_pods = pod_annotations.reaching_cdi(runtime.pod_annotations)
     relied_on = needed and runtime.name == "containerd" and versions.key(runtime.version or "2") < (1, 7)
     if relied_on and by_pods and strict:
-        raise GpuError(
+        raise Refused(
             f"An NVIDIA handler has the pod_annotations {', '.join(by_pods)}, with which any pod can ask for any GPU, "
             f"and containerd {runtime.version} needs the handler to act on a plugin's annotations. Remove them, since "
             f"a plugin needs only container_annotations. Or {OPT_OUT}."

@@ -7,7 +7,7 @@ import tempfile
 from functools import partial
 
 from ..._core import commands, files, system
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.plan import Plan
 from ..runtimes.containerd import effective
 
@@ -24,12 +24,12 @@ def is_complete() -> bool:
 
 
 def plan_copy(folder: str) -> Plan:
-    """nvidia-ctk comes last, because its version stands for all three."""
+    """Plan to copy the programs. nvidia-ctk comes last, because its version stands for all three."""
     plan = Plan()
     for name in PROGRAMS:
         path, program = f"{system.BIN}/{name}", files.read_bytes(f"{folder}/{name}", MAX_BYTES)
         if program is None:
-            raise GpuError(f"The toolkit's image has no {FOLDER_IN_IMAGE}/{name}. Use one from version 1.17.0 on.")
+            raise Refused(f"The toolkit's image has no {FOLDER_IN_IMAGE}/{name}. Use one from version 1.17.0 on.")
         if files.read_bytes(path, MAX_BYTES) != program or not os.access(path, os.X_OK):
             plan.add(f"write {path}", partial(files.write, path, program, 0o755))
     return plan
@@ -38,7 +38,7 @@ def plan_copy(folder: str) -> Plan:
 def plan_pull(image: str) -> Plan:
     containerd = effective.observe(ask_daemon=False)
     if containerd is None or not containerd.running or not containerd.ctr:
-        raise GpuError(f"The toolkit comes from the image {image} here, which needs a running containerd and ctr.")
+        raise Refused(f"The toolkit comes from the image {image} here, which needs a running containerd and ctr.")
     plan = Plan()
     ctr = [*containerd.ctr, f"--address={containerd.address}", "--namespace=k8s.io", "images"]
     plan.add(f"copy the container toolkit out of {image}", partial(_pull, ctr, image))

@@ -7,7 +7,7 @@ import shlex
 from typing import Any
 
 from ..._core import commands, files
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, Refused
 from ..._core.plan import Plan
 from ..cdi import schema
 from ..gpu import toolkit
@@ -25,14 +25,14 @@ def runtime() -> str | None:
 
 def refuse_anothers() -> None:
     if os.path.lexists(toolkit.CDI_WRAPPER) and MARK not in files.peek(toolkit.CDI_WRAPPER):
-        raise GpuError(f"{toolkit.CDI_WRAPPER} exists and is someone else's. Move it away and run again.")
+        raise Refused(f"{toolkit.CDI_WRAPPER} exists and is someone else's. Move it away and run again.")
 
 
 def plan(settings: toolkit_config.Settings, spec_dirs: list[str], version: str | None = None) -> Plan:
-    """`version` is the toolkit's, if it is known."""
+    """Plan the toolkit's config, the wrapper and its own config. `version` is the toolkit's, if it is known."""
     version, program = version or toolkit.version(), runtime()
     if version is None or program is None:
-        raise GpuError("The toolkit is installed, but nvidia-ctk or nvidia-container-runtime does not run.")
+        raise Failed("The toolkit is installed, but nvidia-ctk or nvidia-container-runtime does not run.")
     result, node_config = toolkit_config.plan(settings)
     result.result.update(version=version, cdi_runtime=toolkit.CDI_WRAPPER)
     own_files.plan_write(result, WRAPPER_CONFIG, config(node_config, spec_dirs))
@@ -41,13 +41,16 @@ def plan(settings: toolkit_config.Settings, spec_dirs: list[str], version: str |
 
 
 def script(program: str, path: str = toolkit.CDI_WRAPPER) -> str:
-    """NVIDIA publishes no CDI-mode runtime. The first variable selects a config in all releases, the next from 1.18."""
+    """Return a script that runs the runtime with a config of its own, since NVIDIA publishes no CDI-mode runtime.
+
+    The first variable selects a config in all releases, and the second from 1.18 on.
+    """
     variables = f"XDG_CONFIG_HOME={toolkit.HOMES[path]} NVIDIA_CTK_CONFIG_FILE_PATH={toolkit.config_of(path)}"
     return f'#!/bin/sh\n{MARK}\nexport {variables}\nexec {shlex.quote(program)} "$@"\n'
 
 
 def config(node_config: bytes, spec_dirs: list[str]) -> str:
-    """The node's own runtime settings, which may limit who can ask for a GPU, in CDI mode with our kind."""
+    """Return the node's own runtime settings, which may limit who can ask for a GPU, in CDI mode with our kind."""
     settings = toolkit.parse_config(node_config)
     try:
         table = settings.setdefault("nvidia-container-runtime", {})
@@ -58,7 +61,7 @@ def config(node_config: bytes, spec_dirs: list[str]) -> str:
         if ANNOTATION_PREFIX not in (cdi.get("annotation-prefixes") or [ANNOTATION_PREFIX]):
             cdi["annotation-prefixes"].append(ANNOTATION_PREFIX)
     except (TypeError, AttributeError) as error:
-        raise GpuError(f"{toolkit.CONFIG} cannot be read as the runtime's settings: {error}. Mend it.") from error
+        raise Refused(f"{toolkit.CONFIG} cannot be read as the runtime's settings: {error}. Fix it.") from error
     return copy_of(settings)
 
 

@@ -13,7 +13,6 @@ from ...gpu import roots, signing
 from ...kernel import compiler, dkms
 from ...packages import managers
 from ...packages.base import has_headers
-from ...packages.rpm import rpm
 from .. import packages as driver_packages
 from ..installed import DATA_CENTER, LICENSED, Kind
 from .payload import Payload
@@ -40,7 +39,7 @@ def look_ahead() -> None:
 
 def _needs_dkms() -> bool:
     """On RPM systems it is in a repository apart. A runfile does without it, until the next kernel."""
-    return not rpm.is_native() and managers.exists()
+    return managers.backend().has_dkms and managers.exists()
 
 
 def look_ahead_of_file(name: str, payload: Payload) -> None:

@@ -8,13 +8,12 @@ import tempfile
 from dataclasses import dataclass
 
 from ...._core import commands, system
-from ...._core.errors import GpuError
-from ...packages import platforms
-from ...packages.rpm import rpm
+from ...._core.errors import Refused
+from ...packages import managers, platforms
+from ...packages.interface import FileFormat
 from ..installed import DATA_CENTER, GUEST, MANAGER, Kind
 from .source import Preview
 
-DEB, RPM = b"!<arch>\ndebian-binary", b"\xed\xab\xee\xdb"
 VERSION = r"(?<![\d.])[1-9]\d\d(?:\.\d+){1,2}"
 
 
@@ -32,21 +31,22 @@ class Payload:
 
 def identify(preview: Preview, wanted: Kind) -> Payload:
     """Refuses a file that is not `wanted`, or not for this node."""
-    found = _deb(preview) if preview.head.startswith(DEB) else _rpm(preview) if preview.head.startswith(RPM) else None
-    found = found or _runfile(preview.head, wanted)
+    formats = (each.file_format for each in managers.BACKENDS)
+    file_format = next((each for each in formats if preview.head.startswith(each.magic)), None)
+    found = _package(preview, file_format) if file_format else _runfile(preview.head, wanted)
     advice = f"Set {wanted.variables}_src to a file such as {wanted.example} from NVIDIA's archive."
     if found is None:
-        raise GpuError(f"Cannot install {preview.name}: it is no .run, .deb or .rpm of an NVIDIA driver. {advice}")
+        raise Refused(f"Cannot install {preview.name}: it is no .run, .deb or .rpm of an NVIDIA driver. {advice}")
     if found.kind != wanted:
-        raise GpuError(
+        raise Refused(
             f"Cannot install {preview.name}: it is the {found.kind.title} {found.version}, "
             f"not the {wanted.title}. {advice}"
         )
     machine = os.uname().machine
     if found.machine not in (machine, *platforms.MACHINES.get(machine, ()), "all", "noarch"):
-        raise GpuError(f"Cannot install {preview.name}: it is for {found.machine}, and this node is {machine}.")
+        raise Refused(f"Cannot install {preview.name}: it is for {found.machine}, and this node is {machine}.")
     if found.rhel and found.rhel.split(".")[0] != system.os_release().get("VERSION_ID", "").split(".")[0]:
-        raise GpuError(f"Cannot install {preview.name}: it is for RHEL {found.rhel}, and this node runs {_system()}.")
+        raise Refused(f"Cannot install {preview.name}: it is for RHEL {found.rhel}, and this node runs {_system()}.")
     return found
 
 
@@ -60,23 +60,17 @@ def _runfile(head: bytes, wanted: Kind) -> Payload | None:
     return Payload("run", wanted, label[2], label[1]) if label else None
 
 
-def _deb(preview: Preview) -> Payload | None:
-    if rpm.is_native() or not commands.which("dpkg-deb"):
-        raise _foreign(preview, "a .deb")
-    fields = _query(preview, ["dpkg-deb", "--show", "--showformat=${Package} ${Architecture} ${Version}"])
-    return _package("deb", *fields) if len(fields) == 3 else None
-
-
-def _rpm(preview: Preview) -> Payload | None:
-    if not rpm.is_native():
-        raise _foreign(preview, "an .rpm")
-    fields = _query(
-        preview, ["rpm", "-qp", "--nosignature", "--nodigest", "--qf", "%{NAME} %{ARCH} %{VERSION}-%{RELEASE}"]
-    )
-    return _package("rpm", *fields) if len(fields) == 3 else None
-
-
-def _package(form: str, name: str, machine: str, numbers: str) -> Payload | None:
+def _package(preview: Preview, file_format: FileFormat) -> Payload | None:
+    form = file_format.suffix
+    if file_format != managers.backend().file_format or not commands.which(file_format.query[0]):
+        raise Refused(
+            f"Cannot install {preview.name}: it is a package in the .{form} format, and this node runs {_system()}. "
+            "Use the .run file."
+        )
+    fields = _query(preview, file_format.query)
+    if len(fields) != 3:
+        return None
+    name, machine, numbers = fields
     version = re.search(VERSION, numbers)
     if version is None or not re.search("nvidia|cuda", name, re.IGNORECASE):
         return None
@@ -88,19 +82,15 @@ def _kind(name: str) -> Kind:
     return MANAGER if "vgpu" in name.lower() else GUEST if "grid" in name.lower() else DATA_CENTER
 
 
-def _query(preview: Preview, argv: list[str]) -> list[str]:
+def _query(preview: Preview, argv: tuple[str, ...]) -> list[str]:
     """Both tools stop reading before a package's files."""
     with tempfile.NamedTemporaryFile() as stream:
         stream.write(preview.head)
         stream.flush()
         result = commands.run([*argv, stream.name], check=False)
     if result.code:
-        raise GpuError(f"Cannot install {preview.name}: {argv[0]} cannot read it. {result.reason}")
+        raise Refused(f"Cannot install {preview.name}: {argv[0]} cannot read it. {result.reason}")
     return result.out.split()
-
-
-def _foreign(preview: Preview, form: str) -> GpuError:
-    return GpuError(f"Cannot install {preview.name}: it is {form}, and this node runs {_system()}. Use the .run file.")
 
 
 def _system() -> str:

@@ -1,4 +1,4 @@
-"""gridd.conf, the settings of the guest's licensing daemon: lines of Name=value. Pure functions."""
+"""Read and edit gridd.conf, the settings of the guest's licensing daemon, which has lines of Name=value."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, Optional
 
-from ...._core.errors import GpuError
+from ...._core.errors import Refused
 
 Settings = dict[str, Optional[str]]
 """None removes a setting."""
@@ -25,16 +25,16 @@ def parse(given: Mapping[Any, Any], feature_type: object) -> Settings:
     wanted: dict[str, tuple[str, str | None]] = {}
     for name, value in [*given.items(), *([] if feature_type in (None, "") else [(FEATURE_TYPE, feature_type)])]:
         if not re.fullmatch(r"[A-Za-z]\w*", str(name), re.ASCII):
-            raise GpuError(f"{name!r} is not the name of a setting in gridd.conf, such as LingerInterval.")
+            raise Refused(f"{name!r} is not the name of a setting in gridd.conf, such as LingerInterval.")
         text = None if value is None else str(value).upper() if isinstance(value, bool) else str(value).strip()
         if isinstance(value, (dict, list)) or not (text or "").isprintable():
-            raise GpuError(f"The value of {name} for gridd.conf must be one line of text, a number or a boolean.")
+            raise Refused(f"The value of {name} for gridd.conf must be one line of text, a number or a boolean.")
         if wanted.setdefault(name.lower(), (SPELLINGS.get(name.lower(), name), text))[1] != text:
-            raise GpuError(f"{name} for gridd.conf is given twice, with different values.")
+            raise Refused(f"{name} for gridd.conf is given twice, with different values.")
     settings = dict(wanted.values())
     if settings.get(FEATURE_TYPE) not in (None, *FEATURE_TYPES):
         valid = ", ".join(f"{number} ({meaning})" for number, meaning in FEATURE_TYPES.items())
-        raise GpuError(f"The feature type {settings[FEATURE_TYPE]!r} is none of {valid}.")
+        raise Refused(f"The feature type {settings[FEATURE_TYPE]!r} is none of {valid}.")
     return settings
 
 
@@ -46,7 +46,7 @@ def get(content: bytes, name: str) -> str | None:
 
 
 def edit(content: bytes, wanted: Settings) -> bytes:
-    """Every other line stays as it is, byte for byte."""
+    """Return the file with these settings. Every other line stays as it is, byte for byte."""
     newline = "\r\n" if b"\r\n" in content else "\n"
     names, lines, seen = {name.lower(): name for name in wanted}, [], set()
     for line in _lines(content):

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from ...._core import files
-from ...._core.errors import GpuError
+from ...._core.errors import Failed, GpuError, Refused
 from ...._core.plan import Plan
 from ...gpu import kmod, services
 from ...host import backups, own_files, systemd
@@ -40,11 +40,11 @@ class Request:
     def of(cls, values: dict[str, Any], check: bool) -> Request:
         token = None if values["token"] is None else values["token"].strip("\ufeff \t\r\n")
         if token == "":
-            raise GpuError("The licence token is empty. Download it again from the licence server.")
+            raise Refused("The licence token is empty. Download it again from the licence server.")
         if token and len(token.encode()) > MAX_TOKEN_BYTES:
-            raise GpuError(f"The licence token is larger than the limit of {MAX_TOKEN_BYTES // 1024} KiB.")
+            raise Refused(f"The licence token is larger than the limit of {MAX_TOKEN_BYTES // 1024} KiB.")
         if values["license_timeout"] < 0:
-            raise GpuError("nvidia_vgpu_guest_license_timeout must be a number of seconds, or 0 not to wait.")
+            raise Refused("nvidia_vgpu_guest_license_timeout must be a number of seconds, or 0 not to wait.")
         settings = gridd.parse(values["gridd"], values["feature_type"])
         return cls(software.Request.of(installed.GUEST, values, check), token, settings, values["license_timeout"])
 
@@ -71,16 +71,16 @@ def _token_folder(config: bytes) -> str:
 
 
 def _wanted_files(request: Request) -> tuple[dict[str, bytes], str]:
-    """The content of each file that has to change, and the folder of the tokens."""
+    """Return the content of each file that has to change, and the folder of the tokens."""
     old, settings = files.read_bytes(CONFIG) or b"", request.settings
-    # A 0 beside our token was chosen by an earlier run.
+    # A 0 beside our token was chosen by a previous run.
     had_token = os.path.exists(os.path.join(_token_folder(old), TOKEN_NAME))
     if request.token and (gridd.get(old, gridd.FEATURE_TYPE) or None) in (None, None if had_token else "0"):
         settings = {gridd.FEATURE_TYPE: "1", **settings}
     new = gridd.edit(old, settings)
     folder = _token_folder(new)
     if not os.path.isabs(folder):
-        raise GpuError(f"{gridd.TOKEN_PATH} for {CONFIG} must be an absolute path, not {folder!r}.")
+        raise Refused(f"{gridd.TOKEN_PATH} for {CONFIG} must be an absolute path, not {folder!r}.")
     changes, path = {} if new == old else {CONFIG: new}, os.path.join(folder, TOKEN_NAME)
     if request.token and files.read_bytes(path) != request.token.encode():
         changes[path] = request.token.encode()
@@ -90,7 +90,7 @@ def _wanted_files(request: Request) -> tuple[dict[str, bytes], str]:
 def _plan_licence(request: Request) -> Plan:
     result, unit = Plan(), systemd.show([UNIT], "LoadState", "ActiveState")[UNIT]
     if unit["LoadState"] != "loaded":
-        raise GpuError(f"{UNIT} is {unit['LoadState']}, so no licence can be had. Unmask it, or reinstall the driver.")
+        raise Refused(f"{UNIT} is {unit['LoadState']}, so no licence can be had. Unmask it, or reinstall the driver.")
     changes, folder = _wanted_files(request)
     tokens, ours = [name for name in files.listdir(folder) if name.endswith(".tok")], os.path.join(folder, TOKEN_NAME)
     if request.token and set(tokens) - {TOKEN_NAME}:
@@ -109,9 +109,9 @@ def _plan_licence(request: Request) -> Plan:
         result.add(f"write {path}", partial(_write, path, content))
     restarts = bool(changes) or os.path.exists(STALE) or not running
     if restarts:
-        result.add(f"{'restart' if running else 'start'} {UNIT}", partial(_or_put_back, before, _restart))
+        result.add(f"{'restart' if running else 'start'} {UNIT}", partial(_or_roll_back, before, _restart))
     if waits and (restarts or not licensed):
-        result.add("wait for the licence", partial(_or_put_back, before, partial(_wait, request)))
+        result.add("wait for the licence", partial(_or_roll_back, before, partial(_wait, request)))
     return result
 
 
@@ -131,13 +131,13 @@ def _restart() -> None:
 
 
 def _wait(request: Request) -> Plan:
-    """The empty plan says that waiting is no change."""
+    """Wait for the licence, and return an empty plan, which says that waiting is no change."""
     licence.wait(request.timeout, request.token)
     return Plan()
 
 
-def _or_put_back(before: dict[str, bytes | None], action: Callable[[], object]) -> object:
-    """`before` has the files under which the node was licensed."""
+def _or_roll_back(before: dict[str, bytes | None], action: Callable[[], object]) -> object:
+    """Run the action. If it fails, restore the files in `before`, under which the node was licensed."""
     try:
         return action()
     except GpuError as error:
@@ -146,4 +146,4 @@ def _or_put_back(before: dict[str, bytes | None], action: Callable[[], object]) 
         for path, content in before.items():
             _write(path, content)
         _restart()
-        raise GpuError(f"{error}\nThe node was licensed before, so its token and settings were put back.") from error
+        raise Failed(f"{error}\nThe node was licensed before, so its token and settings were put back.") from error

@@ -1,12 +1,12 @@
-"""Whether a guest's vGPUs are licensed."""
+"""Find out whether a guest's vGPUs are licensed."""
 
 from __future__ import annotations
 
 import re
-import time
 
 from ...._core import commands
-from ...._core.errors import GpuError
+from ...._core.errors import Failed
+from ...._core.wait import until_clear
 from ...gpu import kmod
 
 UNIT = "nvidia-gridd.service"
@@ -15,7 +15,10 @@ NONE_TAKES_ONE = "nvidia-smi shows no GPU that takes a licence"
 
 
 def lacking(report: str) -> str | None:
-    """What is not licensed according to `nvidia-smi -q`, or None. A GPU that is no vGPU may have no licence at all."""
+    """Return what is not licensed according to `nvidia-smi -q`, if anything.
+
+    A GPU that is no vGPU may need no licence.
+    """
     statuses = {}
     for address, block in re.findall(r"^GPU (\S+)\s*$((?:\n[ \t].*|\n\s*$)*)", report, re.MULTILINE):
         status = re.search(r"^\s*License Status\s*:[ \t]*(.*?)\s*$", block, re.MULTILINE)
@@ -34,14 +37,11 @@ def ask() -> str | None:
 
 
 def wait(seconds: int, token: str | None) -> None:
-    deadline = time.monotonic() + seconds
-    while problem := ask():
-        if time.monotonic() >= deadline:
-            raise GpuError(
-                f"No licence came within {seconds} s: {problem}. Check the token, the node's clock and the way to the "
-                f"licence server. {UNIT} last said:\n{_journal(token)}"
-            )
-        time.sleep(POLL_SECONDS)
+    if problem := until_clear(ask, seconds, POLL_SECONDS):
+        raise Failed(
+            f"No licence came within {seconds} s: {problem}. Check the token, the node's clock and the way to the "
+            f"licence server. {UNIT} last said:\n{_journal(token)}"
+        )
 
 
 def _journal(token: str | None) -> str:

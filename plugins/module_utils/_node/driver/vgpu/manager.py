@@ -6,7 +6,7 @@ from ...._core import commands
 from ...._core.plan import Plan
 from ...gpu import vgpu_manager
 from ...kernel import guards
-from ...packages import managers, recipes
+from ...packages import managers, offers, recipes
 from ..file import software
 
 
@@ -20,18 +20,12 @@ def plan(request: software.Request) -> Plan:
 
 
 def _plan_lspci(request: software.Request) -> Plan:
-    """NVIDIA's sriov-manage needs lspci, and nothing depends on it. GPUs without SR-IOV can do without."""
+    """Plan to install lspci if it is on offer. sriov-manage needs it for SR-IOV, and no package depends on it."""
     result = Plan()
     if commands.which("lspci") or not managers.exists():
         return result
     with managers.native().fresh() as offered:
         if offered(recipes.PCI_TOOLS):
             guards.before_installing(recipes.PCI_TOOLS, request.allow_disruption)
-            result.add(f"install {recipes.PCI_TOOLS}", _install_lspci)
+            result.add(f"install {recipes.PCI_TOOLS}", lambda: offers.update_and_install([recipes.PCI_TOOLS]))
     return result
-
-
-def _install_lspci() -> None:
-    manager = managers.native()
-    manager.update()
-    manager.install([recipes.PCI_TOOLS])

@@ -1,4 +1,4 @@
-"""apt and dpkg, driven as commands."""
+"""The `Manager` for apt and dpkg, which are driven as commands."""
 
 from __future__ import annotations
 
@@ -8,16 +8,23 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache, lru_cache, partial
 
 from ...._core import commands, errors, files
-from ...._core.errors import GpuError
+from ...._core.errors import Failed, Refused
 from ...._core.plan import Plan
-from ...host import state
-from ..base import Offers, Package, has_headers, is_locked, note_added, run_when_free, upstream
+from ...host import own_files, records
+from ..base import Offers, Package, has_headers, is_locked, is_part, note_added, run_when_free, upstream
+from ..interface import FileFormat
 from ..recipes import DRIVER_STACK
 
+SYSTEMS = ("debian", "ubuntu")
+FILE_FORMAT = FileFormat(
+    "deb", b"!<arch>\ndebian-binary", ("dpkg-deb", "--show", "--showformat=${Package} ${Architecture} ${Version}")
+)
+FINISH_COMMAND = "dpkg --configure -a"
+PREFERENCES = "/etc/apt/preferences.d/gpu-node-{name}"
 DATABASE = "/var/lib/dpkg"
 LOCKS = (f"{DATABASE}/lock-frontend", f"{DATABASE}/lock")
 WORK_FOLDERS = ("/var/lib/apt/lists", "/var/cache/apt/archives", "/tmp", "/usr", "/boot")
@@ -28,13 +35,11 @@ KEEP_CONFIGS = ("--force-confdef", "--force-confold")
 KEEPING_CONFIGS = tuple(f"-oDpkg::Options::={option}" for option in KEEP_CONFIGS)
 NO_CACHES = ("-oDir::Cache::pkgcache=", "-oDir::Cache::srcpkgcache=")
 GET = ("apt-get", "-q", "-y", "--no-install-recommends", "-oAcquire::Retries=3", "-oAPT::Get::AutomaticRemove=false")
-MEND = (*GET, "--no-remove", "--fix-broken", *KEEPING_CONFIGS, "install")
+FIX_BROKEN = (*GET, "--no-remove", "--fix-broken", *KEEPING_CONFIGS, "install")
 CHANGE = (*GET, "--allow-downgrades", "--allow-change-held-packages", "--ignore-hold")
-# From 1000 on apt downgrades, and NVIDIA's pinning packages have 1000.
-OVERRIDING = 1001
+# Both priorities are above every repository's. From 1000 on apt downgrades, and NVIDIA's pinning packages have 1000.
+PREFERRING, OVERRIDING = 999, 1001
 REMOVE = ("apt-get", "-q", "-y", "--allow-change-held-packages", "-oAPT::Get::AutomaticRemove=false", "remove")
-# The record of an install of ours that dpkg has not finished. It names what was unfinished before it began.
-OPEN_INSTALL = "installing"
 # The driver's branch in a package's name.
 BRANCH = r"-[1-9]\d\d(?=-|$)"
 
@@ -45,17 +50,23 @@ def architecture() -> str:
 
 
 def installed() -> dict[str, Package]:
-    """Every package that is on the node, whole or in part. None where there is no dpkg."""
     return _packages(removed=False)
 
 
 def removed() -> dict[str, Package]:
-    """The packages of which only the settings are left."""
     return _packages(removed=True)
 
 
+def driver_parts(version: str | None) -> list[str]:
+    return [name for name, each in installed().items() if upstream(each.version) == version and is_part(name)]
+
+
+def half_installed() -> list[str]:
+    return [name for name, each in installed().items() if not each.configured]
+
+
 def _unfinished() -> set[str]:
-    """Also those that only await a trigger, such as the rebuild of the initramfs."""
+    """Return the packages that dpkg has not finished, also those that only await a trigger such as the initramfs's."""
     return {name for status, name, _version in _rows() if status[1] not in "inc"}
 
 
@@ -64,7 +75,7 @@ def _rows() -> list[list[str]]:
 
 
 def _edition() -> object:
-    """Differs after each change of dpkg's database. While its journal has entries, it equals no other."""
+    """Return a value that differs after each change of dpkg's database, and always while its journal has entries."""
     if files.listdir(f"{DATABASE}/updates") or not os.path.exists(f"{DATABASE}/status"):
         return object()
     status = os.stat(f"{DATABASE}/status")
@@ -89,7 +100,7 @@ def _packages(*, removed: bool) -> dict[str, Package]:
 
 
 def available(name: str, options: Sequence[str] = ()) -> list[str]:
-    """The versions that the sources offer, newest first, without those that are only stubs."""
+    """Return the versions that the sources offer, newest first, without those that are only stubs."""
     rows = (line.split("|") for line in commands.run(["apt-cache", *options, "madison", "--", name]).out.splitlines())
     found = [row[1].strip() for row in rows if len(row) == 3 and row[0].strip() == name and "Packages" in row[2]]
     if not (found and re.search(BRANCH, name) and "nvidia" in name):
@@ -98,13 +109,13 @@ def available(name: str, options: Sequence[str] = ()) -> list[str]:
     return [version for version in found if version not in ended]
 
 
-def stubs(name: str, records: str) -> set[str]:
+def stubs(name: str, listing: str) -> set[str]:
     """Return the versions of a package that only depend on its namesake in another branch.
 
     When Ubuntu ends a branch, its packages keep their last version and become such stubs.
     """
     found = set()
-    for record in records.split("\n\n"):
+    for record in listing.split("\n\n"):
         fields = dict(re.findall(r"^(Version|Depends): (.*)", record, re.MULTILINE))
         others = set(re.findall(r"(?:^|[,|] )([^\s,]+)", fields.get("Depends", ""))) - {name}
         if re.sub(BRANCH, "", name) in {re.sub(BRANCH, "", other) for other in others if re.search(BRANCH, other)}:
@@ -113,12 +124,11 @@ def stubs(name: str, records: str) -> set[str]:
 
 
 def update() -> None:
-    """Someone else's broken source is no error here: what it lacks shows when a package is looked up."""
     _note_unread(locked(["apt-get", "-q", "update"], 600, check=False))
 
 
 def _note_unread(result: commands.Result) -> None:
-    """apt only warns of a mirror that is down."""
+    """Note the sources that could not be read, since apt only warns of a mirror that is down."""
     lines = re.findall(r"^(?:E: |W: Failed to fetch ).{1,300}", result.err, re.MULTILINE)
     if lines:
         _note_full_disks()
@@ -126,14 +136,14 @@ def _note_unread(result: commands.Result) -> None:
 
 
 def _note_full_disks() -> None:
-    """apt reports a file that it could not write as a bad signature or a wrong hash."""
+    """Note the full disks, since apt reports a file that it could not write as a bad signature or a wrong hash."""
     full = [path for path in WORK_FOLDERS if os.path.isdir(path) and shutil.disk_usage(path).free < 1024**2]
     if full:
         errors.suspect(f"the disk is full at {', '.join(full)}.")
 
 
 def update_apart(source_file: str | None, folder: str) -> list[str]:
-    """Read one source, or all, into a folder, leaving the node's lists alone. Returns the options that query it."""
+    """Read one source, or all, into a folder, leaving the node's lists alone. Return the options that query it."""
     os.makedirs(f"{folder}/lists/partial")
     only = {"Etc::sourcelist": source_file, "Etc::sourceparts": "-"} if source_file else {}
     settings = {**only, "State::lists": f"{folder}/lists"}
@@ -148,7 +158,6 @@ def update_apart(source_file: str | None, folder: str) -> list[str]:
 
 @contextlib.contextmanager
 def fresh() -> Iterator[Offers]:
-    """What the node's sources offer today, with no change to the node."""
     with tempfile.TemporaryDirectory() as folder:
         # apt downloads as a user of its own.
         os.chmod(folder, 0o755)
@@ -156,10 +165,10 @@ def fresh() -> Iterator[Offers]:
 
 
 def build_needs(offers: Offers, release: str) -> list[str]:
-    """With the headers come the metapackages that bring those of each later kernel."""
+    """Return the lacking headers, with the metapackages that bring those of each later kernel."""
     name = f"linux-headers-{release}"
     if not (has_headers(release) or offers(name)):
-        raise GpuError(
+        raise Refused(
             f"No repository offers {name}, so the driver cannot be built for that kernel. "
             "Update the kernel, reboot, and run again."
         )
@@ -168,7 +177,7 @@ def build_needs(offers: Offers, release: str) -> list[str]:
 
 
 def extra_modules(offers: Offers, release: str) -> list[str]:
-    """With them come the metapackages that bring those of each later kernel."""
+    """Return the lacking modules, with the metapackages that bring those of each later kernel."""
     name = f"linux-modules-extra-{release}"
     if name in installed() or not offers(name):
         return []
@@ -181,7 +190,7 @@ def _following(kind: str, offers: Offers) -> list[str]:
 
 
 def _metapackage(kind: str, image: Package, present: dict[str, Package], offers: Offers) -> list[str]:
-    """The one that goes with an image's metapackage. A newer one can bring a new kernel, so it is the last resort."""
+    """Return the metapackage that goes with an image's. A newer one can bring a kernel, so it is the last resort."""
     match = re.fullmatch(r"linux-image-([a-z](?!.*\d+\.\d+\.\d).*)", image.name)
     name = f"{kind}-{match[1]}" if match else None
     if name is None or name in present:
@@ -193,46 +202,62 @@ def _metapackage(kind: str, image: Package, present: dict[str, Package], offers:
 
 
 def provide_dkms(epel_package: str | None) -> None:
-    """Debian and Ubuntu have it in their main archives."""
+    """Do nothing, since Debian and Ubuntu have it in their main archives."""
 
 
 def select_stream(stream: str | None) -> None:
-    """apt has no streams."""
+    """Do nothing, since apt has no streams."""
 
 
-def preference(patterns: Sequence[str], version: str, priority: int) -> str:
+def _preference(patterns: Sequence[str], version: str, priority: int) -> str:
     return f"Package: {' '.join(patterns)}\nPin: version {version}-*\nPin-Priority: {priority}\n"
+
+
+def plan_prefer(name: str, patterns: Sequence[str], version: str | None) -> Plan:
+    plan, path = Plan(), PREFERENCES.format(name=name)
+    if version is None:
+        own_files.plan_remove(plan, path)
+    else:
+        own_files.plan_write(
+            plan, path, f"# Written by gpunode.provision.\n{_preference(patterns, version, PREFERRING)}"
+        )
+    return plan
+
+
+def has_preference(name: str) -> bool:
+    return os.path.exists(PREFERENCES.format(name=name))
 
 
 @contextlib.contextmanager
 def changing_to(driver: str) -> Iterator[list[str]]:
-    """The command that installs with every part of a driver at this version, whatever is held or preferred."""
+    """Yield the command that installs with every part of a driver at this version, whatever is held or preferred."""
     # apt reads this file first, and the first entry for a version counts.
     with tempfile.NamedTemporaryFile("w") as file:
-        file.write(f"{preference(DRIVER_STACK, driver, OVERRIDING)}\n{files.peek('/etc/apt/preferences')}\n")
+        file.write(f"{_preference(DRIVER_STACK, driver, OVERRIDING)}\n{files.peek('/etc/apt/preferences')}\n")
         file.flush()
         yield [*CHANGE, f"-oDir::Etc::preferences={file.name}", "install"]
 
 
 def can_install(specs: Sequence[str]) -> bool:
-    """The first has the driver's version."""
     with changing_to(upstream(specs[0].partition("=")[2])) as argv:
         return simulate(argv, specs).code == 0
 
 
 def install(specs: Sequence[str], *, replace: bool = False, driver: str | None = None) -> None:
-    """A preference keeps the parts of a driver together. What an interrupted dpkg left is finished first."""
+    """Finish what an interrupted dpkg left, and install. A preference keeps the parts of a driver together."""
     finish_interrupted()
-    argv = [*GET, "--no-remove", *["--reinstall", "--allow-downgrades", "--allow-change-held-packages"] * replace]
+    argv = [*GET, "--no-remove"]
+    if replace:
+        argv += ["--reinstall", "--allow-downgrades", "--allow-change-held-packages"]
     trial = simulate([*argv, "install"], specs)
     if trial.code and _unfinished():
         # While a package lacks a dependency, as one can that was unpacked first, apt adds none to those that are named.
-        locked([*MEND], 3600, check=False)
+        locked([*FIX_BROKEN], 3600, check=False)
         trial = simulate([*argv, "install"], specs)
     # What cannot be simulated will fail with a better message.
     note_added(touched(trial.out, "Inst") - set(installed()), specs)
-    if not state.load(OPEN_INSTALL):
-        state.save(OPEN_INSTALL, {"others": sorted(_unfinished())})
+    if not records.INSTALLING.load():
+        records.INSTALLING.save({"others": sorted(_unfinished())})
     try:
         locked([*argv, *KEEPING_CONFIGS, "install", "--", *specs], 3600)
     finally:
@@ -240,51 +265,54 @@ def install(specs: Sequence[str], *, replace: bool = False, driver: str | None =
 
 
 def has_open_install() -> bool:
-    return bool(state.load(OPEN_INSTALL))
+    return bool(records.INSTALLING.load())
+
+
+def plan_finish() -> Plan:
+    plan = Plan()
+    if records.INSTALLING.load():
+        plan.add("finish an install that was cut off", finish_install)
+    return plan
 
 
 def finish_install() -> None:
-    """An install can be cut off when all that it was asked for is in place, and only other packages are not."""
     finish_interrupted()
-    if has_open_install():
+    if records.INSTALLING.load():
         try:
-            locked([*MEND], 3600)
+            locked([*FIX_BROKEN], 3600)
         finally:
             _close_install()
 
 
 def _close_install() -> None:
-    record = state.load(OPEN_INSTALL)
+    """Remove the record of our open install, once nothing is unfinished but what was so before it began."""
+    record = records.INSTALLING.load()
     if record and _unfinished() <= set(record["others"]):
-        files.remove(state.path(OPEN_INSTALL))
+        records.INSTALLING.remove()
 
 
 def dependents(names: Sequence[str]) -> list[str]:
-    """The other packages that removing these would remove or install."""
     result = simulate(REMOVE, names)
     if result.code:
-        raise GpuError(f"apt cannot work out how to remove {', '.join(names)}: {result.reason}")
+        raise Failed(f"apt cannot work out how to remove {', '.join(names)}: {result.reason}")
     # After an interrupted dpkg, apt has yet to learn of what is gone already.
     going = touched(result.out, "Remv|Purg") & set(installed())
     return sorted((going | touched(result.out, "Inst")) - set(names))
 
 
 def unneeded() -> list[str]:
-    """The packages that came as dependencies, and that nothing depends on or recommends any more."""
+    """Return the packages that came as dependencies, and that nothing depends on or recommends any more."""
     argv = ["apt-get", "-q", "-oAPT::AutoRemove::SuggestsImportant=false", "autoremove"]
     return sorted(touched(simulate(argv, []).out, "Remv"))
 
 
-def edited_settings(names: Sequence[str]) -> dict[str, list[str]]:
-    """The configuration files of each of these packages that are not as it shipped them."""
-    found: dict[str, list[str]] = {}
-    for name in names:
-        listing = commands.run(["dpkg-query", "-W", "-f", "${Conffiles}", "--", name]).out
-        for path, shipped in re.findall(r"^ (/.*) ([0-9a-f]{32})", listing, re.MULTILINE):
-            content = files.read_bytes(path)
-            if content is not None and hashlib.md5(content, usedforsecurity=False).hexdigest() != shipped:
-                found.setdefault(name, []).append(path)
-    return found
+def _edited_settings(name: str) -> Iterator[str]:
+    """Yield the configuration files of a package that are not as it shipped them."""
+    listing = commands.run(["dpkg-query", "-W", "-f", "${Conffiles}", "--", name]).out
+    for path, shipped in re.findall(r"^ (/.*) ([0-9a-f]{32})", listing, re.MULTILINE):
+        content = files.read_bytes(path)
+        if content is not None and hashlib.md5(content, usedforsecurity=False).hexdigest() != shipped:
+            yield path
 
 
 def simulate(argv: Sequence[str], names: Sequence[str]) -> commands.Result:
@@ -298,17 +326,23 @@ def touched(output: str, verbs: str) -> set[str]:
 
 
 def remove(names: Sequence[str]) -> None:
-    """Remove these, held or not. A hold would outlast its package."""
+    """Release these and remove them, since a hold would outlast its package."""
     finish_interrupted()
     unhold([name for name, package in installed().items() if package.held and name in names])
     locked([*REMOVE, "--", *names], 3600)
     _close_install()
 
 
-def purge(names: Sequence[str]) -> None:
-    """Delete the settings of packages that were removed."""
-    if names:
-        locked(["dpkg", "--purge", "--", *names], 600)
+def plan_purge(names: Collection[str], *, spare_edits: bool) -> Plan:
+    plan, going = Plan(), []
+    for name in sorted(set(names) & set(removed())):
+        if spare_edits and (edited := list(_edited_settings(name))):
+            plan.warnings += [f"{path} stays, since it was edited." for path in edited]
+        else:
+            going.append(name)
+    if going:
+        plan.add(f"purge {', '.join(going)}", partial(locked, ["dpkg", "--purge", "--", *going], 600))
+    return plan
 
 
 def mark(action: str, names: Sequence[str]) -> None:
@@ -328,12 +362,12 @@ def why_no_holds(adopted: bool) -> str | None:
     return None
 
 
-def loosen(names: Sequence[str]) -> None:
+def mark_automatic(names: Sequence[str]) -> None:
     mark("auto", names)
 
 
 def plan_tidy() -> Plan:
-    """Holds and DKMS need nothing added here."""
+    """Plan nothing, since holds and DKMS need nothing added here."""
     return Plan()
 
 
@@ -356,12 +390,12 @@ def locked(argv: list[str], timeout: float, *, check: bool = True) -> commands.R
     result = run_when_free(argv, timeout, ENVIRONMENT, _contended)
     if result.code and (check or _contended(result)):
         _note_full_disks()
-        raise GpuError(f"{argv[0]} failed: {explained(result)}")
+        raise Failed(f"{argv[0]} failed: {explained(result)}")
     return result
 
 
 def explained(result: commands.Result) -> str:
-    """apt explains a dependency problem on standard output, and passes dpkg's errors on there."""
+    """Return why apt failed. It explains a dependency problem, and repeats dpkg's errors, on standard output."""
     out = result.out.replace("\r", "")
     unmet = "".join(out.partition("The following packages have unmet dependencies")[1:])
     from_dpkg = re.findall(

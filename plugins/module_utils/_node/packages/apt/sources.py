@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from ...._core import commands, files
-from ...._core.errors import GpuError
+from ...._core.errors import Failed, GpuError
 from ...._core.plan import Plan
 from ...host import own_files
 from ..base import Offers
@@ -52,7 +52,7 @@ def preview(repository: Repository) -> Iterator[Offers]:
         try:
             options = apt.update_apart(f"{folder}/preview.sources", folder)
         except GpuError as error:
-            raise GpuError(
+            raise Failed(
                 f"{repository.url} cannot be read, or is not signed by the key {repository.fingerprint}. "
                 f"Check the {repository.name} repository's URL and key fingerprint. {error}"
             ) from error
@@ -72,7 +72,7 @@ def _write(repository: Repository, source_path: str, key_file: str) -> None:
 
 
 def _proxy(url: str) -> str:
-    """apt's own setting for a URL. One for its host comes first, and https falls back on those for http."""
+    """Return apt's own proxy for a URL. One for its host comes first, and https falls back on those for http."""
     parts = urllib.parse.urlsplit(url)
     methods = dict.fromkeys((parts.scheme, "http"))
     keys = [f"Acquire::{method}::Proxy{host}" for host in (f"::{parts.hostname}", "") for method in methods]
@@ -81,7 +81,7 @@ def _proxy(url: str) -> str:
 
 
 def plan_yield(name: str) -> Plan:
-    """An entry of ours that has NVIDIA's suite is also moved out of the way of those that may follow."""
+    """Plan to withdraw our entry, or to move one that has NVIDIA's suite out of the way of those that may follow."""
     plan, path = Plan(), _source_path(name)
     text = (files.read_bytes(path) or b"").decode(errors="replace")
     url = re.search(r"^URIs: (\S+)", text, re.MULTILINE)
@@ -101,7 +101,7 @@ def plan_remove(name: str) -> Plan:
 
 
 def urls(text: str, architecture: str) -> set[str]:
-    """The enabled repositories of a one-line or deb822 source file, without scheme and final slash."""
+    """Return the enabled repositories of a one-line or deb822 source file, without scheme and final slash."""
     live = re.sub(r"#.*", "", text.replace("\r", "")).replace("$(ARCH)", architecture)
     stanzas = [part for part in re.split(r"\n\s*\n", live) if not re.search(r"(?im)^enabled:\s*(no|false)", part)]
     return {url.rstrip("/") for stanza in stanzas for url in re.findall(r"(?:https?|file):/+(\S+)", stanza)}

@@ -1,4 +1,4 @@
-"""Changing one driver's Debian packages for another's, from files that were downloaded beforehand."""
+"""The `Switcher` for Debian packages."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ import re
 from collections.abc import Collection, Sequence
 
 from ...._core import commands
-from ...._core.errors import GpuError
-from .. import base as packages
-from ..base import Package
+from ...._core.errors import Failed
+from ..base import Package, note_added
 from . import apt
 
 OFFLINE = ("-oDir::Etc::sourcelist=/dev/null", "-oDir::Etc::sourceparts=-", *apt.NO_CACHES)
@@ -29,8 +28,7 @@ def fetch_installed(packages: Sequence[Package], folder: str) -> None:
 
 
 def describe(path: str) -> Package:
-    fields = commands.run(["dpkg-deb", "--show", "--showformat=${Package} ${Architecture} ${Version}", path]).out
-    name, architecture, version = fields.split()
+    name, architecture, version = commands.run([*apt.FILE_FORMAT.query, path]).out.split()
     return Package(name if architecture in ("all", apt.architecture()) else f"{name}:{architecture}", version)
 
 
@@ -47,25 +45,24 @@ def switch(paths: Sequence[str], outgoing: Collection[str], named: Collection[st
     before = apt.installed()
     words = [*paths, *(f"{name}-" for name in outgoing if name in before)]
     argv = [*apt.CHANGE, *OFFLINE, "--reinstall", *apt.KEEPING_CONFIGS, "install"]
-    halfway = any(not each.configured for each in before.values())
-    if halfway and apt.simulate(argv, words).code:
+    if apt.half_installed() and apt.simulate(argv, words).code:
         _force_into_place(paths, [name for name in outgoing if name in before])
         words = list(paths)
     output = _solve(argv, words)
     others = sorted((apt.touched(output, "Remv|Purg") & set(before)) - set(outgoing))
     if others:
-        raise GpuError(f"Changing the driver would also remove {', '.join(others)}.")
+        raise Failed(f"Changing the driver would also remove {', '.join(others)}.")
     coming = apt.touched(output, "Inst")
     automatic = set(commands.run(["apt-mark", "showauto"]).out.split()) | (coming - set(before))
-    packages.note_added(coming - set(before), list(named))
+    note_added(coming - set(before), list(named))
     # A hold would outlast its package.
     apt.unhold([name for name in outgoing if name in before and before[name].held])
     apt.locked([*argv, "--", *words], 7200)
-    apt.mark("auto", sorted((automatic & coming) - set(named)))
+    apt.mark_automatic(sorted((automatic & coming) - set(named)))
 
 
 def _force_into_place(paths: Sequence[str], outgoing: Sequence[str]) -> None:
-    """apt takes no files while a package is half installed or lacks a dependency, as after a power loss."""
+    """Use dpkg, since apt takes no files while a package is half installed or lacks a dependency."""
     forced = ["dpkg", "--force-depends,breaks,conflicts,hold,remove-reinstreq"]
     for action, words in (("--remove", outgoing), ("--unpack", paths)):
         if words:
@@ -76,5 +73,5 @@ def _force_into_place(paths: Sequence[str], outgoing: Sequence[str]) -> None:
 def _solve(argv: Sequence[str], words: Sequence[str]) -> str:
     result = apt.simulate(argv, words)
     if result.code:
-        raise GpuError(f"apt cannot work out the change: {apt.explained(result)}")
+        raise Failed(f"apt cannot work out the change: {apt.explained(result)}")
     return result.out

@@ -8,21 +8,21 @@ from collections.abc import Collection
 from functools import partial
 
 from ...._core import commands, system
-from ...._core.errors import GpuError
+from ...._core.errors import Failed, GpuError
 from ...._core.plan import Plan
 from .. import platforms, recipes
 from ..base import Offers, note_added
 from ..repository import Repository
-from . import record, rpm, sources
+from . import record, rpm, sources, zypper
 from .tool import Job, Tool
 
 EPEL = "EPEL"
 REGISTRAR = "SUSEConnect"
 
 
-def lacking() -> str:
+def lacking(tool: Tool) -> str:
     advice = "Add EPEL, or name the package that adds it in nvidia_driver_epel_package."
-    if rpm.is_suse():
+    if tool is zypper:
         advice = (
             f"Add SUSE's Package Hub with `{REGISTRAR} --product {_package_hub()}`, or set nvidia_driver_source to "
             "distribution for SUSE's signed modules."
@@ -33,11 +33,11 @@ def lacking() -> str:
 
 
 def add(tool: Tool, epel_package: str | None, offers: Offers) -> None:
-    """None stands for the wish that no repository is added."""
+    """Add the repository that has DKMS. With `epel_package` as None, the user wants no repository added."""
     platform = platforms.this_node()
     if epel_package is None:
         return
-    if rpm.is_suse():
+    if tool is zypper:
         _register()
     elif platform.family == "rhel":
         if platform.name == "ol" and epel_package == recipes.EPEL_PACKAGE:
@@ -49,20 +49,20 @@ def add(tool: Tool, epel_package: str | None, offers: Offers) -> None:
             note_added({each.name for each in tool.solve(job).coming} - {each.name for each in rpm.instances()}, [])
             tool.install(job)
         except GpuError as error:
-            raise GpuError(
+            raise Failed(
                 f"Cannot add EPEL, which has DKMS. Check nvidia_driver_epel_package: a file needs its key imported "
                 f"with `rpm --import`. {error}"
             ) from error
 
 
 def _fedoras(tool: Tool, release: str) -> str:
-    """The URL of Fedora's package, whose key is imported."""
+    """Import the key of Fedora's package, and return the package's URL."""
     base = platforms.EPEL_URL
     repository = Repository.of(EPEL, base, "", f"RPM-GPG-KEY-EPEL-{release}", platforms.EPEL_KEYS[release])
     try:
         fingerprint, key = sources.checked_key(tool, repository)
     except GpuError as error:
-        raise GpuError(f"{lacking()} {error}") from error
+        raise Failed(f"{lacking(tool)} {error}") from error
     with tempfile.NamedTemporaryFile("w") as file:
         file.write(key)
         file.flush()
@@ -78,22 +78,22 @@ def _register() -> None:
     if not commands.which(REGISTRAR):
         return
     product = _package_hub()
-    record.add(record.PRODUCTS, product)
+    record.add("products", product)
     result = rpm.locked([REGISTRAR, "--product", product], 600, check=False)
     if result.code:
-        record.drop(record.PRODUCTS, product)
-        raise GpuError(f"{lacking()} {REGISTRAR} failed: {result.reason}")
+        record.drop("products", product)
+        raise Failed(f"{lacking(zypper)} {REGISTRAR} failed: {result.reason}")
 
 
 def plan_undo(present: Collection[str]) -> Plan:
-    """For a node without DKMS. EPEL's package goes with the others that came along."""
+    """Plan to undo `add` on a node without DKMS. EPEL's package goes with the others that came along."""
     result = Plan() if recipes.EPEL_PACKAGE in present else sources.plan_forget_keys(EPEL)
-    for product in sorted(record.get(record.PRODUCTS)):
+    for product in sorted(record.get("products")):
         result.add(f"deregister {product}", partial(_deregister, product))
     return result
 
 
 def _deregister(product: str) -> Plan | None:
     result = rpm.locked([REGISTRAR, "--de-register", "--product", product], 600, check=False)
-    record.drop(record.PRODUCTS, product)
+    record.drop("products", product)
     return Plan(warnings=[f"{product} stays registered: {result.reason}"]) if result.code else None

@@ -6,14 +6,14 @@ import re
 from collections.abc import Collection
 from functools import partial
 
-from ...._core.errors import GpuError
+from ...._core.errors import Refused
 from .. import recipes
 from ..base import Offers, Package, has_headers
 from . import rpm
 
 
 def kernel_names(release: str, suse: bool) -> list[str]:
-    """What the package of a kernel may be called."""
+    """Return the names that the package of a kernel may have."""
     if suse:
         return [f"kernel-{release.rpartition('-')[2]}"]
     variant = release.partition("+")[2] or "".join(re.findall(r"uek|(?<=\.)rt(?=\d)", release)[:1])
@@ -22,7 +22,10 @@ def kernel_names(release: str, suse: bool) -> list[str]:
 
 
 def fits(version: str, release: str, suse: bool) -> bool:
-    """A kernel's release ends in its architecture. On SUSE it has its flavour there, in place of a build number."""
+    """Return whether a version is that kernel's.
+
+    A release ends in its architecture, or on SUSE in its flavour, which stands in place of a build number.
+    """
     ours, its = (re.findall(r"[A-Za-z0-9]+", text) for text in (version.rpartition(":")[2], _bare(release, suse)))
     return (ours[:-1] if suse else ours) == its
 
@@ -35,7 +38,7 @@ def needs(offers: Offers, release: str, present: Collection[Package], suse: bool
     exact = partial(_exact, offers, release, suse)
     names, headers = {each.name for each in present}, [] if has_headers(release) else exact("-devel")
     if not (headers or has_headers(release)):
-        raise GpuError(
+        raise Refused(
             f"No repository offers {kernel_names(release, suse)[0]}-devel for {release}, so the driver cannot be built "
             "for that kernel. Update the kernel, reboot, and run again."
         )

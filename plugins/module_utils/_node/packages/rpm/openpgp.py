@@ -1,4 +1,7 @@
-"""Reading key files, and taking one key out of one: rpm, unlike apt, trusts every key of a file that it is given."""
+"""Read key files, and take one key out of one: rpm, unlike apt, trusts every key of a file that it is given.
+
+No command does this on every system. EL 10 need not have gpg, and rpm shows no whole fingerprint before version 6.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,7 @@ SIGNED_AT, KEY_LIFETIME = 2, 9
 
 
 def keys(text: str) -> dict[str, str]:
-    """Each version 4 key with its subkeys and signatures, armoured, by its fingerprint. Raises ValueError."""
+    """Return each version 4 key with its subkeys and signatures, armoured, by fingerprint, or raise ValueError."""
     found: dict[str, bytes] = {}
     for block in re.findall(f"{BEGIN}([^-]*(?:-(?!----)[^-]*)*){END}", text):
         fingerprint = None
@@ -29,7 +32,7 @@ def keys(text: str) -> dict[str, str]:
 
 
 def expiries(data: bytes) -> dict[str, int | None]:
-    """When each key of a keyring ends, by fingerprint, according to its newest own signature. Raises ValueError."""
+    """Return when each key ends, by fingerprint, according to its newest own signature, or raise ValueError."""
     if BEGIN.encode() in data:
         data = b"".join(
             _decoded(text[len(BEGIN) :].partition(END)[0]) for text in keys(data.decode("latin-1")).values()
@@ -50,7 +53,7 @@ def expiries(data: bytes) -> dict[str, int | None]:
 
 
 def _subpackets(data: bytes) -> dict[int, int]:
-    """Their values as numbers, by type."""
+    """Return the values of a signature's subpackets as numbers, by type."""
     found, start = {}, 0
     while start < len(data):
         _tag, header, length = _header((b"\xc0" + data[start : start + 5]).ljust(6, b"\0"))
@@ -87,7 +90,7 @@ def _packets(data: bytes) -> Iterator[tuple[int, bytes, bytes]]:
 
 
 def _header(head: bytes) -> tuple[int, int, int]:
-    """The tag, and the lengths of the header and the body: RFC 4880, section 4.2."""
+    """Return the tag, and the lengths of the header and the body, as in section 4.2 of RFC 4880."""
     if head[0] & 0xC0 == 0x80 and head[0] & 3 != 3:
         size = 1 << (head[0] & 3)
         return head[0] >> 2 & 0xF, 1 + size, int.from_bytes(head[1 : 1 + size], "big")
@@ -101,7 +104,7 @@ def _header(head: bytes) -> tuple[int, int, int]:
 
 
 def _armoured(data: bytes) -> str:
-    """Older releases of rpm insist on the checksum."""
+    """Return a key as text, with the checksum that older releases of rpm insist on."""
     checksum = 0xB704CE
     for byte in data:
         checksum ^= byte << 16

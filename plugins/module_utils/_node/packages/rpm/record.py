@@ -1,34 +1,36 @@
-"""/etc/gpu-node/rpm.json: what finishing, or undoing, our work with rpm has to know. It goes once it is empty."""
+"""The record `rpm` has what finishing, or undoing, our work with rpm has to know. It goes once it is empty."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Literal
 
-from ...._core import files
-from ...host import state
+from ...host import records
 
-NAME = "rpm"
 # Packages of a transaction that has not ended; keys that we imported, as REPOSITORY:FINGERPRINT; files that we
 # created for locks; products that we registered; and edited settings on their way to a package of another name.
-UNFINISHED, KEYS, LOCK_FILES, PRODUCTS, MOVING = "unfinished", "keys", "lock_files", "products", "moving"
+Subject = Literal["unfinished", "keys", "lock_files", "products", "moving"]
 
 
-def get(subject: str) -> set[str]:
-    return set(state.load(NAME).get(subject, []))
+def get(subject: Subject) -> set[str]:
+    return set((records.RPM.load() or {}).get(subject, []))
 
 
-def put(subject: str, values: Iterable[str]) -> None:
-    before = state.load(NAME)
-    record = {key: value for key, value in {**before, subject: sorted(set(values))}.items() if value}
+def put(subject: Subject, values: Iterable[str]) -> None:
+    before = records.RPM.load() or {}
+    record = before.copy()
+    record[subject] = sorted(set(values))
+    if not record[subject]:
+        del record[subject]
     if not record:
-        files.remove(state.path(NAME))
+        records.RPM.remove()
     elif record != before:
-        state.save(NAME, record)
+        records.RPM.save(record)
 
 
-def add(subject: str, *values: str) -> None:
+def add(subject: Subject, *values: str) -> None:
     put(subject, get(subject).union(values))
 
 
-def drop(subject: str, *values: str) -> None:
+def drop(subject: Subject, *values: str) -> None:
     put(subject, get(subject).difference(values))

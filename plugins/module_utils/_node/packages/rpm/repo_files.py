@@ -9,7 +9,7 @@ NO = ("0", "no", "false", "off")
 
 
 def sections(text: str) -> dict[str, dict[str, str]]:
-    """An indented line goes on with the value before it. What cannot be read is passed over."""
+    """Return the settings by section. An indented line continues a value, and what cannot be read is skipped."""
     found: dict[str, dict[str, str]] = {}
     values: dict[str, str] = {}
     key = ""
@@ -25,19 +25,19 @@ def sections(text: str) -> dict[str, dict[str, str]]:
 
 
 def place(url: str) -> str:
-    """A URL without its scheme, query and final slash."""
+    """Return a URL without its scheme, query and final slash."""
     return re.sub(r"^\w+:/+|\?.*", "", url).rstrip("/")
 
 
 def places(text: str, variables: Mapping[str, str]) -> set[str]:
-    """Those of the enabled repositories."""
+    """Return the places of the enabled repositories."""
     text = re.sub(r"\$\{?(\w+)\}?", lambda match: variables.get(match[1], match[0]), text)
     enabled = (values for values in sections(text).values() if values.get("enabled", "1").lower() not in NO)
     return {place(url) for values in enabled for url in re.findall(r"[^\s,]+", values.get("baseurl", ""))}
 
 
 def render(name: str, url: str, key_path: str, checks: Mapping[str, bool]) -> str:
-    """In a URL, a comma would part two of them, and a dollar sign begin a variable."""
+    """Return our entry. Its URL is escaped, since a comma would part two of them and a dollar sign begin a variable."""
     values = {
         "name": name,
         "baseurl": url.replace(",", "%2C").replace("$", "%24"),

@@ -1,49 +1,36 @@
-"""rpm's database, through the rpm command."""
+"""Query and change rpm's database, through the rpm command."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from ...._core import commands, system, versions
-from ...._core.errors import GpuError
-from .. import base as packages_base
-from .. import recipes
-from ..base import Package, is_any
+from ...._core import commands, versions
+from ...._core.errors import Failed
+from .. import base
+from ..base import Package
+from ..interface import FileFormat
 
-FAMILIES = {"rhel", "fedora", "centos", "amzn", "suse", "sles"}
+FILE_FORMAT = FileFormat(
+    "rpm",
+    b"\xed\xab\xee\xdb",
+    ("rpm", "-qp", "--nosignature", "--nodigest", "--qf", "%{NAME} %{ARCH} %{VERSION}-%{RELEASE}"),
+)
 LOCKS = ("/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock")
 FORMAT = "%{NAME} %{ARCH} %{EPOCHNUM}:%{VERSION}-%{RELEASE}\n"
+OPERATORS = {"and", "or", "if", "else", "with", "without", "unless"}
 # How rpm, dnf and zypper say that another of them is at work.
 CONTENDED = re.compile(r"can't create transaction lock|already locked by \d+|System management is locked")
 
 
-def _families() -> set[str]:
-    release = system.os_release()
-    return set(f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".lower().split())
-
-
-def is_native() -> bool:
-    """A system that names no known family, as openEuler does not, is judged by its package manager."""
-    families = _families()
-    if families & {*FAMILIES, "debian", "ubuntu"}:
-        return bool(FAMILIES & families)
-    return any(map(commands.which, ("dnf", "zypper"))) and not commands.which("apt-get")
-
-
-def is_suse() -> bool:
-    families = _families()
-    return bool({"suse", "sles"} & families or (not FAMILIES & families and commands.which("zypper")))
-
-
 def package(name: str, architecture: str, version: str) -> Package:
-    """A 32-bit package has its architecture in its name, and an epoch of 0 is left out."""
+    """Return a package. A 32-bit one has its architecture in its name, and an epoch of 0 is left out."""
     foreign = re.fullmatch(r"i[3-6]86", architecture)
     return Package(f"{name}.{architecture}" if foreign else name, version.removeprefix("0:"))
 
 
 def full_name(spec: str) -> str:
-    """A spec as rpm and dnf write it."""
+    """Return a spec as rpm and dnf write it."""
     match = re.fullmatch(r"([^/=]+?)(\.i[3-6]86)?=(.+)", spec)
     return f"{match[1]}-{match[3]}{match[2] or ''}" if match else spec
 
@@ -57,13 +44,8 @@ def order(version: str) -> tuple[tuple[int, ...], ...]:
     return tuple(map(versions.key, (epoch or "0", *rest.split("-"))))
 
 
-def is_part(name: str) -> bool:
-    """Whether it has the name of a part of a driver, or of the toolkit."""
-    return is_any(name.lower(), recipes.DRIVER_STACK)
-
-
 def instances() -> list[Package]:
-    """Oldest first. Kernels come in several versions, and so does a package whose update was cut off."""
+    """Return all that is installed, oldest first. A kernel, or a cut-off update, can be there in several versions."""
     found = _query("--all") if commands.which("rpm") else []
     return sorted((each for each in found if each.name != "gpg-pubkey"), key=lambda each: order(each.version))
 
@@ -77,22 +59,14 @@ def _query(*words: str) -> list[Package]:
     return [package(*line.split()) for line in listing.splitlines()]
 
 
-def members(version: str | None) -> list[str]:
-    """The driver's packages. The manager's has the version of RHEL as its version, and the driver's as its release."""
-    wanted = rf"(^|[:-]){re.escape(version or '')}($|[_-])"
-    return sorted(
-        {each.name for each in instances() if version and is_part(each.name) and re.search(wanted, each.version)}
-    )
-
-
 def needs(names: Collection[str]) -> list[tuple[str, str]]:
-    """What other packages would lack without these, each with the name of that package."""
+    """Return what other packages would lack without these, each with the name of that package."""
     if not names:
         return []
     result = commands.run(["rpm", "--erase", "--test", "--allmatches", "--", *names], timeout=300, check=False)
     found = parse_needs(result.err)
     if result.code and not found:
-        raise GpuError(f"rpm cannot work out how to remove {', '.join(names)}: {result.reason}")
+        raise Failed(f"rpm cannot work out how to remove {', '.join(names)}: {result.reason}")
     return found
 
 
@@ -102,17 +76,9 @@ def parse_needs(text: str) -> list[tuple[str, str]]:
 
 
 def capabilities(need: str) -> set[str]:
-    """The names in a dependency, which may be a condition such as (a >= 1 if b(x))."""
+    """Return the names in a dependency, which may be a condition such as (a >= 1 if b(x))."""
     bare = re.sub(r" [<>=]+ [^\s)]+", "", need)
-    return set(re.findall(r"[^\s()]+(?:\([^\s()]*\))*", bare)) - {
-        "and",
-        "or",
-        "if",
-        "else",
-        "with",
-        "without",
-        "unless",
-    }
+    return set(re.findall(r"[^\s()]+(?:\([^\s()]*\))*", bare)) - OPERATORS
 
 
 def providers(names: Collection[str]) -> set[str]:
@@ -136,17 +102,14 @@ def erase(specs: Collection[str], *, needed_too: bool = False) -> None:
     if specs:
         # Older releases find no package by a name with an epoch.
         names = [full_name(re.sub(r"=\d+:", "=", each)) for each in specs]
-        locked(["rpm", "--erase", "--allmatches", *["--nodeps"] * needed_too, "--", *names], 3600)
+        forcing = ["--nodeps"] if needed_too else []
+        locked(["rpm", "--erase", "--allmatches", *forcing, "--", *names], 3600)
 
 
 def key_package(fingerprint: str) -> str | None:
-    """The entry of an imported key. Its version is the end of the fingerprint, or from rpm 6 on all of it."""
+    """Return the entry of an imported key. Its version is the end of the fingerprint, or from rpm 6 on all of it."""
     listing = commands.run(["rpm", "--query", "--qf", "%{VERSION}\n", "gpg-pubkey"], check=False).out
     return next((f"gpg-pubkey={each}" for each in listing.split() if fingerprint.lower().endswith(each)), None)
-
-
-def is_busy() -> bool:
-    return any(map(packages_base.is_locked, LOCKS))
 
 
 def _holder(result: commands.Result) -> str | None:
@@ -157,12 +120,12 @@ def locked(
     argv: Sequence[str], timeout: float, *, check: bool = True, env: Mapping[str, str] | None = None
 ) -> commands.Result:
     """Run rpm, dnf or zypper. While another holds a lock it is tried again, for a limited time."""
-    result = packages_base.run_when_free(argv, timeout, env, _holder)
+    result = base.run_when_free(argv, timeout, env, _holder)
     if result.code and (holder := _holder(result)):
-        raise GpuError(
-            f"Another package manager has been at work for more than {packages_base.LOCK_WAIT} s, so {argv[0]} could "
+        raise Failed(
+            f"Another package manager has been at work for more than {base.LOCK_WAIT} s, so {argv[0]} could "
             f"not run. Run again once it is done. {holder.strip()}"
         )
     if check and result.code:
-        raise GpuError(f"{argv[0]} failed: {result.reason}")
+        raise Failed(f"{argv[0]} failed: {result.reason}")
     return result

@@ -10,38 +10,37 @@ from dataclasses import dataclass
 from functools import partial
 
 from ...._core import files, system
-from ...._core.errors import GpuError
+from ...._core.errors import Failed, Refused
 from ...._core.plan import Plan
 from ...host import own_files
-from .. import platforms
+from .. import interface, platforms
 from ..base import Offers
 from ..repository import Repository
 from . import openpgp, record, repo_files, rpm
-from .catalogue import Catalogue
-from .tool import Apart, Tool
+from .tool import Apart, Catalogue, Tool
 
 # NVIDIA signs only the index of these.
 UNSIGNED_PACKAGES = ("toolkit",)
 
 
 def checked_key(tool: Tool, repository: Repository) -> tuple[str, str]:
-    """The fingerprint and the text of its key, without the file's other keys."""
+    """Return the fingerprint and the text of the repository's key, without the file's other keys."""
     url, wanted = repository.key_url, repository.fingerprint
     if not (wanted or url.startswith(platforms.NVIDIA_HOST)):
-        raise GpuError(
+        raise Refused(
             f"No fingerprint is known for {url}, and without one a key is taken only from {platforms.NVIDIA_HOST}. "
             f"Set nvidia_{repository.name}_repo_key_fingerprint to what `gpg --show-keys` prints for NVIDIA's file."
         )
     try:
         found = openpgp.keys(repository.download_key(tool.proxy(url)).decode(errors="replace"))
     except ValueError as error:
-        raise GpuError(f"{url} is not a public key: {error}.") from error
+        raise Refused(f"{url} is not a public key: {error}.") from error
     # NVIDIA names a key's file after the end of its fingerprint.
     ending = wanted or url.rpartition("/")[2].removesuffix(".pub").upper()
     for fingerprint, text in found.items():
         if fingerprint.endswith(ending):
             return fingerprint, text
-    raise GpuError(
+    raise Refused(
         f"{url} does not have the key {ending}, but {', '.join(list(found)[:5]) or 'none that rpm can use'}. "
         f"Check the {repository.name} repository's URL and key fingerprint."
     )
@@ -49,28 +48,26 @@ def checked_key(tool: Tool, repository: Repository) -> tuple[str, str]:
 
 def import_key(owner: str, fingerprint: str, path: str) -> None:
     if not rpm.key_package(fingerprint):
-        record.add(record.KEYS, f"{owner}:{fingerprint}")
+        record.add("keys", f"{owner}:{fingerprint}")
         rpm.locked(["rpm", "--import", path], 60)
 
 
 def plan_forget_keys(owner: str, *, erase: bool = True) -> Plan:
-    result = Plan()
-    for entry in sorted(record.get(record.KEYS)):
+    result, verb = Plan(), "remove" if erase else "leave"
+    for entry in sorted(record.get("keys")):
         if entry.startswith(f"{owner}:"):
-            result.add(
-                f"{'remove' if erase else 'leave'} the key of {owner} in rpm", partial(_forget_key, entry, erase)
-            )
+            result.add(f"{verb} the key of {owner} in rpm", partial(_forget_key, entry, erase))
     return result
 
 
 def _forget_key(entry: str, erase: bool) -> None:
     found = rpm.key_package(entry.partition(":")[2]) if erase else None
     rpm.erase([found] if found else [])
-    record.drop(record.KEYS, entry)
+    record.drop("keys", entry)
 
 
 @dataclass(frozen=True)
-class Sources:
+class Sources(interface.Sources):
     tool: Tool
 
     def entry(self, name: str) -> tuple[str | None, str | None]:
@@ -90,7 +87,7 @@ class Sources:
             files.write(f"{folder}/repos/preview.repo", self._entry(repository, f"{folder}/key.asc"))
             trouble = self.tool.refresh(apart)
             if trouble:
-                raise GpuError(
+                raise Failed(
                     f"{repository.url} cannot be read, or is not signed by the key in {repository.key_url}. "
                     f"Check the {repository.name} repository's URL and key fingerprint. {trouble}"
                 )
@@ -107,12 +104,8 @@ class Sources:
             import_key(repository.name, fingerprint, path)
         files.write(self._path(repository.name), self._entry(repository, path), 0o644)
 
-    def plan_yield(self, name: str) -> Plan:
-        """Two entries for one repository do no harm here."""
-        return Plan()
-
     def plan_remove(self, name: str) -> Plan:
-        """Somebody who has listed the repository since may rely on its key."""
+        """Plan to remove our entry. Its key stays in rpm if somebody else has listed the repository since."""
         result = plan_forget_keys(name, erase=not self._places(name, ours=True) & self._places(name, ours=False))
         own_files.plan_remove(result, self._path(name))
         own_files.plan_remove(result, self.key_path(name))
@@ -128,9 +121,8 @@ class Sources:
         return self.tool.checks(repository.name not in UNSIGNED_PACKAGES)
 
     def _entry(self, repository: Repository, key_path: str) -> bytes:
-        return repo_files.render(
-            f"gpu-node-{repository.name}", repository.url, key_path, self._checks(repository)
-        ).encode()
+        name = f"gpu-node-{repository.name}"
+        return repo_files.render(name, repository.url, key_path, self._checks(repository)).encode()
 
     def _places(self, name: str, *, ours: bool) -> set[str]:
         machine, release = os.uname().machine, system.os_release().get("VERSION_ID", "").partition(".")[0]

@@ -1,4 +1,4 @@
-"""Changing one driver's RPM packages for another's, from files that were downloaded beforehand."""
+"""The `Switcher` for RPM packages."""
 
 from __future__ import annotations
 
@@ -9,11 +9,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from ...._core import commands
-from ...._core.errors import GpuError
-from ..base import Package, note_added
+from ...._core.errors import Failed, Refused
+from ..base import Package, is_part, note_added
 from . import record, rpm
 from .manager import Manager
-from .record import MOVING
 from .tool import Job
 
 
@@ -31,13 +30,13 @@ class Switcher:
         self._download(replace(job, unfiltered=self.manager.catalogue.with_drivers()), packages, folder)
 
     def _download(self, job: Job, packages: Sequence[Package], folder: str) -> None:
-        """Both tools pass over an installed package that no repository has any more."""
+        """Download and check, since both tools skip an installed package that no repository has any more."""
         if packages:
             self.manager.tool.download(job, folder)
         arrived = {rpm.spec(rpm.describe(path)) for path in glob.glob(f"{folder}/**/*.rpm", recursive=True)}
         missing = sorted(set(map(rpm.spec, packages)) - arrived)
         if missing:
-            raise GpuError(f"No repository offers {', '.join(missing)}.")
+            raise Failed(f"No repository offers {', '.join(missing)}.")
 
     def describe(self, path: str) -> Package:
         return rpm.describe(path)
@@ -49,12 +48,15 @@ class Switcher:
         return rpm.paths("--list", "--package", path)
 
     def switch(self, paths: Sequence[str], outgoing: Collection[str], named: Collection[str]) -> None:
-        """What goes is erased first: its files may be in the way, and its scripts would remove the new module."""
+        """Erase what goes, and then install.
+
+        The old files may be in the way, and scripts would remove the new module.
+        """
         manager, coming = self.manager, {path: rpm.describe(path) for path in paths}
         before, found = manager.installed(), rpm.instances()
         names, going = {each.name for each in coming.values()}, sorted(set(outgoing) & set(before))
         new = [path for path, each in coming.items() if each not in found]
-        again = [path for path, each in coming.items() if each in found and rpm.is_part(each.name)]
+        again = [path for path, each in coming.items() if each in found and is_part(each.name)]
         job = Job(new, unlocked=True, offline=True, trusted=True)
 
         provided = rpm.provided_by(paths)
@@ -62,7 +64,7 @@ class Switcher:
         if new:
             others.update(manager.tool.solve(replace(job, erasing=True)).going - {*outgoing, *names})
         if others:
-            raise GpuError(f"Changing the driver would also remove {', '.join(sorted(others))}.")
+            raise Refused(f"Changing the driver would also remove {', '.join(sorted(others))}.")
 
         _note_moving_settings(going, paths)
         note_added(names - set(before), list(named))
@@ -77,20 +79,20 @@ class Switcher:
 
 
 def _note_moving_settings(going: Sequence[str], paths: Sequence[str]) -> None:
-    """rpm renames an edited setting when its package goes, though a package of another name takes the file over."""
+    """Record the edited settings that another package takes over, since rpm renames them when their package goes."""
     if going:
         shared = set(rpm.paths("--configfiles", "--", *going)) & _settings_in(paths)
         verified = commands.run(["rpm", "--verify", "--nodeps", "--noscripts", "--", *going], timeout=600, check=False)
-        record.add(MOVING, *shared.intersection(re.findall(r"^..5\S* +c (/.*)", verified.out, re.MULTILINE)))
+        record.add("moving", *shared.intersection(re.findall(r"^..5\S* +c (/.*)", verified.out, re.MULTILINE)))
 
 
 def _restore_moved_settings(paths: Sequence[str]) -> None:
-    """The record outlasts a switch that was cut off, whichever way the next one goes."""
-    moving = record.get(MOVING)
+    """Put those settings back. The record outlasts a switch that was cut off, whichever way the next one goes."""
+    moving = record.get("moving")
     for path in moving & _settings_in(paths) if moving else ():
         if os.path.exists(f"{path}.rpmsave"):
             os.replace(f"{path}.rpmsave", path)
-        record.drop(MOVING, path)
+        record.drop("moving", path)
 
 
 def _settings_in(paths: Sequence[str]) -> set[str]:

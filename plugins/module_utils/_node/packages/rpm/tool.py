@@ -6,7 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from ..base import Package
+from .. import recipes
+from ..base import Package, is_any, is_driver_version, is_part
+from . import rpm
+
+BUILD_TOOLS = ("dkms", "gcc*", "g++*", "make", "elf*", "*epel*")
+TOGETHER = (*recipes.DRIVER_STACK, "kernel*-devel*", "kernel*-modules-extra", *BUILD_TOOLS)
 
 
 @dataclass(frozen=True)
@@ -18,17 +23,17 @@ class Offer:
 @dataclass(frozen=True)
 class Job:
     specs: Sequence[str]
-    """Also paths and URLs."""
+    """These may also be paths and URLs."""
     unlocked: bool = False
     erasing: bool = False
-    """Whether packages that are in the way may go."""
+    """This lets packages go that are in the way."""
     again: bool = False
-    """Whether these very versions are installed already."""
+    """This is true if these very versions are installed already."""
     offline: bool = False
     trusted: bool = False
-    """Whether its files were checked before, and need no signature."""
+    """This is true if its files were checked before, and need no signature."""
     unfiltered: Sequence[str] = ()
-    """The repositories of which no module stream may hide a package."""
+    """No module stream may hide a package of these repositories."""
 
 
 @dataclass(frozen=True)
@@ -39,39 +44,21 @@ class Change:
 
 @dataclass(frozen=True)
 class Apart:
-    """Lists in a folder of their own, which leave the node as it is."""
+    """These lists are in a folder of their own, and leave the node as it is."""
 
     folder: str
     key: str | None = None
     """With the path of a key, only the repository in `folder`/repos is read. Otherwise the node's are."""
 
 
-class Locks(Protocol):
-    """One kind of lock file. Only the locks of single packages are read and changed."""
-
-    def path(self) -> str: ...
-
-    def names(self, text: str) -> set[str]: ...
-
-    def entry(self, package: Package) -> str:
-        """It stands at the top of the file."""
-
-    def without(self, text: str, names: Sequence[str]) -> str: ...
-
-    def lacks(self) -> str | None:
-        """The package without which the file has no effect."""
-
-    def obstacle(self) -> str | None:
-        """Why nothing can be locked on this node."""
-
-
 class Tool(Protocol):
     NAME: str
+    SYSTEMS: tuple[str, ...]
     REPOSITORIES: str
     KEYS: str
 
     def refresh(self, apart: Apart | None) -> str | None:
-        """Returns why a repository could not be read, if so."""
+        """Read the repositories, and return why one could not be read, if so."""
 
     def search(self, patterns: Sequence[str], apart: Apart | None) -> list[Offer]: ...
 
@@ -82,7 +69,46 @@ class Tool(Protocol):
     def download(self, job: Job, folder: str) -> None: ...
 
     def checks(self, signed_packages: bool) -> dict[str, bool]:
-        """The settings for the signatures of a repository."""
+        """Return the settings for the signatures of a repository."""
 
     def proxy(self, url: str) -> str:
-        """The tool's own setting: a URL, DIRECT or nothing."""
+        """Return the tool's own proxy setting: a URL, DIRECT or nothing."""
+
+    def lock_file(self) -> str: ...
+
+    def locked_names(self, text: str) -> set[str]:
+        """Return the packages that a lock file names singly. No other lock is read or changed."""
+
+    def lock_entry(self, package: Package) -> str:
+        """Return the lock of a package, as it can stand at the top of the file."""
+
+    def without_locks(self, text: str, names: Sequence[str]) -> str: ...
+
+    def lock_plugin_lacking(self) -> str | None:
+        """Return the package without which the lock file has no effect, if the node lacks it."""
+
+    def lock_obstacle(self) -> str | None:
+        """Return why nothing can be locked on this node, if that is so."""
+
+
+class Catalogue:
+    """Tells what is on offer. Each question takes seconds, so related names are asked for together, and once."""
+
+    def __init__(self, tool: Tool, apart: Apart | None = None) -> None:
+        self.tool, self.apart = tool, apart
+        self.answers: dict[tuple[str, ...], list[Offer]] = {}
+
+    def __call__(self, name: str) -> list[str]:
+        """Return the versions on offer, newest first."""
+        found = (each.package for each in self._search(TOGETHER if is_any(name, TOGETHER) else (name,)))
+        return sorted({each.version for each in found if each.name == name}, key=rpm.order, reverse=True)
+
+    def with_drivers(self) -> list[str]:
+        """Return the repositories that have a part of a driver."""
+        parts = (each for each in self._search(TOGETHER) if is_part(each.package.name))
+        return sorted({each.repository for each in parts if is_driver_version(each.package.version)})
+
+    def _search(self, patterns: tuple[str, ...]) -> list[Offer]:
+        if patterns not in self.answers:
+            self.answers[patterns] = self.tool.search(patterns, self.apart)
+        return self.answers[patterns]

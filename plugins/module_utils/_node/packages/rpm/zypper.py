@@ -1,4 +1,7 @@
-"""zypper, driven as a command."""
+"""The `Tool` for zypper, which is driven as a command.
+
+Its lock file is edited as text, since its own commands would write the whole file anew, without its comments.
+"""
 
 from __future__ import annotations
 
@@ -8,13 +11,14 @@ import urllib.parse
 from collections.abc import Mapping, Sequence
 from xml.etree import ElementTree
 
-from ...._core import files
-from ...._core.errors import GpuError
+from ...._core import commands, files
+from ...._core.errors import Failed
 from ..base import Package
-from . import rpm
+from . import repo_files, rpm
 from .tool import Apart, Change, Job, Offer
 
 NAME = "zypper"
+SYSTEMS: tuple[str, ...] = ("suse", "sles")
 REPOSITORIES = "/etc/zypp/repos.d"
 KEYS = "/etc/zypp"
 CONFIGS = ("/etc/zypp/zypp.conf", "/usr/etc/zypp/zypp.conf")
@@ -29,12 +33,12 @@ def _run(words: Sequence[str], done: Sequence[int], env: Mapping[str, str], time
     result = rpm.locked([NAME, "--non-interactive", "--xmlout", *words], timeout, check=False, env=env)
     answer = parse(result.out)
     if result.code not in done:
-        raise GpuError(f"zypper failed: {reason(answer) or result.reason}")
+        raise Failed(f"zypper failed: {reason(answer) or result.reason}")
     return answer
 
 
 def parse(output: str) -> ElementTree.Element:
-    """What the packages' scripts print can spoil the XML, so that only its messages are left."""
+    """Return zypper's answer. What the packages' scripts print can spoil the XML, and then only its errors are kept."""
     try:
         return ElementTree.fromstring(output)
     except ElementTree.ParseError:
@@ -45,19 +49,19 @@ def parse(output: str) -> ElementTree.Element:
 
 
 def reason(answer: ElementTree.Element) -> str:
-    """A conflict comes as a question that nobody answered."""
+    """Return why zypper failed. A conflict comes as a question that nobody answered."""
     found = (*answer.iterfind(".//prompt/description"), *answer.iterfind(".//message[@type='error']"))
     return "\n".join(dict.fromkeys((each.text or "").strip() for each in found))[:1500].strip()
 
 
 def _whole(answer: ElementTree.Element) -> ElementTree.Element:
     if answer.get("spoilt"):
-        raise GpuError("zypper's answer is not XML. Check that `zypper --xmlout repos` prints nothing else.")
+        raise Failed("zypper's answer is not XML. Check that `zypper --xmlout repos` prints nothing else.")
     return answer
 
 
 def _lists(apart: Apart | None) -> tuple[list[str], dict[str, str]]:
-    """zypper trusts the keys in rpm's database, so a key of ours is tried in a root of its own."""
+    """Return the options and variables for separate lists. zypper trusts rpm's keys, so ours gets a root of its own."""
     if apart is None:
         return [], {}
     folder = apart.folder
@@ -74,7 +78,7 @@ def refresh(apart: Apart | None) -> str | None:
 
 
 def search(patterns: Sequence[str], apart: Apart | None) -> list[Offer]:
-    """A name without wildcards also finds those that it is a part of."""
+    """Return the offers. A name without wildcards also finds those that it is a part of."""
     places, env = _lists(apart)
     query = ("search", "--details", "--type", "package", "--", *patterns)
     answer = _run([*places, "--no-refresh", *query], (*DONE, NO_MATCH, NO_REPOSITORIES), env, 600)
@@ -91,21 +95,19 @@ def config() -> str:
 
 
 def _install(job: Job, before: Sequence[str] = (), after: Sequence[str] = ()) -> ElementTree.Element:
-    words = [
-        *("install", "--no-recommends", "--auto-agree-with-licenses", "--oldpackage"),
-        "--force-resolution" if job.erasing else "--no-force-resolution",
-        *["--force"] * job.again,
-        *["--allow-unsigned-rpm"] * job.trusted,
-        *after,
-        *("--", *job.specs),
-    ]
+    words = ["install", "--no-recommends", "--auto-agree-with-licenses", "--oldpackage"]
+    words.append("--force-resolution" if job.erasing else "--no-force-resolution")
+    if job.again:
+        words.append("--force")
+    if job.trusted:
+        words.append("--allow-unsigned-rpm")
     with tempfile.TemporaryDirectory() as folder:
         # --disable-repositories would also disable the one that zypper makes of the files.
-        offline = ["--reposd-dir", f"{folder}/none", "--cache-dir", folder] * job.offline
+        offline = ["--reposd-dir", f"{folder}/none", "--cache-dir", folder] if job.offline else []
         # No option sets the locks aside, so a copy of the config does.
         files.write(f"{folder}/zypp.conf", f"{config()}\n[main]\nlocksfile.apply = false\n".encode())
         env = {"ZYPP_CONF": f"{folder}/zypp.conf"} if job.unlocked else {}
-        return _run([*before, *offline, "--no-refresh", *words], DONE, env, 7200)
+        return _run([*before, *offline, "--no-refresh", *words, *after, "--", *job.specs], DONE, env, 7200)
 
 
 def solve(job: Job) -> Change:
@@ -147,3 +149,47 @@ def proxy_in(config: str, url: str) -> str:
     if any(name and f".{parts.hostname}".endswith(f".{name}") for name in direct):
         return "DIRECT"
     return str(values.get(f"{parts.scheme.upper()}_PROXY", ""))
+
+
+def _lock_settings() -> dict[str, str]:
+    return repo_files.sections(config()).get("main", {})
+
+
+def lock_file() -> str:
+    return _lock_settings().get("locksfile.path", "/etc/zypp/locks")
+
+
+def _stanzas(text: str) -> list[str]:
+    """Return the stanzas, each with the empty line that ends it."""
+    return re.findall(r"(?:[^\S\n]*\S[^\n]*(?:\n|$))*(?:[^\S\n]*(?:\n|$))", text)
+
+
+def _locked_name(stanza: str) -> str | None:
+    """Return the package that a stanza locks wholly. A lock for a version or a repository leaves others free."""
+    pairs = re.findall(r"^[ \t]*(\w+)[ \t]*:(.*)", stanza, re.MULTILINE)
+    values = {key: value.strip() for key, value in pairs}
+    name = values.get("solvable_name", "")
+    plain = len(values) == len(pairs) and not {"version", "repo", "install_status"} & set(values)
+    return name if plain and values.get("type", "package") == "package" and re.fullmatch(r"[\w+.-]+", name) else None
+
+
+def locked_names(text: str) -> set[str]:
+    return set(filter(None, map(_locked_name, _stanzas(text))))
+
+
+def lock_entry(package: Package) -> str:
+    return f"type: package\nmatch_type: glob\ncase_sensitive: on\nsolvable_name: {package.name}\n\n"
+
+
+def without_locks(text: str, names: Sequence[str]) -> str:
+    return "".join(stanza for stanza in _stanzas(text) if _locked_name(stanza) not in names)
+
+
+def lock_plugin_lacking() -> str | None:
+    return None
+
+
+def lock_obstacle() -> str | None:
+    if not commands.which(NAME):
+        return "the node has no zypper"
+    return "zypp.conf turns locks off" if _lock_settings().get("locksfile.apply", "").lower() in repo_files.NO else None
