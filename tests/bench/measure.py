@@ -75,7 +75,7 @@ def converged(environment, playbook, **options):
 
 def in_turn(*runs, repeats=REPEATS):
     """The median seconds of each. They alternate, so that a slow moment of the machine meets all."""
-    return [statistics.median(times) for times in zip(*([run() for run in runs] for _ in range(repeats)))]
+    return [statistics.median(times) for times in zip(*([run() for run in runs] for _repeat in range(repeats)))]
 
 
 def on_node(node, command):

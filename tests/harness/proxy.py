@@ -34,11 +34,11 @@ class Files(http.server.SimpleHTTPRequestHandler):
     def send_head(self):
         return self.send_error(503) if self.has_fault("down") else super().send_head()
 
-    def copyfile(self, source, target):
+    def copyfile(self, source, outputfile):
         data = source.read()
         if self.has_fault("cut"):
             data, self.close_connection = data[: len(data) // 2], True
-        target.write(data)
+        outputfile.write(data)
 
     def log_message(self, *_arguments):
         pass
@@ -82,7 +82,7 @@ class Proxy(Files):
             copy(upstream, self.connection)
 
 
-def copy(source, target):
+def copy(source, outputfile):
     with contextlib.suppress(OSError):
         while data := source.recv(65536):
             target.sendall(data)

@@ -33,7 +33,7 @@ class Debian(Node):
     def packages(self):
         """The installed packages of the driver's version."""
         listing = self.out("dpkg-query -Wf '${source:Upstream-Version} ${Package}\\n'").splitlines()
-        return {name for version, _, name in (row.partition(" ") for row in listing) if version == self.version}
+        return {name for version, _space, name in (row.partition(" ") for row in listing) if version == self.version}
 
     def failure(self):
         """The message with which the role last failed, or None."""

@@ -55,7 +55,7 @@ def manager_tree(version=VERSION, libdir=LIBDIR):
         **Stack(version).library_files("libnvidia-ml", 1, libdir),
         "/usr/bin/nvidia-smi": Program(nvidia_smi()),
         "/usr/lib/nvidia/sriov-manage": command("sriov-manage"),
-        **{f"/usr/bin/{name}": command(name) for name, _, _ in units},
+        **{f"/usr/bin/{name}": command(name) for name, _kind, _order in units},
         **{
             f"/usr/lib/systemd/system/{name}.service": UNIT.format(name=name, kind=kind, order=order)
             for name, kind, order in units

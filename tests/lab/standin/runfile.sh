@@ -32,10 +32,10 @@ verify() {
 }
 
 uninstall() {
-    for unit in $(sed -n 's|^/usr/lib/systemd/system/||p' "$manifest"); do
-        systemctl --quiet disable --now "$unit"
+    sed -n 's|^/usr/lib/systemd/system/||p' "$manifest" | while read -r unit; do
+        systemctl --quiet disable --now "$unit" </dev/null
     done
-    for old in $(sed -n 's|^/usr/src/nvidia-\(.*\)/LICENSE$|\1|p' "$manifest"); do
+    sed -n 's|^/usr/src/nvidia-\(.*\)/LICENSE$|\1|p' "$manifest" | while read -r old; do
         rm -rf "/usr/src/nvidia-$old" "/var/lib/dkms/nvidia/$old"
     done
     xargs rm -f < "$manifest"
@@ -109,7 +109,7 @@ while [ $# -gt 0 ]; do
     --info) printf '\n  Identification    : %s\n  Compression       : gzip\n\n' "$label"; exit ;;
     --check) verify; echo "check sums and md5 sums are ok"; exit ;;
     -v | --version) printf '\nnvidia-installer:  version %s\n\n' "$version_string"; exit ;;
-    -h | --help | -A | --advanced-options) printf '  %s\n' $switches $valued; exit ;;
+    -h | --help | -A | --advanced-options) echo "$switches $valued" | xargs printf '  %s\n'; exit ;;
     --print-recommended-kernel-module-type) echo open; exit ;;
     esac
     if among "$word" "$switches"; then

@@ -46,7 +46,7 @@ def main(arguments):
     parser.add_argument("--all", action="store_true")
     parser.add_argument("--force", action="store_true")
     options = parser.parse_intermixed_args(arguments)
-    name, _, wanted = (options.module or options.m or "nvidia").partition("/")
+    name, _slash, wanted = (options.module or options.m or "nvidia").partition("/")
     release = options.kernelver.partition("/")[0]
     for source in sorted(Path("/usr/src").glob(f"{name}-{options.v or wanted or '*'}/dkms.conf")):
         version = source.parent.name.removeprefix(f"{name}-")

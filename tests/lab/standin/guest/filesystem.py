@@ -31,7 +31,7 @@ def _tree(kernel):
 
     def add(path, entry):
         if path not in tree:
-            parent, _, name = path.rpartition("/")
+            parent, _slash, name = path.rpartition("/")
             add(parent, FOLDER)
             tree[parent].append(name)
             tree[path] = [] if entry is FOLDER else entry

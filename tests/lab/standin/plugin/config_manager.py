@@ -19,5 +19,7 @@ def main():
         "empty": Path(os.devnull),
     }
     choices = [available.get(name), *map(fallbacks.get, os.environ["FALLBACK_STRATEGIES"].split(","))]
-    source = next(filter(None, choices), None) or sys.exit("no config was set, no default was provided")
+    source = next(filter(None, choices), None)
+    if not source:
+        sys.exit("no config was set, no default was provided")
     Path(os.environ["CONFIG_FILE_DST"]).write_text(source.read_text())

@@ -109,12 +109,12 @@ def serve(resources, allocate):
     while True:
         started = {resource: _start(resource, ids, allocate) for resource, ids in resources.items()}
         try:
-            for resource, (_, socket) in started.items():
+            for resource, (_server, socket) in started.items():
                 _register(resource, socket)
-            while all(socket.exists() for _, socket in started.values()):
+            while all(socket.exists() for _server, socket in started.values()):
                 time.sleep(0.5)
         except grpc.RpcError as error:
             print(f"Could not register device plugin: {error.details()}", file=sys.stderr, flush=True)
-        for server, _ in started.values():
+        for server, _socket in started.values():
             server.stop(0).wait()
         time.sleep(1)

@@ -63,13 +63,13 @@ def edit(release, path, assignments):
     """The text of the file after `--set`. Comments are dropped and values go unchecked."""
     settings = load(release, path)
     for assignment in assignments:
-        key, _, value = assignment.partition("=")
+        key, _equals, value = assignment.partition("=")
         if key not in defaults(release) and key not in UNSET_BY_DEFAULT:
             raise Failure(f"invalid --set option {assignment}: invalid config option: undefined field: {key}")
         kind = type({**UNSET_BY_DEFAULT, **defaults(release)}[key])
         settings[key] = value.split(":") if kind is list else value != "false" if kind is bool else value
     tables = {}
     for name, value in settings.items():
-        table, _, key = name.rpartition(".")
+        table, _dot, key = name.rpartition(".")
         tables.setdefault(table, []).append(f"{key} = {json.dumps(value)}\n")
     return "\n".join((table and f"[{table}]\n") + "".join(lines) for table, lines in sorted(tables.items()))

@@ -62,7 +62,7 @@ def main(release, arguments):
 def _generate_settings(release, arguments):
     flags = FLAGS if release.old else {**FLAGS, **NEWER_FLAGS}
     parser = Parser("cdi generate")
-    for flag, (field, _) in flags.items():
+    for flag, (field, _variable) in flags.items():
         how = {"action": "append_const", "const": "true"} if field == "no_all_device" else {"action": "append"}
         parser.add_argument(flag, dest=field, **how)
     given = vars(parser.parse_args(arguments))

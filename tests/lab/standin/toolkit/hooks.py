@@ -19,7 +19,7 @@ def main(release, arguments):
     parser.add_argument("--folder", action="append", default=[])
     parser.add_argument("--ldconfig-path", default="/sbin/ldconfig")
     parser.add_argument("--as-legacy-hook", action="store_true")
-    options, _ = parser.parse_known_args(arguments)
+    options, _unknown = parser.parse_known_args(arguments)
     if options.hook == "create-symlinks":
         _create_symlinks(_container_root(), options.link)
     elif options.hook == "update-ldcache":

@@ -119,7 +119,7 @@ def _from_files(release, settings, names):
 
     kind = settings[f"{config.CDI}.default-kind"]
     names = [name if _is_qualified(name) else f"{kind}={name}" for name in names]
-    devices, _ = specs.scan(release, settings[f"{config.CDI}.spec-dirs"])
+    devices, _problems = specs.scan(release, settings[f"{config.CDI}.spec-dirs"])
     unresolved = [name for name in names if name not in devices]
     if unresolved:
         raise Failure(f"unresolvable CDI devices {', '.join(unresolved)}")
