@@ -3,16 +3,16 @@
 - name: Check that there are nodes
   ansible.builtin.import_playbook: _require_hosts.yml
 
-- name: Look at every node, then take them out of the cluster's set-up
+- name: Run the preflight on every node, then take them out of the cluster's set-up
   hosts: "{{ gpu_hosts | default('gpu_nodes') }}"
   strategy: linear
   become: true
   gather_facts: false
   tasks:
-    - name: Look at the node
+    - name: Run the preflight
       ansible.builtin.import_role:
         name: gpunode.provision.nvidia_uninstall
-        tasks_from: look
+        tasks_from: preflight
 
     - name: Take the node out of the cluster's set-up
       ansible.builtin.include_role:

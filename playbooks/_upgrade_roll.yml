@@ -10,7 +10,7 @@
   order: sorted
   serial: "{{ _gpu_batch | default(1) }}"
   vars:
-    _gpu_proved: "_gpu_upgrade_proved_{{ (_nvidia_upgrade_seen.system ~ _nvidia_upgrade_target) | hash('sha256') }}"
+    _gpu_verified: "_gpu_upgrade_verified_{{ (_nvidia_upgrade_seen.system ~ _nvidia_upgrade_target) | hash('sha256') }}"
   tasks:
     - name: Stop after a failure
       ansible.builtin.meta: end_play
@@ -18,4 +18,4 @@
 
     - name: Take this node's turn
       ansible.builtin.include_tasks: tasks/upgrade_turn.yml
-      when: not (_gpu_canaries | default(false) and _gpu_proved in groups)
+      when: not (_gpu_canaries | default(false) and _gpu_verified in groups)

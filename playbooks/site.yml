@@ -3,42 +3,43 @@
   ansible.builtin.import_playbook: _require_hosts.yml
 
 # With --check this play is the whole run. Otherwise it refuses what cannot work before anything changes.
-- name: Look at every node
+- name: Run the preflight on every node
   hosts: "{{ gpu_hosts | default('gpu_nodes') }}"
   strategy: linear
   become: true
   gather_facts: false
   check_mode: true
   vars:
-    _gpu_looking: "{{ not ansible_check_mode }}"
-    _gpu_cluster_later: true
+    _gpu_preflight: "{{ not ansible_check_mode }}"
   pre_tasks:
-    - name: See to a Python that is new enough
+    - name: Provide a Python that is new enough
       ansible.builtin.import_tasks: tasks/python.yml
   roles:
     - gpunode.provision.gpu
-    - gpunode.provision.nvidia_verify
+    - role: gpunode.provision.nvidia_verify
+      vars:
+        _nvidia_verify_node_only: true
   tasks:
-    - name: Look at the workload and its software
+    - name: Check the workload and its software
       ansible.builtin.import_tasks: tasks/software.yml
 
-    - name: Look at how the GPUs are divided
+    - name: Check the partitions
       ansible.builtin.import_tasks: tasks/mig.yml
 
-    - name: Look at the spec and the runtimes
+    - name: Check the spec and the runtimes
       when: _gpu_is_container
       block:
-        - name: Look at the spec
+        - name: Check the spec
           ansible.builtin.import_role:
             name: gpunode.provision.nvidia_cdi
 
-        - name: Look at the runtimes
+        - name: Check the runtimes
           ansible.builtin.import_role:
             name: gpunode.provision.nvidia_runtime
 
     - name: Require that Docker keeps its GPUs under strict allocation
       ansible.builtin.assert:
-        that: _nvidia_runtime_docker.configured | default(false)
+        that: _nvidia_runtime_of_docker.configured | default(false)
         fail_msg: >-
           Under strict allocation, Docker's NVIDIA runtime would give containers no GPU, and this run does not set Docker up.
           Add docker to nvidia_runtime_manage, or set gpu_strict_allocation=false.
@@ -47,39 +48,39 @@
 
     - name: Require that verification names handlers that will exist
       ansible.builtin.assert:
-        that: nvidia_verify_handlers | gpunode.provision._listed | difference(_nvidia_runtime_result.handlers) | length == 0
+        that: nvidia_verify_handlers | gpunode.provision._as_list | difference(_nvidia_runtime_result.handlers) | length == 0
         fail_msg: >-
           nvidia_verify_handlers is {{ nvidia_verify_handlers }},
           but containerd will have only {{ _nvidia_runtime_result.handlers }}.
         quiet: true
       when: _gpu_is_container and _nvidia_runtime_result.configured
 
-    - name: Look at the cluster
+    - name: Check the cluster
       ansible.builtin.include_role:
         name: gpunode.provision.nvidia_kubernetes
+      vars:
+        _nvidia_kubernetes_strict_planned: true
       when: _gpu_wants_kubernetes and _gpu_is_container
 
-    - name: Sum up what is to do
+    - name: Plan the node's run
       ansible.builtin.set_fact:
-        _gpu_installs: "{{ _gpu_software | selectattr('changes', 'defined') | selectattr('changes') | list is truthy }}"
-        # Everything on such a node waits for its turn in the roll.
-        _gpu_rebuilds: >-
-          {{ _gpu_switching or _nvidia_vfio_result.changes | default([]) is truthy
-             or _gpu_software | selectattr('reboot_required', 'defined') | selectattr('reboot_required') | list is truthy }}
-        _gpu_divides: "{{ (_nvidia_mig_result.changes | default([]) + _nvidia_vgpu_result.changes | default([])) is truthy }}"
-        _gpu_restarts: "{{ _gpu_is_container and _nvidia_runtime_result.changes is truthy }}"
+        _gpu_plan: "{{ _gpu_results | gpunode.provision._site_plan }}"
         _gpu_strict_pending: "{{ _nvidia_toolkit_result.strict_pending | default([]) is truthy }}"
         _gpu_control_plane: "{{ _gpu_workload_result.control_plane }}"
       vars:
-        _gpu_software:
-          - "{{ _gpu_workload_result }}"
-          - "{{ _gpu_iommu_result | default({}) }}"
-          - "{{ _nvidia_vgpu_manager_result | default({}) }}"
-          - "{{ _nvidia_vgpu_guest_result | default({}) }}"
-          - "{{ _nvidia_driver_result }}"
-          - "{{ _gpu_images_result }}"
-          - "{{ _nvidia_toolkit_result }}"
-          - "{{ _nvidia_cdi_result }}"
+        _gpu_results:
+          workload: "{{ _gpu_workload_result }}"
+          iommu: "{{ _gpu_iommu_result | default({}) }}"
+          vfio: "{{ _nvidia_vfio_result | default({}) }}"
+          vgpu_manager: "{{ _nvidia_vgpu_manager_result | default({}) }}"
+          vgpu_guest: "{{ _nvidia_vgpu_guest_result | default({}) }}"
+          driver: "{{ _nvidia_driver_result | default({}) }}"
+          images: "{{ _gpu_images_result }}"
+          toolkit: "{{ _nvidia_toolkit_result }}"
+          vgpu: "{{ _nvidia_vgpu_result | default({}) }}"
+          mig: "{{ _nvidia_mig_result | default({}) }}"
+          cdi: "{{ _nvidia_cdi_result }}"
+          runtime: "{{ _nvidia_runtime_result if _gpu_is_container else {} }}"
 
     - name: Choose the nodes that have something to install
       ansible.builtin.group_by:
@@ -87,7 +88,7 @@
       changed_when: false
       when:
         - not ansible_check_mode
-        - _gpu_installs and not _gpu_rebuilds
+        - _gpu_plan.install
 
 - name: Install what disturbs nobody
   hosts: "{{ '_gpu_install' if '_gpu_install' in groups else '!all' }}"
@@ -95,7 +96,7 @@
   become: true
   gather_facts: false
   vars:
-    _gpu_unbatched: true
+    _gpu_before_roll: true
   roles:
     - gpunode.provision.gpu
   tasks:
@@ -105,7 +106,7 @@
     - name: Make the spec
       ansible.builtin.import_role:
         name: gpunode.provision.nvidia_cdi
-      when: _gpu_is_container and not _gpu_divides
+      when: _gpu_is_container and 'partition' not in _gpu_plan.reasons
 
 # After the install, so that a node which failed there cannot stand in for the first node of the roll.
 - name: Plan the roll
@@ -113,13 +114,13 @@
   strategy: linear
   gather_facts: false
   tasks:
-    - name: Choose the nodes that restart a runtime, divide a GPU, switch or reboot
+    - name: Choose the nodes that restart a runtime, partition a GPU, switch or reboot
       ansible.builtin.group_by:
         key: "{{ '_gpu_roll_control_plane' if _gpu_control_plane else '_gpu_roll_workers' }}"
       changed_when: false
       when:
         - not ansible_check_mode
-        - _gpu_rebuilds or _gpu_divides or _gpu_restarts
+        - _gpu_plan.roll
 
 - name: Restart and reboot the workers, one first and then in batches
   ansible.builtin.import_playbook: _roll.yml
@@ -133,31 +134,31 @@
     _gpu_group: _gpu_roll_control_plane
     _gpu_batch: 1
 
-- name: Prove the nodes that were not rolled, then set up the cluster
+- name: Verify the nodes that were not rolled, then set up the cluster
   hosts: "{{ gpu_hosts | default('gpu_nodes') }}"
   strategy: linear
   become: true
   gather_facts: false
-  vars:
-    _gpu_cluster_later: true
-    _gpu_provisioning: true
   roles:
     - role: gpunode.provision.nvidia_verify
+      vars:
+        _nvidia_verify_node_only: true
+        _nvidia_verify_require_vgpus: false
       when:
         - not ansible_check_mode
         - group_names | intersect(['_gpu_roll_workers', '_gpu_roll_control_plane']) | length == 0
   tasks:
     # First, since the device plugin keeps off a node by the label that this gives it.
-    - name: Hand the GPUs on
+    - name: Publish the GPUs to their consumers
       ansible.builtin.include_role:
         name: gpunode.provision.nvidia_consumers
       when: not ansible_check_mode and _gpu_wants_consumers
 
-    - name: Set up and prove the cluster
+    - name: Set up and verify the cluster
       when: not ansible_check_mode and _gpu_is_container
       block:
         - name: Leave out a node whose runtime has yet to be restarted
-          when: _nvidia_runtime_result.restart_required and not nvidia_runtime_restart | default(true) | bool
+          when: _gpu_restart_pending
           block:
             - name: Require that it is strict already
               ansible.builtin.assert:
@@ -173,6 +174,8 @@
         - name: Set up the cluster
           ansible.builtin.include_role:
             name: gpunode.provision.nvidia_kubernetes
+          vars:
+            _nvidia_kubernetes_strict_planned: true
           when: _gpu_wants_kubernetes
 
         # After the plugin and Docker, which until now relied on what this turns off.
@@ -181,7 +184,7 @@
             allow_disruption: "{{ gpu_allow_disruption }}"
           when: _gpu_strict_pending or _nvidia_toolkit_result.strict_pending | default([]) is truthy
 
-        - name: Prove the cluster
+        - name: Verify the cluster
           ansible.builtin.include_role:
             name: gpunode.provision.nvidia_verify
             tasks_from: cluster

@@ -3,16 +3,16 @@
   ansible.builtin.import_playbook: _require_hosts.yml
 
 # With --check this play is the whole run.
-- name: Look at every node, and choose the versions
+- name: Run the preflight on every node, and choose the versions
   hosts: "{{ gpu_hosts | default('gpu_nodes') }}"
   strategy: linear
   become: true
   gather_facts: false
   tasks:
-    - name: Look at what is pending
+    - name: Run the preflight
       ansible.builtin.import_role:
         name: gpunode.provision.nvidia_upgrade
-        tasks_from: look
+        tasks_from: preflight
 
     - name: Plan the roll
       ansible.builtin.group_by:
@@ -49,4 +49,6 @@
   gather_facts: false
   tasks:
     - name: Fail for the nodes that were deferred
-      ansible.builtin.import_tasks: ../roles/nvidia_upgrade/tasks/deferred.yml
+      ansible.builtin.import_role:
+        name: gpunode.provision.nvidia_upgrade
+        tasks_from: deferred

@@ -2,7 +2,7 @@
 - name: Check that there are nodes to verify
   ansible.builtin.import_playbook: _require_hosts.yml
 
-- name: Prove the GPUs
+- name: Verify the GPUs
   hosts: "{{ gpu_hosts | default('gpu_nodes') }}"
   strategy: linear
   become: true

@@ -1,6 +1,6 @@
 ---
 # Private. EL8 and SLES 15 come with Python 3.6, on which no module runs, and a kind node has none.
-- name: Look for Python 3.9 or later
+- name: Find Python 3.9 or later
   ansible.builtin.raw: >-
     for name in python3 python3.14 python3.13 python3.12 python3.11 python3.10 python3.9; do
     $name -S -c 'import sys; sys.exit(sys.version_info < (3, 9))' 2>/dev/null && exit; done;

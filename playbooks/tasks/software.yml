@@ -2,14 +2,14 @@
 # Private. From whatever a node has to the running driver of its workload.
 - name: Settle the workload
   ansible.builtin.import_role:
-    name: gpunode.provision.gpu
+    name: gpunode.provision._common
     tasks_from: workload
 
 # Before the driver, which then finds only the GPUs that are the host's.
 - name: Pass GPUs through
   ansible.builtin.include_role:
     name: gpunode.provision.nvidia_vfio
-  when: _gpu_wants_vfio and not _gpu_unbatched | default(false)
+  when: _gpu_wants_vfio and not _gpu_before_roll
 
 - name: Set up the vGPU host or guest
   ansible.builtin.include_role:
@@ -22,19 +22,19 @@
   when:
     - _gpu_is_container
     # A guest driver that is not there yet would be taken for none.
-    - not (_nvidia_vgpu_guest_result.changes | default([]) is truthy and (ansible_check_mode or _gpu_looking | default(false)))
+    - not (_nvidia_vgpu_guest_result.changes | default([]) is truthy and _gpu_dry_run)
 
 # Before the toolkit, which comes out of an image on Container-Optimized OS.
 - name: Load images from files
   gpunode.provision.gpu_images:
     archives: "{{ gpu_image_archives }}"
   register: _gpu_images_result
-  changed_when: _gpu_images_result is changed and not _gpu_looking | default(false)
+  changed_when: _gpu_images_result is changed and not _gpu_preflight
   when: gpu_image_archives is truthy
 
 - name: Install the toolkit
   ansible.builtin.import_role:
     name: gpunode.provision.nvidia_toolkit
   vars:
-    _gpu_in_site: true
+    _nvidia_toolkit_strict_after: "{{ ['docker', 'plugin'] if _gpu_changes_cluster else ['docker'] }}"
   when: _gpu_is_container

@@ -10,8 +10,13 @@
     name: gpunode.provision.nvidia_upgrade
     tasks_from: node
 
-- name: Note that the node has ended, and what it has proved
+- name: Note that the node has ended
   ansible.builtin.group_by:
-    key: "{{ item }}"
+    key: _gpu_upgrade_ended
   changed_when: false
-  loop: "{{ ['_gpu_upgrade_ended'] + ([] if _nvidia_upgrade_deferred or _nvidia_upgrade_stage == 'closing' else [_gpu_proved]) }}"
+
+- name: Note that its system is verified with this version
+  ansible.builtin.group_by:
+    key: "{{ _gpu_verified }}"
+  changed_when: false
+  when: _nvidia_upgrade_deferred is falsy and _nvidia_upgrade_stage != 'closing'

@@ -20,3 +20,6 @@ gke_cos_rename_shared: null
 gke_cos_allow_empty: false
 gke_cos_timeout: 900
 gke_cos_verify: auto
+
+# Private. The playbook uninstall sets this.
+_gke_cos_uninstall: false

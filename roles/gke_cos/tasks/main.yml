@@ -8,7 +8,7 @@
 - name: Act once for the pool
   run_once: true # noqa: run-once[task]
   vars:
-    _gke_cos_state: "{{ 'absent' if _gke_cos_uninstall | default(false) else gke_cos_state }}"
+    _gke_cos_state: "{{ 'absent' if _gke_cos_uninstall else gke_cos_state }}"
   block:
     - name: Bring the pool to its state
       gpunode.provision.gke_cos_pool:
@@ -32,7 +32,7 @@
         install: "{{ gke_cos_install }}"
         chart: >-
           {{ omit if gke_cos_chart is none else gke_cos_chart if _gpu_kube_host != 'localhost'
-             else gke_cos_chart | gpunode.provision._anchored(playbook_dir, if_present=true) }}
+             else gke_cos_chart | gpunode.provision._controller_path(playbook_dir, if_present=true) }}
         chart_version: "{{ omit if gke_cos_chart_version is none else gke_cos_chart_version }}"
         release: "{{ gke_cos_release or omit }}"
         namespace: "{{ gke_cos_namespace or omit }}"
@@ -52,13 +52,15 @@
       when: _gke_cos_state == 'present'
       block:
         - name: Write the files
-          ansible.builtin.include_tasks: ../../gpu/tasks/write_files.yml
+          ansible.builtin.include_role:
+            name: gpunode.provision._common
+            tasks_from: write_files
           vars:
-            _gpu_folder: "{{ gke_cos_output_dir | gpunode.provision._anchored(playbook_dir) }}"
-            _gpu_files: "{{ _gke_cos_result.files }}"
+            _common_folder: "{{ gke_cos_output_dir | gpunode.provision._controller_path(playbook_dir) }}"
+            _common_files: "{{ _gke_cos_result.files }}"
           when: gke_cos_output_dir | length > 0
 
-        - name: Prove that a pod gets a GPU on every node
+        - name: Verify that a pod gets a GPU on every node
           gpunode.provision.gpu_cluster_verify:
             kubeconfig: "{{ _gpu_kubeconfig or omit }}"
             context: "{{ gpu_kube_context or omit }}"

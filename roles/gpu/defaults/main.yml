@@ -1,6 +1,7 @@
 ---
 gpu_workload: auto
 gpu_allow_reboot: false
+gpu_reboot_timeout: 1800
 gpu_allow_disruption: false
 gpu_allow_transient: false
 gpu_serial: 1
@@ -21,3 +22,13 @@ gpu_image_mirrors: null
 gpu_image_archives: []
 gpu_proxy: ""
 gpu_no_proxy: []
+
+# Private. A playbook or a role sets these to say where in a run the roles are called.
+# Check mode only serves to refuse what cannot work, so nothing counts as changed and nothing is reported or written.
+_gpu_preflight: false
+# All nodes are being changed at once, so reboots, passthrough and partitions wait for the roll.
+_gpu_before_roll: false
+# Whether an upgrade drains the node: none, planned or done.
+_gpu_drain: none
+# The step workload of the role _common sets this when the node leaves another workload.
+_gpu_switching: false

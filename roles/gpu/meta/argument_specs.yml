@@ -4,7 +4,7 @@ argument_specs:
     short_description: Settings that all roles share
     description: >-
       Holds and checks the variables that every role of this collection reads. The other roles depend on it, so a play
-      need not name it. Its main entry point makes no call to a node.
+      need not name it. It makes no call to a node.
     author: The gpunode.provision maintainers (@gpunode)
     options:
       gpu_workload:
@@ -18,6 +18,10 @@ argument_specs:
         description: Whether a node may be rebooted where nothing else makes its GPUs usable.
         type: bool
         default: false
+      gpu_reboot_timeout:
+        description: Seconds to wait for a node that reboots.
+        type: int
+        default: 1800
       gpu_allow_disruption:
         description: Whether a restart or reboot may stop containers, users of a GPU or a control plane.
         type: bool

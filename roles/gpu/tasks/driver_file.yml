@@ -4,11 +4,11 @@
 - name: Set up a driver that comes as a file
   vars:
     _gpu_file_upload: "{{ _gpu_file_src | length > 0 and '://' not in _gpu_file_src and not _gpu_file_remote_src | bool }}"
-    _gpu_file_acting: "{{ not ansible_check_mode and not _gpu_looking | default(false) }}"
-    _gpu_file_may_reboot: "{{ _gpu_may_reboot and not _gpu_unbatched | default(false) }}"
+    _gpu_file_acting: "{{ not _gpu_dry_run }}"
+    _gpu_file_may_reboot: "{{ _gpu_may_reboot }}"
     # A call that only asks for the file is no change.
     _gpu_file_counts: >-
-      {{ _gpu_file_answer is changed and not _gpu_looking | default(false)
+      {{ _gpu_file_answer is changed and not _gpu_preflight
          and (_gpu_file_preview is defined or not _gpu_file_answer.upload_to) }}
   block:
     - name: Ask for the {{ _gpu_file_title }}
@@ -21,7 +21,7 @@
     - name: Bring the file from the controller
       when: _gpu_file_needs_file
       vars:
-        _gpu_file_preview: "{{ lookup('gpunode.provision._preview', lookup('gpunode.provision._located', _gpu_file_src)) }}"
+        _gpu_file_preview: "{{ lookup('gpunode.provision._preview', lookup('gpunode.provision._file_path', _gpu_file_src)) }}"
       block:
         - name: Check the file of the {{ _gpu_file_title }}
           ansible.builtin.include_tasks:
@@ -29,11 +29,11 @@
             apply:
               check_mode: true
           vars:
-            _gpu_looking: "{{ not ansible_check_mode }}"
+            _gpu_preflight: "{{ not ansible_check_mode }}"
 
         - name: Copy the file of the {{ _gpu_file_title }}
           ansible.builtin.copy:
-            src: "{{ lookup('gpunode.provision._located', _gpu_file_src) }}"
+            src: "{{ lookup('gpunode.provision._file_path', _gpu_file_src) }}"
             dest: "{{ _gpu_file_answer.upload_to }}"
             owner: root
             mode: "0600"
@@ -48,9 +48,11 @@
       when: _gpu_file_acting and _gpu_file_answer.reboot_required
       block:
         - name: Reboot the node
-          ansible.builtin.reboot:
-            msg: Rebooting to load the NVIDIA {{ _gpu_file_title }}
-            reboot_timeout: "{{ nvidia_driver_reboot_timeout | default(1800) }}"
+          ansible.builtin.include_role:
+            name: gpunode.provision._common
+            tasks_from: reboot
+          vars:
+            _common_purpose: load the NVIDIA {{ _gpu_file_title }}
 
         - name: Finish setting up the {{ _gpu_file_title }}
           ansible.builtin.include_tasks: "{{ _gpu_file_call }}"

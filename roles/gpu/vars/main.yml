@@ -1,18 +1,23 @@
 ---
+_gpu_dry_run: "{{ ansible_check_mode or _gpu_preflight }}"
+_gpu_is_container: "{{ _gpu_workload | default('container') == 'container' }}"
+
 # A cluster is touched only when one was named: whatever context kubectl happens to have may be another one.
 _gpu_has_cluster: "{{ (gpu_kubeconfig ~ gpu_kube_context ~ gpu_kube_host) | length > 0 }}"
-_gpu_wants_kubernetes: >-
-  {{ _gpu_has_cluster or nvidia_kubernetes_output_dir | default('') | length > 0 or nvidia_kubernetes_install | default(false) | bool }}
-_gpu_changes_cluster: "{{ _gpu_has_cluster and nvidia_kubernetes_apply | default(true) | bool }}"
-_gpu_strict_after: "{{ ['docker', 'plugin'] if _gpu_changes_cluster else ['docker'] }}"
 _gpu_kube_host: "{{ gpu_kube_host or 'localhost' }}"
-_gpu_kubeconfig: "{{ gpu_kubeconfig if _gpu_kube_host != 'localhost' else gpu_kubeconfig | gpunode.provision._anchored(playbook_dir) }}"
+_gpu_kubeconfig: "{{ gpu_kubeconfig if _gpu_kube_host != 'localhost' else gpu_kubeconfig | gpunode.provision._controller_path(playbook_dir) }}"
 # The hosts of one cluster form a group, and the first of them in the play acts for all.
 _gpu_kube_group: "_gpu_cluster_{{ [gpu_kubeconfig, gpu_kube_context, gpu_kube_host] | to_json | hash('sha256') }}"
 _gpu_kube_peers: "{{ ansible_play_batch | select('in', groups[_gpu_kube_group] | default([])) | list }}"
 _gpu_kube_leads: "{{ _gpu_kube_peers[:1] == [inventory_hostname] }}"
-# The roles that these belong to are included only where they have something to do, so their defaults may be absent.
-_gpu_is_container: "{{ _gpu_workload | default('container') == 'container' }}"
+
+# The rest of this file is the one place where a variable or a result of one role reaches another.
+# The role that it belongs to may not be loaded, so its default may be absent.
+
+# Which roles have something to do.
+_gpu_wants_kubernetes: >-
+  {{ _gpu_has_cluster or nvidia_kubernetes_output_dir | default('') | length > 0 or nvidia_kubernetes_install | default(false) | bool }}
+_gpu_changes_cluster: "{{ _gpu_has_cluster and nvidia_kubernetes_apply | default(true) | bool }}"
 _gpu_wants_mig: "{{ [nvidia_mig_layout | default(''), nvidia_mig_config_file | default(''), nvidia_mig_config_name | default('')] is any }}"
 _gpu_wants_vfio: "{{ _gpu_workload | default('') == 'vm-passthrough' or nvidia_vfio_gpus | default(none) is not none }}"
 _gpu_wants_vgpu_host: >-
@@ -24,8 +29,73 @@ _gpu_wants_vgpu: "{{ _gpu_workload | default('') == 'vm-vgpu' or (_gpu_is_contai
 _gpu_wants_consumers: >-
   {{ nvidia_consumers_output_dir | default('') | length > 0
      or (_gpu_has_cluster and not _gpu_is_container and nvidia_consumers_apply | default(true) | bool) }}
+_gpu_wants_vgpu_layout: "{{ [nvidia_vgpu_layout | default(''), nvidia_vgpu_config_file | default('')] is any }}"
+_gpu_wants_module_params: "{{ nvidia_driver_module_params | default(none) not in [none, ''] }}"
+_gpu_wants_pod_verification: "{{ nvidia_verify_cluster | default(true) | bool and nvidia_kubernetes_apply | default(true) | bool }}"
+
+# Reboots.
+_gpu_may_reboot: "{{ gpu_allow_reboot | bool and not nvidia_driver_skip_reboot | default(false) | bool and not _gpu_before_roll }}"
+_gpu_reboot_timeout: "{{ gpu_reboot_timeout if nvidia_driver_reboot_timeout | default(none) is none else nvidia_driver_reboot_timeout }}"
+
+# Arguments for the modules of other roles.
+_gpu_driver_root: "{{ omit if nvidia_cdi_driver_root | default(none) is none else nvidia_cdi_driver_root }}"
+_gpu_spec_path: "{{ omit if nvidia_cdi_spec_path | default(none) is none else nvidia_cdi_spec_path }}"
+_gpu_forget_gpus: "{{ nvidia_cdi_forget_gpus | default([]) }}"
+_gpu_passthrough_gpus: "{{ nvidia_vfio_gpus | default([], true) }}"
+_gpu_runtimes: "{{ omit if nvidia_runtime_manage | default(none) is none else nvidia_runtime_manage | gpunode.provision._as_list }}"
+_gpu_verify_handlers: "{{ nvidia_verify_handlers | default(omit) }}"
+_gpu_containerd:
+  config_path: "{{ omit if nvidia_runtime_containerd_config_path | default(none) is none else nvidia_runtime_containerd_config_path }}"
+  executable: "{{ omit if nvidia_runtime_containerd_executable | default(none) is none else nvidia_runtime_containerd_executable }}"
+_gpu_plugin:
+  name: "{{ nvidia_kubernetes_plugin | default('') or omit }}"
+  release: "{{ nvidia_kubernetes_release | default('') or omit }}"
+  namespace: "{{ nvidia_kubernetes_namespace | default('') or omit }}"
+_gpu_layouts:
+  vgpu_layout: "{{ nvidia_vgpu_layout | default(omit) }}"
+  vgpu_config_name: "{{ nvidia_vgpu_config_name | default(omit) }}"
+  mig_layout: "{{ nvidia_mig_layout | default(omit) }}"
+  mig_config_name: "{{ nvidia_mig_config_name | default(omit) }}"
+  vfio_gpus: "{{ nvidia_vfio_gpus | default(omit) }}"
+  vgpu_file: "{{ nvidia_vgpu_config_file | default('', true) }}"
+  mig_file: "{{ nvidia_mig_config_file | default('', true) }}"
+_gpu_driver:
+  flavour: "{{ nvidia_driver_flavour | default(omit) }}"
+  branch: "{{ nvidia_driver_branch | default(omit) }}"
+  version: "{{ nvidia_driver_package_version | default(omit) }}"
+  source: "{{ omit if nvidia_driver_source | default(none) is none else nvidia_driver_source or 'auto' }}"
+  packages: "{{ omit if nvidia_driver_packages | default(none) is none else nvidia_driver_packages | gpunode.provision._as_list }}"
+  companion_packages: "{{ omit if nvidia_driver_companion_packages | default(none) is none else nvidia_driver_companion_packages }}"
+  add_repository: "{{ omit if nvidia_driver_add_repos | default(none) is none else nvidia_driver_add_repos }}"
+  repo_url: "{{ omit if nvidia_driver_repo_url | default(none) is none else nvidia_driver_repo_url }}"
+  repo_key: "{{ omit if nvidia_driver_repo_key | default(none) is none else nvidia_driver_repo_key }}"
+  repo_key_fingerprint: "{{ omit if nvidia_driver_repo_key_fingerprint | default(none) is none else nvidia_driver_repo_key_fingerprint }}"
+  epel_package: "{{ omit if nvidia_driver_epel_package | default(none) is none else nvidia_driver_epel_package }}"
+  pin: "{{ omit if nvidia_driver_pin | default(none) is none else nvidia_driver_pin }}"
+  module_params: "{{ nvidia_driver_module_params | default(omit) }}"
+  module_file: "{{ omit if nvidia_driver_module_file | default(none) is none else nvidia_driver_module_file }}"
+_gpu_driver_files:
+  - name: driver
+    src: "{{ nvidia_driver_runfile_src | default('') }}"
+    checksum: "{{ nvidia_driver_runfile_checksum | default('') }}"
+    remote: "{{ nvidia_driver_runfile_remote_src | default(false) }}"
+  - name: vgpu-manager
+    src: "{{ nvidia_vgpu_manager_src | default('') }}"
+    checksum: "{{ nvidia_vgpu_manager_checksum | default('') }}"
+    remote: "{{ nvidia_vgpu_manager_remote_src | default(false) }}"
+  - name: vgpu-guest
+    src: "{{ nvidia_vgpu_guest_src | default('') }}"
+    checksum: "{{ nvidia_vgpu_guest_checksum | default('') }}"
+    remote: "{{ nvidia_vgpu_guest_remote_src | default(false) }}"
+
+# What the roles that have run did, or would do.
+_gpu_vgpus_change: "{{ _nvidia_vgpu_result.changes | default([]) is truthy }}"
+_gpu_repartitioned: "{{ _nvidia_mig_result.repartitioned | default(false) or _nvidia_vgpu_result.repartitioned | default(false) }}"
+_gpu_restart_pending: "{{ _nvidia_runtime_result.restart_required | default(false) and not nvidia_runtime_restart | default(true) | bool }}"
+_gpu_planned_mig: "{{ _nvidia_mig_result.gpus | default([]) }}"
+_gpu_planned_toolkit: "{{ nvidia_toolkit_version | default('') | string if _nvidia_toolkit_result is defined else '' }}"
+
 # These are for those who come from NVIDIA's own driver role.
-_gpu_may_reboot: "{{ gpu_allow_reboot | bool and not nvidia_driver_skip_reboot | default(false) | bool }}"
 _gpu_nvidia_role_names: >-
   {{ query('ansible.builtin.varnames', '^((old_)?nvidia_driver_(ubuntu_.*|rhel_.*|package_state)|epel_package|epel_repo_key)$') }}
 # Those for another system may refer to facts that nobody gathered. The module refuses the marker where it matters.
@@ -33,7 +103,6 @@ _gpu_nvidia_role_values: >-
   {{ query('ansible.builtin.vars', *_gpu_nvidia_role_names, default='<undefined>')
      | map('to_json') | map('default', '"<undefined>"') | map('from_json') | list }}
 _gpu_nvidia_role_variables: "{{ dict(_gpu_nvidia_role_names | zip(_gpu_nvidia_role_values)) }}"
-_gpu_proxy_given: "{{ {} if gpu_proxy else proxy_env | default({}, true) }}"
-_gpu_proxy_env: "{{ dict(_gpu_proxy_given.keys() | map('lower') | zip(_gpu_proxy_given.values())) }}"
+_gpu_proxy_env: "{{ {} if gpu_proxy else proxy_env | default({}, true) | gpunode.provision._lowercase_keys }}"
 _gpu_proxy: "{{ gpu_proxy or _gpu_proxy_env.https_proxy | default('') or _gpu_proxy_env.http_proxy | default('') }}"
 _gpu_no_proxy: "{{ gpu_no_proxy or _gpu_proxy_env.no_proxy | default([], true) }}"

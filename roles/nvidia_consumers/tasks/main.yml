@@ -15,5 +15,5 @@
   gpunode.provision._gpu_consumers_info:
   register: _nvidia_consumers_gpus
 
-- name: Hand the GPUs on
-  ansible.builtin.import_tasks: hand_on.yml
+- name: Publish the GPUs to their consumers
+  ansible.builtin.import_tasks: publish.yml

@@ -10,17 +10,17 @@
   gpunode.provision._gpu_openshift:
     output_dir: "{{ _nvidia_consumers_folder }}"
     workload: "{{ gpu_workload }}"
-    vgpu_layout: "{{ nvidia_vgpu_layout | default(omit) }}"
+    vgpu_layout: "{{ _gpu_layouts.vgpu_layout }}"
     vgpu_config: >-
-      {{ lookup('gpunode.provision._text', lookup('gpunode.provision._located', _nvidia_consumers_vgpu_file), yaml=true) | string
-         if _nvidia_consumers_vgpu_file else '' }}
-    vgpu_config_name: "{{ nvidia_vgpu_config_name | default(omit) }}"
-    mig_layout: "{{ nvidia_mig_layout | default(omit) }}"
+      {{ lookup('gpunode.provision._text', lookup('gpunode.provision._file_path', _gpu_layouts.vgpu_file), yaml=true) | string
+         if _gpu_layouts.vgpu_file else '' }}
+    vgpu_config_name: "{{ _gpu_layouts.vgpu_config_name }}"
+    mig_layout: "{{ _gpu_layouts.mig_layout }}"
     mig_config: >-
-      {{ lookup('gpunode.provision._text', lookup('gpunode.provision._located', _nvidia_consumers_mig_file), yaml=true) | string
-         if _nvidia_consumers_mig_file else '' }}
-    mig_config_name: "{{ nvidia_mig_config_name | default(omit) }}"
-    vfio_gpus: "{{ nvidia_vfio_gpus | default(omit) }}"
+      {{ lookup('gpunode.provision._text', lookup('gpunode.provision._file_path', _gpu_layouts.mig_file), yaml=true) | string
+         if _gpu_layouts.mig_file else '' }}
+    mig_config_name: "{{ _gpu_layouts.mig_config_name }}"
+    vfio_gpus: "{{ _gpu_layouts.vfio_gpus }}"
     nodes: "{{ nvidia_consumers_openshift_nodes }}"
     pool: "{{ nvidia_consumers_openshift_pool }}"
     namespace: "{{ nvidia_consumers_openshift_namespace }}"
@@ -29,8 +29,6 @@
   delegate_to: localhost
   vars:
     ansible_become: false
-    _nvidia_consumers_vgpu_file: "{{ nvidia_vgpu_config_file | default('', true) }}"
-    _nvidia_consumers_mig_file: "{{ nvidia_mig_config_file | default('', true) }}"
   register: _nvidia_consumers_result
 
 - name: Say what was written

@@ -1,5 +1,5 @@
 ---
-# Private. Leaves _nvidia_doctor_verdict on each host, even on one that cannot be reached.
+# Private. Leaves _gpu_diagnosis on each host, even on one that cannot be reached.
 - name: Examine the node
   gpunode.provision.gpu_doctor:
     driver_root: "{{ nvidia_doctor_driver_root or omit }}"
@@ -15,4 +15,4 @@
 
 - name: Note the diagnosis
   ansible.builtin.set_fact:
-    _nvidia_doctor_verdict: "{{ _nvidia_doctor_result | gpunode.provision._diagnosed(inventory_hostname, _nvidia_doctor_cluster | default({})) }}"
+    _gpu_diagnosis: "{{ _nvidia_doctor_result | gpunode.provision._diagnosis(inventory_hostname, _nvidia_doctor_cluster | default({})) }}"

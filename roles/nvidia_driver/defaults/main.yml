@@ -8,7 +8,7 @@ nvidia_driver_repo_url: null
 nvidia_driver_repo_key_fingerprint: null
 nvidia_driver_pin: null
 nvidia_driver_persistence_mode_on: null
-nvidia_driver_reboot_timeout: 1800
+nvidia_driver_reboot_timeout: null
 nvidia_driver_source: null
 nvidia_driver_kernel: running
 nvidia_driver_repo_key: null

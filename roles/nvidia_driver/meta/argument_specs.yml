@@ -61,9 +61,9 @@ argument_specs:
         type: bool
         default: null
       nvidia_driver_reboot_timeout:
-        description: Seconds to wait for a node that reboots.
+        description: Seconds to wait for a node that reboots. If it is set, it overrides gpu_reboot_timeout in every role.
         type: int
-        default: 1800
+        default: null
       nvidia_driver_source:
         description: >-
           Where the driver comes from; auto, nvidia, distribution, runfile or installed. distribution takes signed,

@@ -1,10 +1,14 @@
 ---
 - name: Set up the driver from packages
-  ansible.builtin.import_tasks: module.yml
+  ansible.builtin.include_role:
+    name: gpunode.provision._common
+    tasks_from: call_across_reboot
+  vars:
+    _common_call: module.yml
+    _common_result: "{{ _nvidia_driver_result }}"
+    _common_purpose: load the NVIDIA driver
   when: nvidia_driver_runfile_src is falsy
 
-- name: Set up the driver from a runfile, or finish across a reboot
-  ansible.builtin.include_tasks: "{{ 'runfile.yml' if nvidia_driver_runfile_src else 'reboot.yml' }}"
-  when: >-
-    nvidia_driver_runfile_src is truthy
-    or (_nvidia_driver_result.reboot_required and not ansible_check_mode and not _gpu_looking | default(false))
+- name: Set up the driver from a runfile
+  ansible.builtin.include_tasks: runfile.yml
+  when: nvidia_driver_runfile_src is truthy

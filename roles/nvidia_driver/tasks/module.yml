@@ -6,7 +6,7 @@
     branch: "{{ nvidia_driver_branch }}"
     version: "{{ nvidia_driver_package_version }}"
     source: "{{ omit if nvidia_driver_source is none else nvidia_driver_source or 'auto' }}"
-    packages: "{{ omit if nvidia_driver_packages is none else nvidia_driver_packages | gpunode.provision._listed }}"
+    packages: "{{ omit if nvidia_driver_packages is none else nvidia_driver_packages | gpunode.provision._as_list }}"
     add_repository: "{{ omit if nvidia_driver_add_repos is none else nvidia_driver_add_repos }}"
     repo_url: "{{ omit if nvidia_driver_repo_url is none else nvidia_driver_repo_url }}"
     repo_key: "{{ omit if nvidia_driver_repo_key is none else nvidia_driver_repo_key }}"
@@ -31,12 +31,12 @@
     peermem: "{{ omit if nvidia_driver_peermem is none else nvidia_driver_peermem }}"
     dcgm: "{{ nvidia_driver_dcgm }}"
     dcgm_exporter: "{{ nvidia_driver_dcgm_exporter }}"
-    allow_reboot: "{{ _gpu_may_reboot and not _gpu_unbatched | default(false) }}"
+    allow_reboot: "{{ _gpu_may_reboot }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
     machine_image: "{{ gpu_machine_image }}"
     machine_image_fabric: "{{ gpu_machine_image_fabric }}"
     mig: "{{ _gpu_wants_mig }}"
-    after_switch: "{{ _gpu_switching | default(false) }}"
-    driver_root: "{{ omit if nvidia_cdi_driver_root | default(none) is none else nvidia_cdi_driver_root }}"
+    after_switch: "{{ _gpu_switching }}"
+    driver_root: "{{ _gpu_driver_root }}"
   register: _nvidia_driver_result
-  changed_when: _gpu_file_counts | default(_nvidia_driver_result is changed and not _gpu_looking | default(false))
+  changed_when: _gpu_file_counts | default(_nvidia_driver_result is changed and not _gpu_preflight)

@@ -16,3 +16,6 @@ nvidia_kubernetes_rename_shared: null
 nvidia_kubernetes_discover_labels: null
 nvidia_kubernetes_labels: null
 nvidia_kubernetes_taints: null
+
+# Private. Whether the caller makes the nodes strict afterwards.
+_nvidia_kubernetes_strict_planned: false

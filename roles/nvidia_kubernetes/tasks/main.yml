@@ -1,14 +1,16 @@
 ---
 - name: Require a cluster or a folder
   ansible.builtin.assert:
-    that: (_gpu_has_cluster and nvidia_kubernetes_apply | bool) or nvidia_kubernetes_output_dir | length > 0
+    that: _gpu_changes_cluster or nvidia_kubernetes_output_dir | length > 0
     fail_msg: >-
       There is nothing to do. Name a cluster with gpu_kubeconfig, gpu_kube_context or gpu_kube_host,
       or set nvidia_kubernetes_output_dir to only write the manifests.
     quiet: true
 
 - name: Describe the nodes
-  ansible.builtin.import_tasks: ../../gpu/tasks/describe.yml
+  ansible.builtin.import_role:
+    name: gpunode.provision._common
+    tasks_from: describe
 
 - name: Note what each node asks for
   ansible.builtin.set_fact:
@@ -21,9 +23,9 @@
       taints: "{{ nvidia_kubernetes_taints }}"
       # In a check the roles before this one have changed nothing, so what they would leave is judged instead.
       planned:
-        mig: "{{ _nvidia_mig_result.gpus | default([]) }}"
-        strict: "{{ _gpu_cluster_later | default(false) }}"
-        toolkit_version: "{{ nvidia_toolkit_version | default('') | string if _nvidia_toolkit_result is defined else '' }}"
+        mig: "{{ _gpu_planned_mig }}"
+        strict: "{{ _nvidia_kubernetes_strict_planned }}"
+        toolkit_version: "{{ _gpu_planned_toolkit | string }}"
 
 - name: Act for the whole cluster
   when: _gpu_kube_leads
@@ -47,7 +49,7 @@
         helm: "{{ gpu_helm }}"
         image_mirrors: "{{ omit if gpu_image_mirrors is none else gpu_image_mirrors }}"
         nodes: "{{ _gpu_kube_peers | map('extract', hostvars, '_nvidia_kubernetes_node') | list }}"
-        apply: "{{ _gpu_has_cluster and nvidia_kubernetes_apply | bool }}"
+        apply: "{{ _gpu_changes_cluster }}"
         plugin: "{{ omit if nvidia_kubernetes_plugin is none else nvidia_kubernetes_plugin or 'nvidia' }}"
         strategy: "{{ gpu_device_list_strategy }}"
         strict_allocation: "{{ omit if gpu_strict_allocation is none else gpu_strict_allocation }}"
@@ -56,11 +58,12 @@
         replicas: "{{ omit if nvidia_kubernetes_replicas is none else nvidia_kubernetes_replicas }}"
         rename_shared: "{{ omit if nvidia_kubernetes_rename_shared is none else nvidia_kubernetes_rename_shared }}"
         discover_labels: "{{ omit if nvidia_kubernetes_discover_labels is none else nvidia_kubernetes_discover_labels }}"
-        vm_nodes: "{{ _nvidia_kubernetes_vm_hosts | length > 0 }}"
+        # A cluster's labels tell which of its nodes are for virtual machines. Without one, the inventory does.
+        vm_nodes: "{{ not _gpu_changes_cluster and _nvidia_kubernetes_vm_hosts is truthy }}"
         install: "{{ nvidia_kubernetes_install }}"
         chart: >-
           {{ omit if nvidia_kubernetes_chart is none else nvidia_kubernetes_chart if _gpu_kube_host != 'localhost'
-             else nvidia_kubernetes_chart | gpunode.provision._anchored(playbook_dir, if_present=true) }}
+             else nvidia_kubernetes_chart | gpunode.provision._controller_path(playbook_dir, if_present=true) }}
         chart_version: "{{ omit if nvidia_kubernetes_chart_version is none else nvidia_kubernetes_chart_version }}"
         release: "{{ nvidia_kubernetes_release or omit }}"
         namespace: "{{ nvidia_kubernetes_namespace or omit }}"
@@ -70,25 +73,23 @@
       delegate_to: "{{ _gpu_kube_host }}"
       vars:
         ansible_become: "{{ gpu_kube_become }}"
-        # A cluster's labels tell which of its nodes are for virtual machines. Without one, the inventory does.
-        _nvidia_kubernetes_vm_hosts: >-
-          {{ [] if _gpu_has_cluster and nvidia_kubernetes_apply | bool else
-             (groups.all | map('extract', hostvars, 'gpu_workload') | select('defined') | list
-              + groups.all | map('extract', hostvars, '_gpu_workload') | select('defined') | list) | select('match', 'vm-') | list }}
+        _nvidia_kubernetes_vm_hosts: "{{ groups.all | gpunode.provision._hosts_with(hostvars, 'gpu_workload', '_gpu_workload', prefix='vm-') }}"
       register: _nvidia_kubernetes_result
-      changed_when: _nvidia_kubernetes_result is changed and not _gpu_looking | default(false)
+      changed_when: _nvidia_kubernetes_result is changed and not _gpu_preflight
 
     - name: Write the files
-      ansible.builtin.include_tasks: ../../gpu/tasks/write_files.yml
+      ansible.builtin.include_role:
+        name: gpunode.provision._common
+        tasks_from: write_files
       vars:
-        _gpu_folder: "{{ nvidia_kubernetes_output_dir | gpunode.provision._anchored(playbook_dir) }}"
-        _gpu_files: "{{ _nvidia_kubernetes_result.files }}"
-      when: nvidia_kubernetes_output_dir | length > 0 and not _gpu_looking | default(false)
+        _common_folder: "{{ nvidia_kubernetes_output_dir | gpunode.provision._controller_path(playbook_dir) }}"
+        _common_files: "{{ _nvidia_kubernetes_result.files }}"
+      when: nvidia_kubernetes_output_dir | length > 0 and not _gpu_preflight
 
     - name: Say how pods get their GPU
       ansible.builtin.debug:
         msg: >-
           The strategy is {{ _nvidia_kubernetes_result.strategy }}, and GPU pods need
           {{ 'runtimeClassName: ' ~ _nvidia_kubernetes_result.runtime_class if _nvidia_kubernetes_result.runtime_class else 'no runtime class' }}.
-          {{ _nvidia_kubernetes_result.unready | map('regex_replace', '^', 'As the nodes are now: ') | join(' ') }}
-      when: not _gpu_looking | default(false)
+          {{ 'As the nodes are now: ' ~ _nvidia_kubernetes_result.unready | join(' ') if _nvidia_kubernetes_result.unready else '' }}
+      when: not _gpu_preflight

@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Divide GPUs with MIG, and keep them so across reboots
+    short_description: Partition GPUs with MIG, and keep them so across reboots
     description: >-
       Sets MIG mode, makes the instances, has the CDI spec follow, and has each boot do the same. It needs a loaded driver.
     author: The gpunode.provision maintainers (@gpunode)

@@ -17,7 +17,7 @@
 
 - name: Write the report
   gpunode.provision._gpu_report:
-    nodes: "{{ [] if nvidia_report_records else _nvidia_report_done | map('extract', hostvars, ['_nvidia_doctor_verdict', 'entry']) | list }}"
+    nodes: "{{ [] if nvidia_report_records else _nvidia_report_done | map('extract', hostvars, ['_gpu_diagnosis', 'entry']) | list }}"
     hosts: "{{ [] if nvidia_report_records else ansible_play_hosts_all }}"
     records: "{{ nvidia_report_records }}"
     max_age: "{{ nvidia_report_max_age }}"

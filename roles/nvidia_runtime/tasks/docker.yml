@@ -3,18 +3,11 @@
   gpunode.provision.docker_runtime:
     enable_cdi: "{{ _nvidia_runtime_settings.enable_cdi | default(omit) }}"
     spec_dirs: "{{ _nvidia_runtime_settings.spec_dirs | default(omit) }}"
-    spec_path: "{{ omit if nvidia_cdi_spec_path | default(none) is none else nvidia_cdi_spec_path }}"
+    spec_path: "{{ _gpu_spec_path }}"
     default_runtime: "{{ omit if nvidia_runtime_docker_default_runtime is none else nvidia_runtime_docker_default_runtime }}"
     restart: "{{ nvidia_runtime_restart }}"
     take_over: "{{ nvidia_runtime_take_over }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
     required: "{{ 'docker' in _nvidia_runtime_settings.manage }}"
-  register: _nvidia_runtime_docker
-  changed_when: _nvidia_runtime_docker is changed and not _gpu_looking | default(false)
-
-# A Docker that awaits its restart gives GPUs through its runtimes, so the node can still be verified.
-- name: Count Docker's changes in
-  ansible.builtin.set_fact:
-    _nvidia_runtime_of_docker:
-      changed: "{{ _nvidia_runtime_docker is changed }}"
-      changes: "{{ _nvidia_runtime_docker.changes }}"
+  register: _nvidia_runtime_of_docker
+  changed_when: _nvidia_runtime_of_docker is changed and not _gpu_preflight

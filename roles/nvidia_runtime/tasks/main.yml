@@ -3,7 +3,7 @@
   ansible.builtin.import_tasks: settings.yml
   check_mode: true
   vars:
-    _gpu_looking: true
+    _gpu_preflight: true
 
 - name: Note the settings
   ansible.builtin.set_fact:
@@ -25,16 +25,13 @@
     required: false
   register: _nvidia_runtime_of_containerd
   when: _nvidia_runtime_settings.manage | length == 0 or 'containerd' in _nvidia_runtime_settings.manage
-  changed_when: _nvidia_runtime_of_containerd is changed and not _gpu_looking | default(false)
+  changed_when: _nvidia_runtime_of_containerd is changed and not _gpu_preflight
 
-# Each file registers its result as _nvidia_runtime_of_NAME.
 - name: Set up the node's other runtimes
   ansible.builtin.include_tasks: "{{ _nvidia_runtime_file }}"
   loop_control:
     loop_var: _nvidia_runtime_file
-  loop: >-
-    {{ _nvidia_runtime_chosen
-       | select('in', _nvidia_runtime_files) | map('extract', _nvidia_runtime_files) | unique }}
+  loop: "{{ _nvidia_runtime_settings.manage | gpunode.provision._runtime_task_files(_nvidia_runtime_of_containerd.runtimes | default([])) }}"
 
 # Last, so that settings which cannot work are never recorded.
 - name: Record the settings
@@ -43,6 +40,4 @@
 
 - name: Sum up all runtimes
   ansible.builtin.set_fact:
-    _nvidia_runtime_result: "{{ query('ansible.builtin.vars', *_nvidia_runtime_names) | gpunode.provision._summed }}"
-  vars:
-    _nvidia_runtime_names: "{{ query('ansible.builtin.varnames', '^_nvidia_runtime_of_') | sort }}"
+    _nvidia_runtime_result: "{{ _nvidia_runtime_results | gpunode.provision._runtime_summary }}"

@@ -20,7 +20,7 @@
     - _nvidia_runtime_of_owner.content | length > 0
     - nvidia_runtime_output_dir | length == 0
 
-# site only looks at a node that needs no change, and its snippet is wanted all the same.
+# A node that needs no change gets only the preflight of site, and its snippet is wanted all the same.
 - name: Save the snippet on the controller
   when:
     - _nvidia_runtime_of_owner.content | length > 0
@@ -30,9 +30,9 @@
   become: false
   vars:
     ansible_become: false
-    _nvidia_runtime_folder: "{{ nvidia_runtime_output_dir | gpunode.provision._anchored(playbook_dir) }}/{{ inventory_hostname }}"
+    _nvidia_runtime_folder: "{{ nvidia_runtime_output_dir | gpunode.provision._controller_path(playbook_dir) }}/{{ inventory_hostname }}"
   block:
-    - name: Look for variables that the snippet's folder would hide
+    - name: Find variables that the snippet's folder would hide
       ansible.builtin.stat:
         path: "{{ _nvidia_runtime_folder }}{{ item }}"
         follow: true
@@ -50,9 +50,7 @@
           main.yml, or choose another nvidia_runtime_output_dir.
       when: _nvidia_runtime_hidden | length > 0
       vars:
-        _nvidia_runtime_hidden: >-
-          {{ _nvidia_runtime_beside.results | map(attribute='stat') | selectattr('exists') | selectattr('isreg')
-             | map(attribute='path') | list }}
+        _nvidia_runtime_hidden: "{{ _nvidia_runtime_beside.results | gpunode.provision._regular_files }}"
 
     - name: Make the snippet's folder
       ansible.builtin.file:

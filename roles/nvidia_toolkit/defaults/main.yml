@@ -5,3 +5,6 @@ nvidia_toolkit_repo_url: null
 nvidia_toolkit_repo_key_fingerprint: null
 nvidia_toolkit_pin: null
 nvidia_toolkit_repo_key: null
+
+# Private. What the caller sets up before it makes the node strict.
+_nvidia_toolkit_strict_after: []

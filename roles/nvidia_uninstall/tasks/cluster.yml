@@ -1,7 +1,9 @@
 ---
 # Private.
 - name: Describe the nodes
-  ansible.builtin.import_tasks: ../../gpu/tasks/describe.yml
+  ansible.builtin.import_role:
+    name: gpunode.provision._common
+    tasks_from: describe
 
 - name: Note each node
   ansible.builtin.set_fact:
@@ -18,9 +20,9 @@
     kubectl: "{{ gpu_kubectl }}"
     helm: "{{ gpu_helm }}"
     nodes: "{{ _gpu_kube_peers | map('extract', hostvars, '_nvidia_uninstall_node') | list }}"
-    plugin: "{{ nvidia_kubernetes_plugin | default('') or omit }}"
-    release: "{{ nvidia_kubernetes_release | default('') or omit }}"
-    namespace: "{{ nvidia_kubernetes_namespace | default('') or omit }}"
+    plugin: "{{ _gpu_plugin.name }}"
+    release: "{{ _gpu_plugin.release }}"
+    namespace: "{{ _gpu_plugin.namespace }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
   delegate_to: "{{ _gpu_kube_host }}"
   vars:

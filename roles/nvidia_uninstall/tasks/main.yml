@@ -1,6 +1,6 @@
 ---
-- name: Look at the node
-  ansible.builtin.import_tasks: look.yml
+- name: Run the preflight
+  ansible.builtin.import_tasks: preflight.yml
 
 - name: Take the node out of the cluster's set-up
   ansible.builtin.include_tasks: cluster.yml

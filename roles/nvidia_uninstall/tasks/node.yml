@@ -1,6 +1,6 @@
 ---
 # Private.
-- name: Look again, since work may have started
+- name: Repeat the preflight, since work may have started
   gpunode.provision._gpu_uninstall:
     layers: "{{ _nvidia_uninstall_layers }}"
     allow_disruption: "{{ gpu_allow_disruption }}"

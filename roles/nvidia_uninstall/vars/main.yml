@@ -1,5 +1,5 @@
 ---
 _nvidia_uninstall_layers: >-
-  {{ nvidia_uninstall_layers | gpunode.provision._listed }}
+  {{ nvidia_uninstall_layers | gpunode.provision._as_list }}
 _nvidia_uninstall_cluster: >-
-  {{ _gpu_has_cluster and nvidia_kubernetes_apply | default(true) | bool and 'kubernetes' in _nvidia_uninstall_layers }}
+  {{ _gpu_changes_cluster and 'kubernetes' in _nvidia_uninstall_layers }}

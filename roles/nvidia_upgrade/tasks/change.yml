@@ -1,5 +1,5 @@
 ---
-# Private. From a drained node to a proved one. The node knows whether it is going forwards or back.
+# Private. From a drained node to a verified one. The node knows whether it is upgrading or rolling back.
 - name: Pause the DaemonSets that use a GPU
   ansible.builtin.include_tasks: kubernetes.yml
   vars:
@@ -12,7 +12,7 @@
     _nvidia_upgrade_phase: stop
 
 - name: Run the patch tasks
-  ansible.builtin.include_tasks: "{{ lookup('gpunode.provision._located', nvidia_upgrade_patch_tasks) }}"
+  ansible.builtin.include_tasks: "{{ lookup('gpunode.provision._file_path', nvidia_upgrade_patch_tasks) }}"
   when: nvidia_upgrade_patch_tasks is truthy and _nvidia_upgrade_failure is falsy
 
 - name: Switch the driver
@@ -21,10 +21,12 @@
     _nvidia_upgrade_phase: switch
 
 - name: Reboot the node
-  ansible.builtin.reboot:
-    msg: Rebooting for an upgrade of the NVIDIA driver
-    reboot_timeout: "{{ nvidia_driver_reboot_timeout | default(1800) }}"
+  ansible.builtin.include_role:
+    name: gpunode.provision._common
+    tasks_from: reboot
+  vars:
+    _common_purpose: upgrade the NVIDIA driver
   when: _nvidia_upgrade_result.reboot_required
 
-- name: Start and prove the node
+- name: Start and verify the node
   ansible.builtin.import_tasks: start.yml

@@ -18,5 +18,5 @@
   when: _nvidia_upgrade_deferred is truthy and _nvidia_upgrade_stage != 'prepared'
 
 - name: Run the drain tasks
-  ansible.builtin.include_tasks: "{{ lookup('gpunode.provision._located', nvidia_upgrade_drain_tasks) }}"
+  ansible.builtin.include_tasks: "{{ lookup('gpunode.provision._file_path', nvidia_upgrade_drain_tasks) }}"
   when: nvidia_upgrade_drain_tasks is truthy and _nvidia_upgrade_deferred is falsy

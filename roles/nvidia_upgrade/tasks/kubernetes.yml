@@ -25,7 +25,7 @@
     pods: "{{ _nvidia_upgrade_result.pods | default([]) }}"
     same_layout: >-
       {{ _nvidia_upgrade_failure | default('') is truthy
-         or not (_nvidia_upgrade_begun.repartitions | default(false) or _nvidia_upgrade_divided) }}
+         or not (_nvidia_upgrade_begun.repartitions | default(false) or _gpu_repartitioned) }}
   delegate_to: "{{ _gpu_kube_host }}"
   vars:
     ansible_become: "{{ gpu_kube_become }}"

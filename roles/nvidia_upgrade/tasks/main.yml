@@ -1,6 +1,6 @@
 ---
-- name: Look at what is pending
-  ansible.builtin.import_tasks: look.yml
+- name: Run the preflight
+  ansible.builtin.import_tasks: preflight.yml
 
 - name: Upgrade the node
   ansible.builtin.include_tasks: node.yml

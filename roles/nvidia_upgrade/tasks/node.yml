@@ -1,15 +1,15 @@
 ---
-# Private. Comes after look.yml.
+# Private. Comes after preflight.yml.
 - name: Copy the drivers' files from the controller
   ansible.builtin.copy:
-    src: "{{ lookup('gpunode.provision._located', (_nvidia_upgrade_sources | selectattr('name', 'eq', item.key) | first).src) }}"
+    src: "{{ lookup('gpunode.provision._file_path', (_nvidia_upgrade_sources | selectattr('name', 'eq', item.key) | first).src) }}"
     dest: "{{ item.value }}"
     owner: root
     mode: "0600"
   diff: false
   loop: "{{ _nvidia_upgrade_seen.uploads | dict2items }}"
 
-- name: Get the new driver and the way back
+- name: Fetch the new driver, and the old one for a rollback
   ansible.builtin.import_tasks: call.yml
   vars:
     _nvidia_upgrade_phase: prepare
@@ -21,7 +21,7 @@
     _nvidia_upgrade_stage: "{{ _nvidia_upgrade_result.stage or '' }}"
     _nvidia_upgrade_unstarted: []
 
-- name: Go forwards
+- name: Upgrade
   when: _nvidia_upgrade_begun.stage not in [none, 'closing'] and _nvidia_upgrade_begun.failure is falsy
   block:
     - name: Take the node out of service
@@ -35,7 +35,7 @@
       ansible.builtin.include_tasks: verify.yml
       when: nvidia_upgrade_verify_tasks is truthy and _nvidia_upgrade_deferred is falsy
   rescue:
-    - name: Turn back
+    - name: Begin the rollback
       ansible.builtin.import_tasks: call.yml
       vars:
         _nvidia_upgrade_phase: revert
@@ -45,8 +45,8 @@
         _nvidia_upgrade_failure: "{{ _nvidia_upgrade_result.failure }}"
         _nvidia_upgrade_stage: "{{ _nvidia_upgrade_result.stage }}"
 
-- name: Go back
-  ansible.builtin.include_tasks: back.yml
+- name: Roll back
+  ansible.builtin.include_tasks: rollback.yml
   when: _nvidia_upgrade_failure is truthy and _nvidia_upgrade_stage in ['stopped', 'switched']
 
 - name: Put the node back into service
@@ -57,13 +57,13 @@
   ansible.builtin.fail:
     msg: >-
       The upgrade failed, and the node is back in service with
-      {{ 'what it had: ' * (_nvidia_upgrade_result.installed == _nvidia_upgrade_seen.version) }}driver
-      {{ _nvidia_upgrade_result.installed or 'none' }}. {{ ([_nvidia_upgrade_failure] + _nvidia_upgrade_unstarted) | join(' ') }}
+      {{ 'what it had: ' if _nvidia_upgrade_result.installed == _nvidia_upgrade_seen.version else '' }}driver
+      {{ _nvidia_upgrade_result.installed or 'none' }}. {{ _nvidia_upgrade_failure }} {{ _nvidia_upgrade_unstarted | join(' ') }}
   when: _nvidia_upgrade_failure is truthy
 
 - name: Say that virtual machines did not start
   ansible.builtin.fail:
     msg: >-
       {{ _nvidia_upgrade_unstarted | join(' ') }} The node is back in service with driver
-      {{ _nvidia_upgrade_result.installed or 'none' }}. Start each with `virsh start` once the cause is mended.
+      {{ _nvidia_upgrade_result.installed or 'none' }}. Start each with `virsh start` once the cause is fixed.
   when: _nvidia_upgrade_unstarted is truthy

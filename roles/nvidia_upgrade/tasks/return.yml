@@ -13,7 +13,7 @@
   when: nvidia_upgrade_return_tasks is truthy
   block:
     - name: Run the return tasks
-      ansible.builtin.include_tasks: "{{ lookup('gpunode.provision._located', nvidia_upgrade_return_tasks) }}"
+      ansible.builtin.include_tasks: "{{ lookup('gpunode.provision._file_path', nvidia_upgrade_return_tasks) }}"
   rescue:
     - name: Say that the return tasks failed
       ansible.builtin.fail:
@@ -26,9 +26,10 @@
   ansible.builtin.include_tasks: "{{ _nvidia_upgrade_scheduler }}.yml"
   vars:
     _nvidia_upgrade_state: returned
-  loop: "{{ ['kubernetes', 'slurm'] | select('in', _nvidia_upgrade_begun.drains) | list }}"
+  loop: [kubernetes, slurm]
   loop_control:
     loop_var: _nvidia_upgrade_scheduler
+  when: _nvidia_upgrade_scheduler in _nvidia_upgrade_begun.drains
 
 - name: Remove the node's record of the upgrade
   ansible.builtin.import_tasks: call.yml

@@ -8,9 +8,9 @@
     timeout: "{{ nvidia_upgrade_drain_timeout }}"
   delegate_to: "{{ nvidia_upgrade_slurm_host or inventory_hostname }}"
   register: _nvidia_upgrade_in_slurm
-  changed_when: _nvidia_upgrade_in_slurm is changed and not _gpu_looking | default(false)
+  changed_when: _nvidia_upgrade_in_slurm is changed and not _gpu_preflight
 
 - name: Note whether jobs are left
   ansible.builtin.set_fact:
     _nvidia_upgrade_deferred: "{{ _nvidia_upgrade_in_slurm.msg if _nvidia_upgrade_in_slurm.deferred else '' }}"
-  when: _nvidia_upgrade_state == 'drained' and not ansible_check_mode and not _gpu_looking | default(false)
+  when: _nvidia_upgrade_state == 'drained' and not _gpu_dry_run

@@ -1,22 +1,22 @@
 ---
-# Private. From a node that has been switched or rebooted to a proved one.
+# Private. From a node that has been switched or rebooted to a verified one.
 - name: Start the driver and all that runs on it
   ansible.builtin.import_tasks: call.yml
   vars:
     _nvidia_upgrade_phase: start
 
-- name: Divide the GPUs
-  ansible.builtin.include_tasks: divide.yml
+- name: Partition the GPUs
+  ansible.builtin.include_tasks: partition.yml
   vars:
-    _gpu_drained: "{{ _nvidia_upgrade_begun.drains is truthy and not _nvidia_upgrade_result.has_machines }}"
+    _gpu_drain: "{{ 'done' if _nvidia_upgrade_begun.drains and not _nvidia_upgrade_result.has_machines else 'none' }}"
   when: _nvidia_upgrade_wants_layout and _nvidia_upgrade_failure is falsy
 
-- name: Prove the GPUs
+- name: Verify the GPUs
   ansible.builtin.include_role:
     name: gpunode.provision.nvidia_verify
   vars:
-    _gpu_cluster_later: true
-    _gpu_provisioning: true
+    _nvidia_verify_node_only: true
+    _nvidia_verify_require_vgpus: false
 
 - name: Bring the node's pods and GPU resources back
   when: "'kubernetes' in _nvidia_upgrade_begun.drains"
@@ -26,7 +26,7 @@
       vars:
         _nvidia_upgrade_state: running
 
-    - name: Prove that a pod gets a GPU
+    - name: Verify that a pod gets a GPU
       ansible.builtin.include_role:
         name: gpunode.provision.nvidia_verify
         tasks_from: pods
@@ -35,4 +35,4 @@
         _nvidia_verify_only_these: true
       when:
         - _nvidia_upgrade_seen.workload == 'container'
-        - nvidia_verify_cluster | default(true) | bool and nvidia_kubernetes_apply | default(true) | bool
+        - _gpu_wants_pod_verification

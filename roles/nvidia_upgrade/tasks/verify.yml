@@ -1,17 +1,17 @@
 ---
-# Private. Only on the way forwards: tasks that always fail must not keep a node that was rolled back out of service.
-- name: Note the boot that was proved
+# Private. Never in a rollback: tasks that always fail must not keep a node that was rolled back out of service.
+- name: Note the boot that was verified
   ansible.builtin.set_fact:
-    _nvidia_upgrade_proved_boot: "{{ _nvidia_upgrade_result.boot_id }}"
+    _nvidia_upgrade_verified_boot: "{{ _nvidia_upgrade_result.boot_id }}"
 
 - name: Run the verify tasks
-  ansible.builtin.include_tasks: "{{ lookup('gpunode.provision._located', nvidia_upgrade_verify_tasks) }}"
+  ansible.builtin.include_tasks: "{{ lookup('gpunode.provision._file_path', nvidia_upgrade_verify_tasks) }}"
 
-- name: See whether they rebooted the node
+- name: Check whether they rebooted the node
   ansible.builtin.import_tasks: call.yml
   vars:
     _nvidia_upgrade_phase: await
 
-- name: Prove the node again after a reboot
+- name: Verify the node again after a reboot
   ansible.builtin.include_tasks: start.yml
-  when: _nvidia_upgrade_result.boot_id != _nvidia_upgrade_proved_boot
+  when: _nvidia_upgrade_result.boot_id != _nvidia_upgrade_verified_boot

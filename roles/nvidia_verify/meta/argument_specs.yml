@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Prove that a container gets each GPU
+    short_description: Verify that a container gets each GPU
     description: >-
       Starts a container for each GPU, which must see that GPU and no other, load NVML and initialise CUDA. Each GPU
       is proved, busy or failed.

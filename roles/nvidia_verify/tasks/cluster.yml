@@ -1,6 +1,8 @@
 ---
 - name: Describe the nodes
-  ansible.builtin.import_tasks: ../../gpu/tasks/describe.yml
+  ansible.builtin.import_role:
+    name: gpunode.provision._common
+    tasks_from: describe
 
 - name: Note each node's name
   ansible.builtin.set_fact:

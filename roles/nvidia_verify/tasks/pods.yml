@@ -1,6 +1,6 @@
 ---
-# Private. Proves _nvidia_verify_nodes, and unless _nvidia_verify_only_these the cluster's other GPU nodes.
-- name: Prove that a pod gets a GPU on every node
+# Private. Verifies _nvidia_verify_nodes, and unless _nvidia_verify_only_these the cluster's other GPU nodes.
+- name: Verify that a pod gets a GPU on every node
   gpunode.provision.gpu_cluster_verify:
     kubeconfig: "{{ _gpu_kubeconfig or omit }}"
     context: "{{ gpu_kube_context or omit }}"
@@ -21,7 +21,7 @@
     ansible_become: "{{ gpu_kube_become }}"
   register: _nvidia_verify_cluster_result
 
-- name: Say what the pods proved
+- name: Say what the pods verified
   ansible.builtin.debug:
     msg: "{{ _nvidia_verify_cluster_result.msg }}"
   # When the host that acts for the cluster fails, the next one takes its place.

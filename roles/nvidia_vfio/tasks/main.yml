@@ -1,7 +1,7 @@
 ---
 - name: Set up the IOMMU
   ansible.builtin.include_role:
-    name: gpunode.provision.gpu
+    name: gpunode.provision._common
     tasks_from: iommu
   when: nvidia_vfio_gpus != []
 
@@ -14,13 +14,13 @@
     allow_transient: "{{ gpu_allow_transient }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
   register: _nvidia_vfio_result
-  changed_when: _nvidia_vfio_result is changed and not _gpu_looking | default(false)
-  # Until the reboot there are no groups to look at.
-  when: not (_gpu_iommu_result.reboot_required | default(false) and (ansible_check_mode or _gpu_looking | default(false)))
+  changed_when: _nvidia_vfio_result is changed and not _gpu_preflight
+  # Until the reboot there are no groups to check.
+  when: not (_gpu_iommu_result.reboot_required | default(false) and _gpu_dry_run)
 
 # The site playbook has done this already.
 - name: Take down what another workload left
   ansible.builtin.include_role:
-    name: gpunode.provision.gpu
+    name: gpunode.provision._common
     tasks_from: workload
   when: gpu_workload == 'vm-passthrough' and _gpu_workload is not defined

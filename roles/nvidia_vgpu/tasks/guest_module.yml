@@ -7,7 +7,7 @@
     preview: "{{ _gpu_file_preview | default(omit) }}"
     checksum: "{{ nvidia_vgpu_guest_checksum }}"
     token: >-
-      {{ lookup('gpunode.provision._text', lookup('gpunode.provision._located', nvidia_vgpu_guest_token_file))
+      {{ lookup('gpunode.provision._text', lookup('gpunode.provision._file_path', nvidia_vgpu_guest_token_file))
          if nvidia_vgpu_guest_token_file else nvidia_vgpu_guest_token or omit }}
     feature_type: "{{ nvidia_vgpu_guest_feature_type }}"
     gridd: "{{ nvidia_vgpu_guest_gridd }}"

@@ -11,4 +11,4 @@
 
     - name: Make the vGPUs
       ansible.builtin.include_tasks: layout.yml
-      when: not _gpu_unbatched | default(false)
+      when: not _gpu_before_roll

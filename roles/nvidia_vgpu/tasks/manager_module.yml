@@ -6,7 +6,7 @@
     upload: "{{ _gpu_file_upload }}"
     preview: "{{ _gpu_file_preview | default(omit) }}"
     checksum: "{{ nvidia_vgpu_manager_checksum }}"
-    after_switch: "{{ _gpu_switching | default(false) }}"
+    after_switch: "{{ _gpu_switching }}"
     proxy: "{{ _gpu_proxy or omit }}"
     no_proxy: "{{ _gpu_no_proxy }}"
     allow_reboot: "{{ _gpu_file_may_reboot }}"

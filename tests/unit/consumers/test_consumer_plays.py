@@ -23,7 +23,7 @@ def test_the_role_writes_once_for_all_hosts(tmp_path, fleet):
         name: {"_nvidia_consumers_info": {"node": host["info"]}, "_nvidia_consumers_gpus": {"node": host["gpus"]}}
         for name, host in fleet.items()
     }
-    role = {"ansible.builtin.import_role": {"name": "gpunode.provision.nvidia_consumers", "tasks_from": "hand_on"}}
+    role = {"ansible.builtin.import_role": {"name": "gpunode.provision.nvidia_consumers", "tasks_from": "publish"}}
     (tmp_path / "hosts.json").write_text(json.dumps({"described": {"hosts": hosts}}))
     (tmp_path / "play.yml").write_text(json.dumps([{"hosts": "described", "gather_facts": False, "tasks": [role] * 2}]))
     options = {"playbook": str(tmp_path / "play.yml"), "nvidia_consumers_output_dir": str(tmp_path / "out")}

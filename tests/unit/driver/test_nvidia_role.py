@@ -4,7 +4,7 @@ import re
 
 import pytest
 import yaml
-from ansible_collections.gpunode.provision.plugins.filter._misspelt import misspelt
+from ansible_collections.gpunode.provision.plugins.filter._variables import spelling_errors
 from ansible_collections.gpunode.provision.plugins.module_utils._arguments.driver import ARGUMENTS
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import settings
@@ -100,4 +100,4 @@ def test_each_variable_reaches_the_module_and_is_documented():
     query = yaml.safe_load((ROOT / "roles/gpu/vars/main.yml").read_text())["_gpu_nvidia_role_names"]
     manual = (ROOT / "docs/migrating.md").read_text()
     assert [name for name in NAMES if not re.search(query.split("'")[3], name) or f"`{name}`" not in manual] == []
-    assert misspelt(NAMES) == []
+    assert spelling_errors(NAMES) == []

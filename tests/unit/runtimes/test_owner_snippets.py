@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import tomllib
 import yaml
-from ansible_collections.gpunode.provision.plugins.filter._summed import summed
+from ansible_collections.gpunode.provision.plugins.filter._site_plan import runtime_summary
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import record
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd_shared import config
@@ -93,14 +93,13 @@ def test_a_machine_config_that_cannot_work_is_refused(arguments, pool, cause):
 def test_the_roles_result_covers_every_runtime():
     unused = {"changes": [], "configured": False, "handlers": ["runc"], "restart_required": False, "reason": "r"}
     k3s = {
-        "changed": True,
         "changes": ["restart"],
         "configured": True,
         "handlers": ["nvidia"],
         "restart_required": True,
     }
-    found = summed([unused, k3s, {"skipped": True}])
-    assert found == {**unused, **k3s, "snippet": None}
+    found = runtime_summary([unused, k3s, {"skipped": True}])
+    assert found == k3s
 
 
 @pytest.mark.parametrize("strict", [True, False])

@@ -2,8 +2,7 @@
 
 import pytest
 from ansible.errors import AnsibleFilterError
-from ansible_collections.gpunode.provision.plugins.filter._agreed import agreed
-from ansible_collections.gpunode.provision.plugins.filter._pending import pending
+from ansible_collections.gpunode.provision.plugins.filter._upgrade_plan import fleet_versions, upgrade_plan
 
 
 def seen(system, *offered, **values):
@@ -13,28 +12,32 @@ def seen(system, *offered, **values):
     return {"system": system, "resumes": False, **has, **lists, **values}
 
 
+def versions_of(fleet, keeping=False):
+    return fleet_versions(list(fleet), list(fleet.values()), keeping)
+
+
 def targets(fleet, *reconfiguring):
-    versions = agreed(fleet, bool(reconfiguring))
-    return [pending(each, versions, list(reconfiguring), False)["target"] for each in fleet.values()]
+    versions = versions_of(fleet, bool(reconfiguring))
+    return [upgrade_plan(each, versions, list(reconfiguring), False)["target"] for each in fleet.values()]
 
 
 def test_each_system_gets_the_newest_version_that_all_its_nodes_are_offered():
     fleet = {"a": seen("x", "580.3", "580.2", "580.1"), "b": seen("x", "580.2", "580.1"), "c": seen("y", "580.3")}
-    assert agreed(fleet) == {"x": "580.2", "y": "580.3"}
+    assert versions_of(fleet) == {"x": "580.2", "y": "580.3"}
 
 
 def test_nodes_with_no_version_in_common_are_named():
     with pytest.raises(AnsibleFilterError, match=r"a can have 580\.3; b can have 580\.2"):
-        agreed({"a": seen("x", "580.3"), "b": seen("x", "580.2")})
+        versions_of({"a": seen("x", "580.3"), "b": seen("x", "580.2")})
 
 
 def test_one_node_with_settings_to_apply_keeps_every_system_on_its_version():
     fleet = {"done": seen("x", "580.3", "580.1"), "left": seen("y", "580.3", "580.2")}
     assert targets(fleet) == ["580.3", "580.3"]
     assert targets(fleet, "left") == ["580.1", "580.2"]
-    summed = pending(fleet["done"], {}, ["left"], False)
-    assert summed["reasons"] == []
-    assert "Driver 580.3 is on offer. It is not taken, since left has" in summed["message"]
+    plan = upgrade_plan(fleet["done"], {}, ["left"], False)
+    assert plan["reasons"] == []
+    assert "Driver 580.3 is on offer. It is not taken, since left has" in plan["message"]
 
 
 def test_a_branch_that_is_asked_for_is_taken_beside_new_settings():

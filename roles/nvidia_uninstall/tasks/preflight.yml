@@ -1,6 +1,6 @@
 ---
 # Private. Refuses what cannot go before anything changes.
-- name: See what the node has
+- name: Check what the node has
   gpunode.provision._gpu_uninstall:
     layers: "{{ _nvidia_uninstall_layers }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
@@ -9,11 +9,11 @@
   changed_when: false
   register: _nvidia_uninstall_seen
 
-- name: See that the runtimes can be changed
+- name: Check that the runtimes can be changed
   when: "'runtimes' in _nvidia_uninstall_layers and not ansible_check_mode"
   check_mode: true
   vars:
-    _gpu_looking: true
+    _gpu_preflight: true
   block:
-    - name: Look at the runtimes
+    - name: Check the runtimes
       ansible.builtin.import_tasks: runtimes.yml

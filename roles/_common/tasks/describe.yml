@@ -1,5 +1,5 @@
 ---
-# Private. Leaves _gpu_kube_described on each host, and puts the host in its cluster's group.
+# Leaves _gpu_kube_described on each host, and puts the host in its cluster's group.
 - name: Describe the node
   gpunode.provision.kubernetes_node_info:
   register: _gpu_kube_described

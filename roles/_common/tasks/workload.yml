@@ -1,14 +1,14 @@
 ---
-# Private. Leaves _gpu_workload_result, _gpu_workload and _gpu_switching on each host.
+# Leaves _gpu_workload_result, _gpu_workload and _gpu_switching on each host.
 - name: Take down what another workload left
   gpunode.provision._gpu_workload:
     workload: "{{ gpu_workload }}"
     implied: "{{ 'vm-vgpu' if _gpu_wants_vgpu_host and not _gpu_wants_vgpu_guest else omit }}"
-    keep_passed_through: "{{ nvidia_vfio_gpus | default([], true) }}"
-    forget_gpus: "{{ nvidia_cdi_forget_gpus | default([]) }}"
+    keep_passed_through: "{{ _gpu_passthrough_gpus }}"
+    forget_gpus: "{{ _gpu_forget_gpus }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
   register: _gpu_workload_result
-  changed_when: _gpu_workload_result is changed and not _gpu_looking | default(false)
+  changed_when: _gpu_workload_result is changed and not _gpu_preflight
 
 - name: Note the workload
   ansible.builtin.set_fact:

@@ -9,7 +9,7 @@ from ansible.errors import AnsibleLookupError
 from ansible.plugins.lookup import LookupBase
 
 DOCUMENTATION = r"""
-name: _located
+name: _file_path
 short_description: Find a file on the controller
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)

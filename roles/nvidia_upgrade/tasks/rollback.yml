@@ -1,6 +1,6 @@
 ---
 # Private.
-- name: Bring back what the node had
+- name: Restore what the node had
   block:
     - name: Start what was stopped
       ansible.builtin.include_tasks: call.yml
@@ -8,15 +8,15 @@
         _nvidia_upgrade_phase: start
       when: _nvidia_upgrade_stage == 'stopped'
 
-    - name: Keep the node out of service, and change it back
+    - name: Keep the node out of service, and roll it back
       ansible.builtin.include_tasks: "{{ _nvidia_upgrade_step }}"
       loop: [drain.yml, change.yml]
       loop_control:
         loop_var: _nvidia_upgrade_step
       when: _nvidia_upgrade_stage == 'switched'
   rescue:
-    - name: Say that the way back failed too
+    - name: Say that the rollback failed too
       ansible.builtin.fail:
         msg: >-
-          The upgrade failed, and so did the rollback, so the node stays out of service. Mend it and run again,
+          The upgrade failed, and so did the rollback, so the node stays out of service. Fix it and run again,
           or ask for another version. The rollback: {{ _nvidia_upgrade_error }} The upgrade: {{ _nvidia_upgrade_failure }}

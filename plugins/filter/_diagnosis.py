@@ -1,4 +1,4 @@
-"""A host's entry for the report, from the results of its tasks. Private to this collection."""
+"""The filter of the role nvidia_doctor."""
 
 from __future__ import annotations
 
@@ -11,36 +11,19 @@ from ..module_utils._node.doctor import text
 from ..plugin_utils._report import fleet
 
 DOCUMENTATION = r"""
-name: _diagnosed
+name: _diagnosis
 short_description: Join what the doctor found on a node and in its cluster
-version_added: 0.2.0
-author: The gpunode.provision maintainers (@gpunode)
 description: Private to this collection.
-options:
-  _input:
-    description: The result of M(gpunode.provision.gpu_doctor), which may have failed.
-    type: dict
-    required: true
-  host:
-    description: The host's name.
-    type: str
-    required: true
-  cluster:
-    description: The host's part of the result of M(gpunode.provision._gpu_cluster_doctor).
-    type: dict
-    required: true
-"""
-
-RETURN = r"""
-_value:
-  description: The C(entry) for M(gpunode.provision._gpu_report), its C(status), a C(summary), and C(lines) for people.
-  type: dict
 """
 
 KEYS = ("healthy", "findings", "checked", "unchecked", "system", "gpu", "time", "seconds")
 
 
-def diagnosed(result: Mapping[str, Any], host: str, cluster: dict[str, Any]) -> dict[str, Any]:
+def host_diagnosis(result: Mapping[str, Any], host: str, cluster: dict[str, Any]) -> dict[str, Any]:
+    """Return the host's `entry` for the report, its `status`, a `summary` and `lines` for people.
+
+    `result` is that of gpu_doctor, which may have failed, and `cluster` is the host's part of the cluster's answer.
+    """
     # The controller's clock dates the entry, since the node's may be wrong.
     dated = {"host": host, "time": datetime.now(UTC).isoformat()}
     if "findings" not in result:
@@ -55,4 +38,4 @@ def diagnosed(result: Mapping[str, Any], host: str, cluster: dict[str, Any]) -> 
 
 class FilterModule:
     def filters(self) -> dict[str, Callable[..., dict[str, Any]]]:
-        return {"_diagnosed": diagnosed}
+        return {"_diagnosis": host_diagnosis}

@@ -1,5 +1,5 @@
 ---
-# Private. Writes _gpu_files, text by relative path, into _gpu_folder on the controller.
+# Writes _common_files, text by relative path, into _common_folder on the controller.
 - name: Write the files on the controller
   delegate_to: localhost
   vars:
@@ -7,15 +7,15 @@
   block:
     - name: Make the folder
       ansible.builtin.file:
-        path: "{{ _gpu_folder }}/manifests"
+        path: "{{ _common_folder }}/manifests"
         state: directory
         mode: u+rwx
 
     - name: Write the manifests and values
       ansible.builtin.copy:
-        content: "{{ _gpu_files[item] }}"
-        dest: "{{ _gpu_folder }}/{{ item }}"
+        content: "{{ _common_files[item] }}"
+        dest: "{{ _common_folder }}/{{ item }}"
         # Values may hold secrets.
         mode: "{{ '0644' if item is match('manifests/') else '0600' }}"
       diff: "{{ ansible_diff_mode and item is match('manifests/') }}"
-      loop: "{{ _gpu_files | list }}"
+      loop: "{{ _common_files | list }}"

@@ -2,11 +2,11 @@
 # Private. Leaves _nvidia_upgrade_seen, _nvidia_upgrade_target and _nvidia_upgrade_reasons on each host.
 - name: Find the hooks, and begin afresh
   ansible.builtin.set_fact:
-    _nvidia_upgrade_hook_files: "{{ query('gpunode.provision._located', *(_nvidia_upgrade_hooks | select)) }}"
+    _nvidia_upgrade_hook_files: "{{ query('gpunode.provision._file_path', *(_nvidia_upgrade_hooks | select)) }}"
     _nvidia_upgrade_files: []
     _nvidia_upgrade_repartitions: false
     _nvidia_upgrade_deferred: ""
-    # This stands for a host that drops out before it has been looked at.
+    # This stands for a host that drops out before its preflight.
     _nvidia_upgrade_reconfigures: "{{ _nvidia_upgrade_names_settings }}"
 
 - name: Read the drivers that come as files
@@ -16,12 +16,12 @@
     _nvidia_upgrade_source: "{{ _nvidia_upgrade_sources | selectattr('name', 'eq', item) | first }}"
     _nvidia_upgrade_where: >-
       {{ {'src': _nvidia_upgrade_source.src} if '://' in _nvidia_upgrade_source.src or _nvidia_upgrade_source.remote | bool
-         else {'preview': lookup('gpunode.provision._preview', lookup('gpunode.provision._located', _nvidia_upgrade_source.src))} }}
+         else {'preview': lookup('gpunode.provision._preview', lookup('gpunode.provision._file_path', _nvidia_upgrade_source.src))} }}
   loop: "{{ _nvidia_upgrade_sources | selectattr('src') | map(attribute='name') | list }}"
   # A URL may hold a token.
   no_log: "{{ _nvidia_upgrade_sources | selectattr('src', 'search', '://') | list is truthy }}"
 
-- name: Look at the node
+- name: Inspect the node
   ansible.builtin.import_tasks: call.yml
   vars:
     _nvidia_upgrade_phase: look
@@ -30,22 +30,22 @@
   ansible.builtin.set_fact:
     _nvidia_upgrade_seen: "{{ _nvidia_upgrade_result }}"
 
-- name: Look at how the GPUs are divided
+- name: Check the partitions
   ansible.builtin.include_tasks:
-    file: divide.yml
+    file: partition.yml
     apply:
       check_mode: true
   vars:
-    _gpu_looking: true
-    _gpu_drains_later: true
+    _gpu_preflight: true
+    _gpu_drain: planned
   when:
     - _nvidia_upgrade_wants_layout
     - _nvidia_upgrade_seen.shows_layout
 
 - name: Note whether there are module parameters or a layout to apply
   ansible.builtin.set_fact:
-    _nvidia_upgrade_repartitions: "{{ _nvidia_upgrade_divided }}"
-    _nvidia_upgrade_reconfigures: "{{ _nvidia_upgrade_seen.reconfigures or _nvidia_upgrade_divided or _nvidia_upgrade_unread }}"
+    _nvidia_upgrade_repartitions: "{{ _gpu_repartitioned }}"
+    _nvidia_upgrade_reconfigures: "{{ _nvidia_upgrade_seen.reconfigures or _gpu_repartitioned or _nvidia_upgrade_unread }}"
   vars:
     _nvidia_upgrade_unread: "{{ _nvidia_upgrade_wants_layout and _nvidia_upgrade_seen.skewed and _nvidia_upgrade_seen.stage is none }}"
 
@@ -53,27 +53,26 @@
 - name: Choose one version for each system  # noqa: run-once[task]
   ansible.builtin.set_fact:
     _nvidia_upgrade_reconfiguring: "{{ _nvidia_upgrade_such_hosts[:1] }}"
-    _nvidia_upgrade_versions: "{{ _nvidia_upgrade_fleet | gpunode.provision._agreed(_nvidia_upgrade_such_hosts is truthy) }}"
+    _nvidia_upgrade_versions: "{{ ansible_play_batch | gpunode.provision._fleet_versions(_nvidia_upgrade_fleet, _nvidia_upgrade_such_hosts is truthy) }}"
   vars:
-    _nvidia_upgrade_fleet: "{{ dict(ansible_play_batch | zip(ansible_play_batch | map('extract', hostvars, '_nvidia_upgrade_seen'))) }}"
-    _nvidia_upgrade_flags: "{{ ansible_play_hosts_all | map('extract', hostvars, '_nvidia_upgrade_reconfigures') | map('default', false) | list }}"
-    _nvidia_upgrade_such_hosts: "{{ ansible_play_hosts_all | zip(_nvidia_upgrade_flags) | selectattr(1) | map('first') | list }}"
+    _nvidia_upgrade_fleet: "{{ ansible_play_batch | map('extract', hostvars, '_nvidia_upgrade_seen') | list }}"
+    _nvidia_upgrade_such_hosts: "{{ ansible_play_hosts_all | gpunode.provision._hosts_with(hostvars, '_nvidia_upgrade_reconfigures') }}"
   run_once: true
 
 - name: Sum up what is pending
   ansible.builtin.set_fact:
-    _nvidia_upgrade_target: "{{ _nvidia_upgrade_pending.target | string }}"
-    _nvidia_upgrade_reasons: "{{ _nvidia_upgrade_pending.reasons }}"
+    _nvidia_upgrade_target: "{{ _nvidia_upgrade_plan.target | string }}"
+    _nvidia_upgrade_reasons: "{{ _nvidia_upgrade_plan.reasons }}"
 
 - name: Say what is pending
   ansible.builtin.debug:
-    msg: "{{ _nvidia_upgrade_pending.message }}"
+    msg: "{{ _nvidia_upgrade_plan.message }}"
 
 - name: Refuse what is sure to fail
   when: _nvidia_upgrade_reasons is truthy
   check_mode: true
   vars:
-    _gpu_looking: "{{ not ansible_check_mode }}"
+    _gpu_preflight: "{{ not ansible_check_mode }}"
   block:
     - name: Check the node
       ansible.builtin.import_tasks: call.yml

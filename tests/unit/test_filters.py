@@ -1,0 +1,73 @@
+"""The filters that decide for the roles."""
+
+import pytest
+from ansible_collections.gpunode.provision.plugins.filter import _site_plan, _variables
+
+CHANGES = {"changes": ["something"]}
+REBOOTS = {**CHANGES, "reboot_required": True}
+
+
+@pytest.mark.parametrize(
+    ("results", "install", "reasons"),
+    [
+        ({}, False, []),
+        ({"driver": CHANGES}, True, []),
+        ({"toolkit": CHANGES, "runtime": CHANGES}, True, ["restart"]),
+        ({"cdi": CHANGES, "mig": CHANGES}, True, ["partition"]),
+        ({"vgpu": CHANGES}, False, ["partition"]),
+        ({"driver": REBOOTS, "toolkit": CHANGES, "runtime": CHANGES}, False, ["rebuild", "restart"]),
+        ({"iommu": REBOOTS, "vgpu_manager": CHANGES}, False, ["rebuild"]),
+        ({"vfio": CHANGES, "driver": CHANGES}, False, ["rebuild"]),
+        ({"workload": {**CHANGES, "switching": True}}, False, ["rebuild"]),
+    ],
+)
+def test_only_what_disturbs_nobody_is_installed_before_the_roll(results, install, reasons):
+    idle = {**{step: {"skipped": True} for step in _site_plan.SOFTWARE}, "workload": {"switching": False}}
+    assert _site_plan.site_plan({**idle, **results}) == {"install": install, "roll": bool(reasons), "reasons": reasons}
+
+
+@pytest.mark.parametrize(
+    ("managed", "found", "files"),
+    [
+        ([], ["containerd", "k3s", "rke2", "docker"], ["k3s.yml", "docker.yml"]),
+        (["containerd", "podman"], ["docker", "eks"], ["podman.yml", "snippet.yml"]),
+        (["none"], [], []),
+    ],
+)
+def test_named_runtimes_replace_those_that_were_found_but_not_the_owner_of_containerd(managed, found, files):
+    assert _site_plan.runtime_task_files(managed, found) == files
+
+
+def test_only_regular_files_are_listed():
+    stats = [{"exists": False}, {"path": "a", "isreg": False}, {"path": "a.yml", "isreg": True}]
+    assert _site_plan.regular_files([{"stat": stat} for stat in stats]) == ["a.yml"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "refused"),
+    [
+        ("nvidia_toolkit_version", 1.2, True),
+        ("nvidia_toolkit_version", 1.142, True),
+        ("nvidia_toolkit_version", "1.20", False),
+        ("nvidia_driver_branch", 580, False),
+        ("nvidia_driver_package_version", 550.12, True),
+        ("nvidia_driver_package_version", 550.67, False),
+        ("nvidia_driver_package_version", 580.142, False),
+    ],
+)
+def test_a_version_that_may_have_lost_a_zero_is_refused(name, value, refused):
+    errors = _variables.rounding_errors([name], [value])
+    assert [f"{name} was read as a decimal number, {value}," in error for error in errors] == (
+        [True] if refused else []
+    )
+
+
+def test_hosts_are_chosen_by_any_of_their_variables():
+    hostvars = {"a": {"x": "container", "y": "vm-vgpu"}, "b": {"x": False}, "c": {}, "d": {"x": True}}
+    assert _variables.hosts_with(hostvars, hostvars, "x") == ["a", "d"]
+    assert _variables.hosts_with(hostvars, hostvars, "x", "y", prefix="vm-") == ["a"]
+
+
+def test_lists_and_proxies_are_read_as_users_write_them():
+    assert _variables.as_list("a, b,") == _variables.as_list(("a", "b")) == ["a", "b"]
+    assert _variables.lowercase_keys({"HTTPS_PROXY": "http://P"}) == {"https_proxy": "http://P"}
