@@ -4,14 +4,9 @@ import subprocess
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core import files
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import openpgp
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.base import Package
-from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import (
-    dnf,
-    openpgp,
-    repo_files,
-    rpm,
-    zypper,
-)
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import dnf, repo_files, rpm, zypper
 from lab import keys
 
 DNF_TABLE = """\

@@ -9,7 +9,7 @@ from ..._core.errors import Refused
 from ..._core.plan import Plan
 from ..gpu import legacy_hook, pci, usage
 from ..host import records
-from ..packages.apt import apt
+from ..packages import managers
 from . import next_kernel
 
 RUNTIME_PACKAGES = ("containerd", "cri-o", "docker", "kubelet", "moby", "podman", "slurm")
@@ -48,27 +48,23 @@ def before_installing(what: str, allow_disruption: bool) -> None:
 
 
 def plan_finishing(allow_disruption: bool) -> Plan:
-    """Plan what dpkg has yet to do for an install of ours."""
-    result = Plan()
-    if apt.has_open_install():
+    """Plan what the package manager has yet to do for an install of ours."""
+    result = managers.native().plan_finish()
+    if result.steps:
         before_changing_packages("Finishing an install that was cut off", allow_disruption)
-        result.add("finish an install that was cut off", apt.finish_install)
     return result
 
 
 def before_changing_packages(work: str, allow_disruption: bool) -> None:
     legacy_hook.refuse_reload(work, allow_disruption)
-    unfinished = [
-        name
-        for name, package in apt.installed().items()
-        if not package.configured and name.startswith(RUNTIME_PACKAGES)
-    ]
+    manager = managers.native()
+    unfinished = [name for name in manager.half_installed() if name.startswith(RUNTIME_PACKAGES)]
     if unfinished:
         consent.require_disruption(
             allow_disruption,
             f"{work} would first finish the interrupted install of {', '.join(unfinished)}, which restarts "
             "that service.",
-            otherwise="Run `dpkg --configure -a` when it suits you",
+            otherwise=f"Run `{manager.FINISH_COMMAND}` when it suits you",
         )
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
+from ..._core.finding import Finding
 from ..._core.plan import Plan
 from .base import Offers, Package
 from .repository import Repository
@@ -176,3 +177,5 @@ class Backend:
     has_dkms: bool = False
     """This is true where the system's main repository has DKMS."""
     has_preferences: bool = False
+    diagnose: Callable[[str], Iterable[Finding]] = lambda _severity: ()
+    """This returns the doctor's findings about NVIDIA's repositories, each with the given severity."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._core import commands, system
-from .apt import apt
+from .apt import apt, diagnosis
 from .apt import sources as apt_sources
 from .apt import switch as apt_switch
 from .interface import Backend, Manager, Sources, Switcher
@@ -21,12 +21,19 @@ def _over_rpm(tool: Tool) -> Backend:
     )
 
 
-# Where several fit a node, the first wins.
-BACKENDS = (
-    Backend("apt-get", apt.SYSTEMS, apt.FILE_FORMAT, apt, apt_sources, apt_switch, has_dkms=True, has_preferences=True),
-    _over_rpm(zypper),
-    _over_rpm(dnf),
+_APT = Backend(
+    "apt-get",
+    apt.SYSTEMS,
+    apt.FILE_FORMAT,
+    apt,
+    apt_sources,
+    apt_switch,
+    has_dkms=True,
+    has_preferences=True,
+    diagnose=diagnosis.diagnose,
 )
+# Where several fit a node, the first wins.
+BACKENDS = (_APT, _over_rpm(zypper), _over_rpm(dnf))
 
 
 def backend() -> Backend:

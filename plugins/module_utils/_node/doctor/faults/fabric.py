@@ -56,10 +56,8 @@ def check(node: Node) -> Iterator[Finding]:
 
 def _installed_version(loaded: str | None) -> str | None:
     """Return the driver version that the fabric manager is for. From branch 620 its own version does not tell."""
-    if commands.which("dpkg-query") or commands.which("rpm"):
-        found = nvlink.FABRIC_MANAGER.driver_versions(managers.native().installed())
-        if found:
-            return loaded if loaded in found else max(found, key=versions.key)
+    if found := nvlink.FABRIC_MANAGER.driver_versions(managers.native().installed()):
+        return loaded if loaded in found else max(found, key=versions.key)
     program = commands.which(PROGRAM)
     version = versions.find(commands.run([program, "--version"], timeout=5, check=False).out) if program else None
     return version if version and is_driver_version(version) else None

@@ -264,18 +264,14 @@ def install(specs: Sequence[str], *, replace: bool = False, driver: str | None =
         _close_install()
 
 
-def has_open_install() -> bool:
-    return bool(records.INSTALLING.load())
-
-
 def plan_finish() -> Plan:
     plan = Plan()
     if records.INSTALLING.load():
-        plan.add("finish an install that was cut off", finish_install)
+        plan.add("finish an install that was cut off", _finish_install)
     return plan
 
 
-def finish_install() -> None:
+def _finish_install() -> None:
     finish_interrupted()
     if records.INSTALLING.load():
         try:

@@ -13,10 +13,10 @@ from ...._core import files, system
 from ...._core.errors import Failed, Refused
 from ...._core.plan import Plan
 from ...host import own_files
-from .. import interface, platforms
+from .. import interface, openpgp, platforms
 from ..base import Offers
 from ..repository import Repository
-from . import openpgp, record, repo_files, rpm
+from . import record, repo_files, rpm
 from .tool import Apart, Catalogue, Tool
 
 # NVIDIA signs only the index of these.
