@@ -82,7 +82,7 @@ class Proxy(Files):
             copy(upstream, self.connection)
 
 
-def copy(source, outputfile):
+def copy(source, target):
     with contextlib.suppress(OSError):
         while data := source.recv(65536):
             target.sendall(data)

@@ -30,7 +30,8 @@ def remembered(kind, source, make, folder=FOLDER):
         with open(entry, "rb") as stream:
             return marshal.loads(stream.read())
     except (OSError, EOFError, ValueError):
-        value = make()
+        pass
+    value = make()
     _keep(entry, value)
     return value
 

@@ -91,7 +91,7 @@ def run(*command, check=True, **options):
     options.setdefault("text", True)
     if options.get("input") is None:
         options.setdefault("stdin", subprocess.DEVNULL)
-    result = subprocess.run(command, capture_output=True, **options)
+    result = subprocess.run(command, capture_output=True, check=False, **options)
     if check and result.returncode:
         output = result.stdout + result.stderr
         output = output if isinstance(output, str) else output.decode(errors="replace")
@@ -108,7 +108,7 @@ def as_root(purpose):
             return ["sudo", "-n"]
         if sys.stdin.isatty():
             say(f"root is needed to {purpose}")
-            if subprocess.run(["sudo", "-v"]).returncode == 0:
+            if subprocess.run(["sudo", "-v"], check=False).returncode == 0:
                 return ["sudo", "-n"]
     raise LabError(f"Root is needed to {purpose}, and sudo did not grant it. Run this again as root.")
 

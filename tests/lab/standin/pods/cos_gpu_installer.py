@@ -21,7 +21,7 @@ def install(folder, host_folder, root):
     subprocess.run(["cp", "--archive", "--remove-destination", "/driver/.", folder], check=True)
     for name in MODULES:
         path = f"{host_folder}/drivers/{name}.ko"
-        if subprocess.run(["chroot", root, "/usr/lib/lab/run", "insmod", path]).returncode:
+        if subprocess.run(["chroot", root, "/usr/lib/lab/run", "insmod", path], check=False).returncode:
             sys.exit(f"failed to load GPU drivers: failed to load module {path}")
     os.umask(0)
     for information in Path("/proc/driver/nvidia/gpus").glob("*/information"):

@@ -40,7 +40,9 @@ def trail(path):
 def members(layer):
     paths = [path.rstrip("/") for pattern in LAYERS[layer] for path in glob.glob(pattern, recursive=True)]
     binaries = [path for path in paths if path.endswith(".so") or (os.path.isfile(path) and "bin/" in path)]
-    needed = re.findall(r"(/\S+) \(0x", subprocess.run(["ldd", *binaries], capture_output=True, text=True).stdout)
+    needed = re.findall(
+        r"(/\S+) \(0x", subprocess.run(["ldd", *binaries], capture_output=True, text=True, check=False).stdout
+    )
     return set().union(*map(trail, {*paths, *needed}))
 
 

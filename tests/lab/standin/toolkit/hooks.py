@@ -53,6 +53,6 @@ def update_ldcache(root, folders, ldconfig, creates_cache):
     else:
         (root / "etc/ld.so.conf.d").mkdir(parents=True, exist_ok=True)
         (root / "etc/ld.so.conf.d/00-nvcr-lab.conf").write_text("".join(f"{folder}\n" for folder in folders))
-    result = subprocess.run([*command, *folders], capture_output=True, text=True)
+    result = subprocess.run([*command, *folders], capture_output=True, text=True, check=False)
     if result.returncode:
         raise Failure(f"ldconfig failed: {result.stderr}")
