@@ -29,7 +29,6 @@
   gpunode.provision.gpu_images:
     archives: "{{ gpu_image_archives }}"
   register: _gpu_images_result
-  changed_when: _gpu_images_result is changed and not _gpu_preflight
   when: gpu_image_archives is truthy
 
 - name: Install the toolkit

@@ -21,6 +21,9 @@ class ActionModule(ActionBase):
         finally:
             if not self._in_background:
                 self._remove_tmp_path(self._connection._shell.tmpdir)
+        # A preflight uses check mode only to refuse early. The call that makes the change is the one that counts.
+        if self._templar.template((task_vars or {}).get("_gpu_preflight", False)):
+            result["changed"] = False
         return result
 
     @property

@@ -146,3 +146,14 @@ def test_the_driver_roles_reboot_variables_steer_every_reboot(tmp_path, settings
     play = {"hosts": "localhost", "gather_facts": False, "roles": ["gpunode.provision.gpu"], "tasks": [task]}
     (tmp_path / "play.yml").write_text(yaml.safe_dump([play]))
     assert f"<{expected}>" in plays.play([], playbook=str(tmp_path / "play.yml"), **settings).text
+
+
+@pytest.mark.parametrize(("options", "changed"), [((), 0), (("--check",), 1)])
+def test_a_preflight_counts_no_change_unless_it_is_the_whole_run(tmp_path, options, changed):
+    task = {"import_role": {"name": "gpunode.provision.nvidia_consumers", "tasks_from": "openshift"}}
+    preflight = {"check_mode": True, "vars": {"_gpu_preflight": "{{ not ansible_check_mode }}"}}
+    play = {"hosts": "localhost", "gather_facts": False, "tasks": [task], **preflight}
+    (tmp_path / "play.yml").write_text(yaml.safe_dump([play]))
+    settings = {"nvidia_consumers_output_dir": str(tmp_path / "out"), "gpu_workload": "vm-passthrough"}
+    assert plays.play([], *options, playbook=str(tmp_path / "play.yml"), **settings).changed == changed
+    assert not (tmp_path / "out").exists()

@@ -7,4 +7,3 @@
     allow_disruption: "{{ gpu_allow_disruption }}"
   check_mode: "{{ _common_rebooted or omit }}"
   register: _gpu_iommu_result
-  changed_when: _gpu_iommu_result is changed and not _gpu_preflight

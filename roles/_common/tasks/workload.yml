@@ -8,7 +8,6 @@
     forget_gpus: "{{ _gpu_forget_gpus }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
   register: _gpu_workload_result
-  changed_when: _gpu_workload_result is changed and not _gpu_preflight
 
 - name: Note the workload
   ansible.builtin.set_fact:

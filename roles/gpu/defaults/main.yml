@@ -24,7 +24,8 @@ gpu_proxy: ""
 gpu_no_proxy: []
 
 # Private. A playbook or a role sets these to say where in a run the roles are called.
-# Check mode only serves to refuse what cannot work, so nothing counts as changed and nothing is reported or written.
+# Check mode only serves to refuse what cannot work, so nothing is reported or written.
+# The modules' action plugin reads this too, and counts nothing as changed.
 _gpu_preflight: false
 # All nodes are being changed at once, so reboots, passthrough and partitions wait for the roll.
 _gpu_before_roll: false

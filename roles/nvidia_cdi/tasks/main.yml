@@ -17,4 +17,3 @@
     allow_transient: "{{ gpu_allow_transient }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
   register: _nvidia_cdi_result
-  changed_when: _nvidia_cdi_result is changed and not _gpu_preflight

@@ -75,7 +75,6 @@
         ansible_become: "{{ gpu_kube_become }}"
         _nvidia_kubernetes_vm_hosts: "{{ groups.all | gpunode.provision._hosts_with(hostvars, 'gpu_workload', '_gpu_workload', prefix='vm-') }}"
       register: _nvidia_kubernetes_result
-      changed_when: _nvidia_kubernetes_result is changed and not _gpu_preflight
 
     - name: Write the files
       ansible.builtin.include_role:

@@ -14,7 +14,6 @@
     after_drain: "{{ _gpu_drain == 'planned' }}"
     after_switch: "{{ _gpu_switching or _gpu_vgpus_change }}"
   register: _nvidia_mig_call
-  changed_when: _nvidia_mig_call is changed and not _gpu_preflight
 
 - name: Keep the result that tells what changed
   ansible.builtin.set_fact:

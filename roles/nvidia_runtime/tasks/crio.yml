@@ -8,4 +8,3 @@
     allow_disruption: "{{ gpu_allow_disruption }}"
     required: "{{ 'crio' in _nvidia_runtime_settings.manage }}"
   register: _nvidia_runtime_of_crio
-  changed_when: _nvidia_runtime_of_crio is changed and not _gpu_preflight

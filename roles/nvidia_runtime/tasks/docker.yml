@@ -10,4 +10,3 @@
     allow_disruption: "{{ gpu_allow_disruption }}"
     required: "{{ 'docker' in _nvidia_runtime_settings.manage }}"
   register: _nvidia_runtime_of_docker
-  changed_when: _nvidia_runtime_of_docker is changed and not _gpu_preflight

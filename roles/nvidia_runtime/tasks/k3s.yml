@@ -11,4 +11,3 @@
     allow_disruption: "{{ gpu_allow_disruption }}"
     required: "{{ _gpu_has_cluster or _nvidia_runtime_settings.manage | intersect(['k3s', 'rke2']) | length > 0 }}"
   register: _nvidia_runtime_of_k3s
-  changed_when: _nvidia_runtime_of_k3s is changed and not _gpu_preflight

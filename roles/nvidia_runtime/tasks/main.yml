@@ -25,7 +25,6 @@
     required: false
   register: _nvidia_runtime_of_containerd
   when: _nvidia_runtime_settings.manage | length == 0 or 'containerd' in _nvidia_runtime_settings.manage
-  changed_when: _nvidia_runtime_of_containerd is changed and not _gpu_preflight
 
 - name: Set up the node's other runtimes
   ansible.builtin.include_tasks: "{{ _nvidia_runtime_file }}"

@@ -8,4 +8,3 @@
     enable_cdi: "{{ omit if nvidia_runtime_enable_cdi is none else nvidia_runtime_enable_cdi }}"
     spec_dirs: "{{ omit if gpu_cdi_spec_dirs is none else gpu_cdi_spec_dirs | gpunode.provision._as_list }}"
   register: _nvidia_runtime_of_settings
-  changed_when: _nvidia_runtime_of_settings is changed and not _gpu_preflight

@@ -18,7 +18,6 @@
     driver_root: "{{ _gpu_driver_root }}"
     image_mirrors: "{{ gpu_image_mirrors or omit }}"
   register: _nvidia_toolkit_result
-  changed_when: _nvidia_toolkit_result is changed and not _gpu_preflight
 
 - name: Say what a device plugin will need
   ansible.builtin.debug:

@@ -38,4 +38,3 @@
     allow_reboot: "{{ _gpu_may_reboot }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
   register: _nvidia_upgrade_result
-  changed_when: _nvidia_upgrade_result is changed and not _gpu_preflight

@@ -8,7 +8,6 @@
     timeout: "{{ nvidia_upgrade_drain_timeout }}"
   delegate_to: "{{ nvidia_upgrade_slurm_host or inventory_hostname }}"
   register: _nvidia_upgrade_in_slurm
-  changed_when: _nvidia_upgrade_in_slurm is changed and not _gpu_preflight
 
 - name: Note whether jobs are left
   ansible.builtin.set_fact:

@@ -14,7 +14,6 @@
     allow_transient: "{{ gpu_allow_transient }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
   register: _nvidia_vfio_result
-  changed_when: _nvidia_vfio_result is changed and not _gpu_preflight
   # Until the reboot there are no groups to check.
   when: not (_gpu_iommu_result.reboot_required | default(false) and _gpu_dry_run)
 

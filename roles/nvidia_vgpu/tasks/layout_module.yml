@@ -15,7 +15,6 @@
     after_drain: "{{ _gpu_drain == 'planned' }}"
     after_switch: "{{ _gpu_switching or _gpu_iommu_result.reboot_required | default(false) }}"
   register: _nvidia_vgpu_call
-  changed_when: _nvidia_vgpu_call is changed and not _gpu_preflight
 
 - name: Keep the result that tells what changed
   ansible.builtin.set_fact:
