@@ -1,6 +1,12 @@
 ---
 requires_ansible: ">=2.18.0"
 
+action_groups:
+  cluster:
+    - gke_cos_pool
+    - gpu_cluster_verify
+    - gpu_drain
+
 # One action plugin delivers the libraries for every module.
 plugin_routing:
   modules:

@@ -51,7 +51,7 @@ options:
         elements: raw
       planned:
         description:
-          - What earlier tasks would change on it, which M(gpunode.provision._gpu_cluster) counts as done in check mode.
+          - What earlier tasks would change on it, which the C(nvidia_kubernetes) role counts as done in check mode.
           - C(mig) is the C(gpus) that M(gpunode.provision.mig) returned, and C(toolkit_version) the version asked for.
           - C(strict) says that the play will make the node strict if it is not yet, as C(site) does.
         type: dict
@@ -116,4 +116,57 @@ options:
   rename_shared:
     description: Whether shared GPUs are offered as C(nvidia.com/gpu.shared). Unset keeps that, at first V(false).
     type: bool
+"""
+
+    CONSUMERS = r"""
+options:
+  nodes:
+    description: The inventory's GPU hosts.
+    type: list
+    elements: dict
+    required: true
+    suboptions:
+      host:
+        description: Its name in the inventory.
+        type: str
+        required: true
+      info:
+        description: The C(node) that M(gpunode.provision.kubernetes_node_info) returned for it.
+        type: dict
+        required: true
+      gpus:
+        description: The C(node) that M(gpunode.provision._gpu_consumers_info) returned for it.
+        type: dict
+        required: true
+      name:
+        description: Its name in the cluster. By default it is found by boot id, else by host name.
+        type: str
+      workload:
+        description: What it is for. V(auto) is what it has.
+        type: str
+        choices: [auto, container, vm-vgpu, vm-passthrough]
+        default: auto
+      slurm_name:
+        description: Its name in Slurm. Unset keeps what the folder was last given, and empty means its short host name.
+        type: str
+  device_plugin:
+    description: >-
+      Who offers mdevs and whole GPUs to KubeVirt, the GPU Operator's sandbox device plugin or KubeVirt itself.
+      V(auto) is KubeVirt in a cluster that is seen to have no GPU Operator, and otherwise the Operator.
+      Unset keeps what an output folder was last given, and is otherwise V(auto).
+    type: str
+    choices: [auto, operator, kubevirt]
+"""
+
+    CONSUMER_FILES = r"""
+options:
+  output_dir:
+    description: The folder for the files, on the host that runs the module.
+    type: path
+    required: true
+  resource_names:
+    description:
+      - KubeVirt resource names, by PCI device id or vGPU type, in place of those that are worked out.
+      - Where this is unset, M(gpunode.provision._gpu_consumers) keeps those that the folder was last given.
+    type: dict
 """

@@ -6,11 +6,10 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _fetch_private
-short_description: Bring a file to the controller, where only its owner can ever read it
+short_description: (Private) Bring a file to the controller, where only its owner can ever read it
 version_added: 0.4.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
-  - Private to this collection. Do not use it in a task.
   - M(ansible.builtin.fetch) takes no mode, and a later change of mode would leave the file open to others until then.
 options:
   src:
@@ -22,3 +21,5 @@ options:
     type: str
     required: true
 """
+
+EXAMPLES = "# Only the roles of this collection call it."

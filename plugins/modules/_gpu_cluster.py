@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _gpu_cluster
-short_description: Give a cluster its RuntimeClasses, node labels and device plugin
+short_description: (Private) Give a cluster its RuntimeClasses, node labels and device plugin
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
@@ -15,6 +15,8 @@ description:
   - Runs on a host that has kubectl and helm, once for all nodes. What cannot work is refused before any change.
   - It removes no label or taint but those that it set, and deletes no object but the device plugin's pod on a node
     whose MIG layout has changed.
+  - In its result, C(runtime_class) is null if GPU pods need none, and C(plugin_changed) tells of a change that bears on
+    how a pod gets its GPU. C(unready) is what the hosts still lack, which is an error outside check mode.
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
@@ -26,12 +28,12 @@ options:
   state:
     description:
       - V(absent) takes our labels and taints off the nodes. With the last node go the release, its namespace and the
-        RuntimeClasses, each only if it is ours. Only RV(changes) is returned then.
+        RuntimeClasses, each only if it is ours. Only C(changes) is returned then.
     type: str
     choices: [present, absent]
     default: present
   apply:
-    description: Whether to contact the cluster. With V(false) the module only returns RV(files).
+    description: Whether to contact the cluster. With V(false) the module only returns C(files).
     type: bool
     default: true
   plugin:
@@ -57,62 +59,7 @@ options:
     default: false
 """
 
-EXAMPLES = r"""
-- name: Set up the cluster for one node
-  gpunode.provision._gpu_cluster:
-    nodes:
-      - host: "{{ inventory_hostname }}"
-        info: "{{ described.node }}"
-        taints: [nvidia.com/gpu=present:NoSchedule]
-    strategy: cdi-cri
-    install: true
-  delegate_to: localhost
-"""
-
-RETURN = r"""
-strategy:
-  description: The device list strategy of the values.
-  returned: with O(state=present)
-  type: str
-mig_strategy:
-  description: The MIG strategy of the values.
-  returned: with O(state=present)
-  type: str
-runtime_class:
-  description: The class that GPU pods must name; null if they need none.
-  returned: with O(state=present)
-  type: str
-node_names:
-  description: The cluster's name for each host.
-  returned: with O(state=present)
-  type: dict
-helm_values:
-  description: The chart's values.
-  returned: with O(state=present)
-  type: dict
-image_mirrors:
-  description: The mirrors that the values use.
-  returned: with O(state=present)
-  type: dict
-plugin_changed:
-  description: Whether the release was installed, or changed in a way that bears on how a pod gets its GPU.
-  returned: with O(state=present)
-  type: bool
-files:
-  description: The text of each manifest and of the values, by relative path.
-  returned: with O(state=present)
-  type: dict
-unready:
-  description: What the hosts still lack for this strategy. Outside check mode any of it is an error.
-  returned: with O(state=present)
-  type: list
-  elements: str
-changes:
-  description: The steps that were taken, or in check mode would be.
-  returned: success
-  type: list
-  elements: str
-"""
+EXAMPLES = "# Only the roles of this collection call it."
 
 from typing import Any
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _gpu_cluster_doctor
-short_description: Compare a cluster's RuntimeClasses and device plugin with its nodes
+short_description: (Private) Compare a cluster's RuntimeClasses and device plugin with its nodes
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
@@ -19,27 +19,7 @@ extends_documentation_fragment:
   - gpunode.provision._cluster.nodes
 """
 
-EXAMPLES = r"""
-- name: Describe the node
-  gpunode.provision.kubernetes_node_info:
-  become: true
-  register: described
-
-- name: Compare it with the cluster
-  gpunode.provision._gpu_cluster_doctor:
-    context: prod
-    nodes:
-      - host: "{{ inventory_hostname }}"
-        info: "{{ described.node }}"
-  delegate_to: localhost
-"""
-
-RETURN = r"""
-hosts:
-  description: For each host its C(findings), C(checked) and C(unchecked), as M(gpunode.provision.gpu_doctor) has them.
-  returned: success
-  type: dict
-"""
+EXAMPLES = "# Only the roles of this collection call it."
 
 from typing import Any
 

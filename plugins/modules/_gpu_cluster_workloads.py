@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _gpu_cluster_workloads
-short_description: Label a cluster's nodes for containers or virtual machines
+short_description: (Private) Label a cluster's nodes for containers or virtual machines
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
@@ -18,7 +18,7 @@ extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
   - gpunode.provision._cluster
-  - gpunode.provision._consumers
+  - gpunode.provision._cluster.consumers
 options:
   allow_disruption:
     description: Whether to set a label on which the GPU Operator would replace a node's driver, vGPUs or bindings.
@@ -26,28 +26,7 @@ options:
     default: false
 """
 
-EXAMPLES = r"""
-- name: Label one node
-  gpunode.provision._gpu_cluster_workloads:
-    context: prod
-    nodes:
-      - host: "{{ inventory_hostname }}"
-        info: "{{ kubernetes_node_info_result.node }}"
-        gpus: "{{ gpu_consumers_info_result.node }}"
-  delegate_to: localhost
-"""
-
-RETURN = r"""
-cluster:
-  description: The nodes' names and KubeVirt's settings, to be passed on to M(gpunode.provision._gpu_consumers).
-  returned: success
-  type: dict
-changes:
-  description: The steps that were taken, or in check mode would be.
-  returned: success
-  type: list
-  elements: str
-"""
+EXAMPLES = "# Only the roles of this collection call it."
 
 from typing import Any
 

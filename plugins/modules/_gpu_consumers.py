@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _gpu_consumers
-short_description: Write what KubeVirt, libvirt, Slurm and the GPU Operator need
+short_description: (Private) Write what KubeVirt, libvirt, Slurm and the GPU Operator need
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
@@ -17,8 +17,8 @@ description:
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
-  - gpunode.provision._consumers
-  - gpunode.provision._consumers.files
+  - gpunode.provision._cluster.consumers
+  - gpunode.provision._cluster.consumer_files
 options:
   cluster:
     description: >-
@@ -27,33 +27,7 @@ options:
     type: dict
 """
 
-EXAMPLES = r"""
-- name: Write the files for one host
-  gpunode.provision._gpu_consumers:
-    output_dir: /srv/gpu-consumers
-    nodes:
-      - host: "{{ inventory_hostname }}"
-        info: "{{ kubernetes_node_info_result.node }}"
-        gpus: "{{ gpu_consumers_info_result.node }}"
-  delegate_to: localhost
-"""
-
-RETURN = r"""
-files:
-  description: The paths of the files that this run stands for.
-  returned: success
-  type: list
-  elements: str
-resources:
-  description: The KubeVirt resource name for each mdev type and PCI id.
-  returned: success
-  type: dict
-changes:
-  description: The steps that were taken, or in check mode would be.
-  returned: success
-  type: list
-  elements: str
-"""
+EXAMPLES = "# Only the roles of this collection call it."
 
 from typing import Any
 

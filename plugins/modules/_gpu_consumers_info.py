@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _gpu_consumers_info
-short_description: Describe a node's GPUs for KubeVirt, libvirt and Slurm
+short_description: (Private) Describe a node's GPUs for KubeVirt, libvirt and Slurm
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
@@ -21,18 +21,7 @@ options:
     default: 30
 """
 
-EXAMPLES = r"""
-- name: Describe the GPUs
-  gpunode.provision._gpu_consumers_info:
-  register: described
-"""
-
-RETURN = r"""
-node:
-  description: The description, to be passed on as it is.
-  returned: success
-  type: dict
-"""
+EXAMPLES = "# Only the roles of this collection call it."
 
 from typing import Any
 

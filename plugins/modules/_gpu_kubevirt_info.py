@@ -6,33 +6,19 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _gpu_kubevirt_info
-short_description: Read which mdev types a cluster's KubeVirt leaves alone
+short_description: (Private) Read which mdev types a cluster's KubeVirt leaves alone
 author: The gpunode.provision maintainers (@gpunode)
 description:
   - KubeVirt deletes mdevs that it did not make, unless its settings say otherwise. This reads those settings.
   - Runs on a host that has kubectl, and changes nothing.
+  - It returns C(spared) for M(gpunode.provision.vgpu), unless the cluster's user may not list KubeVirt objects. The
+    names have underscores for spaces, and V(*) stands for all types, as in a cluster without KubeVirt.
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._cluster
 """
 
-EXAMPLES = r"""
-- name: Ask before making vGPUs
-  gpunode.provision._gpu_kubevirt_info:
-    context: prod
-  delegate_to: localhost
-  register: kubevirt
-"""
-
-RETURN = r"""
-spared:
-  description:
-    - The types' full names with underscores for spaces, to be passed on to M(gpunode.provision.vgpu).
-    - V(*) stands for all, as in a cluster without KubeVirt.
-  returned: unless the cluster's user may not list KubeVirt objects
-  type: list
-  elements: str
-"""
+EXAMPLES = "# Only the roles of this collection call it."
 
 from ..module_utils import _module
 from ..module_utils._arguments import cluster

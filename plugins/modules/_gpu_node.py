@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _gpu_node
-short_description: Make the CDI spec now, at every boot, and after every driver change
+short_description: (Private) Make the CDI spec now, at every boot, and after every driver change
 version_added: 0.1.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
@@ -19,7 +19,7 @@ description:
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
-  - gpunode.provision._cdi
+  - gpunode.provision._node.cdi
 options:
   name_by_uuid:
     description: Whether V(uuid) is added to the name strategies, as a device plugin that names GPUs by UUID needs.
@@ -50,47 +50,17 @@ options:
     default: false
 """
 
-EXAMPLES = r"""
-- name: Keep the spec right across reboots, without nvidia-ctk
-  gpunode.provision._gpu_node:
-    generator: native
-"""
-
-RETURN = r"""
-path:
-  description: The spec file.
-  returned: when a spec could be generated
-  type: str
-generator:
-  description: The generator that was used.
-  returned: when a spec could be generated
-  type: str
-devices:
-  description: The qualified names that the spec offers.
-  returned: when a spec could be generated
-  type: list
-  elements: str
-answering:
-  description: PCI addresses of the GPUs that NVML reached.
-  returned: when the kernel modules are loaded
-  type: list
-  elements: str
-changes:
-  description: The steps that were taken, or in check mode would be.
-  returned: success
-  type: list
-  elements: str
-"""
+EXAMPLES = "# Only the roles of this collection call it."
 
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._arguments import cdi as cdi_arguments
+from ..module_utils._arguments import node as node_arguments
 from ..module_utils._node.boot import agent
 from ..module_utils._node.host.lock import converge
 
 ARGUMENTS = {
-    **cdi_arguments.ARGUMENTS,
+    **node_arguments.CDI,
     "name_by_uuid": {"type": "bool", "default": False},
     "machine_image": {"type": "bool", "default": False},
     "boot_wait": {"type": "int"},

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _gpu_openshift
-short_description: Write a vGPU or MIG layout as settings of OpenShift's GPU Operator
+short_description: (Private) Write a vGPU or MIG layout as settings of OpenShift's GPU Operator
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
@@ -16,7 +16,7 @@ description:
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
-  - gpunode.provision._consumers.files
+  - gpunode.provision._cluster.consumer_files
 options:
   workload:
     description: What the nodes are for. V(auto) is V(vm-vgpu) with a vGPU layout, else V(container).
@@ -62,28 +62,7 @@ options:
     type: str
 """
 
-EXAMPLES = r"""
-- name: Ten vGPUs on every GPU
-  gpunode.provision._gpu_openshift:
-    output_dir: /srv/gpu-consumers
-    vgpu_layout:
-      - types: {A100-4C: 10}
-    vgpu_manager_image: registry.example.com/nvidia/vgpu-manager:580.82.07
-  delegate_to: localhost
-"""
-
-RETURN = r"""
-files:
-  description: The paths of the files that this run stands for.
-  returned: success
-  type: list
-  elements: str
-changes:
-  description: The steps that were taken, or in check mode would be.
-  returned: success
-  type: list
-  elements: str
-"""
+EXAMPLES = "# Only the roles of this collection call it."
 
 from typing import Any
 

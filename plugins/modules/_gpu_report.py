@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _gpu_report
-short_description: Report on a fleet of GPU nodes
+short_description: (Private) Report on a fleet of GPU nodes
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
@@ -51,40 +51,11 @@ options:
     default: [table, json, csv, html, junit]
   fail_on:
     description:
-      - What makes RV(passed) false. V(error) includes a node that is unreachable, stale or not fully checked.
+      - What makes C(passed) false. V(error) includes a node that is unreachable, stale or not fully checked.
       - In the JUnit results V(never) is like V(error).
     type: str
     choices: [error, warning, never]
     default: error
 """
 
-EXAMPLES = r"""
-- name: Report on the diagnoses that the nodes have sent in
-  gpunode.provision._gpu_report:
-    records: [/srv/diagnoses]
-    dest: /srv/www/gpus
-  register: report
-  failed_when: not report.passed
-"""
-
-RETURN = r"""
-passed:
-  description: Whether no node is as bad as O(fail_on).
-  returned: success
-  type: bool
-table:
-  description: The lines of the table.
-  returned: success
-  type: list
-  elements: str
-counts:
-  description: The number of nodes by status.
-  returned: success
-  type: dict
-  sample: {error: 1, unreachable: 0, stale: 0, unchecked: 0, warning: 2, healthy: 97}
-files:
-  description: The files of the report.
-  returned: success
-  type: list
-  elements: str
-"""
+EXAMPLES = "# Only the roles of this collection call it."

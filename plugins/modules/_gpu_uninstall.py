@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _gpu_uninstall
-short_description: Remove what the collection added to a node
+short_description: (Private) Remove what the collection added to a node
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
@@ -36,28 +36,7 @@ options:
     default: false
 """
 
-EXAMPLES = r"""
-- name: Make the GPUs whole again, and keep the rest
-  gpunode.provision._gpu_uninstall:
-    layers: [partitions]
-"""
-
-RETURN = r"""
-runtimes:
-  description: The runtimes whose configs have changes of ours.
-  returned: success
-  type: list
-  elements: str
-control_plane:
-  description: Whether a Kubernetes control plane runs on the node.
-  returned: success
-  type: bool
-changes:
-  description: The steps that were taken, or in check mode would be.
-  returned: success
-  type: list
-  elements: str
-"""
+EXAMPLES = "# Only the roles of this collection call it."
 
 from ..module_utils import _module
 from ..module_utils._node.uninstall import layers

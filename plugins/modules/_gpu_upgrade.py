@@ -6,22 +6,28 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _gpu_upgrade
-short_description: Take one step of a node's driver upgrade
+short_description: (Private) Take one step of a node's driver upgrade
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
   - The node's side of the C(nvidia_upgrade) role, which drains, reboots and verifies between the phases.
   - Each phase can be repeated. C(/etc/gpu-node/upgrade.json) holds all that it takes to finish or undo the upgrade.
   - In check mode V(prepare) makes its refusals, and every other phase only looks.
+  - Each phase returns the C(stage), the C(turn) of the run in charge, and as C(failure) why the node is going back.
+    Each is null where there is none.
+  - V(look) also returns the C(version) that the node has or had when the upgrade began, the versions C(offered), newest
+    first, and those that it C(accepts), since it goes down only when asked to. C(keeps) is the version that needs no
+    further change, and C(resumes) says that an earlier run sent the node there. Nodes of one C(system) should get one
+    version. C(skewed) says that a load would give another module than the loaded one.
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._driver
-  - gpunode.provision._network
+  - gpunode.provision._driver.network
 options:
   phase:
     description:
       - V(look) tells what is on offer and what is pending, and changes nothing.
-      - V(prepare) downloads the new driver and the way back, and gives this run its RV(turn).
+      - V(prepare) downloads the new driver and the way back, and gives this run its C(turn).
       - V(stop) stops the driver's daemons, and fails with the names of the holders that are left.
       - V(switch) changes the driver, or after V(revert) changes it back.
       - V(start) loads it, and brings back daemons, MIG instances, vGPUs and the CDI spec.
@@ -58,7 +64,7 @@ options:
         description: The file's SHA-256 checksum.
         type: str
       preview:
-        description: Internal. What the role read of a file on the controller, which it copies to RV(uploads).
+        description: Internal. What the role read of a file on the controller, which it copies to C(uploads).
         type: dict
         suboptions:
           name:
@@ -131,137 +137,22 @@ options:
     default: false
 """
 
-EXAMPLES = r"""
-- name: Ask which versions of branch 580 the node could have
-  gpunode.provision._gpu_upgrade:
-    branch: "580"
-  register: upgrade_result
-"""
-
-RETURN = r"""
-version:
-  description: The driver that the node has, or had when an unfinished upgrade began.
-  returned: for O(phase=look)
-  type: str
-offered:
-  description: The versions that meet the options, newest first.
-  returned: for O(phase=look)
-  type: list
-  elements: str
-accepts:
-  description: Those of them that the node would change to. It goes down only when asked to.
-  returned: for O(phase=look)
-  type: list
-  elements: str
-keeps:
-  description: The version with which the node meets the options with no further change, or an empty string.
-  returned: for O(phase=look)
-  type: str
-resumes:
-  description: Whether the node goes on to RV(keeps), where an earlier run sent it.
-  returned: for O(phase=look)
-  type: bool
-reconfigures:
-  description: Whether the node has module parameters or a recorded layout to apply, or was cut off while it did.
-  returned: for O(phase=look)
-  type: bool
-shows_layout:
-  description: Whether the GPUs can be asked how they are divided.
-  returned: for O(phase=look)
-  type: bool
-system:
-  description: What the nodes that should get one version have in common.
-  returned: for O(phase=look)
-  type: str
-reasons:
-  description: What is pending, other than another version.
-  returned: for O(phase=look)
-  type: list
-  elements: str
-uploads:
-  description: Internal. Where the role has to copy each file.
-  returned: for O(phase=look)
-  type: dict
-skewed:
-  description: Whether the loaded module is not the one that a load would give.
-  returned: for O(phase=look)
-  type: bool
-hostname:
-  description: The node's own name.
-  returned: for O(phase=look)
-  type: str
-workload:
-  description: The node's workload.
-  returned: for O(phase=look)
-  type: str
-control_plane:
-  description: Whether a Kubernetes control plane or etcd runs on the node.
-  returned: for O(phase=look)
-  type: bool
-drains:
-  description: Which of V(kubernetes), V(slurm) and V(tasks) apply to the node.
-  returned: for O(phase=look) and O(phase=prepare)
-  type: list
-  elements: str
-stage:
-  description: V(prepared), V(stopped), V(switched) or V(closing), or null if no upgrade has begun.
-  returned: success
-  type: str
-turn:
-  description: That of the run in charge, or null.
-  returned: success
-  type: str
-failure:
-  description: Why the node is going back, or null.
-  returned: success
-  type: str
-repartitions:
-  description: Whether this run or an earlier one of the same upgrade divides the GPUs anew.
-  returned: success
-  type: bool
-installed:
-  description: The version of the driver's libraries now.
-  returned: success
-  type: str
-boot_id:
-  description: The kernel's ID of the present boot.
-  returned: success
-  type: str
-unstarted:
-  description: Why each virtual machine that was stopped for the upgrade did not start again.
-  returned: for O(phase=commit)
-  type: list
-  elements: str
-pods:
-  description: The UIDs of the pods that have a GPU.
-  returned: success
-  type: list
-  elements: str
-has_machines:
-  description: Whether virtual machines run on the node.
-  returned: success
-  type: bool
-reboot_required:
-  description: Whether the node must reboot before V(start).
-  returned: for O(phase=switch)
-  type: bool
-"""
+EXAMPLES = "# Only the roles of this collection call it."
 
 from typing import Any
 
 from ..module_utils import _module
 from ..module_utils._arguments import driver as driver_arguments
-from ..module_utils._arguments import software as software_arguments
 from ..module_utils._node.upgrade import phases
 from ..module_utils._node.verify import strategies
 
 FILE: dict[str, Any] = {
     "name": {"type": "str", "choices": ["driver", "vgpu-manager", "vgpu-guest", "rollback"], "required": True},
-    **{key: software_arguments.ARGUMENTS[key] for key in ("src", "checksum", "preview")},
+    **{key: driver_arguments.FILE[key] for key in ("src", "checksum", "preview")},
 }
 CONSENTS = ("force", "repartitions", "has_cluster", "own_drain", "stop_vms", "allow_reboot", "allow_disruption")
 ARGUMENTS: dict[str, Any] = {
-    **driver_arguments.ARGUMENTS,
+    **driver_arguments.DRIVER,
     **{name: {"type": "bool", "default": False} for name in CONSENTS},
     **{name: {"type": "str"} for name in ("target", "turn", "failure")},
     "phase": {"type": "str", "choices": ["look", "prepare", *phases.STEPS], "default": "look"},

@@ -6,7 +6,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _gpu_workload
-short_description: Take down what another workload left on a node
+short_description: (Private) Take down what another workload left on a node
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
@@ -46,36 +46,7 @@ options:
     default: false
 """
 
-EXAMPLES = r"""
-- name: See what a switch to passthrough would take down
-  gpunode.provision._gpu_workload:
-    workload: vm-passthrough
-  check_mode: true
-"""
-
-RETURN = r"""
-workload:
-  description: The node's workload from now on.
-  returned: success
-  type: str
-previous:
-  description: Its workload until now.
-  returned: success
-  type: str
-switching:
-  description: Whether there was anything to take down.
-  returned: success
-  type: bool
-control_plane:
-  description: Whether a Kubernetes control plane or etcd runs on the node.
-  returned: success
-  type: bool
-changes:
-  description: The steps that were taken, or in check mode would be.
-  returned: success
-  type: list
-  elements: str
-"""
+EXAMPLES = "# Only the roles of this collection call it."
 
 from ..module_utils import _module
 from ..module_utils._node.workloads import switch

@@ -6,13 +6,13 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _runtime_settings
-short_description: Keep the settings of the nvidia_runtime role for later runs
+short_description: (Private) Keep the settings of the nvidia_runtime role for later runs
 version_added: 0.4.0
 description:
-  - This is a step of the nvidia_runtime role, and not meant for other plays.
   - Records the settings that no runtime's config can tell. One that is left out keeps its earlier value, and an empty
     one goes back to its default.
 author: The gpunode.provision maintainers (@gpunode)
+  - It returns the C(settings) in force, without those that each runtime keeps as it has them.
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
@@ -37,24 +37,7 @@ options:
     elements: path
 """
 
-EXAMPLES = r"""
-- name: Read the settings of earlier runs
-  gpunode.provision._runtime_settings:
-  check_mode: true
-"""
-
-RETURN = r"""
-settings:
-  description: The settings in force, without those that each runtime keeps as it has them.
-  returned: success
-  type: dict
-  sample: {manage: [containerd], enable_cdi: false}
-changes:
-  description: The steps that were taken, or in check mode would be.
-  returned: success
-  type: list
-  elements: str
-"""
+EXAMPLES = "# Only the roles of this collection call it."
 
 from typing import Any
 

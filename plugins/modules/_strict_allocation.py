@@ -6,11 +6,11 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _strict_allocation
-short_description: Turn on the strict allocation that gpu_toolkit left pending
+short_description: (Private) Turn on the strict allocation that gpu_toolkit left pending
 version_added: 0.4.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
-  - Private to the playbook C(site), which calls it once the device plugin and Docker no longer rely on the variable
+  - The playbook C(site) calls it once the device plugin and Docker no longer rely on the variable
     C(NVIDIA_VISIBLE_DEVICES).
 extends_documentation_fragment:
   - gpunode.provision._core
@@ -22,18 +22,7 @@ options:
     default: false
 """
 
-EXAMPLES = r"""
-- name: Keep pods to the GPUs that they are allocated
-  gpunode.provision._strict_allocation:
-"""
-
-RETURN = r"""
-changes:
-  description: The steps that were taken, or in check mode would be.
-  returned: success
-  type: list
-  elements: str
-"""
+EXAMPLES = "# Only the roles of this collection call it."
 
 from typing import Any
 

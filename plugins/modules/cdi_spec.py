@@ -13,11 +13,11 @@ description:
   - Generates a spec for the GPUs and MIG devices, and writes it if it differs.
   - A spec that lacks the UVM nodes or names a missing file is never installed, and the old one stays.
   - Somebody else's file or link at the spec's path is set aside, and is never overwritten or removed.
-  - It loads no module and installs no boot unit. M(gpunode.provision._gpu_node) does both.
+  - It loads no module and installs no boot unit. The C(nvidia_cdi) role does both.
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
-  - gpunode.provision._cdi
+  - gpunode.provision._node.cdi
 options:
   kind:
     description: The spec's kind, as C(vendor/class).
@@ -71,13 +71,13 @@ changes:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._arguments import cdi as cdi_arguments
+from ..module_utils._arguments import node as node_arguments
 from ..module_utils._node.cdi import install
 from ..module_utils._node.cdi.settings import Settings
 from ..module_utils._node.host.lock import converge
 
 ARGUMENTS = {
-    **cdi_arguments.ARGUMENTS,
+    **node_arguments.CDI,
     "kind": {"type": "str", "default": "nvidia.com/gpu"},
     "mode": {"type": "str", "choices": ["devices", "management"]},
     "state": {"type": "str", "default": "present", "choices": ["present", "absent"]},

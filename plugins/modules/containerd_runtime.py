@@ -22,7 +22,7 @@ author: The gpunode.provision maintainers (@gpunode)
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
-  - gpunode.provision._containerd
+  - gpunode.provision._runtimes.containerd
 options:
   config_path:
     description:
@@ -137,7 +137,7 @@ method:
 """
 
 from ..module_utils import _module
-from ..module_utils._arguments import containerd as containerd_arguments
+from ..module_utils._arguments import runtimes as runtimes_arguments
 from ..module_utils._node.runtimes import installed
 from ..module_utils._node.runtimes.containerd import runtime
 
@@ -147,7 +147,7 @@ def main() -> None:
         {
             "config_path": {"type": "path"},
             "executable": {"type": "path"},
-            **containerd_arguments.HANDLERS,
+            **runtimes_arguments.CONTAINERD,
             "restart": {"type": "bool", "default": True},
             "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
             "enable_cri": {"type": "bool", "default": False},

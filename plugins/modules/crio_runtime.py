@@ -18,7 +18,7 @@ author: The gpunode.provision maintainers (@gpunode)
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
-  - gpunode.provision._runtime
+  - gpunode.provision._runtimes.docker_and_crio
 options:
   default_handler:
     description: The handler of pods that name none. Unset leaves it as it is, and empty text takes back what this
@@ -74,12 +74,12 @@ handlers:
 """
 
 from ..module_utils import _module
-from ..module_utils._arguments import runtime as runtime_arguments
+from ..module_utils._arguments import runtimes as runtimes_arguments
 from ..module_utils._node.runtimes.crio import runtime
 
 
 def main() -> None:
-    _module.run({**runtime_arguments.SHARED, "default_handler": {"type": "str"}}, runtime.run)
+    _module.run({**runtimes_arguments.DOCKER_AND_CRIO, "default_handler": {"type": "str"}}, runtime.run)
 
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ author: The gpunode.provision maintainers (@gpunode)
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
-  - gpunode.provision._runtime
+  - gpunode.provision._runtimes.docker_and_crio
 options:
   enable_cdi:
     description: Whether to make C(--device nvidia.com/gpu=0) work, from Docker 25. V(false) leaves that as it is. Unset
@@ -31,7 +31,7 @@ options:
     type: str
   spec_path:
     description: Where the CDI spec is to be, since Docker's own C(cdi-spec-dirs) must hold it. Unset means where
-      M(gpunode.provision._gpu_node) last put it, and empty text its default place.
+      the C(nvidia_cdi) role last put it, and empty text its default place.
     type: path
     version_added: 0.4.0
 """
@@ -96,11 +96,11 @@ cdi:
 """
 
 from ..module_utils import _module
-from ..module_utils._arguments import runtime as runtime_arguments
+from ..module_utils._arguments import runtimes as runtimes_arguments
 from ..module_utils._node.runtimes.docker import runtime
 
 ARGUMENTS = {
-    **runtime_arguments.SHARED,
+    **runtimes_arguments.DOCKER_AND_CRIO,
     "enable_cdi": {"type": "bool"},
     "default_runtime": {"type": "str"},
     "spec_path": {"type": "path"},

@@ -32,7 +32,7 @@ options:
   kubeconfig:
     description:
       - A kubeconfig on the node. With it, the cluster's RuntimeClasses and device plugin are compared with the node.
-      - M(gpunode.provision._gpu_cluster_doctor) does that from another host, for many nodes at once.
+      - The C(doctor) playbook does that from another host, for many nodes at once.
     type: path
   kubectl:
     description: The command, such as V(k3s kubectl).

@@ -40,7 +40,7 @@ options:
       - V(paused) stops the DaemonSet pods on a drained node that use a GPU, by giving them an image name that is not
         valid. They show C(InvalidImageName), and stay stopped across a reboot.
       - V(running) replaces the paused pods, and waits for the node, for those that were ready before, and for the GPU
-        resources that the node had. It updates the version labels that M(gpunode.provision._gpu_cluster) set.
+        resources that the node had. It updates the version labels that the C(nvidia_kubernetes) role set.
       - V(returned) replaces pods that are still paused, and uncordons the node unless somebody else had cordoned it.
     type: str
     choices: [drained, paused, running, returned]

@@ -20,8 +20,8 @@ extends_documentation_fragment:
   - gpunode.provision._core.diff
   - gpunode.provision._driver
   - gpunode.provision._driver.extras
-  - gpunode.provision._network
-  - gpunode.provision._software
+  - gpunode.provision._driver.network
+  - gpunode.provision._driver.file
 options:
   persistence_mode:
     description: Whether to run C(nvidia-persistenced). V(false) leaves that daemon as it is. Unset keeps the earlier
@@ -36,7 +36,7 @@ options:
     version_added: 0.2.0
   driver_root:
     description: Where a driver that something else installs is. It is left alone. Unset takes the root that
-      M(gpunode.provision._gpu_node) recorded. Without one, or if it is empty, it is looked for.
+      the C(nvidia_cdi) role recorded. Without one, or if it is empty, it is looked for.
     type: path
     version_added: 0.2.0
   machine_image:
@@ -103,7 +103,6 @@ from typing import Any
 
 from ..module_utils import _module
 from ..module_utils._arguments import driver as driver_arguments
-from ..module_utils._arguments import software as software_arguments
 from ..module_utils._node.driver import install as driver_install
 from ..module_utils._node.driver import machine_image
 from ..module_utils._node.host import network
@@ -111,9 +110,9 @@ from ..module_utils._node.host.lock import converge
 from ..module_utils._node.kernel import guards
 
 ARGUMENTS = {
-    **driver_arguments.ARGUMENTS,
+    **driver_arguments.DRIVER,
     **driver_arguments.EXTRAS,
-    **software_arguments.ARGUMENTS,
+    **driver_arguments.FILE,
     "kernel": {"type": "str", "default": "running"},
     "persistence_mode": {"type": "bool"},
     "driver_root": {"type": "path"},

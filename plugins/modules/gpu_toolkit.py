@@ -19,7 +19,7 @@ description:
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
-  - gpunode.provision._network
+  - gpunode.provision._driver.network
 options:
   version:
     description: The exact version. By default an installed toolkit is kept, and a node without one gets 1.20.2.
@@ -82,7 +82,7 @@ options:
     default: []
     version_added: 0.4.0
   driver_root:
-    description: Where the driver is, if not in C(/). Unset takes the root that M(gpunode.provision._gpu_node) recorded.
+    description: Where the driver is, if not in C(/). Unset takes the root that the C(nvidia_cdi) role recorded.
       Without one, or if it is empty, it is looked for.
     type: path
     version_added: 0.2.0
@@ -127,7 +127,7 @@ changes:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._arguments import network as network_arguments
+from ..module_utils._arguments import driver as driver_arguments
 from ..module_utils._node.boot import agent
 from ..module_utils._node.host import network
 from ..module_utils._node.host.lock import converge
@@ -137,11 +137,7 @@ from ..module_utils._node.toolkit import strictness
 
 ARGUMENTS = {
     "version": {"type": "str"},
-    "add_repository": {"type": "bool"},
-    "repo_url": {"type": "str"},
-    "repo_key": {"type": "str", "no_log": False},
-    "repo_key_fingerprint": {"type": "str", "no_log": False},
-    "pin": {"type": "bool"},
+    **driver_arguments.REPOSITORY,
     "spec_dirs": {"type": "list", "elements": "path"},
     "allow_disruption": {"type": "bool", "default": False},
     "device_list_strategy": {"type": "str", "choices": list(toolkit_config.STRATEGIES), "default": "auto"},
@@ -161,7 +157,7 @@ def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
 
 def main() -> None:
     consent = {"allow_transient": {"type": "bool", "default": False}}
-    _module.run({**ARGUMENTS, **consent, **network_arguments.ARGUMENTS}, work)
+    _module.run({**ARGUMENTS, **consent, **driver_arguments.NETWORK}, work)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ author: The gpunode.provision maintainers (@gpunode)
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
-  - gpunode.provision._containerd
+  - gpunode.provision._runtimes.containerd
 options:
   restart:
     description:
@@ -118,14 +118,14 @@ method:
 """
 
 from ..module_utils import _module
-from ..module_utils._arguments import containerd as containerd_arguments
+from ..module_utils._arguments import runtimes as runtimes_arguments
 from ..module_utils._node.runtimes.k3s import runtime
 
 
 def main() -> None:
     _module.run(
         {
-            **containerd_arguments.HANDLERS,
+            **runtimes_arguments.CONTAINERD,
             "restart": {"type": "bool", "default": True},
             "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
             "copy_cri_table": {"type": "bool"},

@@ -11,7 +11,7 @@ version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
   - Reads the node's names, its GPUs, and the settings of the runtime behind its kubelet. It changes nothing.
-  - M(gpunode.provision._gpu_cluster) and M(gpunode.provision.gpu_cluster_verify) take the result.
+  - M(gpunode.provision.gpu_cluster_verify) and M(gpunode.provision.gpu_drain) take the result.
 extends_documentation_fragment:
   - gpunode.provision._core
 options:

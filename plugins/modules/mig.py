@@ -14,11 +14,11 @@ description:
   - Placements are planned first, so any layout that fits is made, in whatever order it is written. Instances that
     match are kept, and one that is in use is never removed.
   - If a step fails, every GPU gets its earlier layout back, or the error says what is left.
-  - A CDI spec of M(gpunode.provision._gpu_node) follows at once. GPUs that the layout does not cover are left alone.
+  - A CDI spec of the C(nvidia_cdi) role follows at once. GPUs that the layout does not cover are left alone.
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
-  - gpunode.provision._layout
+  - gpunode.provision._node.layout
 options:
   layout:
     description:
@@ -80,12 +80,12 @@ changes:
 """
 
 from ..module_utils import _module
-from ..module_utils._arguments import layout as layout_arguments
+from ..module_utils._arguments import node as node_arguments
 from ..module_utils._node.workloads import mig
 
 
 def main() -> None:
-    _module.run(layout_arguments.ARGUMENTS, mig.run)
+    _module.run(node_arguments.LAYOUT, mig.run)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ description:
 author: The gpunode.provision maintainers (@gpunode)
 extends_documentation_fragment:
   - gpunode.provision._core
-  - gpunode.provision._containerd
+  - gpunode.provision._runtimes.containerd
 options:
   owner:
     description:
@@ -91,7 +91,7 @@ handlers:
 """
 
 from ..module_utils import _module
-from ..module_utils._arguments import containerd as containerd_arguments
+from ..module_utils._arguments import runtimes as runtimes_arguments
 from ..module_utils._node.runtimes import owner
 from ..module_utils._node.runtimes.snippets import render
 
@@ -99,7 +99,7 @@ from ..module_utils._node.runtimes.snippets import render
 def main() -> None:
     _module.run(
         {
-            **containerd_arguments.HANDLERS,
+            **runtimes_arguments.CONTAINERD,
             "owner": {"type": "str", "choices": ["auto", *owner.LABELS], "default": "auto"},
             "machine_config_pool": {"type": "str", "default": "worker"},
             "strict_allocation": {"type": "bool"},

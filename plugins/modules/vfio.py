@@ -13,7 +13,7 @@ description:
   - Binds each GPU and the rest of its IOMMU group by address, so other cards of the same model stay the host's.
   - Refuses a group that holds a device with a driver of the host, or a GPU that was not chosen.
   - A GPU's MIG instances, vGPUs and virtual functions go first. A GPU that a process or VM holds is refused.
-  - A CDI spec of M(gpunode.provision._gpu_node) follows at once.
+  - A CDI spec of the C(nvidia_cdi) role follows at once.
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff

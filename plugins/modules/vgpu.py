@@ -19,7 +19,7 @@ description:
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
-  - gpunode.provision._layout
+  - gpunode.provision._node.layout
 options:
   layout:
     description:
@@ -89,12 +89,12 @@ changes:
 """
 
 from ..module_utils import _module
-from ..module_utils._arguments import layout as layout_arguments
+from ..module_utils._arguments import node as node_arguments
 from ..module_utils._node.workloads import vgpu
 
 
 def main() -> None:
-    _module.run({**layout_arguments.ARGUMENTS, "kubevirt_spares": {"type": "list", "elements": "str"}}, vgpu.run)
+    _module.run({**node_arguments.LAYOUT, "kubevirt_spares": {"type": "list", "elements": "str"}}, vgpu.run)
 
 
 if __name__ == "__main__":

@@ -18,8 +18,8 @@ description:
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
-  - gpunode.provision._network
-  - gpunode.provision._software
+  - gpunode.provision._driver.network
+  - gpunode.provision._driver.file
 options:
   token:
     description: The text of the client configuration token, at most 64 KiB. By default the node's tokens are kept.
@@ -73,15 +73,14 @@ changes:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._arguments import network as network_arguments
-from ..module_utils._arguments import software as software_arguments
+from ..module_utils._arguments import driver as driver_arguments
 from ..module_utils._node.driver.vgpu import guest
 from ..module_utils._node.host import network
 from ..module_utils._node.host.lock import converge
 
 ARGUMENTS = {
-    **network_arguments.ARGUMENTS,
-    **software_arguments.ARGUMENTS,
+    **driver_arguments.NETWORK,
+    **driver_arguments.FILE,
     "token": {"type": "str", "no_log": True},
     "feature_type": {"type": "raw"},
     "gridd": {"type": "dict", "default": {}},

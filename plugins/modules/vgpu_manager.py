@@ -17,8 +17,8 @@ description:
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
-  - gpunode.provision._network
-  - gpunode.provision._software
+  - gpunode.provision._driver.network
+  - gpunode.provision._driver.file
 options:
   after_switch:
     description: In check mode, plan as if another kind of driver were already removed and no GPU were bound
@@ -62,8 +62,7 @@ changes:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._arguments import network as network_arguments
-from ..module_utils._arguments import software as software_arguments
+from ..module_utils._arguments import driver as driver_arguments
 from ..module_utils._node.driver import installed
 from ..module_utils._node.driver.file import software
 from ..module_utils._node.driver.vgpu import manager
@@ -71,8 +70,8 @@ from ..module_utils._node.host import network
 from ..module_utils._node.host.lock import converge
 
 ARGUMENTS = {
-    **network_arguments.ARGUMENTS,
-    **software_arguments.ARGUMENTS,
+    **driver_arguments.NETWORK,
+    **driver_arguments.FILE,
     "after_switch": {"type": "bool", "default": False},
 }
 

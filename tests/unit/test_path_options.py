@@ -16,7 +16,7 @@ def test_every_module_reads_a_shared_path_alike(option, monkeypatch):
     monkeypatch.setenv("HOME", "/h")
     specs, found = [], {}
     monkeypatch.setattr(_module, "run", lambda spec, _work: specs.append(spec))
-    for path in (ROOT / "plugins/modules").glob("[a-z]*.py"):
+    for path in (ROOT / "plugins/modules").glob("*.py"):
         specs.clear()
         getattr(
             importlib.import_module(f"ansible_collections.gpunode.provision.plugins.modules.{path.stem}"), "main", dict

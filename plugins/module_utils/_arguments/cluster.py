@@ -1,4 +1,4 @@
-"""The arguments that doc_fragments/_cluster.py and _consumers.py describe."""
+"""The arguments that doc_fragments/_cluster.py describes."""
 
 from __future__ import annotations
 

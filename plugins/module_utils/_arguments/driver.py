@@ -1,25 +1,31 @@
-"""The arguments that say which driver, and from where. Private to this collection."""
+"""The arguments that doc_fragments/_driver.py describes, and those of a repository."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from .._node.packages.recipes import COMPANIONS, ORIGINS
-from . import network
 
-ARGUMENTS: dict[str, Any] = {
-    **network.ARGUMENTS,
+NETWORK: dict[str, Any] = {
+    "proxy": {"type": "str", "no_log": True},
+    "no_proxy": {"type": "list", "elements": "str", "default": []},
+}
+REPOSITORY: dict[str, Any] = {
+    "add_repository": {"type": "bool"},
+    "repo_url": {"type": "str"},
+    "repo_key": {"type": "str", "no_log": False},
+    "repo_key_fingerprint": {"type": "str", "no_log": False},
+    "pin": {"type": "bool"},
+}
+DRIVER: dict[str, Any] = {
+    **NETWORK,
     "flavour": {"type": "str", "default": "auto", "choices": ["auto", "open", "proprietary"]},
     "branch": {"type": "str"},
     "version": {"type": "str"},
     "source": {"type": "str", "choices": ["auto", *ORIGINS]},
     "packages": {"type": "list", "elements": "str"},
-    "add_repository": {"type": "bool"},
-    "repo_url": {"type": "str"},
-    "repo_key": {"type": "str", "no_log": False},
-    "repo_key_fingerprint": {"type": "str", "no_log": False},
+    **REPOSITORY,
     "epel_package": {"type": "str"},
-    "pin": {"type": "bool"},
     "nvidia_role_variables": {"type": "dict", "default": {}},
     "companion_packages": {
         "type": "dict",
@@ -35,4 +41,20 @@ EXTRAS: dict[str, Any] = {
     "peermem": {"type": "bool"},
     "dcgm": {"type": "bool", "default": False},
     "dcgm_exporter": {"type": "bool", "default": False},
+}
+FILE: dict[str, Any] = {
+    "src": {"type": "str", "no_log": True},
+    "checksum": {"type": "str"},
+    "upload": {"type": "bool", "default": False},
+    "preview": {
+        "type": "dict",
+        "options": {
+            "name": {"type": "str", "required": True},
+            "sha256": {"type": "str", "required": True},
+            # No secret, but too long for a log.
+            "head": {"type": "str", "required": True, "no_log": True},
+        },
+    },
+    "allow_reboot": {"type": "bool", "default": False},
+    "allow_disruption": {"type": "bool", "default": False},
 }

@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 from ansible_collections.gpunode.provision.plugins.filter._variables import spelling_errors
-from ansible_collections.gpunode.provision.plugins.module_utils._arguments.driver import ARGUMENTS
+from ansible_collections.gpunode.provision.plugins.module_utils._arguments.driver import DRIVER
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import settings
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.request import Wanted
@@ -63,7 +63,7 @@ NAMES = {name for _platform, variables, _result in KEPT for name in variables} |
 def wanted(monkeypatch):
     def of(platform, variables, **ours):
         monkeypatch.setattr(platforms, "this_node", lambda: platform)
-        defaults = {name: spec.get("default") for name, spec in ARGUMENTS.items()}
+        defaults = {name: spec.get("default") for name, spec in DRIVER.items()}
         given = {**defaults, "src": None, "upload": False, "nvidia_role_variables": variables, **ours}
         return Wanted.of(settings.of_driver(given))
 

@@ -1,4 +1,4 @@
-"""Arguments that docker_runtime and crio_runtime share. Private to this collection."""
+"""The arguments that doc_fragments/_runtimes.py describes."""
 
 from __future__ import annotations
 
@@ -6,7 +6,23 @@ from typing import Any
 
 from .._node.runtimes.request import DEFAULT_HANDLERS
 
-SHARED: dict[str, Any] = {
+CONTAINERD: dict[str, Any] = {
+    "handlers": {
+        "type": "list",
+        "elements": "dict",
+        "default": [{"name": name, "binary": binary} for name, binary in DEFAULT_HANDLERS.items()],
+        "options": {
+            "name": {"type": "str", "required": True},
+            "binary": {"type": "str"},
+            "container_annotations": {"type": "list", "elements": "str"},
+        },
+    },
+    "enable_cdi": {"type": "bool"},
+    "spec_dirs": {"type": "list", "elements": "path"},
+    "default_handler": {"type": "str"},
+    "take_over": {"type": "bool", "default": False},
+}
+DOCKER_AND_CRIO: dict[str, Any] = {
     "handlers": {
         "type": "list",
         "elements": "dict",

@@ -1,10 +1,59 @@
-"""Options that docker_runtime and crio_runtime share. Private to this collection."""
+"""Options of the modules that give a runtime its handlers. Private to this collection."""
 
 from __future__ import annotations
 
 
 class ModuleDocFragment:
-    DOCUMENTATION = r"""
+    CONTAINERD = r"""
+options:
+  handlers:
+    description: The handlers. One that is dropped from this list stays until C(state=absent).
+    type: list
+    elements: dict
+    default:
+      - name: nvidia
+        binary: /usr/bin/nvidia-container-runtime
+      - name: nvidia-cdi
+        binary: /usr/local/bin/nvidia-container-runtime.cdi
+    suboptions:
+      name:
+        description: What a RuntimeClass gives as its handler. A lower-case DNS label.
+        type: str
+        required: true
+      binary:
+        description:
+          - The absolute path of the OCI runtime. It must exist, except in check mode.
+          - For V(nvidia) and V(nvidia-cdi) it defaults to where M(gpunode.provision.gpu_toolkit) puts theirs.
+        type: str
+      container_annotations:
+        description:
+          - Globs of the container annotations that reach the OCI runtime, such as C(cdi.k8s.io/*). They are added to
+            those that the handler inherits.
+          - Unset leaves them as they are, and an empty list takes back those that this module added.
+        type: list
+        elements: str
+  enable_cdi:
+    description: Whether containerd injects CDI devices itself. containerd 1.6 cannot, so nothing is set there. Unset
+      keeps the earlier value, at first V(true).
+    type: bool
+  spec_dirs:
+    description: The folders in which containerd looks for CDI specs. Unset leaves them as they are, and an empty list
+      takes back what this module set.
+    type: list
+    elements: path
+  default_handler:
+    description: The handler of pods that name none. Unset leaves it as it is, and empty text takes back what this
+      module set.
+    type: str
+  take_over:
+    description:
+      - Whether to replace a handler of the same name that has another binary and that this module did not write, such
+        as the GPU Operator's.
+    type: bool
+    default: false
+"""
+
+    DOCKER_AND_CRIO = r"""
 options:
   handlers:
     description: The NVIDIA runtimes to add. One that is dropped from this list stays until O(state=absent).
