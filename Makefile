@@ -89,17 +89,17 @@ lint: tools
 	$(BIN)/mypy tools
 	$(BIN)/lint-imports --cache-dir .cache/import-linter
 	$(BIN)/ansible-lint --offline </dev/null
-	$(BIN)/python -m harness.changelog --check
+	$(BIN)/python -m harness.changelog check
 	$(BIN)/python -m harness.sanity
 
 lint-slow: tools
 	$(BIN)/python -m harness.sanity --slow
 
 changelog: tools
-	$(BIN)/python -m harness.changelog
+	$(BIN)/python -m harness.changelog write
 
 release: tools
-	$(BIN)/antsibull-changelog release --reload-plugins
+	$(BIN)/python -m harness.changelog release
 
 # Simulated nodes look through this machine's processes, so each worker sees only its own.
 unit: tools

@@ -1,10 +1,13 @@
-"""Write CHANGELOG.md from changelogs/. With `--check`, only fail if it is out of date or changelogs/ is not valid.
+"""Write CHANGELOG.md from changelogs/, check that it is up to date, or release the fragments.
 
-antsibull-changelog renders released versions only. People install this collection from a clone and need the upgrade
-steps of the next version too, so the fragments are released in a scratch copy, and that copy is rendered.
+antsibull-changelog works on a scratch copy that has no plugins, for two reasons. It renders released versions only, but
+people install from a clone and need the upgrade steps of the next version too. And it would announce our private
+modules as new ones.
 """
 
 import argparse
+import contextlib
+import re
 import shutil
 import subprocess
 import sys
@@ -15,34 +18,66 @@ import yaml
 
 from . import ROOT
 
-UNRELEASED = {"release_summary": "This version is not released yet."}
+PAGE = "CHANGELOG.md"
+RELEASES = "changelogs/changelog.yaml"
 
 
 class ChangelogError(Exception):
     pass
 
 
-def render(root):
-    """Return the text that CHANGELOG.md should have in the collection at `root`."""
+def write(root):
+    (root / PAGE).write_text(_render(root))
+
+
+def check(root):
+    if _render(root) != (root / PAGE).read_text():
+        raise ChangelogError(f"{PAGE} is generated, and differs from changelogs/. Run `make changelog`.")
+
+
+def release(root):
+    """Move the fragments into changelog.yaml, under the version in galaxy.yml."""
+    if not _fragments(root):
+        raise ChangelogError("There is nothing to release: changelogs/fragments is empty.")
+    with _released_copy(root) as copy:
+        for name in (RELEASES, PAGE):
+            shutil.copy(copy / name, root / name)
+    for fragment in _fragments(root):
+        fragment.unlink()
+
+
+def _fragments(root):
+    return sorted(root.glob("changelogs/fragments/[!.]*"))
+
+
+def _render(root):
+    with _released_copy(root) as copy:
+        text = (copy / PAGE).read_text()
+    if _fragments(root):
+        return re.sub("^## .*", r"\g<0>\n\nThis version is not released yet.", text, count=1, flags=re.MULTILINE)
+    return text
+
+
+@contextlib.contextmanager
+def _released_copy(root):
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder)
-        shutil.copytree(root / "changelogs", copy / "changelogs")
+        shutil.copytree(root / "changelogs", copy / "changelogs", ignore=shutil.ignore_patterns(".plugin-cache.yaml"))
         shutil.copy(root / "galaxy.yml", copy)
-        _antsibull(copy, "lint-changelog-yaml", "--strict", "changelogs/changelog.yaml")
-        if any(copy.glob("changelogs/fragments/[!.]*")):
-            _release(copy)
+        _antsibull(copy, "lint-changelog-yaml", "--strict", RELEASES)
+        if _fragments(copy):
+            _require_new_version(copy)
+            _antsibull(copy, "lint")
+            _antsibull(copy, "release")
         else:
             _antsibull(copy, "generate")
-        return (copy / "CHANGELOG.md").read_text()
+        yield copy
 
 
-def _release(copy):
-    version = yaml.safe_load((copy / "galaxy.yml").read_text())["version"]
-    if version in yaml.safe_load((copy / "changelogs/changelog.yaml").read_text())["releases"]:
+def _require_new_version(root):
+    version = yaml.safe_load((root / "galaxy.yml").read_text())["version"]
+    if version in yaml.safe_load((root / RELEASES).read_text())["releases"]:
         raise ChangelogError(f"There are fragments, but {version} is released. Raise the version in galaxy.yml.")
-    (copy / "changelogs/fragments/_unreleased.yml").write_text(yaml.safe_dump(UNRELEASED))
-    _antsibull(copy, "lint")
-    _antsibull(copy, "release")
 
 
 def _antsibull(folder, *arguments):
@@ -52,19 +87,12 @@ def _antsibull(folder, *arguments):
         raise ChangelogError(f"antsibull-changelog {arguments[0]} failed:\n{done.stdout}{done.stderr}")
 
 
-def check(root):
-    if render(root) != (root / "CHANGELOG.md").read_text():
-        raise ChangelogError("CHANGELOG.md is generated, and differs from changelogs/. Run `make changelog`.")
-
-
 def main():
+    commands = {"write": write, "check": check, "release": release}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--check", action="store_true")
+    parser.add_argument("command", choices=commands)
     try:
-        if parser.parse_args().check:
-            check(ROOT)
-        else:
-            (ROOT / "CHANGELOG.md").write_text(render(ROOT))
+        commands[parser.parse_args().command](ROOT)
     except ChangelogError as error:
         sys.exit(str(error))
 
