@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.boot import agent, units
+from ansible_collections.gpunode.provision.plugins.module_utils._node.boot import units
+from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi import previous
 from ansible_collections.gpunode.provision.plugins.module_utils._node.doctor.faults import records
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import inventory
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import backups, state
@@ -26,7 +27,7 @@ from harness.simulation import Simulation, bundle
 # One of each kind, in the form of the first release that had format 1.
 RECORDS = json.loads((FIXTURES / "records.json").read_text())
 READERS = {
-    "cdi": agent.recorded_settings,
+    "cdi": previous.recorded,
     "gpus": inventory.expected,
     "partitions": lambda: [layout.lines() for layout in record.load().values()],
     "vfio": lambda: [sorted(group) for group in vfio_binding.load().values()],

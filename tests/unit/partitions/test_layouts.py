@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import change, record
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.mig import layout as mig_layout
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.model import (
@@ -160,8 +161,7 @@ def test_vgpus_share_an_instance_where_the_type_allows():
 
 
 def test_a_layout_survives_its_record(tmp_path, monkeypatch):
-    monkeypatch.setattr(record.state, "FOLDER", str(tmp_path))
-    monkeypatch.setattr(record, "PATH", str(tmp_path / "partitions.json"))
+    monkeypatch.setattr(state, "FOLDER", str(tmp_path))
     layouts = {"a": vgpus(A100, {"A100-1-5C": 2}), "b": vgpus(T4, {}), "c": Layout(mig=True, instances=())}
     record.plan(layouts).apply()
     assert record.load() == layouts

@@ -102,6 +102,17 @@ def test_a_failed_restore_says_what_is_left():
         assert profiles(node, FIRST) == ["3g.20gb"]
 
 
+def test_a_spec_that_cannot_follow_a_rollback_is_reported_with_the_failure():
+    with simulation() as node:
+        mig(node, {"3g.20gb": 2})
+        # The spec's folder is a file, so no spec can be written.
+        node.write("/etc/gpu-node/cdi.json", '{"format": 1, "generator": "native", "path": "/etc/cdi/nvidia.yaml"}')
+        node.write("/etc/cdi", "")
+        configure(node, mig_create_fails=5)
+        message = refusal(node, {"2g.10gb": 3})
+        assert message.index("was restored") < message.index("The CDI spec could not be rewritten")
+
+
 def test_a_driver_that_tells_profiles_only_in_mig_mode():
     with simulation(mig_profiles_need_mode=True) as node:
         assert "no GPU has over 7" in refusal(node, {"4g.20gb": 2})

@@ -12,7 +12,7 @@ GPU = "0000:07:00.0"
 def lock(tmp_path, monkeypatch):
     monkeypatch.setattr(procfs, "GPUS", str(tmp_path))
     monkeypatch.setattr(unbinding, "MODESET", str(tmp_path / "modeset"))
-    monkeypatch.setattr(unbinding, "DELAYS", (0, 0))
+    monkeypatch.setattr(unbinding, "CLOSING_SECONDS", 0)
     (tmp_path / GPU).mkdir()
     return tmp_path / GPU / "unbindLock"
 

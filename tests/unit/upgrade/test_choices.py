@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
 from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade import journal, machines, pending, prepare
 
 
@@ -50,7 +51,7 @@ def test_a_drained_node_keeps_its_downloads_or_is_sent_back_into_service(monkeyp
     def fetch(_target, _begun):
         raise GpuError("The mirror is down.")
 
-    monkeypatch.setattr(journal.state, "FOLDER", str(tmp_path))
+    monkeypatch.setattr(state, "FOLDER", str(tmp_path))
     monkeypatch.setattr(journal, "CACHE", str(tmp_path / "cache"))
     asked = SimpleNamespace(target="580.2")
     driver = SimpleNamespace(request=asked, wish=SimpleNamespace(flavour="open"), fetch=fetch)

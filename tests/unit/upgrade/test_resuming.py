@@ -3,14 +3,15 @@
 import contextlib
 import json
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible_collections.gpunode.provision.plugins.module_utils._core import system
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import installed
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
-from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import platforms
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import records, state
 from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade import (
     goal,
     journal,
@@ -50,7 +51,7 @@ def node(monkeypatch, tmp_path):
         (state, "FOLDER", str(tmp_path)),
         (journal, "CACHE", str(tmp_path / "cache")),
         (phases, "node_lock", contextlib.nullcontext),
-        (platforms.layout, "os_release", lambda *_root: debian),
+        (system, "os_release", lambda *_root: debian),
         (goal.pci, "gpus", lambda: gpus),
         (goal.guards, "host_gpus", lambda: gpus),
         (goal.guards, "before_changing_packages", lambda *_args: None),
@@ -81,15 +82,19 @@ def call(phase, **values):
 
 
 def released(node, stage, **changes):
-    shutil.copy(FIXTURES / f"upgrade/{stage}.json", state.path("upgrade"))
-    state.save("upgrade", {**state.load("upgrade"), **changes})
+    shutil.copy(FIXTURES / f"upgrade/{stage}.json", records.UPGRADE.path)
+    records.UPGRADE.save({**records.UPGRADE.load(), **changes})
     node.installed = NEW if stage in ("switched", "closing") and not changes.get("failure") else OLD
+
+
+def switched(**changes):
+    replace(journal.load(), stage="switched", boot_id="one", **changes).save()
 
 
 def closing(node, **values):
     """Leave the node as an upgrade to NEW does whose return tasks have failed."""
     turn = call("prepare", **{"target": NEW, **values})["turn"]
-    journal.load().save(stage="switched", boot_id="one")
+    switched()
     node.installed = NEW
     call("commit", turn=turn)
     node.fetched.clear()
@@ -102,10 +107,10 @@ def goal_of(begun):
 @pytest.mark.parametrize("stage", ["prepared", "stopped", "switched", "closing"])
 def test_a_released_journal_resumes_at_its_stage_and_keeps_its_version(node, stage):
     released(node, stage)
-    before = state.load("upgrade")
+    before = records.UPGRADE.load()
     assert call("look")["offered"] == [NEW]
     assert call("prepare", target=NEW)["stage"] == stage
-    after = state.load("upgrade")
+    after = records.UPGRADE.load()
     assert {key for key in before if before[key] != after[key]} == {"turn"}
     assert node.fetched == []
 
@@ -122,7 +127,7 @@ def test_going_back_before_the_return_needs_no_repository(node):
     assert call("look", version=OLD)["offered"] == [OLD]
     assert call("prepare", target=OLD, version=OLD)["drains"] == ["tasks"]
     assert goal_of(journal.load()) == ("switched", OLD, OLD, None)
-    assert goal.load(journal.load().new).is_kept()
+    assert goal.load(journal.load().new).is_cached()
 
 
 @pytest.mark.parametrize(("target", "fetched"), [(OLD, [OLD]), (NEWEST, [OLD, NEWEST])])
@@ -170,7 +175,7 @@ def test_a_flavour_and_a_lower_version_that_are_left_out_on_resuming_are_not_und
 
 def test_parameters_that_are_already_written_still_keep_the_version_of_a_resumed_run(node):
     call("prepare", module_params=PARAMETERS)
-    journal.load().save(stage="switched", boot_id="one")
+    switched()
     seen = call("look")
     assert (seen["offered"], seen["resumes"], seen["reconfigures"]) == ([OLD], True, True)
 
@@ -186,7 +191,7 @@ def test_parameters_that_site_has_written_count_as_new(node, monkeypatch):
 @pytest.mark.parametrize("way_on", [{"own_verification": True}, {"own_verification": False}, {"version": OLD}])
 def test_verify_tasks_that_were_cut_off_are_not_skipped_by_leaving_them_out(node, way_on):
     call("prepare", target=NEW, own_verification=True)
-    journal.load().save(stage="switched", boot_id="one")
+    switched()
     with pytest.raises(GpuError, match="nvidia_upgrade_verify_tasks"):
         call("prepare", target=NEW)
     assert call("prepare", target=way_on.get("version", NEW), **way_on)["stage"] == "switched"
@@ -195,7 +200,7 @@ def test_verify_tasks_that_were_cut_off_are_not_skipped_by_leaving_them_out(node
 def rejected(node, **values):
     """Leave the node as an upgrade does whose verify tasks have failed on NEW."""
     turn = call("prepare", own_verification=True, **values)["turn"]
-    journal.load().save(stage="switched", boot_id="one", old=None)
+    switched(old=None)
     node.installed = NEW
     call("revert", turn=turn, failure="Too slow.")
     return turn
@@ -227,7 +232,7 @@ def test_a_rejected_driver_is_left_for_the_old_one_without_the_verify_tasks(node
 
 def test_a_run_that_only_goes_on_with_the_rollback_does_not_forget_the_verify_tasks(node):
     call("prepare", target=NEW, own_verification=True)
-    journal.load().save(stage="switched", boot_id="one", failure="Too slow.")
+    switched(failure="Too slow.")
     assert call("prepare", target=NEW)["failure"] == "Too slow."
     with pytest.raises(GpuError, match="nvidia_upgrade_verify_tasks"):
         call("prepare", target=NEWEST, version=NEWEST)
@@ -235,7 +240,7 @@ def test_a_run_that_only_goes_on_with_the_rollback_does_not_forget_the_verify_ta
 
 @pytest.fixture
 def switching(monkeypatch):
-    monkeypatch.setattr(switch.services, "restore_record", lambda _journal: None)
+    monkeypatch.setattr(switch.downtime, "restore_record", lambda _journal: None)
     monkeypatch.setattr(switch, "_change_parameters", lambda *_args: None)
     monkeypatch.setattr(switch.dkms, "ensure_built", lambda _version: None)
 
@@ -260,11 +265,11 @@ def test_a_rollback_that_would_keep_the_rejected_flavour_fails(node, switching, 
 @pytest.mark.parametrize("named", [True, False])
 def test_return_tasks_that_failed_are_not_skipped_by_leaving_them_out(node, asked, named):
     closing(node, own_return=True)
-    before = state.load("upgrade")
+    before = records.UPGRADE.load()
     with pytest.raises(GpuError, match="nvidia_upgrade_return_tasks"):
         call("prepare", **asked)
-    assert state.load("upgrade") == before
-    assert goal.load(journal.load().old).is_kept()
+    assert records.UPGRADE.load() == before
+    assert goal.load(journal.load().old).is_cached()
     assert call("prepare", own_return=named, **asked)["failure"] is None
     assert journal.load().returns is named
 
@@ -297,7 +302,7 @@ def test_consent_leaves_no_trace_in_the_journal(node, monkeypatch):
     texts = set()
     for consent in (True, False):
         turn = call("prepare", target=NEW, allow_reboot=consent, allow_disruption=consent, stop_vms=consent)["turn"]
-        texts.add(json.dumps({**state.load("upgrade"), "turn": 0}))
+        texts.add(json.dumps({**records.UPGRADE.load(), "turn": 0}))
         call("end", turn=turn)
     assert len(texts) == 1
 

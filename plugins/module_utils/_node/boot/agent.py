@@ -3,28 +3,24 @@
 from __future__ import annotations
 
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from ..._core import system
-from ..._core.errors import GpuError, HungError
+from ..._core.errors import GpuError, HungError, Refused
 from ..._core.plan import Plan
 from ..cdi import install, previous
 from ..cdi.settings import Settings
 from ..driver import machine_image
 from ..gpu import inventory, roots, services, toolkit
-from ..host import own_files, program, state, systemd
+from ..host import program, records, systemd
 from ..runtimes.containerd import effective
 from . import bring_up, units
 
 MAX_WAIT = 3600
 # These may be missing in a check, before the toolkit is installed.
 PACKAGED_HOOKS = ("/usr/bin/nvidia-cdi-hook", "/usr/bin/nvidia-ctk", toolkit.COS_HOOK)
-
-
-def recorded_settings() -> Settings | None:
-    return previous.recorded()
 
 
 @dataclass(frozen=True)
@@ -40,7 +36,7 @@ class Request:
 
     @classmethod
     def of(cls, values: dict[str, Any]) -> Request:
-        """What `values` leave out comes from earlier runs."""
+        """Build the request. What `values` leave out comes from earlier runs."""
         plain = {key: values[key] for key in ("bundle", "forget_gpus", "allow_disruption", "allow_transient")}
         plain["boot_wait"] = units.installed_wait() if values["boot_wait"] is None else values["boot_wait"]
         is_image = machine_image.is_being_built(values["machine_image"])
@@ -57,21 +53,21 @@ class Request:
 def plan(request: Request, *, check: bool) -> Plan:
     program.preflight(request.bundle)
     _refuse_the_impossible(request)
-    before = recorded_settings()
-    settings = _with_lasting_root(request.settings, before)
+    before = previous.recorded()
+    settings = _with_operator_root(request.settings, before)
     make_spec = partial(bring_up.plan, settings, before.target if before else None, refuse_hung=True)
     try:
         result = Plan() if request.is_image else make_spec()
     except GpuError as error:
         if not check or isinstance(error, HungError):
             raise
-        # A check has not run the roles before this one, which may be what mends this.
+        # A check has not run the roles before this one, which may be what fixes this.
         result = Plan(warnings=[f"As the node is now, no spec can be made: {error}"])
         result.add(f"update {settings.target}", make_spec)
     if before and before.spec_dirs != settings.spec_dirs:
         result.then("leave the earlier spec folders", partial(install.plan_leave_folders, before, settings))
     # Only after the spec, so that settings which cannot work are never recorded.
-    own_files.plan_write(result, state.path(units.RECORD), state.render(asdict(settings)))
+    records.CDI.plan_save(result, settings)
     result.extend(plan_program(request.bundle, request.boot_wait, request.forget_gpus, request.allow_disruption))
     # Replacing the driver, earlier in the play, leaves the node's own monitors paused.
     result.extend(services.plan_resume())
@@ -79,9 +75,8 @@ def plan(request: Request, *, check: bool) -> Plan:
 
 
 def plan_program(bundle: bytes, boot_wait: int, forget_gpus: list[str], allow_disruption: bool) -> Plan:
-    """gpu-node, the list of GPUs that it expects, and its units."""
-    result = Plan()
-    result.extend(program.plan(bundle))
+    """Plan to install gpu-node, the list of GPUs that it expects, and its units."""
+    result = program.plan(bundle)
     result.extend(inventory.plan(forget_gpus))
     if system.IS_COS:
         result.warnings.append(system.FORGETS)
@@ -90,8 +85,8 @@ def plan_program(bundle: bytes, boot_wait: int, forget_gpus: list[str], allow_di
     return result
 
 
-def _with_lasting_root(settings: Settings, before: Settings | None) -> Settings:
-    """The GPU Operator's root is empty at boot and while its pod is down, so it could not be found again then."""
+def _with_operator_root(settings: Settings, before: Settings | None) -> Settings:
+    """Pin the GPU Operator's root, which is empty at boot and while its pod is down, and so could not be found then."""
     found = roots.find(settings.driver_root)
     was_operators = before and before.driver_root == roots.OPERATOR_ROOT and not found.library(roots.NVML)
     if not settings.driver_root and (found.path == roots.OPERATOR_ROOT or was_operators):
@@ -100,29 +95,29 @@ def _with_lasting_root(settings: Settings, before: Settings | None) -> Settings:
 
 
 def refuse_transient(allowed: bool) -> None:
-    """Raise GpuError on a system whose next boot wipes the set-up, unless the user accepts that."""
+    """Raise Refused on a system whose next boot wipes the set-up, unless the user accepts that."""
     if system.IS_COS and not allowed:
-        raise GpuError(f"{system.FORGETS} {system.ALLOW_TRANSIENT}")
+        raise Refused(f"{system.FORGETS} {system.ALLOW_TRANSIENT}")
 
 
 def _refuse_the_impossible(request: Request) -> None:
     refuse_transient(request.allow_transient)
     settings = request.settings
     if not settings.in_spec_dirs:
-        raise GpuError(
+        raise Refused(
             f"Runtimes would not find {settings.target}: it is outside {', '.join(settings.spec_dirs)}. "
             "Choose another path, or add its folder to gpu_cdi_spec_dirs."
         )
     if not 0 <= request.boot_wait <= MAX_WAIT:
-        raise GpuError(f"The wait for the driver at boot must be 0 to {MAX_WAIT} seconds, not {request.boot_wait}.")
+        raise Refused(f"The wait for the driver at boot must be 0 to {MAX_WAIT} seconds, not {request.boot_wait}.")
     for path in (settings.driver_root, settings.dev_root, settings.hook_path):
         if path and path not in PACKAGED_HOOKS and not os.path.exists(path):
-            raise GpuError(f"{path} does not exist. Check the spec's driver root, device root and hook path.")
+            raise Refused(f"{path} does not exist. Check the spec's driver root, device root and hook path.")
     if not systemd.booted():
-        raise GpuError("systemd is not running on this node, so nothing could rebuild the spec at boot.")
+        raise Refused("systemd is not running on this node, so nothing could rebuild the spec at boot.")
     theirs = [] if request.spec_dirs_given else _containerd_spec_dirs()
     if theirs and not replace(settings, path=settings.target, spec_dirs=theirs).in_spec_dirs:
-        raise GpuError(
+        raise Refused(
             f"containerd reads CDI specs only from {', '.join(theirs)}, so it would not find {settings.target}. "
             "Set gpu_cdi_spec_dirs to the folders that everything should use."
         )

@@ -1,4 +1,4 @@
-"""`gpu-node apply`: make the recorded state true, with no controller."""
+"""`gpu-node apply` makes the recorded state true, with no controller."""
 
 from __future__ import annotations
 
@@ -6,88 +6,90 @@ import os
 import time
 from collections.abc import Callable
 
-from ..._core import commands
-from ..._core.errors import GpuError
+from ..._core import commands, wait
+from ..._core.errors import Failed, GpuError, Refused
 from ..._core.plan import Plan
+from ..cdi import previous
 from ..cdi.settings import Settings
 from ..gpu import daemons, extra_modules, inventory, kmod, nodes, pci, roots, vgpu_manager
-from ..host import program, state, systemd
+from ..host import program, records, state, systemd
 from ..host.lock import converge, node_lock
-from ..partitions import record, workload
 from ..partitions.vfio import binding as vfio_binding
-from . import agent, bring_up, rebuild, units
+from . import bring_up, rebuild, units
 
 STAGES = ("all", "modules", "refresh", "recheck")
-RECORDS = (units.RECORD, record.NAME, vfio_binding.RECORD, workload.RECORD)
+RECORDS = (records.CDI, records.PARTITIONS, records.VFIO, records.WORKLOAD)
 SETTLE_SECONDS = 2
 SEEN = "GPU_NODE_SEEN"
 
 
-def run(stage: str, wait: float) -> int:
+def run(stage: str, seconds: float) -> int:
     try:
-        return _run(stage, wait)
+        return _run(stage, seconds)
     except state.DamagedError as error:
         print(error, flush=True)
         return units.EXIT_NO_RETRY
 
 
-def _run(stage: str, wait: float) -> int:
-    if not any(map(_is_recorded, RECORDS)):
+def _run(stage: str, seconds: float) -> int:
+    if not any(record.exists() for record in RECORDS):
         # The units stay while a node is between two workloads.
         if "INVOCATION_ID" in os.environ:
             return 0
-        raise GpuError(f"{state.path(units.RECORD)} does not exist. Run the nvidia_cdi role on this node first.")
+        raise Refused(f"{records.CDI.path} does not exist. Run the nvidia_cdi role on this node first.")
     if stage == "recheck":
         if str(_watched()) != os.environ.get(SEEN) and systemd.active_state(units.WATCH) == "active":
             systemd.systemctl("start", "--no-block", units.REFRESH)
         return 0
     if stage == "modules":
-        outcome = _rebuild(rebuild.bindings)
+        status = _rebuild(rebuild.bindings)
         _load_modules()
-        return _status(outcome)
-    return _refresh() if stage == "refresh" else _boot(wait)
+        return status
+    return _refresh() if stage == "refresh" else _boot(seconds)
 
 
-def _is_recorded(name: str) -> bool:
-    return os.path.exists(state.path(name))
-
-
-def _boot(wait: float, *, again: bool = False) -> int:
-    settings = agent.recorded_settings()
+def _boot(seconds: float, *, again: bool = False) -> int:
+    settings = previous.recorded()
     # A driver container starts only after the runtime, which must therefore not wait for it.
-    deadline = time.monotonic() + (0 if settings and settings.driver_root == roots.OPERATOR_ROOT else wait)
-    bound, said = _status(_rebuild(rebuild.bindings, again=again)), None
-    while _needs_driver():
-        divided = 0
+    if settings and settings.driver_root == roots.OPERATOR_ROOT:
+        seconds = 0
+    bound, failure = _rebuild(rebuild.bindings, again=again), None
+    for left in wait.attempts(seconds, 1):
+        if not _needs_driver():
+            return bound
         try:
-            _load_modules()
-            daemons.await_enabled(units.DAEMON_SECONDS)
-            if vgpu_manager.installed():
-                _say(converge(vgpu_manager.plan_running, check=False))
-            divided = _status(_rebuild(rebuild.layouts, again=again))
-            status = _worst(bound, divided, _bring_up())
-            daemons.revive_monitors()
-            return status
+            return _worst(bound, _boot_with_driver(again))
         except state.DamagedError:
             raise
         except GpuError as error:
-            # After a layout has failed, waiting for the driver would not give the spec its devices.
-            if divided:
-                print(error, flush=True)
-                return _worst(bound, divided)
-            if time.monotonic() >= deadline:
-                raise
-            if str(error) != said:
-                said = str(error)
+            if left and str(error) != str(failure):
                 print(f"Waiting for the driver: {error}", flush=True)
-            time.sleep(1)
-    return bound
+            failure = error
+    raise Failed(str(failure)) from failure
+
+
+def _boot_with_driver(again: bool) -> int:
+    _load_modules()
+    daemons.await_enabled(units.DAEMON_SECONDS)
+    if vgpu_manager.installed():
+        _say(converge(vgpu_manager.plan_running, check=False))
+    partitioned = _rebuild(rebuild.layouts, again=again)
+    try:
+        status = _worst(partitioned, _bring_up())
+        daemons.revive_monitors()
+    except GpuError as error:
+        if not partitioned or isinstance(error, state.DamagedError):
+            raise
+        # After a layout has failed, waiting for the driver would not give the spec its devices.
+        print(error, flush=True)
+        return partitioned
+    return status
 
 
 def _refresh() -> int:
     from ..packages import managers  # Slow to import, and a boot has no use for it.
 
-    if agent.recorded_settings() is None or not _needs_driver():
+    if previous.recorded() is None or not _needs_driver():
         return _boot(0, again=True) if _boot_failed() else 0
     # Nodes outlive an unload. With none, the driver has not been up since boot, so it was not unloaded on purpose.
     if not os.path.exists(nodes.CONTROL):
@@ -99,7 +101,7 @@ def _refresh() -> int:
         if managers.native().is_busy() or _watched() != before:
             continue
         if kmod.loaded() is None:
-            raise GpuError("The NVIDIA kernel module is not loaded. The spec is updated once it is.")
+            raise Failed("The NVIDIA kernel module is not loaded. The spec is updated once it is.")
         status = _boot(0, again=True) if _boot_failed() else _bring_up()
         if _watched() == before:
             _recheck_afterwards(before)
@@ -107,7 +109,7 @@ def _refresh() -> int:
 
 
 def _recheck_afterwards(seen: object) -> None:
-    """systemd watches again only once this unit has ended, so another covers the moments until then."""
+    """Start a unit that covers the moments until this one has ended, when systemd watches again."""
     if "INVOCATION_ID" in os.environ:
         options = ["--quiet", "--no-block", "--collect", f"--property=After={units.REFRESH}", f"--setenv={SEEN}={seen}"]
         commands.run(["systemd-run", *options, program.PATH, "apply", "--stage", "recheck"], check=False)
@@ -120,7 +122,7 @@ def _boot_failed() -> bool:
 def _needs_driver() -> bool:
     gpus = pci.gpus()
     all_passed_through = bool(vfio_binding.load()) and all(gpu.passed_through for gpu in gpus)
-    return not all_passed_through and any(map(_is_recorded, (units.RECORD, record.NAME)))
+    return not all_passed_through and (records.CDI.exists() or records.PARTITIONS.exists())
 
 
 def _watched() -> list[tuple[int, int] | None]:
@@ -136,7 +138,7 @@ def _watched() -> list[tuple[int, int] | None]:
 
 def _load_modules() -> None:
     def plan() -> Plan:
-        settings = agent.recorded_settings()
+        settings = previous.recorded()
         ours = _needs_driver() and bring_up.loads_modules(settings or Settings())
         return kmod.plan_load(uvm=not vgpu_manager.installed()) if ours else Plan()
 
@@ -146,7 +148,8 @@ def _load_modules() -> None:
             _say(extra_modules.load_listed())
 
 
-def _rebuild(part: Callable[[rebuild.Outcome], None], *, again: bool = False) -> rebuild.Outcome:
+def _rebuild(part: Callable[[rebuild.Outcome], None], *, again: bool = False) -> int:
+    """Rebuild the bindings or the layouts, say what was done, and return an exit status."""
     try:
         outcome = rebuild.run(part, again=again)
     except state.DamagedError as error:
@@ -156,11 +159,9 @@ def _rebuild(part: Callable[[rebuild.Outcome], None], *, again: bool = False) ->
         outcome = rebuild.Outcome([str(error)], failed=True)
     for line in outcome.lines:
         print(line, flush=True)
-    return outcome
-
-
-def _status(outcome: rebuild.Outcome) -> int:
-    return 1 if outcome.retry else units.EXIT_NO_RETRY if outcome.failed else 0
+    if outcome.retry:
+        return 1
+    return units.EXIT_NO_RETRY if outcome.failed else 0
 
 
 def _worst(*statuses: int) -> int:
@@ -170,15 +171,16 @@ def _worst(*statuses: int) -> int:
 def _bring_up() -> int:
     with node_lock():
         # Read under the lock: a play may have just given the node another workload.
-        settings = agent.recorded_settings()
+        settings = previous.recorded()
         if settings is None:
             return 0
-        plan = converge(lambda: bring_up.plan(settings), check=False)
-        if state.load(inventory.RECORD).get("addresses") == []:
+        plan = bring_up.plan(settings)
+        plan.apply()
+        if records.GPUS.exists() and not inventory.recorded():
             # The first boot from a machine image. From now on a GPU that goes missing is noticed.
             inventory.plan([]).apply()
     _say(plan)
-    missing = sorted(set(inventory.expected()) - set(plan.result["answering"]))
+    missing = sorted(set(inventory.expected()) - set(plan.answering))
     for address in missing:
         print(inventory.why_missing(address))
     if not missing:

@@ -1,11 +1,12 @@
-"""From an installed driver to a spec: the sequence that a play and a boot share."""
+"""Go from an installed driver to a spec. A play and a boot share this sequence."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from functools import partial
 
 from ..._core import system
-from ..._core.errors import GpuError, HungError
+from ..._core.errors import HungError, Refused
 from ..._core.plan import Plan
 from ..cdi import devices, install, own_spec
 from ..cdi.settings import Settings
@@ -14,8 +15,14 @@ from ..partitions import record
 from ..partitions.model import Layout
 
 
+@dataclass
+class BringUp(Plan):
+    answering: list[str] = field(default_factory=list)
+    """These are the GPUs that NVML reached. If the modules have yet to load, applying the plan fills this in."""
+
+
 def owns_driver(settings: Settings) -> bool:
-    """The modules and nodes of a driver container are that container's to load and make."""
+    """Return whether the modules and nodes are ours to load and make. Those of a driver container are not."""
     root = roots.find(settings.driver_root)
     return (settings.dev_root or root.dev_root) == "/" and root.path != roots.OPERATOR_ROOT
 
@@ -24,22 +31,25 @@ def loads_modules(settings: Settings) -> bool:
     return owns_driver(settings) and not nested.is_nested()
 
 
-def plan(settings: Settings, replaces: str | None = None, *, refuse_hung: bool = False) -> Plan:
-    """The result's `answering` lists the GPUs that NVML reached.
+def plan(settings: Settings, replaces: str | None = None, *, refuse_hung: bool = False) -> BringUp:
+    """Plan to load the modules, and to make the device nodes and the spec.
 
     A boot offers those that answer. A play sets `refuse_hung`, since each of its later steps would wait again.
     """
-    ours = owns_driver(settings)
     if system.IS_COS and kmod.loaded() is None:
-        raise GpuError(kmod.NOT_ON_COS)
+        raise Refused(kmod.NOT_ON_COS)
     if nested.is_nested():
         inventory.require_lent(settings.driver_root)
-    result = kmod.plan_load() if loads_modules(settings) and not system.IS_COS else Plan()
-    loaded = partial(_plan_loaded, settings, ours, replaces, refuse_hung)
-    return result.then(f"make the device nodes and {settings.target}", loaded)
+    result = BringUp()
+    if loads_modules(settings) and not system.IS_COS:
+        result.extend(kmod.plan_load())
+    loaded = partial(_plan_loaded, result, settings, replaces, refuse_hung)
+    result.then(f"make the device nodes and {settings.target}", loaded)
+    return result
 
 
-def _plan_loaded(settings: Settings, make_nodes: bool, replaces: str | None, refuse_hung: bool) -> Plan:
+def _plan_loaded(whole: BringUp, settings: Settings, replaces: str | None, refuse_hung: bool) -> Plan:
+    make_nodes = owns_driver(settings)
     snapshot = nvml.snapshot(roots.find(settings.driver_root))
     if snapshot.hung and refuse_hung:
         silent = set(inventory.expected()) - {gpu.pci_address for gpu in snapshot.gpus}
@@ -49,7 +59,7 @@ def _plan_loaded(settings: Settings, make_nodes: bool, replaces: str | None, ref
             "`gpu-node apply` offers the GPUs that answer."
         )
     result = nodes.plan(snapshot.gpus) if make_nodes else Plan()
-    result.result["answering"] = [gpu.pci_address for gpu in snapshot.gpus]
+    whole.answering = [gpu.pci_address for gpu in snapshot.gpus]
     if _is_declared_empty(snapshot):
         result.extend(own_spec.plan_vacate(settings.target))
         result.warnings.append("Every GPU is in MIG mode with no instances, as declared, so there is no CDI spec.")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from ..._core import files
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError
 from ..gpu import inventory, pci, services
 from ..host.lock import node_lock
 from ..partitions import change, observe, record
@@ -26,7 +26,7 @@ class Outcome:
     lines: list[str] = field(default_factory=list)
     failed: bool = False
     retry: bool = False
-    """Whether some failure may pass by itself."""
+    """This says whether some failure may pass by itself."""
 
     def fail(self, reason: object, *, retry: bool) -> None:
         self.lines.append(str(reason))
@@ -40,7 +40,7 @@ class Outcome:
 
 
 def run(part: Callable[[Outcome], None], *, again: bool) -> Outcome:
-    """`again` is for the refresh unit: it may finish what the boot could not, but never divides a working node anew."""
+    """Run one part. The refresh unit sets `again`: it finishes a boot's work, and leaves a working node alone."""
     note, outcome = f"{ATTEMPTS_LEFT}-{part.__name__}", Outcome()
     left = int(files.peek(note) or ATTEMPTS) if again else ATTEMPTS
     if left:
@@ -79,7 +79,7 @@ def layouts(outcome: Outcome) -> None:
         services.plan_resume().apply()
         cards, errors = observe.cards(list(recorded))
         if errors and not cards and any(gpu.driver in (None, "nvidia") for gpu in pci.gpus() if gpu.address in errors):
-            raise GpuError(next(iter(errors.values())))
+            raise Failed(next(iter(errors.values())))
         on_bus = {gpu.address for gpu in pci.gpus()}
         for address, reason in errors.items():
             outcome.fail(reason if address in on_bus else inventory.why_missing(address), retry=address in on_bus)
@@ -89,8 +89,8 @@ def layouts(outcome: Outcome) -> None:
             except GpuError as error:
                 outcome.fail(error, retry=False)
             else:
-                outcome.attempt(address, partial(_divide, card, recorded[address]))
+                outcome.attempt(address, partial(_partition, card, recorded[address]))
 
 
-def _divide(card: Card, layout: Layout) -> list[str]:
+def _partition(card: Card, layout: Layout) -> list[str]:
     return [step.summary for step in change.make_true(card, layout).steps]

@@ -1,4 +1,4 @@
-"""The systemd units that run gpu-node, and the rule that sets NVIDIA's own refresh unit aside."""
+"""Install the systemd units that run gpu-node, and the drop-in that sets NVIDIA's own refresh unit aside."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ from functools import partial
 from ..._core import files
 from ..._core.plan import Plan
 from ..gpu import driver_files, legacy_hook, services, vgpu_manager
-from ..host import own_files, program, state, systemd
+from ..host import own_files, program, records, systemd
 from ..partitions import record
 
-RECORD = "cdi"
 MODULES = "gpu-node-modules.service"
 BOOT = "gpu-node.service"
 REFRESH = "gpu-node-refresh.service"
@@ -45,7 +44,7 @@ HEADER = "# Written by gpunode.provision; edits are lost at the next play.\n"
 
 
 def contents(wait: int) -> dict[str, str]:
-    """The units only order themselves. No runtime requires one, so none can keep a runtime from starting."""
+    """Return the text of each file. The units only order themselves, so none can keep a runtime from starting."""
     absent = () if vgpu_manager.installed() else vgpu_manager.UNITS
     driver_daemons = " ".join(services.units(lambda daemon: daemon.after_modules and daemon.unit not in absent))
     at_boot = "\n[Install]\nWantedBy=multi-user.target\n"
@@ -108,12 +107,12 @@ PartOf={WATCH}
     return {
         **{f"{FOLDER}/{name}": HEADER + text for name, text in units.items()},
         # A drop-in works wherever the package puts that unit, and before it is installed.
-        STOCK_DROP_IN: f"{HEADER}[Unit]\nConditionPathExists=!{state.path(RECORD)}\n",
+        STOCK_DROP_IN: f"{HEADER}[Unit]\nConditionPathExists=!{records.CDI.path}\n",
     }
 
 
 def installed_wait() -> int:
-    """For callers that have no say in it."""
+    """Return the wait that the installed boot unit has, for callers that have no say in it."""
     found = re.search(r"--wait (\d+)", files.peek(f"{FOLDER}/{BOOT}"))
     return int(found[1]) if found else DEFAULT_WAIT
 
@@ -127,8 +126,9 @@ def plan(wait: int, allow_disruption: bool) -> Plan:
     states = {unit: systemd.file_state(unit) for unit in (MODULES, BOOT, REFRESH, WATCH, WATCH_TRANSIENT)}
     for path, text in contents(wait).items():
         own_files.plan_write(result, path, text)
-    for unit in (unit for unit, found in states.items() if found.startswith("masked")):
-        result.add(f"unmask {unit}", partial(systemd.unmask, unit))
+    for unit, found in states.items():
+        if found.startswith("masked"):
+            result.add(f"unmask {unit}", partial(systemd.unmask, unit))
     reload = bool(result.steps)
     for unit in (MODULES, BOOT, WATCH):
         if states[unit] != "enabled":

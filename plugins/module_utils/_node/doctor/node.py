@@ -11,8 +11,7 @@ from typing import Any, TypeVar
 
 from ..._core import files, system
 from ..._core.errors import Failed, GpuError, Refused
-from ..boot import agent
-from ..cdi import registry, schema
+from ..cdi import previous, registry, schema
 from ..cdi.health import Problem
 from ..cdi.settings import Settings
 from ..gpu import access, kernel_log, kmod, nested, nodes, nvml, pci, procfs, roots, vgpu_manager
@@ -54,7 +53,7 @@ class Node:
     def settings(self) -> Settings | None:
         """Return the spec's settings, if we keep a spec here. A damaged record is a finding of its own."""
         try:
-            return agent.recorded_settings()
+            return previous.recorded()
         except GpuError:
             return None
 
@@ -141,7 +140,7 @@ class Node:
         return nodes.present(self.dev_root())
 
     @observed
-    def details(self) -> dict[str, dict[str, Any]]:
+    def details(self) -> dict[str, procfs.Details]:
         """Return what /proc says of each GPU, by address."""
         return procfs.details([gpu.address for gpu in self.bus()], min(self.timeout, 5))
 

@@ -1,4 +1,4 @@
-"""Whether a GPU's device node can be opened, found without opening it: that would wake the GPU, and can hang."""
+"""Tell whether a GPU's device node can be opened without opening it, which would wake the GPU and can hang."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ MISSING, OTHER_DEVICE, DENIED = "is missing", "is another device", "may not be o
 
 
 def numbers(path: str) -> tuple[int, int] | None:
-    """Major and minor of a character device."""
+    """Return the major and minor of a character device."""
     try:
         status = os.stat(path)
     except OSError:
@@ -19,7 +19,7 @@ def numbers(path: str) -> tuple[int, int] | None:
 
 
 def obstacle(minor: int, dev_root: str = "/") -> str | None:
-    """The kernel asks the device cgroup in access(2) as it does in open(2)."""
+    """Return why a GPU's node cannot be opened. The kernel asks the device cgroup in access(2) as in open(2)."""
     path = os.path.join(dev_root, f"dev/nvidia{minor}")
     if not os.path.exists(path):
         return MISSING

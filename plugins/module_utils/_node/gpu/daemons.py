@@ -93,7 +93,7 @@ def await_enabled(seconds: float) -> None:
 
 
 def revive_monitors() -> None:
-    """They too give up when the driver is late. Nothing waits for them, and one that was stopped stays so."""
+    """Start our monitors if they gave up on a late driver, without waiting. One that was stopped stays so."""
     ours = [unit for unit in services.monitors() if unit in services.of_driver()]
     found = _show(ours if systemd.booted() else [])
     failed = [unit for unit in found if found[unit]["ActiveState"] == "failed" and services.starts_at_boot(unit)]
@@ -111,7 +111,7 @@ def _has_own_unit() -> bool:
 
 
 def _plan_own_unit(result: Plan) -> bool:
-    """Not for a daemon that somebody starts by other means."""
+    """Plan a unit for persistenced unless somebody starts it by other means, and return whether it gets one."""
     program = commands.which("nvidia-persistenced")
     if program is None or (os.path.lexists(OWN_UNIT) and not _has_own_unit()):
         return False
@@ -128,7 +128,7 @@ def _remove_own_unit() -> None:
 
 
 def _plan_persistence_mode(result: Plan, exec_start: str) -> bool:
-    """Ubuntu's unit starts the daemon with persistence mode off. Returns whether systemd has yet to learn better."""
+    """Turn persistence mode on, which Ubuntu's unit turns off. Return whether systemd needs a reload."""
     command = re.search(r"argv\[\]=(.*?--no-persistence-mode.*?) ;", exec_start)
     if command is None:
         return False

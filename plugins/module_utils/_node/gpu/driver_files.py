@@ -1,4 +1,4 @@
-"""The files of an installed driver that a container needs."""
+"""Find the files of an installed driver that a container needs."""
 
 from __future__ import annotations
 
@@ -47,20 +47,20 @@ XORG_FOLDERS = ("nvidia/xorg", "xorg/modules/drivers", "xorg/modules/extensions"
 @dataclass(frozen=True)
 class File:
     source: str
-    """Inside the driver root."""
+    """This is its path inside the driver root."""
     target: str
-    """Inside a container."""
+    """This is its path inside a container."""
 
 
 def libraries(root: DriverRoot, version: str, *, graphics: bool = True) -> list[str]:
-    """Each library of this driver version, once."""
+    """Return each library of this driver version, once."""
     patterns = (f"*.so.{version}", *COMPUTE_SIDE_LIBRARIES, *(SIDE_LIBRARIES if graphics else ()))
     found = [path for pattern in patterns for below in ("", "vdpau") for path in root.libraries(pattern, below)]
     return sorted({os.path.basename(path): path for path in reversed(found)}.values())
 
 
 def has_mps_folder(root: DriverRoot) -> bool:
-    """Only root's own folder counts. Any user can make that name, point it anywhere, and remove it again."""
+    """Return whether root owns the MPS folder. Any user can make that name, point it anywhere, and remove it again."""
     try:
         status = os.lstat(root.host(MPS_FOLDER))
     except OSError:

@@ -1,4 +1,4 @@
-"""The kernel modules that nothing loads on demand. systemd reads their list at boot, and so does gpu-node."""
+"""Load the kernel modules that nothing loads on demand. systemd reads their list at boot, and so does gpu-node."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from functools import partial
 
 from ..._core import commands, files
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError, Refused
 from ..._core.plan import Plan
 from ..host import own_files
 from . import kmod, switches
@@ -36,7 +36,7 @@ def is_available(name: str, release: str | None = None) -> bool:
 
 def require_peer_memory(release: str) -> None:
     if not kmod.is_loaded(PEERMEM) and PEER_SYMBOL not in files.peek(f"/lib/modules/{release}/modules.symbols"):
-        raise GpuError(
+        raise Refused(
             f"The InfiniBand modules of kernel {release} have no peer memory interface, so {PEERMEM} cannot load. "
             "Nothing was changed. Install DOCA-OFED or MLNX_OFED before the driver, or unset nvidia_driver_peermem "
             "and use DMA-BUF, which needs only the open modules and kernel 5.12."
@@ -44,8 +44,9 @@ def require_peer_memory(release: str) -> None:
 
 
 def plan(peermem: bool | None) -> Plan:
-    """None leaves peermem as it is. A module is listed only once it has loaded, and none is unloaded."""
-    names = [UMAD] * bool(switches.bridges()) + [PEERMEM] * (PEERMEM in listed() if peermem is None else peermem)
+    """Plan to load and list the modules. None leaves peermem as it is. One is listed only once it has loaded."""
+    wanted = {UMAD: switches.bridges(), PEERMEM: PEERMEM in listed() if peermem is None else peermem}
+    names = [name for name, applies in wanted.items() if applies]
     if not names:
         return plan_undo()
     result = _plan_load(names)
@@ -64,7 +65,7 @@ def plan_undo() -> Plan:
 
 
 def load_listed() -> Plan:
-    """For a boot, where the driver may come late. A failure must not cost the node its spec, so it only warns."""
+    """Load the listed modules at a boot. A failure must not cost the node its spec, so it only warns."""
     done = Plan()
     for step in _plan_load(listed()).steps:
         try:
@@ -87,4 +88,4 @@ def _load(name: str) -> None:
     try:
         kmod.modprobe(name)
     except GpuError as error:
-        raise GpuError(f"The module {name} did not load. {error}\n{HINTS[name]}") from error
+        raise Failed(f"The module {name} did not load. {error}\n{HINTS[name]}") from error

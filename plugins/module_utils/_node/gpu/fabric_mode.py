@@ -1,4 +1,4 @@
-"""Whether a vGPU host with NVSwitches has the fabric manager that its guests need."""
+"""Tell whether a vGPU host with NVSwitches has the fabric manager that its guests need."""
 
 from __future__ import annotations
 

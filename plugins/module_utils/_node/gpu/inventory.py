@@ -1,4 +1,4 @@
-"""The GPUs that a node should have, by PCI address. One that leaves the bus would otherwise go unnoticed."""
+"""Record the GPUs that a node should have, by PCI address. One that leaves the bus would otherwise go unnoticed."""
 
 from __future__ import annotations
 
@@ -6,34 +6,38 @@ import re
 from collections.abc import Sequence
 
 from ..._core import files
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.plan import Plan
-from ..host import own_files, state
+from ..host import records
 from . import access, kmod, nested, pci, procfs, roots
 
-RECORD = "gpus"
 ADDRESS = re.compile(r"([0-9a-f]{4,8}:)?[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]", re.IGNORECASE)
 
 
+def recorded() -> list[str]:
+    record = records.GPUS.load()
+    return record["addresses"] if record else []
+
+
 def expected(forget: Sequence[str] = ()) -> list[str]:
-    """Every GPU recorded or on the bus, except those handed to virtual machines."""
+    """Return every GPU recorded or on the bus, except those handed to virtual machines."""
     for address in forget:
         if not ADDRESS.fullmatch(address.strip()):
-            raise GpuError(f"{address!r} is not a PCI address such as 0000:3b:00.0.")
+            raise Refused(f"{address!r} is not a PCI address such as 0000:3b:00.0.")
     on_bus = pci.gpus()
-    recorded = set(state.load(RECORD).get("addresses", [])) - set(map(pci.normalise, forget))
+    known = set(recorded()) - set(map(pci.normalise, forget))
     own = lent() if nested.is_nested() else {gpu.address for gpu in on_bus}
-    return sorted((recorded | own) - {gpu.address for gpu in on_bus if gpu.passed_through})
+    return sorted((known | own) - {gpu.address for gpu in on_bus if gpu.passed_through})
 
 
 def lent() -> set[str]:
-    """The GPUs that a nested node can open. Their nodes are named after the host's minors, not after any index."""
-    minors = {address: told["minor"] for address, told in procfs.details(files.listdir(procfs.GPUS)).items()}
+    """Return the GPUs that a nested node can open. Their nodes are named after the host's minors, not an index."""
+    minors = {address: each["minor"] for address, each in procfs.details(files.listdir(procfs.GPUS)).items()}
     return {address for address, minor in minors.items() if minor is not None and not access.obstacle(minor)}
 
 
 def require_lent(driver_root: str | None) -> None:
-    """A nested node can mend none of this itself."""
+    """Raise Refused if the host has not lent a driver and GPUs, which a nested node cannot fix itself."""
     if kmod.loaded() is None or "nvidia-uvm" not in kmod.majors():
         lacks = "its host has not loaded the nvidia and nvidia_uvm modules. Run the site playbook on the host"
     elif not roots.find(driver_root).library(roots.NVML):
@@ -42,12 +46,12 @@ def require_lent(driver_root: str | None) -> None:
         lacks = "it can open none of its host's GPUs. The doctor playbook compares what it sees of them"
     else:
         return
-    raise GpuError(f"This node is a container, and {lacks}.")
+    raise Refused(f"This node is a container, and {lacks}.")
 
 
 def plan(forget: Sequence[str]) -> Plan:
     result = Plan()
-    own_files.plan_write(result, state.path(RECORD), state.render({"addresses": expected(forget)}))
+    records.GPUS.plan_save(result, {"addresses": expected(forget)})
     return result
 
 

@@ -1,4 +1,4 @@
-"""Whether GPUs are behind an IOMMU, without which VFIO gives none to a virtual machine, and if not, why."""
+"""Tell whether GPUs are behind an IOMMU, without which VFIO gives none to a virtual machine, and if not, why."""
 
 from __future__ import annotations
 
@@ -21,9 +21,9 @@ IN_A_VM = "If the node is a virtual machine, give it a virtual IOMMU."
 class Boot:
     vendor: str | None
     arguments: list[str]
-    """The running kernel's."""
+    """These are the running kernel's."""
     tables: Sequence[str] = ()
-    """The names of the firmware's ACPI tables, where they can be seen."""
+    """These are the names of the firmware's ACPI tables, where they can be seen."""
 
     @classmethod
     def read(cls) -> Boot:
@@ -32,13 +32,13 @@ class Boot:
         return cls("arm" if os.uname().machine == "aarch64" else vendor, arguments, tables)
 
     def values(self, name: str) -> list[str]:
-        """The kernel takes dashes and underscores in a name alike."""
+        """Return the values of an argument. The kernel takes dashes and underscores in a name alike."""
         pairs = (argument.partition("=") for argument in self.arguments)
         return [value for key, _equals, text in pairs if key.replace("-", "_") == name for value in text.split(",")]
 
     @property
     def switched_off(self) -> str | None:
-        """The argument that turns it off."""
+        """Return the argument that turns the IOMMU off."""
         for name in ("iommu", f"{self.vendor}_iommu"):
             if [value for value in self.values(name) if value in ("on", "off")][-1:] == ["off"]:
                 return f"{name}=off"
@@ -46,7 +46,7 @@ class Boot:
 
     @property
     def obstacle(self) -> str | None:
-        """Why adding intel_iommu=on would not help, and what would."""
+        """Return why adding intel_iommu=on would not help, and what would."""
         if self.switched_off:
             return f"The kernel was started with {self.switched_off}. Take that out of the boot loader, and reboot."
         if self.vendor == "intel" and self.tables and "DMAR" not in self.tables:
@@ -59,7 +59,7 @@ class Boot:
 
 
 def split(command_line: str) -> list[str]:
-    """The kernel's own arguments, without quotes. What follows -- is for init."""
+    """Return the kernel's own arguments, without quotes. What follows -- is for init."""
     words = [word.replace('"', "") for word in re.findall(r'(?:[^\s"]|"[^"]*"?)+', command_line)]
     return words[: words.index("--")] if "--" in words else words
 
@@ -70,7 +70,7 @@ def finding(gpus: Sequence[pci.Device]) -> str | None:
 
 
 def why_missing(gpus: Sequence[pci.Device]) -> str | None:
-    """The cause and the cure, or None if every one of these GPUs has a group."""
+    """Return the cause and the cure, or None if every one of these GPUs has a group."""
     found = finding(gpus)
     if found is None:
         return None

@@ -1,11 +1,11 @@
-"""What the kernel has said in this boot about the driver and its GPUs."""
+"""Read what the kernel has said in this boot about the driver and its GPUs."""
 
 from __future__ import annotations
 
 import re
 
 from ..._core import commands
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError
 
 SOURCES = (("dmesg",), ("journalctl", "--dmesg", "--boot", "--output=cat", "--no-pager", "--lines=20000"))
 SECONDS = 5
@@ -19,7 +19,7 @@ _STAMP = re.compile(r"^\s*(<\d+>)?(\[[^\]]*\]\s*)?")
 
 
 def read() -> list[str]:
-    """Oldest first."""
+    """Return the messages, oldest first."""
     reasons = []
     for argv in SOURCES:
         try:
@@ -29,11 +29,11 @@ def read() -> list[str]:
             continue
         if argv[0] == "dmesg" or text.strip(" \n-") not in ("", "No entries"):
             return messages(text)
-    raise GpuError(f"The kernel log cannot be read; that usually takes root. {reasons[0]}")
+    raise Failed(f"The kernel log cannot be read; that usually takes root. {reasons[0]}")
 
 
 def messages(text: str) -> list[str]:
-    """The driver folds one sentence over several lines, each of which starts with NVRM. They are joined here."""
+    """Return the messages about GPUs, joining each sentence that the driver has folded over several NVRM lines."""
     found: list[str] = []
     for line in filter(_OURS.search, text.splitlines()):
         line = _STAMP.sub("", line)[:500].strip()

@@ -1,4 +1,4 @@
-"""The driver's kernel modules: what is loaded, what is on disk, and loading."""
+"""Tell which of the driver's kernel modules are loaded or on disk, and load them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 
 from ..._core import commands, files, versions
-from ..._core.errors import GpuError, HungError
+from ..._core.errors import Failed, GpuError, HungError
 from ..._core.plan import Plan
 from ..host import processes
 from ..host.isolate import PROCESS_NAME
@@ -22,7 +22,7 @@ PARAMETERS = "/proc/driver/nvidia/params"
 DRIVER_CLIENTS = (PROCESS_NAME, "nvidia-ctk", "nvidia-smi", "modprobe")
 
 
-class RejectedError(GpuError):
+class RejectedError(Failed):
     """The kernel does not trust a module's signature."""
 
 
@@ -51,7 +51,7 @@ def memory_mode_excludes_mig() -> bool:
 
 
 def on_disk(release: str | None = None) -> Module | None:
-    """The module that modprobe would load into a kernel, by default the running one."""
+    """Return the module that modprobe would load into a kernel, by default the running one."""
     modinfo = ["modinfo", *(["-k", release] if release else [])]
     if not commands.which("modinfo"):
         return None
@@ -64,13 +64,13 @@ def on_disk(release: str | None = None) -> Module | None:
 
 
 def majors() -> dict[str, int]:
-    """Character device majors by driver name."""
+    """Return the character device majors by driver name."""
     lines = (line.split() for line in files.peek("/proc/devices").partition("Block devices")[0].splitlines())
     return {words[1]: int(words[0]) for words in lines if len(words) == 2 and words[0].isdigit()}
 
 
 def refuse_if_stuck() -> None:
-    """Each further client of a hung driver would hang too, and could never be killed."""
+    """Raise HungError if a client of the driver is stuck. Each further one would hang too, and could not be killed."""
     for process in processes.running():
         if process.name in DRIVER_CLIENTS and process.survived_kill:
             raise HungError(
@@ -101,4 +101,4 @@ def _load_driver() -> None:
         failure = f"The NVIDIA kernel module did not load, so no GPU can be used. {error}"
         if any(words in str(error) for words in signing.REJECTIONS):
             raise RejectedError(f"{failure}\n{signing.explain_rejection()}") from error
-        raise GpuError(f"{failure}\nThe kernel log says more, in lines that start with NVRM.") from error
+        raise Failed(f"{failure}\nThe kernel log says more, in lines that start with NVRM.") from error

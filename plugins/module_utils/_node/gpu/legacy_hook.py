@@ -1,4 +1,4 @@
-"""Running containers that a reload of systemd would cut off from their GPUs.
+"""Find the running containers that a reload of systemd would cut off from their GPUs.
 
 NVIDIA's legacy hook grants devices behind runc's back. Under the systemd cgroup driver a reload writes the device
 rules anew from what runc declared, and the grant is gone.
@@ -12,9 +12,8 @@ import json
 import os
 from typing import Any
 
-from ..._core import files
-from ..._core.errors import GpuError
-from . import nodes
+from ..._core import consent, files
+from . import nodes, usage
 
 BUNDLES = (
     "/run/containerd/io.containerd.runtime.v2.task/*/*",
@@ -26,12 +25,12 @@ LEGACY_HOOKS = ("nvidia-container-runtime-hook", "nvidia-container-toolkit")
 
 
 def refuse_reload(cause: str, allow_disruption: bool) -> None:
-    """`cause` is the pending work that reloads systemd."""
-    exposed = [] if allow_disruption else containers()
-    if exposed:
-        raise GpuError(
+    """Raise Refused if a reload would harm a container without consent. `cause` is the work that reloads systemd."""
+    if not allow_disruption and (exposed := containers()):
+        consent.require_disruption(
+            allow_disruption,
             f"{cause} reloads systemd, which would take the GPUs from containers that got them through NVIDIA's "
-            f"legacy hook: {', '.join(exposed[:5])}. Drain the node, or run again with gpu_allow_disruption=true."
+            f"legacy hook: {usage.listing(exposed)}.",
         )
 
 
@@ -45,7 +44,7 @@ def containers() -> list[str]:
 
 
 def is_exposed(config: dict[str, Any]) -> bool:
-    """From a container's OCI config."""
+    """Return whether a container with this OCI config would lose its GPUs."""
     linux, hooks = config["linux"], [hook for stage in config.get("hooks", {}).values() for hook in stage]
     variables = dict(variable.partition("=")[::2] for variable in config["process"].get("env", []))
     by_mount = any("nvidia-container-devices" in mount["destination"] for mount in config.get("mounts", []))

@@ -1,4 +1,4 @@
-"""A node that is itself a container, as with kind and nvkind. Its host owns the driver, and lends it some GPUs.
+"""Recognise a node that is itself a container, as with kind. Its host owns the driver, and lends it some GPUs.
 
 Such a node sees all of the host's GPUs in /sys and /proc. Only its device nodes and its cgroup tell which are its own.
 """
@@ -9,7 +9,7 @@ import os
 import re
 
 from ..._core import files, system
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 
 CONTAINER_MARKS = ("/run/systemd/container", "/.dockerenv", "/run/.containerenv")
 KIND = "/kind"
@@ -18,7 +18,7 @@ _LENT = re.compile(r"^(?:\S+ ){4}(?:\S*/libnvidia-ml\.so\.[\d.]+|/proc/driver/nv
 
 
 def is_nested() -> bool:
-    """A container with a driver of its own making does not count: a lent driver is mounted file by file."""
+    """Return whether this is a container with a lent driver, which is mounted file by file."""
     if system.HOST_ROOT or not any(map(os.path.exists, CONTAINER_MARKS)):
         return False
     return os.path.isdir(KIND) or bool(_LENT.search(files.peek("/proc/self/mountinfo")))
@@ -26,4 +26,4 @@ def is_nested() -> bool:
 
 def refuse(work: str) -> None:
     if is_nested():
-        raise GpuError(f"This node is a container, and {work} would change its host's GPUs. Do that on the host.")
+        raise Refused(f"This node is a container, and {work} would change its host's GPUs. Do that on the host.")

@@ -1,4 +1,4 @@
-"""The driver's device nodes. No udev rule makes them, and they outlive the majors they were made with."""
+"""Make the driver's device nodes. No udev rule makes them, and they outlive the majors they were made with."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ..._core import files, selinux_labels
-from ..._core.errors import GpuError
+from ..._core.errors import Failed
 from ..._core.plan import Plan
 from ..host import own_files
 from . import kmod, nested, procfs
@@ -31,7 +31,7 @@ class Node:
 
 
 def present(dev_root: str = "/") -> list[str]:
-    """The driver's nodes under a device root, by their usual paths."""
+    """Return the driver's nodes under a device root, by their usual paths."""
     paths = [
         f"{folder}/{name}"
         for folder, pattern in (("/dev", "nvidia*"), ("/dev/nvidia-caps", "*"), ("/dev/nvidia-caps-imex-channels", "*"))
@@ -41,12 +41,12 @@ def present(dev_root: str = "/") -> list[str]:
 
 
 def cap_minors(gpu: Gpu, mig: MigDevice, table: dict[str, int]) -> list[int]:
-    """The two capabilities that open a MIG device. The driver lists them under the GPU's minor, not its index."""
+    """Return the two capabilities that open a MIG device. They are listed under the GPU's minor, not its index."""
     instance = f"gpu{gpu.minor}/gi{mig.gpu_instance}"
     try:
         return [table[f"{instance}/access"], table[f"{instance}/ci{mig.compute_instance}/access"]]
     except KeyError as error:
-        raise GpuError(f"{procfs.MIG_MINORS} has no entry {error}, so {mig.uuid} cannot be opened.") from error
+        raise Failed(f"{procfs.MIG_MINORS} has no entry {error}, so {mig.uuid} cannot be opened.") from error
 
 
 def plan(gpus: list[Gpu]) -> Plan:

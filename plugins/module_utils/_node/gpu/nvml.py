@@ -1,4 +1,4 @@
-"""One look at the GPUs through NVML, from a child process."""
+"""Take a snapshot of the GPUs through NVML, from a child process."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._core.errors import GpuError, HungError
+from ..._core.errors import Failed, GpuError, HungError
 from ..host import isolate
 from . import access, kmod, nested, pci
 from .roots import NVML, DriverRoot
@@ -17,6 +17,7 @@ TIMEOUT = 30
 # Starting NVML can be slow. Once one GPU has answered, a sound one follows soon.
 STRAGGLER_SECONDS = 15
 MIB = 1024 * 1024
+MIG_MODES: dict[int | None, str] = {None: "unsupported", 0: "disabled", 1: "enabled"}
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Gpu:
 
 @dataclass
 class Snapshot:
-    """What NVML told. `error` says why that is not everything."""
+    """This is what NVML reported. `error` says why that is not everything."""
 
     driver_version: str | None = None
     cuda_version: str | None = None
@@ -56,7 +57,7 @@ class Snapshot:
     error: str | None = None
     hung: bool = False
     withheld: list[Gpu] = field(default_factory=list)
-    """On a nested node: those that NVML lists, but that the node cannot open."""
+    """NVML lists these on a nested node, which cannot open them."""
 
 
 def snapshot(root: DriverRoot, timeout: float = TIMEOUT) -> Snapshot:
@@ -95,7 +96,7 @@ def snapshot(root: DriverRoot, timeout: float = TIMEOUT) -> Snapshot:
 
 
 def start(library: str) -> None:
-    """For use in a child process."""
+    """Start NVML. Only a child process may call this."""
     import pynvml
 
     try:
@@ -103,11 +104,11 @@ def start(library: str) -> None:
         ctypes.CDLL(library)
         pynvml.nvmlInit()
     except (pynvml.NVMLError, OSError) as error:
-        raise GpuError(f"NVML did not start: {error}.") from error
+        raise Failed(f"NVML did not start: {error}.") from error
 
 
 def each_gpu(function: Callable[[Any], Any], gpus: Sequence[Any], timeout: float) -> Iterator[Any]:
-    """For use in a child process. A caller that allows more than the usual time allows it for each GPU."""
+    """Yield each GPU's result, in a child process. More than the usual time is allowed for each GPU, not for all."""
     return isolate.each(function, gpus, "NVML", timeout if timeout > TIMEOUT else STRAGGLER_SECONDS)
 
 
@@ -120,7 +121,7 @@ def _ask(library: str, timeout: float) -> Iterator[tuple[str, Any]]:
         yield "driver", [pynvml.nvmlSystemGetDriverVersion(), cuda and f"{cuda // 1000}.{cuda % 1000 // 10}"]
         count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError as error:
-        raise GpuError(f"NVML did not start: {error}.") from error
+        raise Failed(f"NVML did not start: {error}.") from error
     yield from each_gpu(_ask_gpu, range(count), timeout)
     with contextlib.suppress(pynvml.NVMLError):
         pynvml.nvmlShutdown()
@@ -134,7 +135,7 @@ def _ask_gpu(index: int) -> tuple[str, Any]:
         bus = pynvml.nvmlDeviceGetPciInfo(handle)
         capability = optional(pynvml.nvmlDeviceGetCudaComputeCapability, handle)
         modes = optional(pynvml.nvmlDeviceGetMigMode, handle)
-        current, pending = (("disabled", "enabled")[mode] for mode in modes) if modes else ("unsupported",) * 2
+        current, pending = (MIG_MODES[mode] for mode in modes or (None, None))
         return "gpu", {
             "index": index,
             "uuid": pynvml.nvmlDeviceGetUUID(handle),
@@ -186,7 +187,7 @@ def _busy(handle: Any) -> bool:
 
 
 def optional(function: Callable[..., Any], *arguments: Any) -> Any:
-    """None where this GPU, driver or user has no answer. Any other error is the GPU's."""
+    """Call NVML, and return None where this GPU, driver or user has no answer. Any other error is the GPU's."""
     import pynvml
 
     try:

@@ -1,11 +1,11 @@
-"""NVIDIA devices on the PCI bus. Only attributes that the kernel caches are read, so nothing here can hang."""
+"""Find NVIDIA devices on the PCI bus. Only attributes that the kernel caches are read, so nothing here can hang."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 from ..._core import files
-from ..._core.errors import GpuError
+from ..._core.errors import Failed
 
 DEVICES = "/sys/bus/pci/devices"
 NVIDIA = "0x10de"
@@ -47,7 +47,7 @@ class Device:
 
     @property
     def passed_through(self) -> bool:
-        """Whether it is kept from the host, for a virtual machine."""
+        """Return whether it is withheld from the host, for a virtual machine."""
         return self.driver == "pci-stub" or "vfio" in (self.driver or "")
 
     def __str__(self) -> str:
@@ -63,7 +63,7 @@ def nvswitches() -> list[Device]:
 
 
 def normalise(address: str) -> str:
-    """An address as sysfs writes it. NVML and nvidia-smi use capitals and a longer domain; lspci leaves it out."""
+    """Return an address as sysfs writes it. NVML uses capitals and a longer domain, and lspci leaves that out."""
     *domain, bus, slot = address.strip().lower().split(":")
     return f"{int(domain[0], 16) if domain else 0:04x}:{bus}:{slot}"
 
@@ -98,4 +98,4 @@ def _device_id(path: str) -> int:
     try:
         return int(files.peek(path) or "0", 16)
     except ValueError as error:
-        raise GpuError(f"{path} does not hold a PCI device id.") from error
+        raise Failed(f"{path} does not hold a PCI device id.") from error

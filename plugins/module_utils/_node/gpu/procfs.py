@@ -1,9 +1,9 @@
-"""What the loaded driver says in /proc, and the sysfs attributes that wait for it."""
+"""Read what the loaded driver says in /proc, and the sysfs attributes that wait for it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import Any
+import contextlib
+from typing import TypedDict
 
 from ..._core import files
 from ..._core.errors import GpuError
@@ -14,28 +14,31 @@ GPUS = "/proc/driver/nvidia/gpus"
 MIG_MINORS = "/proc/driver/nvidia-caps/mig-minors"
 
 
+class Details(TypedDict):
+    name: str | None
+    uuid: str | None
+    minor: int | None
+    total_vfs: int | None
+    num_vfs: int | None
+
+
 def fields(path: str) -> dict[str, str]:
     pairs = (line.partition(":") for line in files.peek(path).splitlines())
     return {key.strip(): value.strip() for key, _colon, value in pairs}
 
 
-def details(addresses: list[str], timeout: float = 5) -> dict[str, dict[str, Any]]:
-    """Name, UUID, minor and SR-IOV counts by address. A GPU that does not answer in time is left out."""
-
-    def produce() -> Iterator[Any]:
-        return isolate.each(_details, addresses)
-
-    found: dict[str, dict[str, Any]] = {}
-    try:
+def details(addresses: list[str], timeout: float = 5) -> dict[str, Details]:
+    """Return each GPU's details by address. A GPU that does not answer in time is left out."""
+    found: dict[str, Details] = {}
+    # NVML is asked too, and gives the reason.
+    with contextlib.suppress(GpuError):
         kmod.refuse_if_stuck()
-        for address, values in isolate.stream("The driver", produce, timeout) if addresses else ():
-            found[address] = values
-    except GpuError:
-        pass  # NVML is asked too, and gives the reason.
+        if addresses:
+            found.update(isolate.stream("The driver", lambda: isolate.each(_details, addresses), timeout))
     return found
 
 
-def _details(address: str) -> tuple[str, dict[str, Any]]:
+def _details(address: str) -> tuple[str, Details]:
     information = fields(f"{GPUS}/{address}/information")
     uuid, minor = information.get("GPU UUID", "?"), information.get("Device Minor", "")
     return address, {

@@ -1,4 +1,4 @@
-"""Where a driver is installed, and finding files inside that root."""
+"""Find where a driver is installed, and files inside that root."""
 
 from __future__ import annotations
 
@@ -87,7 +87,7 @@ class DriverRoot:
 
     @cached_property
     def library_folders(self) -> list[str]:
-        """The folders in which the linker finds the real files of this driver, NVML's first; then the usual ones."""
+        """Return the folders in which the linker finds this driver's real files, NVML's first, and the usual ones."""
         usual, nvml = list(dict.fromkeys(map(self.resolve, LIBRARY_FOLDERS))), self._drivers_copy(NVML)
         if nvml is None:
             return usual
@@ -112,7 +112,7 @@ class DriverRoot:
 
     @property
     def dev_root(self) -> str:
-        """A driver container has device nodes of its own."""
+        """Return the root of the device nodes. A driver container has its own."""
         return self.path if os.path.exists(self.host("/dev/nvidiactl")) else "/"
 
 
@@ -123,7 +123,7 @@ def version_of(library: str) -> str | None:
 
 
 def find(path: str | None = None) -> DriverRoot:
-    """The given root; else the first known one that holds a driver; else /."""
+    """Return the given root, or else the first known one that holds a driver, or else /."""
     if path:
         return DriverRoot(os.path.normpath(path))
     return next((root for root in map(DriverRoot, KNOWN_ROOTS) if root.library(NVML)), DriverRoot())

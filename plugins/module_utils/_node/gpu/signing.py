@@ -1,4 +1,4 @@
-"""Module signatures: whether the kernel insists on them, as under Secure Boot, and which key DKMS signs with."""
+"""Tell whether the kernel insists on signed modules, as under Secure Boot, and which key DKMS signs with."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def enforced() -> bool:
 
 
 def dkms_key() -> Key:
-    """Where DKMS looks for it, also before DKMS is installed."""
+    """Return where DKMS looks for its key, also before DKMS is installed."""
     text = "\n".join(map(files.peek, (DKMS_SETTINGS, *sorted(glob.glob(f"{DKMS_SETTINGS}.d/*.conf")))))
     lines = re.findall(r"""(?m)^[ \t]*(mok_signing_key|mok_certificate)=(?:"(.*?)"|'(.*?)'|(\S*))""", text)
     own = {name: re.sub(r"\$kernelver|\$\{kernelver\}", os.uname().release, "".join(value)) for name, *value in lines}

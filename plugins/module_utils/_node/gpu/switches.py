@@ -1,4 +1,4 @@
-"""Whether the host manages NVSwitches, and of which kind."""
+"""Tell whether the host manages NVSwitches, and of which kind."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def any_managed() -> bool:
 
 
 def bridges() -> list[str]:
-    """From the B200 on, the switches are not on the PCI bus. They are managed over InfiniBand, through these."""
+    """Return the InfiniBand cards that manage the switches, which from the B200 on are not on the PCI bus."""
     if not any(gpu.architecture == "blackwell" for gpu in pci.gpus()):
         return []
     cards = (name for name in files.listdir(pci.DEVICES) if files.peek(f"{pci.DEVICES}/{name}/vendor") == MELLANOX)

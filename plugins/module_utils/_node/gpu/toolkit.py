@@ -1,4 +1,4 @@
-"""The NVIDIA Container Toolkit as it is found on a node."""
+"""Find the NVIDIA Container Toolkit on a node, and read its config."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from ..._core import commands, files, system, versions
-from ..._core.errors import GpuError
+from ..._core.errors import GpuError, Refused
 from ..formats import toml_reader
 from ..host import state
 
@@ -55,12 +55,12 @@ def config_of(script: str) -> str:
 
 def parse_config(config: bytes, path: str = CONFIG) -> dict[str, Any]:
     if len(config) > MAX_CONFIG_BYTES:
-        raise GpuError(f"{path} is larger than the limit of {MAX_CONFIG_BYTES // 1024} KiB.")
+        raise Refused(f"{path} is larger than the limit of {MAX_CONFIG_BYTES // 1024} KiB.")
     return toml_reader.parse(config, path)
 
 
 def switch(name: str, config: str | None = None) -> bool:
-    """One of SWITCHES, as the node has it."""
+    """Return one of SWITCHES, as the node has it."""
     try:
         return bool(parse_config(files.read_bytes(config or CONFIG) or b"").get(name, SWITCHES[name]))
     except GpuError:
@@ -68,5 +68,5 @@ def switch(name: str, config: str | None = None) -> bool:
 
 
 def needs_privilege(config: str | None = None) -> bool:
-    """Whether the runtime ignores NVIDIA_VISIBLE_DEVICES of a container without CAP_SYS_ADMIN."""
+    """Return whether the runtime ignores NVIDIA_VISIBLE_DEVICES of a container without CAP_SYS_ADMIN."""
     return not switch(ACCEPT_VARIABLE, config)

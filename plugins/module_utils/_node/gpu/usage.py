@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from ..._core import consent, files
+from ..._core.errors import Refused
 from ..host import processes
 from ..host.processes import Process
 from . import access, nodes, pci, procfs, services
@@ -102,6 +103,12 @@ def refuse_fabric_stop(cause: str, allow_disruption: bool) -> None:
     if working := Users().of_any_gpu(driver_stays=True):
         harm = f"{cause} stops the fabric manager for a moment, which ends the work of {listing(working)}."
         consent.require_disruption(allow_disruption, harm)
+
+
+def refuse_in_use(gpu: object, users: Iterable[Process]) -> None:
+    """Raise Refused if the GPU has users. No consent helps, since the driver takes nothing from running work."""
+    if names := listing(users):
+        raise Refused(f"{gpu} is in use by {names}. Nothing was changed. Stop that work first.")
 
 
 def _without_daemons(found: list[Process], driver_stays: bool) -> list[Process]:

@@ -1,4 +1,4 @@
-"""The vGPU manager, which takes the place of the data center driver: whether it is there, and starting it."""
+"""Find and start the vGPU manager, which takes the place of the data center driver."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from functools import partial
 
 from ..._core import files
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, Refused
 from ..._core.plan import Plan
 from ..host import backups, systemd
 from . import kmod, services
@@ -27,7 +27,7 @@ def plan_running() -> Plan:
     result, found = Plan(), systemd.show(UNITS, "LoadState", "ActiveState")
     for unit in UNITS:
         if found[unit]["LoadState"] != "loaded":
-            raise GpuError(
+            raise Refused(
                 f"{unit} is {found[unit]['LoadState']}, and no vGPU works without it. "
                 "Unmask it, or reinstall the vGPU manager."
             )
@@ -68,4 +68,4 @@ def _start_manager() -> None:
 def _require_manager() -> None:
     found = systemd.active_state(VGPU_MANAGER)
     if found != "active":
-        raise GpuError(f"{VGPU_MANAGER} is {found}, so no vGPU can start. `journalctl -u {VGPU_MANAGER}` says why.")
+        raise Failed(f"{VGPU_MANAGER} is {found}, so no vGPU can start. `journalctl -u {VGPU_MANAGER}` says why.")

@@ -1,4 +1,4 @@
-"""Whether a PCI device is a vGPU. A guest sees the physical GPU's device id, and the profile in the subsystem id."""
+"""Tell whether a PCI device is a vGPU. A guest sees the physical GPU's id, and the profile in the subsystem id."""
 
 from __future__ import annotations
 

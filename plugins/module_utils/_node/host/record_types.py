@@ -56,8 +56,12 @@ class Vfio(TypedDict):
     gpus: dict[str, dict[str, str]]
 
 
-class Workload(TypedDict):
+class _Workload(TypedDict):
     workload: str
+
+
+class Workload(_Workload, total=False):
+    awaits_every_gpu: bool
 
 
 class Software(TypedDict, total=False):

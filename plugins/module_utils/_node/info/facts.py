@@ -23,7 +23,7 @@ def gather(driver_root: str | None = None, timeout: float = nvml.TIMEOUT) -> dic
 def describe(
     root: roots.DriverRoot,
     device_nodes: list[str],
-    details: dict[str, dict[str, Any]],
+    details: dict[str, procfs.Details],
     snapshot: nvml.Snapshot,
     runtimes: list[installed.Runtime],
     timeout: float,
@@ -35,7 +35,7 @@ def describe(
     answered = {gpu.pci_address: gpu for gpu in snapshot.gpus}
     for address, gpu in answered.items():
         on_bus.setdefault(address, pci.Device(address, gpu.device_id, "nvidia"))
-    devices = [_device(gpu, details.get(address, {}), answered.get(address)) for address, gpu in on_bus.items()]
+    devices = [_device(gpu, dict(details.get(address) or {}), answered.get(address)) for address, gpu in on_bus.items()]
     cards = {}
     if vgpu_manager.installed():
         from ..partitions import observe  # Slow to import, and most nodes have no use for it.

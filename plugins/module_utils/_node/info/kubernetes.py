@@ -7,8 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ..._core import files, system
-from ..boot import agent
-from ..cdi import default_kind, devices, registry, schema
+from ..cdi import default_kind, devices, previous, registry, schema
 from ..cdi.settings import Settings
 from ..gpu import nvml, pci, roots, toolkit
 from ..runtimes import allocation, kubelet, oci_runtime, pod_runtime
@@ -17,7 +16,7 @@ MODES = {"0x0300": "graphics", "0x0302": "compute"}
 
 
 def describe(timeout: float = nvml.TIMEOUT) -> dict[str, Any]:
-    settings = agent.recorded_settings() or Settings()
+    settings = previous.recorded() or Settings()
     root = roots.find(settings.driver_root)
     snapshot = nvml.snapshot(root, timeout)
     kubelets = kubelet.running()

@@ -1,4 +1,4 @@
-"""Divide several GPUs as one change: all of it, or back to how they were."""
+"""Partition several GPUs as one change, which is rolled back if any part of it fails."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError
 from ..._core.plan import Plan, Step, text_diff
 from . import observe, record
 from .mig import mode as mig_mode
@@ -15,7 +15,7 @@ from .model import Card, Layout
 from .transition import Transition
 
 Decide = Callable[[Card, Layout], Layout]
-"""From a GPU and its recorded layout to the parts of its layout that are wanted."""
+"""It takes a GPU and its recorded layout, and returns the parts of the layout that are wanted."""
 
 
 @dataclass
@@ -25,24 +25,25 @@ class Change:
     persist: bool
     allow_disruption: bool
     refuse_reboot: Callable[[str], None]
-    """Raises unless the node may be rebooted for the reason given."""
-    after_failure: Callable[[], object] = lambda: None
+    """It raises unless the node may be rebooted for the reason given."""
+    after_rollback: Callable[[], object] = lambda: None
+    """Its failure is reported together with the one that caused the rollback."""
     first: Plan = field(default_factory=Plan)
-    """Steps between the record and the GPUs."""
+    """These steps come between the record and the GPUs."""
     recorded: dict[str, Layout] = field(default_factory=record.load)
     targets: dict[str, Layout] = field(default_factory=dict)
     awaiting_reboot: set[str] = field(default_factory=set)
     changes_gpus: bool = False
     after_drain: bool = False
-    """Only for a check: plan as if nobody used the GPUs."""
+    """A check sets this to plan as if nobody used the GPUs."""
     _touched: set[str] = field(default_factory=set)
 
     def plan(self) -> Plan:
         return self._plan(self.cards, first=True)
 
     def along_with(self, other: Plan) -> Plan:
-        """Later steps whose failure also brings the earlier layouts back."""
-        steps = [replace(each, action=partial(self._guarded, None, partial(_whole, each))) for each in other.steps]
+        """Return these later steps, changed so that their failure also rolls the layouts back."""
+        steps = [replace(each, action=partial(self._guarded, None, partial(_run_now, each))) for each in other.steps]
         return replace(other, steps=steps)
 
     def _plan(self, cards: dict[str, Card], *, first: bool) -> Plan:
@@ -99,9 +100,12 @@ class Change:
                 self.awaiting_reboot.add(str(address))
                 return None
         except GpuError as error:
-            outcome = self._restore()
-            self.after_failure()
-            raise GpuError(f"{error}\n{outcome}".strip()) from error
+            lines = [str(error), self._restore()]
+            try:
+                self.after_rollback()
+            except GpuError as later:
+                lines.append(str(later))
+            raise Failed("\n".join(filter(None, lines))) from error
 
     def _restore(self) -> str:
         record.plan(self.recorded).apply()
@@ -115,13 +119,13 @@ class Change:
         return "\n".join(left) or (touched and f"The earlier layout of GPU {touched} was restored.")
 
     def _left(self, address: str) -> str:
-        earlier = f"It had: {'; '.join(self.cards[address].layout.lines())}."
+        before = f"It had: {'; '.join(self.cards[address].layout.lines())}."
         found, _errors = observe.cards([address])
         now = f"It now has: {'; '.join(found[address].layout.lines())}." if found else "It no longer answers."
-        return f"{earlier} {now}"
+        return f"{before} {now}"
 
 
-def _whole(step: Step) -> Plan:
+def _run_now(step: Step) -> Plan:
     """Run a step together with any plan that it returns. Gives what was done, with nothing left to run."""
     done = Plan([step])
     done.apply()
@@ -129,7 +133,7 @@ def _whole(step: Step) -> Plan:
 
 
 def make_true(card: Card, wanted: Layout, allow_disruption: bool = False, *, remakes_undersized: bool = False) -> Plan:
-    """Divide one GPU now, with no way back. Returns what was done."""
+    """Partition one GPU now, with no rollback, and return what was done."""
     transition = Transition.of(card, wanted, remakes_undersized=remakes_undersized)
     steps = transition.plan(allow_disruption)
     if steps.steps:
@@ -147,4 +151,4 @@ def differences(card: Card, wanted: Layout) -> list[str]:
 def _read_back(address: str, target: Layout) -> None:
     left = differences(observe.card(address), target)
     if left:
-        raise GpuError(f"The driver accepted each step for GPU {address}, but this is still to do: {'; '.join(left)}.")
+        raise Failed(f"The driver accepted each step for GPU {address}, but this is still to do: {'; '.join(left)}.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..._core import yaml_reader
-from ..._core.errors import GpuError
+from ..._core.errors import GpuError, Refused
 from .request_values import check_keys, shown
 
 SECTIONS = {"mig-configs": "mig-parted", "vgpu-configs": "vgpu-device-manager"}
@@ -15,7 +15,7 @@ KEY = "config.yaml"
 
 
 def select(text: str, section: str, name: str | None) -> tuple[str, list[Any]]:
-    """The name and the items of a config. The other configs are not checked, as they may be for other machines."""
+    """Return the name and the items of a config. The others are not checked, as they may be for other machines."""
     configs = _configs(text, section)
     name = (name or "").strip()
     if not name and (len(configs) == 1 or "default" in configs):
@@ -23,10 +23,10 @@ def select(text: str, section: str, name: str | None) -> tuple[str, list[Any]]:
     matches = [name] if name in configs else [known for known in configs if known.lower() == name.lower()]
     if len(matches) != 1:
         problem = f"it has no config named {shown(name)}" if name else "it has several configs, so name one"
-        raise GpuError(f"{problem}. Its configs are: {_listed(list(configs), name)}")
+        raise Refused(f"{problem}. Its configs are: {_listed(list(configs), name)}")
     found = configs[matches[0]]
     if not isinstance(found, list) or not found:
-        raise GpuError(f"the config {matches[0]} must be a list of at least one entry")
+        raise Refused(f"the config {matches[0]} must be a list of at least one entry")
     return matches[0], found
 
 
@@ -38,15 +38,15 @@ def _configs(text: str, section: str) -> dict[str, Any]:
     if not ours:
         others = [tool for key, tool in SECTIONS.items() if any(key in spec for spec in specs)]
         hint = f"It is a file of {others[0]}" if others else f"Give a file of {SECTIONS[section]}, or its ConfigMap"
-        raise GpuError(f"it has no {section}. {hint}")
+        raise Refused(f"it has no {section}. {hint}")
     if len(ours) > 1:
-        raise GpuError(f"it has {section} {len(ours)} times. Keep one of them")
+        raise Refused(f"it has {section} {len(ours)} times. Keep one of them")
     spec = ours[0]
     check_keys(spec, ("version", section))
     if spec.get("version") != "v1":
-        raise GpuError(f"its version must be v1, not {shown(spec.get('version'))}")
+        raise Refused(f"its version must be v1, not {shown(spec.get('version'))}")
     if not isinstance(spec[section], dict) or not spec[section]:
-        raise GpuError(f"{section} must map at least one name to a list of entries")
+        raise Refused(f"{section} must map at least one name to a list of entries")
     return dict(spec[section])
 
 
@@ -67,12 +67,12 @@ def _unwrapped(outer: Any, section: str) -> list[Any]:
         try:
             specs += yaml_reader.documents(texts[key])
         except GpuError as error:
-            raise GpuError(f"{key} in its ConfigMap: {error}") from None
+            raise Refused(f"{key} in its ConfigMap: {error}") from None
     return specs
 
 
 def _listed(names: list[str], wanted: str) -> str:
-    """NVIDIA's default file has hundreds, so those that begin like the wanted one come first."""
+    """List the configs. NVIDIA's default file has hundreds, so those that begin like the wanted one come first."""
     if len(names) <= MAX_NAMES_SHOWN:
         return ", ".join(names)
     start = wanted.lower().split("-")[0]

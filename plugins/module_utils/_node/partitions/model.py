@@ -1,4 +1,4 @@
-"""What a GPU offers, how it is divided, and how it should be."""
+"""These types say what a GPU offers, how it is partitioned, and how it should be."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ MDEV, VENDOR_VFIO = "mdev", "vendor-vfio"
 
 @dataclass(frozen=True)
 class Profile:
-    """A kind of MIG GPU instance. One takes `size` memory slices from one of `starts` on."""
+    """This is a kind of MIG GPU instance. One takes `size` memory slices from one of `starts` on."""
 
     id: int
     name: str
@@ -23,7 +23,7 @@ class Profile:
 
 @dataclass(frozen=True)
 class Instance:
-    """A MIG GPU instance. `compute` has the slices of each of its compute instances, largest first."""
+    """This is a MIG GPU instance. `compute` has the slices of each of its compute instances, largest first."""
 
     profile: str
     start: int
@@ -31,9 +31,9 @@ class Instance:
     id: int | None = field(default=None, compare=False)
     pids: tuple[int, ...] = field(default=(), compare=False)
     multiprocessors: int = field(default=0, compare=False)
-    """Those of a compute instance that has all of its slices; 0 if there is no such one."""
+    """This counts those of a compute instance that has all of its slices, and is 0 if there is none."""
     most_multiprocessors: int = field(default=0, compare=False)
-    """The most that such a compute instance could have."""
+    """This is the most that such a compute instance could have."""
 
     @property
     def is_undersized(self) -> bool:
@@ -56,10 +56,10 @@ class VgpuType:
     memory_mib: int
     most: int
     profile_id: int | None
-    """The MIG profile that backs it; None if it is time-sliced."""
+    """This MIG profile backs it. A time-sliced type has None."""
     per_instance: int
     most_mixed: int = 0
-    """How many fit in mixed-size mode, which may be fewer than `most`; 0 if the driver does not say."""
+    """So many fit in mixed-size mode, which may be fewer than `most`. It is 0 if the driver does not say."""
 
     @property
     def name(self) -> str:
@@ -70,11 +70,11 @@ class VgpuType:
 class Vgpu:
     type: str
     function: int | None
-    """The number of its virtual function; None on a card without any."""
+    """This is the number of its virtual function, or None on a card without any."""
     uuid: str | None
     """One that exists under vendor VFIO has none."""
     backing: tuple[int, ...] = field(default=(), compare=False)
-    """The ids of the GPU instances that it may be on. Not every driver says which."""
+    """These are the ids of the GPU instances that it may be on. Not every driver says which."""
     holders: tuple[str, ...] = field(default=(), compare=False)
 
     def satisfies(self, wanted: Vgpu) -> bool:
@@ -89,7 +89,7 @@ class Vgpu:
 
 @dataclass(frozen=True)
 class Layout:
-    """How one GPU is divided. None leaves that part as it is."""
+    """This is how one GPU is partitioned. None leaves that part as it is."""
 
     mig: bool | None = None
     instances: tuple[Instance, ...] | None = None
@@ -111,7 +111,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Card:
-    """One GPU as it was observed."""
+    """This is one GPU as it was observed."""
 
     address: str
     name: str
@@ -119,7 +119,7 @@ class Card:
     minor: int
     pids: tuple[int, ...] = ()
     mig: bool | None = None
-    """None if it has no MIG."""
+    """It is None if the GPU has no MIG."""
     mig_pending: bool | None = None
     profiles: tuple[Profile, ...] = ()
     """Older drivers tell them only in MIG mode."""
@@ -152,7 +152,7 @@ class Card:
 
 
 def short_name(full_name: str) -> str:
-    """`GRID T4-2Q` is `T4-2Q` in every config."""
+    """Return the name that configs use, such as `T4-2Q` for `GRID T4-2Q`."""
     return full_name.strip().rpartition(" ")[2]
 
 

@@ -1,4 +1,4 @@
-"""One look at how GPUs are divided."""
+"""Observe how GPUs are partitioned."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Failed
 from ..gpu import inventory, nvml, pci, vgpu_manager
 from ..gpu.usage import Users
 from . import session
@@ -17,7 +17,7 @@ from .vgpu import sysfs as vgpu_sysfs
 
 
 def cards(addresses: Sequence[str], timeout: float = nvml.TIMEOUT) -> tuple[dict[str, Card], dict[str, str]]:
-    """The GPUs that answer, and why each other does not."""
+    """Return the GPUs that answer, and why each other does not."""
     bound = {gpu.address for gpu in pci.gpus() if gpu.driver == "nvidia"}
     manager, users = vgpu_manager.installed(), Users()
     answers, errors = session.ask(
@@ -32,7 +32,7 @@ def cards(addresses: Sequence[str], timeout: float = nvml.TIMEOUT) -> tuple[dict
 def card(address: str) -> Card:
     found, errors = cards([address])
     if errors:
-        raise GpuError(errors[address])
+        raise Failed(errors[address])
     return found[address]
 
 
@@ -53,17 +53,17 @@ def _frozen(values: dict[str, Any]) -> dict[str, Any]:
     return {key: tuple(value) if isinstance(value, list) else value for key, value in values.items()}
 
 
-def _card(address: str, told: dict[str, Any], users: Users) -> Card:
-    instances = (Instance(**_frozen(each)) for each in told["instances"])
+def _card(address: str, answer: dict[str, Any], users: Users) -> Card:
+    instances = (Instance(**_frozen(each)) for each in answer["instances"])
     parts = {
-        "profiles": [Profile(**_frozen(each)) for each in told["profiles"]],
+        "profiles": [Profile(**_frozen(each)) for each in answer["profiles"]],
         "instances": sorted(instances, key=lambda instance: instance.start),
-        "types": [VgpuType(**each) for each in told.get("types", ())],
+        "types": [VgpuType(**each) for each in answer.get("types", ())],
         "vgpus": [],
     }
-    found = Card(address, **_frozen({**told, **parts}))
+    found = Card(address, **_frozen({**answer, **parts}))
     vgpus = sorted(
-        (_vgpu(found, each, users) for each in told.get("vgpus", ())),
+        (_vgpu(found, each, users) for each in answer.get("vgpus", ())),
         key=lambda vgpu: (vgpu.function or 0, vgpu.uuid or ""),
     )
     backing = {instance_id for vgpu in vgpus for instance_id in vgpu.backing}
@@ -73,14 +73,14 @@ def _card(address: str, told: dict[str, Any], users: Users) -> Card:
     return replace(found, vgpus=tuple(vgpus), instances=tuple(whole))
 
 
-def _vgpu(found: Card, told: dict[str, Any], users: Users) -> Vgpu:
-    kind = next((kind for kind in found.types if told["type"] in (kind.id, kind.name)), None)
+def _vgpu(found: Card, answer: dict[str, Any], users: Users) -> Vgpu:
+    kind = next((kind for kind in found.types if answer["type"] in (kind.id, kind.name)), None)
     profiles = [profile.name for profile in found.profiles if kind and profile.id == kind.profile_id]
     possible = [each.id for each in found.instances if each.profile in profiles and each.id is not None]
     return Vgpu(
-        type=kind.name if kind else str(told["type"]),
-        function=told["function"],
-        uuid=told["uuid"],
-        backing=(told["instance"],) if told["instance"] in possible else tuple(possible),
-        holders=tuple(map(str, users.of_vfio(told["folder"]))),
+        type=kind.name if kind else str(answer["type"]),
+        function=answer["function"],
+        uuid=answer["uuid"],
+        backing=(answer["instance"],) if answer["instance"] in possible else tuple(possible),
+        holders=tuple(map(str, users.of_vfio(answer["folder"]))),
     )

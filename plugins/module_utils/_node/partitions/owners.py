@@ -1,4 +1,4 @@
-"""Other programs that divide GPUs. Two owners would undo each other at every boot."""
+"""Find and displace other programs that partition GPUs. Two owners would undo each other at every boot."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from ..._core import files
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.plan import Plan
 from ..host import backups, processes, systemd
 from .model import Card, Layout, Vgpu
@@ -28,7 +28,7 @@ VGPU_DEVICE_MANAGER = ("nvidia-k8s-vgpu", "vGPU device manager", "vgpuDeviceMana
 
 @dataclass
 class Takeover:
-    """The steps that displace other owners, and those that bring them back if the layout fails."""
+    """This holds the steps that displace other owners, and those that bring them back if the layout fails."""
 
     allowed: bool
     role: str
@@ -47,18 +47,18 @@ class Takeover:
         for path in (path for card in cards for path in mdevctl_definitions(card)):
             self._require(f"mdevctl makes a vGPU at each boot, from {path}")
             aside = SET_ASIDE + path.removeprefix(MDEVCTL)
-            self.plan.add(f"set {path} aside as {aside}", partial(_move, path, aside))
+            self.plan.add(f"set {path} aside as {aside}", partial(files.move, path, aside))
             self.undo.add(f"put {path} back", partial(_put_back, aside, path))
 
     def _require(self, found: str) -> None:
         if not self.allowed:
-            raise GpuError(
+            raise Refused(
                 f"{found}, and would undo this layout. Nothing was changed. Set {self.role}_take_over to replace it."
             )
 
 
 def plan_put_back() -> Plan:
-    """mdevctl's definitions, unless it has new ones under their names."""
+    """Plan to put mdevctl's definitions back, unless it has new ones under their names."""
     result = Plan()
     for aside in sorted(glob.glob(f"{SET_ASIDE}/*/*")):
         path = MDEVCTL + aside.removeprefix(SET_ASIDE)
@@ -68,7 +68,7 @@ def plan_put_back() -> Plan:
 
 
 def with_defined_vgpus(card: Card, recorded: Layout) -> Layout:
-    """VM definitions name mdevctl's UUIDs, also while those vGPUs do not exist. They name no mdev's function."""
+    """Return the layout with the vGPUs that mdevctl defines. VMs name their UUIDs even while they do not exist."""
     vgpus = list(recorded.vgpus or ())
     names = {f"nvidia-{kind.id}": kind.name for kind in card.types}
     for path in mdevctl_definitions(card):
@@ -82,7 +82,7 @@ def with_defined_vgpus(card: Card, recorded: Layout) -> Layout:
 
 
 def mdevctl_definitions(card: Card) -> list[str]:
-    """Those that start by themselves. Functions that are not up yet have no known address, but share the GPU's bus."""
+    """Return those that start by themselves. Functions that are not up yet are known only to share the GPU's bus."""
     bus = card.address.rpartition(":")[0] + ":"
     own = (bus,) if card.total_functions and not card.functions else (card.address, *card.functions)
     parents = [name for name in files.listdir(MDEVCTL) if name.startswith(own)]
@@ -97,12 +97,8 @@ def _definition(path: str) -> dict[str, Any]:
         return {}
 
 
-def _move(path: str, aside: str) -> None:
-    files.move(path, aside)
-
-
 def _put_back(aside: str, path: str) -> None:
-    _move(aside, path)
+    files.move(aside, path)
     for folder in (os.path.dirname(aside), SET_ASIDE, os.path.dirname(SET_ASIDE)):
         files.remove_if_empty(folder)
 
@@ -110,7 +106,7 @@ def _put_back(aside: str, path: str) -> None:
 def _refuse_operator(process_name: str, label: str, key: str) -> None:
     for process in processes.running():
         if process.name == process_name:
-            raise GpuError(
+            raise Refused(
                 f"The GPU Operator's {label} runs here as {process}, and would undo this layout. Nothing was changed. "
                 f"Set {key}.enabled=false in the Operator's values, or leave the layout to it."
             )

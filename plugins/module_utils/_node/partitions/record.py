@@ -1,55 +1,58 @@
-"""/etc/gpu-node/partitions.json: the layout that each boot rebuilds, by PCI address."""
+"""Load and save the layout that each boot rebuilds, by PCI address."""
 
 from __future__ import annotations
 
-from typing import Any
-
 from ..._core.plan import Plan
-from ..host import own_files, state
+from ..host import record_types, records
 from .model import Instance, Layout, Vgpu
-
-NAME = "partitions"
-PATH = state.path(NAME)
 
 
 def load() -> dict[str, Layout]:
-    return {address: layout_of(values) for address, values in state.load(NAME).get("gpus", {}).items()}
+    record = records.PARTITIONS.load()
+    return decode(record["gpus"]) if record else {}
 
 
 def plan(layouts: dict[str, Layout]) -> Plan:
     result = Plan()
-    gpus = {address: plain(layout) for address, layout in layouts.items() if layout != Layout()}
+    gpus = encode({address: layout for address, layout in layouts.items() if layout != Layout()})
     if gpus:
-        own_files.plan_write(result, PATH, state.render({"gpus": gpus}))
+        records.PARTITIONS.plan_save(result, {"gpus": gpus})
     else:
-        own_files.plan_remove(result, PATH)
+        records.PARTITIONS.plan_remove(result)
     return result
 
 
-def plain(layout: Layout) -> dict[str, Any]:
-    instances = layout.instances and [
-        {"profile": each.profile, "start": each.start, "compute": list(each.compute)} for each in layout.instances
-    ]
-    vgpus = layout.vgpus and [
-        {"type": each.type, "function": each.function, "uuid": each.uuid} for each in layout.vgpus
-    ]
-    return {**vars(layout), "instances": instances, "vgpus": vgpus}
+def encode(layouts: dict[str, Layout]) -> dict[str, record_types.Layout]:
+    return {address: _encode(layout) for address, layout in layouts.items()}
 
 
-def layout_of(values: dict[str, Any]) -> Layout:
-    instances, vgpus = values["instances"], values["vgpus"]
+def decode(stored: dict[str, record_types.Layout]) -> dict[str, Layout]:
+    return {address: _decode(values) for address, values in stored.items()}
+
+
+def _encode(layout: Layout) -> record_types.Layout:
+    instances: list[record_types.Instance] = [
+        {"profile": each.profile, "start": each.start, "compute": list(each.compute)} for each in layout.instances or ()
+    ]
+    vgpus: list[record_types.Vgpu] = [
+        {"type": each.type, "function": each.function, "uuid": each.uuid} for each in layout.vgpus or ()
+    ]
+    return {
+        "mig": layout.mig,
+        "instances": None if layout.instances is None else instances,
+        "functions": layout.functions,
+        "mixed_sizes": layout.mixed_sizes,
+        "vgpus": None if layout.vgpus is None else vgpus,
+    }
+
+
+def _decode(values: record_types.Layout) -> Layout:
+    instances = (Instance(each["profile"], each["start"], tuple(each["compute"])) for each in values["instances"] or ())
+    vgpus = (Vgpu(each["type"], each["function"], each["uuid"]) for each in values["vgpus"] or ())
     return Layout(
         mig=values["mig"],
-        instances=None if instances is None else tuple(map(_instance, instances)),
+        instances=None if values["instances"] is None else tuple(instances),
         functions=values["functions"],
         mixed_sizes=values["mixed_sizes"],
-        vgpus=None if vgpus is None else tuple(map(_vgpu, vgpus)),
+        vgpus=None if values["vgpus"] is None else tuple(vgpus),
     )
-
-
-def _instance(values: dict[str, Any]) -> Instance:
-    return Instance(str(values["profile"]), int(values["start"]), tuple(map(int, values["compute"])))
-
-
-def _vgpu(values: dict[str, Any]) -> Vgpu:
-    return Vgpu(str(values["type"]), None if values["function"] is None else int(values["function"]), values["uuid"])

@@ -1,4 +1,4 @@
-"""Layouts as modules and facts return them."""
+"""Describe layouts as modules and facts return them."""
 
 from __future__ import annotations
 

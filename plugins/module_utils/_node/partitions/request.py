@@ -1,4 +1,4 @@
-"""What the user asks of each GPU: a layout or an upstream config file becomes entries, and entries meet the GPUs."""
+"""Turn a layout or an upstream config file into entries, and match those to the node's GPUs."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..._core import files, yaml_reader
-from ..._core.errors import GpuError
+from ..._core.errors import GpuError, Refused
 from ..gpu import pci
 from . import config_files
 from . import request_values as values
@@ -40,12 +40,12 @@ VGPU = Kind("vGPU", "types", "vgpu-configs", "vgpu-devices", has_mode=False)
 
 
 def mig_entries(layout: Any, config: str | None, config_name: str | None) -> list[Entry]:
-    """The entries of a layout, or of a mig-parted file's text. Empty when neither is given."""
+    """Return the entries of a layout, or of a mig-parted file's text. There are none if neither is given."""
     return _entries(MIG, layout, config, config_name)
 
 
 def vgpu_entries(layout: Any, config: str | None, config_name: str | None) -> list[Entry]:
-    """The entries of a layout, or of a vgpu-device-manager file's text. Empty when neither is given."""
+    """Return the entries of a layout, or of a vgpu-device-manager file's text. There are none if neither is given."""
     return _entries(VGPU, layout, config, config_name)
 
 
@@ -60,7 +60,7 @@ def resolve(
     uuids: dict[str, str],
     subsystem_of: Callable[[str], int] = read_subsystem,
 ) -> dict[str, Entry]:
-    """The entry of each GPU that has one, by PCI address.
+    """Return the entry of each GPU that has one, by PCI address.
 
     In a config file the last match wins, as upstream applies entries in turn. In a layout the most specific one does.
     `subsystem_of` is asked only about a GPU whose device id is in a filter with a subsystem id.
@@ -72,19 +72,19 @@ def resolve(
             rivals = claims.setdefault(gpu.address, {})
             rank = specificity(entry, gpu.device_id) if entry.strict else ()
             if entry.strict and rank in rivals:
-                raise GpuError(
+                raise Refused(
                     f"Entries {rivals[rank] + 1} and {position + 1} of the layout both apply to the GPU {gpu.address}. "
                     "Give each GPU one entry."
                 )
             rivals[rank] = position
     if entries and not claims:
-        raise GpuError(f"No entry of the layout matches a GPU of this node. {_inventory(ordered, uuids)}")
+        raise Refused(f"No entry of the layout matches a GPU of this node. {_inventory(ordered, uuids)}")
     winners = {address: entries[rivals[max(rivals)]] for address, rivals in claims.items()}
     return {gpu.address: winners[gpu.address] for gpu in ordered if gpu.address in winners}
 
 
 def specificity(entry: Entry, device_id: int) -> tuple[bool, ...]:
-    """Naming a GPU beats a filter with a subsystem id, which beats a plain filter, which beats `all`."""
+    """Return an entry's rank. A named GPU beats a filter with a subsystem id, then a plain filter, then `all`."""
     if entry.gpus is not None:
         return (True,)
     return (False, bool(entry.device_ids), device_id in dict(entry.subsystems))
@@ -109,7 +109,7 @@ def matches(
     }
     missing = [name for name in entry.gpus if name.lower() not in known]
     if missing and entry.strict:
-        raise GpuError(f"The layout names the GPU {missing[0]}, which is not on this node. {_inventory(gpus, uuids)}")
+        raise Refused(f"The layout names the GPU {missing[0]}, which is not on this node. {_inventory(gpus, uuids)}")
     named = {known.get(name.lower()) for name in entry.gpus}
     return [gpu for gpu in passing if gpu in named]
 
@@ -127,7 +127,7 @@ def _reading(what: str) -> Iterator[None]:
     try:
         yield
     except GpuError as error:
-        raise GpuError(f"{what} cannot be used: {error}.") from None
+        raise Refused(f"{what} cannot be used: {error}.") from None
 
 
 def _entries(kind: Kind, layout: Any, config: str | None, config_name: str | None) -> list[Entry]:
@@ -135,9 +135,9 @@ def _entries(kind: Kind, layout: Any, config: str | None, config_name: str | Non
         items = _layout_items(layout)
     # An empty file is an error, but an empty string without a name is how a role says that there is no file.
     if not config and config_name:
-        raise GpuError(f"The {kind.title} config {config_name} is named, but the config file is missing or empty.")
+        raise Refused(f"The {kind.title} config {config_name} is named, but the config file is missing or empty.")
     if config and items:
-        raise GpuError(f"Both a {kind.title} layout and a {kind.title} config file are given. Give one of them.")
+        raise Refused(f"Both a {kind.title} layout and a {kind.title} config file are given. Give one of them.")
     source, read = f"the {kind.title} layout", _from_layout
     if config:
         with _reading(f"The {kind.title} config file"):
@@ -148,7 +148,7 @@ def _entries(kind: Kind, layout: Any, config: str | None, config_name: str | Non
     for number, item in enumerate(items, 1):
         with _reading(f"Entry {number} of {source}"):
             if not isinstance(item, dict) or not item:
-                raise GpuError(f"it must be a mapping with at least one key, not {values.shown(item or None)}")
+                raise Refused(f"it must be a mapping with at least one key, not {values.shown(item or None)}")
             entries.append(read(kind, item))
     return entries
 
@@ -165,7 +165,7 @@ def _layout_items(layout: Any) -> list[Any]:
 
 
 def _is_name(key: Any) -> bool:
-    """Whether it looks like a profile or a type, so that a misspelt key or a GPU's index is not taken for one."""
+    """Return whether it looks like a profile or a type, and not like a misspelt key or a GPU's index."""
     return bool(re.search(r"[0-9]g\.[0-9]|-[0-9]+[a-z]", str(key), re.IGNORECASE))
 
 
@@ -174,10 +174,10 @@ def _from_layout(kind: Kind, item: dict[Any, Any]) -> Entry:
         item = {kind.counts: item}
     values.check_keys(item, ("gpus", "device_filter", kind.counts, *(("enabled",) if kind.has_mode else ())))
     if item.get(kind.counts) is None and "enabled" not in item:
-        raise GpuError(f"it has no {kind.counts}. To ask for none, write {kind.counts}: {{}}")
+        raise Refused(f"it has no {kind.counts}. To ask for none, write {kind.counts}: {{}}")
     gpus = values.gpus(item.get("gpus", "all"))
     if gpus == ():
-        raise GpuError("gpus is empty. Name some, or write all")
+        raise Refused("gpus is empty. Name some, or write all")
     enabled = values.boolean(item.get("enabled", True), "enabled")
     return _entry(gpus, item.get("device_filter"), item, kind.counts, enabled)
 
@@ -190,19 +190,19 @@ def _from_file(kind: Kind, item: dict[Any, Any]) -> Entry:
     required = ["devices", *(["mig-enabled"] if kind.has_mode else []), *([kind.file_counts] if enabled else [])]
     for key in required:
         if key not in item:
-            raise GpuError(f"it has no {key}")
+            raise Refused(f"it has no {key}")
     if enabled and item[kind.file_counts] is None:
-        raise GpuError(f"{kind.file_counts} is empty, as in a file that was cut off. To ask for none, write {{}}")
+        raise Refused(f"{kind.file_counts} is empty, as in a file that was cut off. To ask for none, write {{}}")
     entry = _entry(values.gpus(item["devices"]), item.get("device-filter"), item, kind.file_counts, enabled)
     if not all(name.isdigit() for name in entry.gpus or ()):
-        raise GpuError("devices must be all or a list of indexes")
+        raise Refused("devices must be all or a list of indexes")
     return replace(entry, strict=False)
 
 
 def _entry(gpus: tuple[str, ...] | None, device_filter: Any, item: dict[Any, Any], key: str, enabled: bool) -> Entry:
     counts = {} if item.get(key) is None else values.counts(item[key], key)
     if counts and not enabled:
-        raise GpuError(f"it has {key} although it turns MIG off")
+        raise Refused(f"it has {key} although it turns MIG off")
     pairs = values.device_filter(device_filter)
     return Entry(
         gpus=gpus,

@@ -1,4 +1,4 @@
-"""The single values of a layout or config file. Any of them may arrive as text, or mistyped by YAML."""
+"""Read the single values of a layout or config file. Any of them may arrive as text, or mistyped by YAML."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..gpu import pci
 
 MAX_COUNT = 256
@@ -33,27 +33,27 @@ def check_keys(mapping: dict[Any, Any], known: Iterable[str]) -> None:
     known = list(known)
     for key in mapping:
         if key not in known:
-            raise GpuError(f"the key {shown(key)} is unknown. The keys are: {', '.join(known)}")
+            raise Refused(f"the key {shown(key)} is unknown. The keys are: {', '.join(known)}")
 
 
 def items(value: Any) -> list[Any]:
-    """A list, one value, or values separated by commas."""
+    """Return the items of a list, of one value, or of values separated by commas."""
     found = list(value) if isinstance(value, (list, tuple)) else [value]
     if isinstance(value, str):
         found = [part for part in value.split(",") if part.strip()]
     if len(found) > MAX_ITEMS:
-        raise GpuError(f"a list is longer than the limit of {MAX_ITEMS} items")
+        raise Refused(f"a list is longer than the limit of {MAX_ITEMS} items")
     return found
 
 
 def boolean(value: Any, key: str) -> bool:
     if _word(value) not in BOOLEANS:
-        raise GpuError(f"{key} must be true or false, not {shown(value)}")
+        raise Refused(f"{key} must be true or false, not {shown(value)}")
     return BOOLEANS[_word(value)]
 
 
 def gpus(value: Any) -> tuple[str, ...] | None:
-    """None stands for all."""
+    """Return the GPUs that are named, or None for all."""
     named = items(value)
     if [_word(item) for item in named] == ["all"]:
         return None
@@ -70,22 +70,22 @@ def gpu(value: Any) -> str:
     if uuid:
         return f"GPU-{uuid[1]}"
     if re.fullmatch(r"[0-9]+\.[0-9]+", word):
-        raise GpuError(
+        raise Refused(
             f"{shown(value)} is not a GPU. YAML reads an unquoted PCI address as such a number, "
             'so put the address in quotes: "0000:07:00.0"'
         )
-    raise GpuError(
+    raise Refused(
         f"{shown(value)} is not a GPU. Give all by itself, or indexes, PCI addresses (0000:07:00.0) and UUIDs (GPU-...)"
     )
 
 
 def device_filter(value: Any) -> list[tuple[int, int | None]]:
-    """Pairs of a device id and, where one is given, a subsystem id as <device><vendor>."""
+    """Return pairs of a device id and, where one is given, a subsystem id as <device><vendor>."""
     return [] if value is None else list(dict.fromkeys(_device(item) for item in items(value)))
 
 
 def counts(value: Any, key: str) -> dict[str, int]:
-    """A mapping of names to counts, or names that count once each."""
+    """Return the counts by name, from a mapping or from names that count once each."""
     if isinstance(value, dict):
         pairs = [(_name(name, key), _count(name, value[name])) for name in items(list(value))]
     else:
@@ -94,7 +94,7 @@ def counts(value: Any, key: str) -> dict[str, int]:
     found: dict[str, int] = {}
     for name, count in pairs:
         if isinstance(value, dict) and name.lower() in spellings:
-            raise GpuError(f"{key} has {name} twice")
+            raise Refused(f"{key} has {name} twice")
         first = spellings.setdefault(name.lower(), name)
         found[first] = _count(name, found.get(first, 0) + count)
     return {name: count for name, count in found.items() if count}
@@ -106,14 +106,14 @@ def _word(value: Any) -> str:
 
 def _name(value: Any, key: str) -> str:
     if isinstance(value, bool) or not re.fullmatch(r"[\w .+,-]{1,64}", _word(value), re.ASCII):
-        raise GpuError(f"{shown(value)} in {key} is not a name. Write {key} as {{NAME: COUNT}}, or as a list of names")
+        raise Refused(f"{shown(value)} in {key} is not a name. Write {key} as {{NAME: COUNT}}, or as a list of names")
     return str(value).strip()
 
 
 def _count(name: Any, value: Any) -> int:
     whole = re.fullmatch(r"\+?([0-9]{1,9})(\.0*)?", _word(value))
     if not whole or int(whole[1]) > MAX_COUNT:
-        raise GpuError(f"the count of {name} must be a whole number from 0 to {MAX_COUNT}, not {shown(value)}")
+        raise Refused(f"the count of {name} must be a whole number from 0 to {MAX_COUNT}, not {shown(value)}")
     return int(whole[1])
 
 
@@ -127,7 +127,7 @@ def _device(value: Any) -> tuple[int, int | None]:
     first, colon, second = word.partition(":")
     device, subsystem = _packed(first), _packed(second)
     if device is None or device & 0xFFFF != VENDOR or (colon and subsystem is None):
-        raise GpuError(
+        raise Refused(
             f"{shown(value)} is not a filter for NVIDIA GPUs. Write the PCI device id and then 10DE, in quotes: "
             '"0x20B010DE", or with a subsystem id "0x20B010DE:0x134F10DE"'
         )
@@ -135,7 +135,7 @@ def _device(value: Any) -> tuple[int, int | None]:
 
 
 def _packed(word: str) -> int | None:
-    """Two 16-bit ids in one number. It is decimal where YAML read it as a number and a template made it text again."""
+    """Return two 16-bit ids as one number. It is decimal where YAML read a number and a template made it text."""
     if re.fullmatch("0x[0-9a-f]{5,8}|[0-9a-f]{4}10de", word):
         return int(word, 16)
     return int(word) if re.fullmatch("[0-9]{9,10}", word) and int(word) < 1 << 32 else None

@@ -1,4 +1,4 @@
-"""NVML calls on one GPU, each in a child of its own: a handle left open would block resets and SR-IOV changes."""
+"""Call NVML on one GPU, each time in a new child. A handle left open would block resets and SR-IOV changes."""
 
 from __future__ import annotations
 
@@ -8,13 +8,13 @@ from typing import Any
 
 from ..._core.errors import Failed, GpuError
 from ..gpu import kmod, nvml, roots
-from ..host import isolate, state
+from ..host import isolate, records
 
 CHANGE_SECONDS = 120
 
 
 def driver_root() -> roots.DriverRoot:
-    return roots.find(state.load("cdi").get("driver_root"))
+    return roots.find((records.CDI.load() or {}).get("driver_root"))
 
 
 def why_unavailable() -> str | None:
@@ -38,13 +38,13 @@ def change(address: str, what: str, function: Callable[[Any], Any]) -> Any:
         kmod.refuse_if_stuck()
         return isolate.call("NVML", work, CHANGE_SECONDS)
     except GpuError as error:
-        raise GpuError(f"Could not {what} on GPU {address}: {str(error).rstrip('.')}.") from error
+        raise Failed(f"Could not {what} on GPU {address}: {str(error).rstrip('.')}.") from error
 
 
 def ask(
     addresses: Sequence[str], function: Callable[[str, Any], Any], timeout: float = nvml.TIMEOUT
 ) -> tuple[dict[str, Any], dict[str, str]]:
-    """What `function(address, handle)` returns for each GPU that answers, and why each other did not."""
+    """Return the result of `function(address, handle)` for each GPU that answers, and why each other did not."""
     library = driver_root().library(roots.NVML)
 
     def one(address: str) -> tuple[str, Any, str | None]:

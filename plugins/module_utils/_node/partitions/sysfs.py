@@ -1,10 +1,10 @@
-"""Writing to the kernel's files."""
+"""Write to the kernel's files."""
 
 from __future__ import annotations
 
 import os
 
-from ..._core.errors import GpuError
+from ..._core.errors import Failed
 from ..gpu import kmod
 from ..host import isolate
 
@@ -12,7 +12,7 @@ SECONDS = 60
 
 
 def write(path: str, text: str) -> None:
-    """From a child, since a write to a device that is in use can sleep until its user lets go."""
+    """Write from a child, since a write to a device that is in use can sleep until its user lets go."""
 
     def work() -> None:
         try:
@@ -20,7 +20,7 @@ def write(path: str, text: str) -> None:
             os.write(descriptor, f"{text}\n".encode())
             os.close(descriptor)
         except OSError as error:
-            raise GpuError(f"Writing {text or 'nothing'} to {path} failed: {error.strerror}.") from error
+            raise Failed(f"Writing {text or 'nothing'} to {path} failed: {error.strerror}.") from error
 
     kmod.refuse_if_stuck()
     isolate.call(path, work, SECONDS)

@@ -1,4 +1,4 @@
-"""The steps from how a GPU is divided to how it should be: take down from the top, then build from the bottom."""
+"""Plan the steps from a GPU's layout to the wanted one. They take down from the top, then build from the bottom."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from ..._core import consent
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, Refused
 from ..._core.plan import Plan
 from ..gpu import usage
 from . import observe, session
@@ -19,8 +19,6 @@ from .vgpu import functions
 from .vgpu import nvml as vgpu_nvml
 from .vgpu import sysfs as vgpu_sysfs
 
-FREE_THE_GPU = "Nothing was changed. Stop that work first."
-
 
 @dataclass(frozen=True)
 class Transition:
@@ -30,7 +28,7 @@ class Transition:
 
     @classmethod
     def of(cls, card: Card, wanted: Layout, *, remakes_undersized: bool = False) -> Transition:
-        """What `wanted` leaves open stays as it is, and is made again if a step beneath it wipes it."""
+        """Build the transition. What `wanted` leaves open stays, and is made again if a step beneath it wipes it."""
         return cls(card, wanted.over(card.layout), remakes_undersized)
 
     @property
@@ -48,7 +46,7 @@ class Transition:
 
     @property
     def wipes(self) -> bool:
-        """These reset or rebind the GPU, which loses its instances, its vGPUs and mixed-size mode."""
+        """Return whether the GPU is reset or rebound, and so loses its instances, its vGPUs and mixed-size mode."""
         return self.changes_mode or self.enables_functions or self.disables_functions
 
     @property
@@ -77,17 +75,16 @@ class Transition:
             functions.require_lspci(self.card.address)
 
     def refuse_harm(self, allow_disruption: bool) -> None:
-        """The driver refuses to take anything from running work. It does not know of a container that is idle."""
+        """Raise Refused if anybody would lose something. The driver protects running work, but no idle container."""
         card, present = self.card, usage.Users()
         for vgpu in self.lost_vgpus:
             if vgpu.holders:
-                raise GpuError(
+                raise Refused(
                     f"The change would remove vGPU {vgpu} of {card}, which {usage.listing(vgpu.holders)} holds. "
                     "Nothing was changed. Stop or migrate that VM first."
                 )
         pids = [*(card.pids if self.wipes else ()), *(pid for each in self.lost_instances for pid in each.pids)]
-        if pids:
-            raise GpuError(f"{card} is in use by {usage.listing(usage.by_pid(pids))}. {FREE_THE_GPU}")
+        usage.refuse_in_use(card, usage.by_pid(pids))
         if allow_disruption:
             return
         if self.enables_functions or self.disables_functions:
@@ -104,7 +101,7 @@ class Transition:
     def plan(self, allow_disruption: bool) -> Plan:
         card, target, address = self.card, self.target, self.card.address
         if target.mig and card.mig is None:
-            raise GpuError(f"{card} does not support MIG.")
+            raise Refused(f"{card} does not support MIG.")
         steps = Plan()
 
         def add(summary: str, action: Callable[[], object]) -> None:
@@ -120,8 +117,7 @@ class Transition:
         if self.disables_functions:
             add("disable the virtual functions", partial(functions.disable, address, allow_disruption))
         if self.changes_mode:
-            turn = f"turn MIG mode {_word(target.mig)}"
-            add(turn, partial(mig_mode.change, address, bool(target.mig)))
+            add(f"turn MIG mode {_on_or_off(target.mig)}", partial(mig_mode.change, address, bool(target.mig)))
         elif card.mig_pending != card.mig:
             through_nvml("cancel the pending change of MIG mode", partial(mig_nvml.set_mode, bool(card.mig)))
         if self.enables_functions:
@@ -132,31 +128,31 @@ class Transition:
         for instance in self._new_instances():
             add(f"make MIG instance {instance}", partial(_make_instance, card, instance))
         if self.changes_mixing:
-            turn = f"turn mixed sizes {_word(target.mixed_sizes)}"
-            through_nvml(turn, partial(vgpu_nvml.set_mixed_sizes, bool(target.mixed_sizes)))
+            summary = f"turn mixed sizes {_on_or_off(target.mixed_sizes)}"
+            through_nvml(summary, partial(vgpu_nvml.set_mixed_sizes, bool(target.mixed_sizes)))
         for vgpu in self._new_vgpus():
             add(f"make vGPU {vgpu}", partial(vgpu_sysfs.create, address, vgpu))
         return steps
 
     def _new_instances(self) -> list[Instance]:
-        kept = [each for each in self.card.instances if each not in self.lost_instances]
-        new = [each for each in self.target.instances or () if each not in kept]
+        staying = [each for each in self.card.instances if each not in self.lost_instances]
+        new = [each for each in self.target.instances or () if each not in staying]
         for instance in new if self.card.profiles else ():
             _profile_of(self.card, instance)
         return new
 
     def _new_vgpus(self) -> list[Vgpu]:
-        """The largest first, since small ones scattered over a card leave no gap for it."""
-        kept = [each for each in self.card.vgpus if each not in self.lost_vgpus]
+        """Return the vGPUs to make, largest first, since small ones scattered over a card leave no gap."""
+        staying = [each for each in self.card.vgpus if each not in self.lost_vgpus]
         sizes = {kind.name: kind.memory_mib for kind in self.card.types}
-        new = [vgpu for vgpu in self.target.vgpus or () if not any(each.satisfies(vgpu) for each in kept)]
+        new = [vgpu for vgpu in self.target.vgpus or () if not any(each.satisfies(vgpu) for each in staying)]
         for vgpu in new:
             if vgpu.type not in sizes:
-                raise GpuError(f"{self.card} has no vGPU type {vgpu.type}. Declare a layout for this GPU.")
+                raise Refused(f"{self.card} has no vGPU type {vgpu.type}. Declare a layout for this GPU.")
         return sorted(new, key=lambda vgpu: -sizes[vgpu.type])
 
 
-def _word(on: bool | None) -> str:
+def _on_or_off(on: bool | None) -> str:
     return "on" if on else "off"
 
 
@@ -164,14 +160,14 @@ def _remove_vgpu(address: str, vgpu: Vgpu) -> None:
     # The kernel would not refuse: it asks the VM to let go, and waits.
     holders = usage.Users().of_vfio(vgpu_sysfs.folder_of(address, vgpu))
     if holders:
-        raise GpuError(f"{usage.listing(holders)} has just taken vGPU {vgpu}.")
+        raise Failed(f"{usage.listing(holders)} has just taken vGPU {vgpu}.")
     vgpu_sysfs.remove(address, vgpu)
 
 
 def _profile_of(card: Card, instance: Instance) -> Profile:
     profile = card.profile(instance.profile)
     if profile is None or instance.start not in profile.starts:
-        raise GpuError(f"{card} cannot have MIG instance {instance}. Declare a layout for this GPU.")
+        raise Refused(f"{card} cannot have MIG instance {instance}. Declare a layout for this GPU.")
     return profile
 
 

@@ -1,4 +1,4 @@
-"""MIG instances whose one compute instance leaves some of their multiprocessors unused.
+"""Find and remake MIG instances whose one compute instance leaves some of their multiprocessors unused.
 
 They work, so they count as no drift and no play takes them away. A boot makes every instance anew, and an upgrade
 remakes them once the node is drained.

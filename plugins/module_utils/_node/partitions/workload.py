@@ -1,34 +1,36 @@
-"""What a node's GPUs are for."""
+"""Record what a node's GPUs are for."""
 
 from __future__ import annotations
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.plan import Plan
 from ..gpu import vgpu_manager
-from ..host import own_files, state
+from ..host import records
 
 CONTAINER, VGPU, PASSTHROUGH = ALL = ("container", "vm-vgpu", "vm-passthrough")
-RECORD = "workload"
 
 
 def current() -> str:
-    """Bindings do not tell: libvirt binds a container node's GPU to VFIO for as long as a VM has it."""
-    found = state.load(RECORD).get("workload") or (VGPU if vgpu_manager.installed() else CONTAINER)
+    """Return the workload. Bindings do not tell, since libvirt binds a container node's GPU while a VM has it."""
+    record = records.WORKLOAD.load()
+    found = (record and record["workload"]) or (VGPU if vgpu_manager.installed() else CONTAINER)
     if found not in ALL:
-        raise GpuError(f"{state.path(RECORD)} names the workload {found!r}. Remove it, and set gpu_workload.")
+        raise Refused(f"{records.WORKLOAD.path} names the workload {found!r}. Remove it, and set gpu_workload.")
     return str(found)
 
 
 def awaits_every_gpu() -> bool:
     """Return whether a switch to passthrough has yet to bind the GPUs that the previous workload had."""
-    return bool(state.load(RECORD).get("awaits_every_gpu"))
+    record = records.WORKLOAD.load()
+    return bool(record and record.get("awaits_every_gpu"))
 
 
 def plan_record(workload: str, *, awaits_every_gpu: bool = False) -> Plan:
     result = Plan()
     if workload == CONTAINER:
-        own_files.plan_remove(result, state.path(RECORD))
+        records.WORKLOAD.plan_remove(result)
+    elif awaits_every_gpu:
+        records.WORKLOAD.plan_save(result, {"workload": workload, "awaits_every_gpu": True})
     else:
-        pending = {"awaits_every_gpu": True} if awaits_every_gpu else {}
-        own_files.plan_write(result, state.path(RECORD), state.render({"workload": workload, **pending}))
+        records.WORKLOAD.plan_save(result, {"workload": workload})
     return result

@@ -8,11 +8,11 @@ from functools import partial
 
 from ..._core import files
 from ..._core.plan import Plan
-from ..boot import agent, units
-from ..cdi import install
+from ..boot import units
+from ..cdi import install, previous
 from ..cdi.settings import Settings
-from ..gpu import inventory, legacy_hook
-from ..host import own_files, program, state, systemd
+from ..gpu import legacy_hook
+from ..host import own_files, program, records, systemd
 from ..partitions import record
 from ..partitions.vfio import binding as vfio_binding
 from ..workloads import persistence
@@ -22,26 +22,24 @@ UNITS = (units.WATCH, units.WATCH_TRANSIENT, units.REFRESH, units.BOOT, units.MO
 
 
 def plan_spec() -> Plan:
-    """The record goes last. The refresh unit reads it under the node lock, so it cannot put the spec back."""
-    settings = agent.recorded_settings()
+    """Plan to remove the spec and then its record, which the refresh unit reads only under the node lock."""
+    settings = previous.recorded()
     result = Plan()
-    if settings:
-        result.steps = install.plan_absent(settings).steps
-    elif install.plan_put_back(Settings()).steps:
-        # The record is lost, or a switch to virtual machines has taken it and left the other specs aside.
-        result.steps = install.plan_absent(Settings()).steps
-    own_files.plan_remove(result, state.path(units.RECORD))
+    # The record may be lost, or a switch to virtual machines may have taken it and left the other specs aside.
+    if settings or install.plan_put_back(Settings()).steps:
+        result.steps = install.plan_absent(settings or Settings()).steps
+    records.CDI.plan_remove(result)
     return result
 
 
 def plan_stock_spec() -> Plan:
-    """NVIDIA's refresh unit would write over a spec that has come back to its path."""
+    """Plan to run NVIDIA's refresh unit, unless it would write over a spec that has come back to its path."""
     return Plan() if os.path.lexists(Settings().target) else persistence.plan_stock_spec()
 
 
 def plan_units(layers: Collection[str], allow_disruption: bool) -> Plan:
     result = Plan()
-    for_spec = "cdi" not in layers and state.load(units.RECORD)
+    for_spec = "cdi" not in layers and records.CDI.load()
     for_layouts = "partitions" not in layers and (record.load() or vfio_binding.load())
     if for_spec or for_layouts or not {"cdi", "partitions"} & set(layers):
         return result
@@ -53,7 +51,7 @@ def plan_units(layers: Collection[str], allow_disruption: bool) -> Plan:
         legacy_hook.refuse_reload("Removing the boot units", allow_disruption)
         result.add("stop and remove the boot units", partial(_remove_units, paths))
     result.extend(removal)
-    own_files.plan_remove(result, state.path(inventory.RECORD))
+    records.GPUS.plan_remove(result)
     return result
 
 

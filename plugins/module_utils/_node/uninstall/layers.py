@@ -1,4 +1,4 @@
-"""The _gpu_uninstall module: which layers go, in what order, and when that is refused."""
+"""The _gpu_uninstall module decides here which layers go, in what order, and when that is refused."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ from functools import partial
 from typing import Any
 
 from ..._core import consent, files, system
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.plan import Plan
-from ..boot import units
 from ..gpu import services, usage
-from ..host import processes, program, state
+from ..host import processes, program, records, state
 from ..host.lock import converge
 from ..kernel import guards, unload
 from ..packages import managers
@@ -30,7 +29,7 @@ NEEDED_BY = {"cdi": ("runtimes",), "toolkit": ("runtimes", "cdi"), "driver": ("r
 
 def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
     if system.IS_COS:
-        raise GpuError("Container-Optimized OS forgets this set-up at its next boot. For a pool, set gke_cos_pool.")
+        raise Refused("Container-Optimized OS forgets this set-up at its next boot. For a pool, set gke_cos_pool.")
     program.refuse_newer(values["bundle"])
     guards.refuse_unfinished_upgrade()
     layers, allowed, runtimes = values["layers"], values["allow_disruption"], changed_runtimes()
@@ -39,7 +38,7 @@ def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
     restarts = bool(runtimes and "runtimes" in layers)
     undone = runtimes if check and "runtimes" in layers else []
     if check and values["after_cluster"]:
-        result = _look_past_pods(layers, allowed, restarts, undone)
+        result = _check_without_pods(layers, allowed, restarts, undone)
     else:
         result = converge(partial(_plan, layers, allowed, restarts, undone), check=check)
     if not check:
@@ -47,10 +46,10 @@ def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
     return {**result.report(), "runtimes": runtimes, "control_plane": processes.is_control_plane()}
 
 
-def _look_past_pods(
+def _check_without_pods(
     layers: Collection[str], allow_disruption: bool, restarts_runtimes: bool, undone: list[str]
 ) -> Plan:
-    """The cluster's part refuses for pods that have GPUs, and sends the device plugin away."""
+    """Plan as if no pod had a GPU. The cluster's part refuses for those, and removes the device plugin."""
     try:
         result = _plan(layers, True, restarts_runtimes, undone)
     except unload.HeldError:
@@ -67,25 +66,27 @@ def _look_past_pods(
 def _refuse_gaps(layers: Collection[str], runtimes: list[str]) -> None:
     present = {
         "runtimes": runtimes,
-        "cdi": state.load(units.RECORD),
+        "cdi": records.CDI.load(),
         "partitions": record.load() or vfio_binding.load(),
     }
     for layer in layers:
         staying = [other for other in NEEDED_BY.get(layer, ()) if present[other]]
         staying = [other for other in staying if other == "runtimes" or other not in layers]
         if staying:
-            raise GpuError(
+            raise Refused(
                 f"The {layer} layer cannot go while the node keeps what needs it: {', '.join(staying)}. "
                 "Nothing was changed. Add that to nvidia_uninstall_layers."
             )
 
 
 def _plan(layers: Collection[str], allow_disruption: bool, restarts_runtimes: bool, undone: list[str]) -> Plan:
-    """Every layer is planned now, so that any refusal comes before the first change."""
+    """Plan every layer now, so that any refusal comes before the first change."""
     result = services.plan_resume()
-    result.extend(preload.plan_undo() if "runtimes" in layers else Plan())
-    result.extend(settings.RUNTIMES.plan_forget() if "runtimes" in layers else Plan())
-    result.extend(boot.plan_spec() if "cdi" in layers else Plan())
+    if "runtimes" in layers:
+        result.extend(preload.plan_undo())
+        result.extend(settings.RUNTIMES.plan_forget())
+    if "cdi" in layers:
+        result.extend(boot.plan_spec())
     if "partitions" in layers:
         every_gpu = "driver" in layers and software.removes_driver()
         result.extend(partitions.plan(allow_disruption, keeps_spec="cdi" not in layers, every_gpu=every_gpu))
@@ -100,7 +101,7 @@ def _plan(layers: Collection[str], allow_disruption: bool, restarts_runtimes: bo
     if {"toolkit", "driver"} & set(layers):
         result.then("withdraw what the package manager was given", managers.native().plan_tidy)
     result.extend(software.plan_forget_packages(layers))
-    if "cdi" in layers and state.load(units.RECORD):
+    if "cdi" in layers and records.CDI.load():
         result.add("let NVIDIA's refresh unit make its spec again, if it is there", boot.plan_stock_spec)
     if result.steps or restarts_runtimes:
         files.require_writable("/etc", state.FOLDER)

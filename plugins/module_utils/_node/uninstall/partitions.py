@@ -6,15 +6,15 @@ from functools import partial
 
 from ..._core.plan import Plan
 from ..gpu import pci
-from ..host import backups, own_files, state
+from ..host import backups, records
 from ..kernel import iommu
-from ..partitions import observe, owners, record, workload
+from ..partitions import observe, owners, record
 from ..partitions.vfio import binding as vfio_binding
 from ..workloads import persistence, unpartition
 
 
 def plan(allow_disruption: bool, *, keeps_spec: bool, every_gpu: bool) -> Plan:
-    """A GPU of which only the functions are on record may have vGPUs that are not ours.
+    """Plan to undo the layouts and bindings. A GPU with only its functions on record may have other people's vGPUs.
 
     It stays as it is, except with `every_gpu`, which is for when the driver goes too.
     """
@@ -28,10 +28,10 @@ def plan(allow_disruption: bool, *, keeps_spec: bool, every_gpu: bool) -> Plan:
         result.add(persistence.UPDATE_SPEC, persistence.plan_spec)
     # The records go last, so that a run which is cut off can be finished.
     if layouts or declared:
-        result.add(f"forget the layouts in {record.PATH}", partial(record.plan, {}))
+        result.add(f"forget the layouts in {records.PARTITIONS.path}", partial(record.plan, {}))
     result.extend(vfio_binding.plan_record({}))
     result.extend(owners.plan_put_back())
     result.extend(backups.plan_restore(backups.PARTITIONS))
     result.extend(iommu.plan_undo())
-    own_files.plan_remove(result, state.path(workload.RECORD))
+    records.WORKLOAD.plan_remove(result)
     return result

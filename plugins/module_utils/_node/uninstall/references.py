@@ -13,7 +13,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from ..._core import commands, files, versions
-from ..._core.errors import GpuError
+from ..._core.errors import GpuError, Refused
 from ..formats import tables, toml_syntax
 from ..runtimes import podman
 from ..runtimes.containerd import effective, record, undo
@@ -44,7 +44,7 @@ Texts = Iterator[tuple[str, str]]
 
 
 def refuse_named(going: Collection[str], undone: Collection[str]) -> None:
-    """`going` are the files to be removed. Our changes to the runtimes in `undone` are to be taken back before."""
+    """Raise Refused if a runtime names a file in `going`. Our changes to those in `undone` do not count."""
     programs = {os.path.realpath(path): path for path in going if os.path.isfile(path) and os.access(path, os.X_OK)}
     if not programs:
         return
@@ -56,7 +56,7 @@ def refuse_named(going: Collection[str], undone: Collection[str]) -> None:
         for path in _programs_in(text) & programs.keys()
     }
     if found:
-        raise GpuError(
+        raise Refused(
             f"The container toolkit cannot go, because {', and '.join(sorted(found))}. Containers that use those "
             "settings could no longer start, and nothing on the node shows that the collection made them. Nothing was "
             "changed. Take them out, in the tool that writes the file if there is one, and restart the runtime. "
@@ -65,7 +65,7 @@ def refuse_named(going: Collection[str], undone: Collection[str]) -> None:
 
 
 def _programs_in(text: str) -> set[str]:
-    """A runtime looks a bare name up on its PATH."""
+    """Return the programs that a text names. A runtime looks a bare name up on its PATH."""
     words = set(WORD.findall(COMMENT_OR_TABLE.sub("", text)))
     paths = (word if os.sep in word else commands.which(word) for word in words)
     return {os.path.realpath(path) for path in paths if path and os.path.isabs(path)}

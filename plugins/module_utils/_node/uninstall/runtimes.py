@@ -1,9 +1,9 @@
-"""Which runtimes have changes of ours, by their records or by the headers in their files."""
+"""Find which runtimes have changes of ours, by their records or by the headers in their files."""
 
 from __future__ import annotations
 
 from ..._core import commands, files
-from ..host import state
+from ..host import records
 from ..runtimes import installed, k3s_service
 from ..runtimes.containerd.record import DROP_IN_HEADER
 from ..runtimes.containerd_shared import config, daemon
@@ -15,9 +15,9 @@ NAMES = ("containerd", "crio", "docker", "k3s", "rke2")
 
 
 def changed() -> list[str]:
-    """One that has since been removed needs nothing."""
-    records, present = state.names(), installed.names()
-    recorded = {name for name in NAMES if any(each.partition("-")[0] == name for each in records)}
+    """Return the runtimes that have changes of ours. One that has since been removed needs nothing."""
+    present = installed.names()
+    recorded = {name for name in NAMES if any(each.name.partition("-")[0] == name for each in records.present())}
     return [name for name in NAMES if name in present and (name in recorded or _has_our_header(name))]
 
 

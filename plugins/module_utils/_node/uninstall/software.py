@@ -5,21 +5,22 @@ from __future__ import annotations
 import os
 from collections.abc import Collection
 from functools import partial
+from typing import Any
 
 from ..._core import files
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.plan import Plan
-from ..driver import companions, leftovers, removal, settings
 from ..driver import installed as driver_installed
+from ..driver import leftovers, removal, settings
 from ..driver import options as driver_options
 from ..driver.file import delivery
 from ..driver.packages import STACK as DRIVER
 from ..driver.vgpu import guest
 from ..gpu import daemons, extra_modules, legacy_hook, toolkit
-from ..host import backups, own_files, state, systemd
+from ..host import backups, own_files, records, systemd
+from ..host.state import Record
 from ..kernel import guards, nouveau
 from ..packages import managers
-from ..packages.base import ADDED
 from ..toolkit import config as toolkit_config
 from ..toolkit import docker_programs, generated_files
 from ..toolkit.install import STACK as TOOLKIT
@@ -29,8 +30,8 @@ PACKAGE_FOLDERS = ("/usr", "/usr/bin", "/usr/lib", "/var/lib")
 
 
 def plan_toolkit(allow_disruption: bool, undone: Collection[str]) -> Plan:
-    """`undone` are the runtimes that will have lost our changes by then."""
-    result, record = generated_files.plan_settle(), state.load(TOOLKIT.name)
+    """Plan to remove the toolkit. `undone` are the runtimes that will have lost our changes by then."""
+    result, record = generated_files.plan_settle(), records.TOOLKIT.load() or {}
     going = [script for script in toolkit.HOMES if own_files.plan_remove(result, script)]
     files.require_writable(*map(os.path.dirname, going))
     result.extend(docker_programs.plan_remove_hook())
@@ -49,7 +50,7 @@ def plan_toolkit(allow_disruption: bool, undone: Collection[str]) -> Plan:
         files.require_writable(*PACKAGE_FOLDERS)
         others = manager.dependents(installed)
         if others:
-            raise GpuError(
+            raise Refused(
                 f"Removing the container toolkit would also remove {', '.join(others)}. Nothing was changed. "
                 "Remove those yourself, or take toolkit out of nvidia_uninstall_layers."
             )
@@ -64,7 +65,7 @@ def plan_toolkit(allow_disruption: bool, undone: Collection[str]) -> Plan:
     result.extend(settings.TOOLKIT.plan_forget())
     if record:
         result.add("remove the packages that came along", leftovers.plan_unneeded if ours else Plan)
-        result.add(f"remove {state.path(TOOLKIT.name)}", partial(files.remove, state.path(TOOLKIT.name)))
+        records.TOOLKIT.plan_remove(result)
     return result
 
 
@@ -101,28 +102,29 @@ def plan_driver(allow_disruption: bool) -> Plan:
 
 
 def plan_forget_packages(layers: Collection[str]) -> Plan:
-    """Both layers need the list of what their installs brought along."""
-    records = {
-        "toolkit": [TOOLKIT.name],
-        "driver": [companions.RECORD, *(kind.record for kind in driver_installed.KINDS)],
+    """Plan to remove the list of packages that came along, once neither the toolkit nor the driver needs it."""
+    of_layer: dict[str, list[Record[Any]]] = {
+        "toolkit": [records.TOOLKIT],
+        "driver": [records.DCGM, records.DRIVER, records.VGPU_MANAGER, records.VGPU_GUEST],
     }
+    staying = [record for layer, each in of_layer.items() if layer not in layers for record in each]
     result = Plan()
-    if set(records) & set(layers) and not any(
-        state.load(name) for layer, names in records.items() if layer not in layers for name in names
-    ):
-        own_files.plan_remove(result, state.path(ADDED))
+    if set(of_layer) & set(layers) and not any(record.load() for record in staying):
+        records.PACKAGES.plan_remove(result)
     return result
 
 
 def removes_driver() -> bool:
-    """Adopting a driver records none of its packages."""
+    """Return whether the driver is ours to remove. Adopting a driver records none of its packages."""
     found = None if driver_installed.other_owner() else driver_installed.find()
-    if state.load(driver_installed.REMOVAL_RECORD) or found is None:
-        return bool(state.load(driver_installed.REMOVAL_RECORD))
-    record = state.load(found.kind.record)
+    if records.REMOVAL.load():
+        return True
+    if found is None:
+        return False
+    record = records.by_name(found.kind.record).load() or {}
     if found.kind in driver_installed.LICENSED or "package" in record:
         return "package" in record and record["version"] == found.version
-    ours = {*record.get("packages", []), *state.load(ADDED).get("packages", [])}
+    ours = {*record.get("packages", []), *(records.PACKAGES.load() or {}).get("packages", [])}
     return (
         "packages" in record
         and not record.get("adopted")
@@ -143,5 +145,5 @@ def _plan_let_go(allow_disruption: bool) -> Plan:
         legacy_hook.refuse_reload("Removing our unit for nvidia-persistenced", allow_disruption)
     result.extend(own_unit)
     for kind in driver_installed.KINDS:
-        own_files.plan_remove(result, state.path(kind.record))
+        records.by_name(kind.record).plan_remove(result)
     return result

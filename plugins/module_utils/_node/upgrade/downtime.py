@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any
 
 from ..._core import system
-from ..._core.errors import GpuError, HungError
-from ..boot import agent, bring_up, units
+from ..._core.errors import Failed, GpuError, HungError
+from ..boot import bring_up, units
+from ..cdi import previous
 from ..gpu import kmod, nodes, pci, services, vgpu_manager
 from ..host import systemd
 from ..kernel import unload
@@ -25,9 +25,10 @@ def remember(journal: Journal) -> None:
     names = [units.WATCH, *services.units()]
     journal.units, journal.enabled = services.running(names), list(filter(services.starts_at_boot, names))
     journal.modules, journal.boot_id = unload.loaded_modules(), system.boot_id()
-    journal.recorded_layouts = {address: record.plain(each) for address, each in record.load().items()}
-    journal.seen_layouts = {address: record.plain(card.layout) for address, card in _cards().items()}
-    journal.save(stage=STOPPED)
+    journal.recorded_layouts = record.encode(record.load())
+    journal.seen_layouts = record.encode({address: card.layout for address, card in _cards().items()})
+    journal.stage = STOPPED
+    journal.save()
 
 
 def stop() -> None:
@@ -51,11 +52,11 @@ def unload_driver() -> None:
 
 
 def restore_record(journal: Journal) -> None:
-    record.plan(_layouts(journal.recorded_layouts)).apply()
+    record.plan(record.decode(journal.recorded_layouts)).apply()
 
 
 def await_boot(journal: Journal) -> None:
-    """Without the node lock, which the boot needs."""
+    """Wait for the end of a boot. The caller must not hold the node lock, which the boot needs."""
     if journal.boot_id not in ("", system.boot_id()):
         with contextlib.suppress(HungError):
             systemd.systemctl("is-system-running", "--wait", timeout=BOOT_SECONDS, check=False)
@@ -73,7 +74,7 @@ def start(journal: Journal) -> None:
             vgpu_manager.plan_running().apply()
         _start_units(journal, _daemons())
         _partition(journal)
-        settings = agent.recorded_settings()
+        settings = previous.recorded()
         if settings:
             bring_up.plan(settings).apply()
     _start_units(journal, [units.WATCH])
@@ -83,11 +84,11 @@ def start(journal: Journal) -> None:
 def require_fresh_module() -> None:
     stale = pending.stale_module()
     if stale:
-        raise GpuError(f"After the switch {stale}. Look for what loads another module, such as the initramfs.")
+        raise Failed(f"After the switch {stale}. Look for what loads another module, such as the initramfs.")
 
 
 def _start_units(journal: Journal, names: list[str]) -> None:
-    """A package that was removed has disabled its unit, and another version need not have every unit."""
+    """Enable and start units as before. A removed package disables its unit, and another version may lack one."""
     for unit, found in systemd.show(names, "LoadState", "ActiveState").items():
         if found["LoadState"] == "loaded":
             if unit in journal.enabled and not services.starts_at_boot(unit):
@@ -97,21 +98,17 @@ def _start_units(journal: Journal, names: list[str]) -> None:
 
 
 def _partition(journal: Journal) -> None:
-    seen, recorded = _layouts(journal.seen_layouts), record.load()
+    seen, recorded = record.decode(journal.seen_layouts), record.load()
     cards, errors = observe.cards(sorted({*seen, *recorded}))
     lost = [reason for address, reason in errors.items() if address in seen]
     if lost:
-        raise GpuError(" ".join(dict.fromkeys(lost)))
+        raise Failed(" ".join(dict.fromkeys(lost)))
     for address, card in cards.items():
         change.make_true(card, recorded.get(address, Layout()).over(seen.get(address, Layout())), True)
 
 
-def _layouts(values: dict[str, Any]) -> dict[str, Layout]:
-    return {address: record.layout_of(each) for address, each in values.items()}
-
-
 def _cards() -> dict[str, Card]:
-    """None while the libraries cannot talk to the module."""
+    """Return the GPUs, or none while the libraries cannot talk to the module."""
     if session.why_unavailable():
         return {}
     try:

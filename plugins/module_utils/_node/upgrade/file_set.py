@@ -1,4 +1,4 @@
-"""A driver that comes as one file, kept on the node for the length of an upgrade."""
+"""Cache and install a driver that comes as one file."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ import shutil
 from dataclasses import dataclass
 
 from ..._core import files
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..driver import installed, removal
 from ..driver.file import installer, payload, software
 from ..driver.file.delivery import Delivery
 from ..driver.file.payload import Payload
 from ..driver.installed import Kind
 from ..gpu import kmod, roots
-from ..host import state
+from ..host import records
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,12 @@ class FileSet:
     package: str | None
     options: list[str]
 
-    def is_kept(self) -> bool:
+    def is_cached(self) -> bool:
         return os.path.exists(self.path)
 
     def is_installed(self) -> bool:
-        module = kmod.on_disk()
-        if state.load(self.kind).get("unfinished") or roots.DriverRoot().library_version != self.version:
+        module, record = kmod.on_disk(), records.by_name(self.kind).load() or {}
+        if record.get("unfinished") or roots.DriverRoot().library_version != self.version:
             return False
         return module is not None and self.flavour in (None, module.flavour)
 
@@ -60,7 +60,7 @@ class FileSet:
 def identify(wanted: Delivery, kind: Kind, *, keep: bool = False) -> Payload:
     preview, arrived = wanted.look(keep=keep)
     if preview is None or (keep and not arrived):
-        raise GpuError("The driver's file has yet to be copied from the controller.")
+        raise Refused("The driver's file has yet to be copied from the controller.")
     file = payload.identify(preview, kind)
     installer.look_ahead_of_file(preview.name, file)
     return file

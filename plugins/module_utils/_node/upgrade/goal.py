@@ -1,4 +1,4 @@
-"""Which drivers a node could change to, and getting the new one and the way back onto it."""
+"""Find which drivers a node could change to, and download the new one and the one for a rollback."""
 
 from __future__ import annotations
 
@@ -6,21 +6,21 @@ import os
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any, Union
+from typing import Any, Union, cast
 
 from ..._core import versions
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError, Refused
 from ..driver import installed
 from ..driver import packages as driver_packages
 from ..driver.file import runfile
 from ..driver.selection import Choice, Wish, branch_of
 from ..gpu import kmod, pci, roots
-from ..host import state
+from ..host import records
 from ..kernel import guards, next_kernel
 from ..packages import offers, platforms, recipes
 from . import file_set, package_set
 from .file_set import FileSet
-from .journal import CLOSING, SWITCHED, Journal, file_path
+from .journal import CLOSING, SWITCHED, Journal, StoredDriver, file_path
 from .package_set import PackageSet
 from .request import ROLLBACK, Request
 
@@ -29,11 +29,16 @@ PACKAGES, FILE, FIXED = "packages", "file", "fixed"
 WITHOUT_ROLLBACK = "To go on with no way back, set nvidia_upgrade_require_rollback to false."
 
 
-def load(values: dict[str, Any] | None) -> Set | None:
+def load(stored: StoredDriver | None) -> Set | None:
+    values: Any = stored
     return None if values is None else FileSet(**values) if "checksum" in values else PackageSet(**values)
 
 
-def lacks_way_back(begun: Journal) -> bool:
+def _stored(files: Set | None) -> StoredDriver | None:
+    return cast(StoredDriver, asdict(files)) if files else None
+
+
+def lacks_rollback(begun: Journal) -> bool:
     """Return whether a rollback would leave the node on a driver that has not passed, for want of the old files."""
     # With no verify tasks, the rollback itself proves a driver that the patch tasks brought.
     if begun.old is not None or not (begun.new or begun.verifies) or begun.version is None:
@@ -45,7 +50,7 @@ def lacks_way_back(begun: Journal) -> bool:
 
 @dataclass(frozen=True)
 class Driver:
-    """The driver that the node has, or had when an unfinished upgrade began."""
+    """This is the driver that the node has, or had when an unfinished upgrade began."""
 
     request: Request
     kind: installed.Kind
@@ -56,14 +61,14 @@ class Driver:
 
     @classmethod
     def find(cls, request: Request, begun: Journal | None) -> Driver | None:
-        """None where every GPU is passed through."""
+        """Return the node's driver, or None where every GPU is passed through."""
         if all(gpu.passed_through for gpu in pci.gpus()):
             return None
         found, module = installed.find(), kmod.on_disk() or kmod.loaded()
         halfway = None if begun is None or begun.is_as_it_was else begun
         version = halfway.version if halfway else roots.DriverRoot().library_version
         if version is None:
-            raise GpuError("The node has no complete driver to upgrade. Run the site playbook, which installs one.")
+            raise Refused("The node has no complete driver to upgrade. Run the site playbook, which installs one.")
         flavour = halfway.flavour if halfway else module.flavour if module else None
         new = load(halfway.new) if halfway else None
         if isinstance(new, FileSet):
@@ -78,7 +83,7 @@ class Driver:
 
     @property
     def heading(self) -> tuple[str, str | None]:
-        """The version and flavour with which the node ends unless it is asked for others."""
+        """Return the version and flavour with which the node ends unless it is asked for others."""
         if self.begun is None or not self.is_halfway:
             return self.version, self.flavour
         new = load(self.begun.new)
@@ -90,23 +95,23 @@ class Driver:
 
     @property
     def keeps(self) -> str | None:
-        """The version that meets the settings with no further change, if there is one."""
-        if self.way == FILE:
+        """Return the version that meets the settings with no further change, if there is one."""
+        if self.method == FILE:
             return None
         return next((each for each in (self.heading[0], self.version) if not self.wish.unmet_by(each, None)), None)
 
     @property
     def resumes(self) -> bool:
-        """Whether the node goes on to where an earlier run sent it."""
-        return self.is_halfway and self.way != FILE and not self.wish.unmet_by(*self.heading)
+        """Return whether the node goes on to where an earlier run sent it."""
+        return self.is_halfway and self.method != FILE and not self.wish.unmet_by(*self.heading)
 
     @property
-    def way(self) -> str:
+    def method(self) -> str:
         has_file, source = self.kind.record in self.request.files, self.request.wanted.source
         if self.kind != installed.DATA_CENTER:
             return FILE if has_file else FIXED
         if has_file if self.packaged else source in (recipes.NVIDIA, recipes.DISTRIBUTION):
-            raise GpuError(
+            raise Refused(
                 f"The driver came from {'packages' if self.packaged else 'a runfile'}, and an upgrade keeps to that. "
                 "To change between the two, run the uninstall playbook and then site."
             )
@@ -114,7 +119,7 @@ class Driver:
 
     @property
     def wish(self) -> Wish:
-        """What is unset stays as it is."""
+        """Return what is asked for. What is unset stays as it is."""
         asked = self.request.wanted.wish if self.kind == installed.DATA_CENTER else Wish()
         version, flavour = self.heading
         usual = self.flavour if asked.unmet_by(version, None) else flavour
@@ -125,16 +130,16 @@ class Driver:
         return self.flavour not in (None, self.wish.flavour)
 
     def system(self, offered: list[str]) -> str:
-        """The nodes that have this in common get one version, and one of them goes first."""
-        platform, way = platforms.this_node(), self.way
-        what = f"branch {branch_of(offered[0])}" if way == PACKAGES else offered[0]
-        if way == PACKAGES and self.wish.version:
+        """Return a key for the nodes that get one version, and of which one goes first."""
+        platform, method = platforms.this_node(), self.method
+        what = f"branch {branch_of(offered[0])}" if method == PACKAGES else offered[0]
+        if method == PACKAGES and self.wish.version:
             what = self.wish.version
-        source = self.request.wanted.origin if way == PACKAGES else self.kind.title
+        source = self.request.wanted.origin if method == PACKAGES else self.kind.title
         return f"{platform} {platform.machine}, {source} {what}"
 
     def offered(self) -> list[str]:
-        """The versions that meet the settings, newest first."""
+        """Return the versions that meet the settings, newest first."""
         found = self._offered()
         if self.kind != installed.DATA_CENTER:
             self._refuse_other_wishes(found[0])
@@ -148,11 +153,11 @@ class Driver:
             "nvidia_driver_flavour": Wish(asked.flavour),
         }
         unmet = {name: wish.unmet_by(version, self.flavour) for name, wish in settings.items()}
-        if self.way == FIXED and installed.DATA_CENTER.record in self.request.files:
+        if self.method == FIXED and installed.DATA_CENTER.record in self.request.files:
             unmet["nvidia_driver_runfile_src"] = "a data center driver"
         for name, what in unmet.items():
             if what:
-                raise GpuError(
+                raise Refused(
                     f"{name} asks for {what}, but this node is to have the {self.kind.title} {version}, which comes "
                     f"only as a file. Unset {name} for this node. To change its version, set "
                     f"{self.kind.variables}_src and {self.kind.variables}_checksum."
@@ -163,18 +168,18 @@ class Driver:
         if self.resumes:
             return [self.heading[0]]
         tried = load(self.begun.new) if self.begun else None
-        if tried and self.way == PACKAGES and not self.wish.unmet_by(tried.version, tried.flavour):
+        if tried and self.method == PACKAGES and not self.wish.unmet_by(tried.version, tried.flavour):
             return [tried.version]
-        way, unmet = self.way, self.wish.unmet_by(self.version, self.flavour)
-        if way == FILE:
+        method, unmet = self.method, self.wish.unmet_by(self.version, self.flavour)
+        if method == FILE:
             return [self._file_version()]
-        if way == FIXED and unmet:
+        if method == FIXED and unmet:
             origin = "installed" if self.packaged else "a runfile"
-            raise GpuError(
+            raise Refused(
                 f"The play asks for {unmet}, but the driver's source is {origin}. "
                 "Set nvidia_driver_source, or nvidia_driver_runfile_src and its checksum."
             )
-        if way == FIXED or (self.wish.version and not unmet):
+        if method == FIXED or (self.wish.version and not unmet):
             return [self.version]
         source, choice = self._source(), self._choice(self.wish.version)
         with offers.of_every_source(source.repository) as on_offer:
@@ -184,46 +189,46 @@ class Driver:
         return sorted(found if unmet else {*found, self.version}, key=versions.key, reverse=True)
 
     def accepts(self, offered: list[str]) -> list[str]:
-        """Only a setting makes a node go down."""
+        """Return the offered versions that the node may take. Only a setting makes it go down."""
         asked = self.resumes or self.wish.version or branch_of(offered[0]) != branch_of(self.version)
-        if self.way != PACKAGES or asked:
+        if self.method != PACKAGES or asked:
             return offered
         return [each for each in offered if versions.key(each) >= versions.key(self.version)]
 
     def uploads(self) -> dict[str, str]:
-        """Where the role has to copy each file that is on the controller."""
+        """Return where the role has to copy each file that is on the controller."""
         wanted = {self.kind.record: self.request.delivery(self.kind)}
         # Whoever asks for the old file again may name the new one for the rollback, which must not replace it.
-        wanted[ROLLBACK] = None if self._has_way_back() else self.request.delivery(self.kind, old=True)
-        return {name: each.path for name, each in wanted.items() if each and each.src is None and self.way == FILE}
+        wanted[ROLLBACK] = None if self._has_rollback() else self.request.delivery(self.kind, old=True)
+        return {name: each.path for name, each in wanted.items() if each and each.src is None and self.method == FILE}
 
-    def fetch(self, target: str, begun: Journal) -> dict[str, Any]:
-        """The journal's `new` and `old`. After a switch has begun, the way back is the one that was kept."""
-        old, earlier = load(begun.old), load(begun.new)
-        if earlier and (earlier.version, earlier.flavour) == (target, self.wish.flavour):
-            return {}
+    def fetch(self, target: str, begun: Journal) -> None:
+        """Download the drivers, and set the journal's `new` and `old`. Once a switch has begun, `old` stays."""
+        old, cached = load(begun.old), load(begun.new)
+        if cached and (cached.version, cached.flavour) == (target, self.wish.flavour):
+            return
         if old and (target, self.wish.flavour) == (old.version, old.flavour):
-            return {"new": begun.old}
-        if self.way == FILE:
+            begun.new = begun.old
+            return
+        if self.method == FILE:
             new: Set = self._fetch_file(target, old=False)
         else:
             had = {self.version, self.heading[0]}
             own = not package_set.keeps_names(self.request.wanted)
             new = package_set.fetch_new(self._source(), self._choice(target), had, self.flavour, own)
-        if earlier is None and self.heading[0] == self.version:
-            old = self._way_back(partial(self._fetch_old, new))
+        if cached is None and self.heading[0] == self.version:
+            old = self._fetch_rollback(partial(self._fetch_old, new))
         elif isinstance(old, PackageSet) and isinstance(new, PackageSet):
             old = replace(old, outgoing=sorted({*old.outgoing, *new.packages} - set(old.packages)))
-        return {"new": asdict(new), "old": asdict(old) if old else None}
+        begun.new, begun.old = _stored(new), _stored(old)
 
-    def regain_way_back(self, target: str, begun: Journal) -> dict[str, Any]:
-        """Return the journal's `old`, downloaded now if the node has left that driver and has no files of it."""
+    def refetch_rollback(self, target: str, begun: Journal) -> None:
+        """Download the journal's `old` now, if the node has left that driver and has no files of it."""
         old = load(begun.old)
         patched = begun.new is None and self.heading[0] != self.version
-        if old.is_kept() if old else not patched:
-            return {}
-        again = self._way_back(partial(self._fetch_again, old, target))
-        return {"old": asdict(again) if again else None}
+        is_lost = not old.is_cached() if old else patched
+        if is_lost:
+            begun.old = _stored(self._fetch_rollback(partial(self._fetch_again, old, target)))
 
     def _fetch_again(self, old: Set | None, target: str) -> Set:
         if self.packaged:
@@ -237,21 +242,21 @@ class Driver:
         os.replace(file.path, file_path("old"))
         return replace(file, path=file_path("old"))
 
-    def _has_way_back(self) -> bool:
+    def _has_rollback(self) -> bool:
         old = load(self.begun.old) if self.begun and self.is_halfway else None
-        return old is not None and old.is_kept()
+        return old is not None and old.is_cached()
 
     def _fetch_old(self, new: Set) -> Set:
         if isinstance(new, PackageSet):
             return package_set.fetch_old(new, self.version, self.flavour)
         return self._fetch_file(self.version, old=True)
 
-    def _way_back(self, fetch: Callable[[], Set]) -> Set | None:
+    def _fetch_rollback(self, fetch: Callable[[], Set]) -> Set | None:
         try:
             return fetch()
         except GpuError as error:
             if self.request.require_rollback:
-                raise GpuError(
+                raise Failed(
                     f"Driver {self.version} cannot be kept for a rollback. {error} {WITHOUT_ROLLBACK}"
                 ) from error
             return None
@@ -259,26 +264,26 @@ class Driver:
     def _fetch_file(self, version: str, *, old: bool) -> FileSet:
         wanted = self.request.delivery(self.kind, old=old)
         if wanted is None:
-            raise GpuError("Set nvidia_upgrade_rollback_src to its file, and nvidia_upgrade_rollback_checksum.")
+            raise Failed("Set nvidia_upgrade_rollback_src to its file, and nvidia_upgrade_rollback_checksum.")
         flavour = self.flavour if old else self.wish.flavour
         choosing = self.kind == installed.DATA_CENTER
         options = runfile.options(guards.host_gpus(), Wish(flavour), version) if choosing else []
         found = file_set.fetch(wanted, self.kind, flavour, options)
         if found.version != version:
-            raise GpuError(f"The file is version {found.version}, not {version}.")
+            raise Failed(f"The file is version {found.version}, not {version}.")
         return found
 
     def _file_version(self) -> str:
-        wanted, record = self.request.delivery(self.kind), state.load(self.kind.record)
+        wanted, record = self.request.delivery(self.kind), records.by_name(self.kind.record).load() or {}
         if wanted is None or (record.get("checksum"), record.get("version")) == (wanted.checksum, self.version):
             version = self.version
         else:
             version = file_set.identify(wanted, self.kind).version
         if self.kind == installed.DATA_CENTER:
             runfile.options(guards.host_gpus(), self.wish, version)
-        needs_file = (version != self.version or self.changes_flavour) and not self._has_way_back()
+        needs_file = (version != self.version or self.changes_flavour) and not self._has_rollback()
         if needs_file and self.request.require_rollback and self.request.delivery(self.kind, old=True) is None:
-            raise GpuError(
+            raise Refused(
                 f"A rollback needs the file of the {self.kind.title} {self.version}. Set nvidia_upgrade_rollback_src "
                 f"and nvidia_upgrade_rollback_checksum. {WITHOUT_ROLLBACK}"
             )
@@ -286,7 +291,7 @@ class Driver:
 
     def _source(self) -> driver_packages.Source:
         if self.changes_flavour and package_set.keeps_names(self.request.wanted):
-            raise GpuError(
+            raise Refused(
                 "This driver was adopted, so the packages of its other flavour are not known. "
                 "Set nvidia_driver_source to where it came from, or nvidia_driver_packages."
             )

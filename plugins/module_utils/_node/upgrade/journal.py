@@ -1,84 +1,82 @@
-"""/etc/gpu-node/upgrade.json: all that it takes to finish or undo a node's upgrade, from any controller."""
+"""The journal holds all that it takes to finish or undo a node's upgrade, from any controller."""
 
 from __future__ import annotations
 
 import os
 import shutil
 import time
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Union
 
 from ..._core import files
-from ..._core.errors import GpuError
-from ..host import state
+from ..._core.errors import Refused
+from ..host import record_types, records
 
-NAME = "upgrade"
 # Not under /var/cache, which people empty when a disk is full.
 CACHE = "/var/lib/gpu-node-upgrade"
 # In order. From SWITCHED on, the driver or the layout may differ from what the node had.
 PREPARED, STOPPED, SWITCHED, CLOSING = "prepared", "stopped", "switched", "closing"
 FAILURE_CHARACTERS = 4000
+StoredDriver = Union[record_types.DriverFile, record_types.DriverPackages]
 
 
 @dataclass
 class Journal:
     version: str | None
-    """Of the driver that the node had."""
+    """This is the version of the driver that the node had."""
     flavour: str | None
     turn: int = 0
-    """Of the run that is in charge. Any other is refused."""
+    """This is the lease of the run that is in charge. Any other run is refused."""
     stage: str = PREPARED
     failure: str | None = None
-    """Why the node is going back."""
+    """This says why the node is being rolled back."""
     drains: list[str] = field(default_factory=list)
     repartitions: bool = False
     reconfigures: bool = False
-    """Whether the upgrade has had module parameters or a layout to apply."""
+    """This says whether the upgrade has had module parameters or a layout to apply."""
     verifies: bool = False
-    """Whether the user's verify tasks have to pass before the commit."""
+    """This says whether the user's verify tasks have to pass before the commit."""
     returns: bool = False
-    """Whether the user's return tasks have to pass before the node is back in service."""
-    new: dict[str, Any] | None = None
-    old: dict[str, Any] | None = None
+    """This says whether the user's return tasks have to pass before the node is back in service."""
+    new: StoredDriver | None = None
+    old: StoredDriver | None = None
     module_params: dict[str, str] | None = None
-    """The earlier ones, if the upgrade changes them."""
-    recorded_layouts: dict[str, Any] = field(default_factory=dict)
-    seen_layouts: dict[str, Any] = field(default_factory=dict)
+    """These are the previous parameters, if the upgrade changes them."""
+    recorded_layouts: dict[str, record_types.Layout] = field(default_factory=dict)
+    seen_layouts: dict[str, record_types.Layout] = field(default_factory=dict)
     units: list[str] = field(default_factory=list)
     enabled: list[str] = field(default_factory=list)
     modules: list[str] = field(default_factory=list)
     machines: list[str] = field(default_factory=list)
     boot_id: str = ""
-    """Empty until the daemons are stopped."""
+    """It is empty until the daemons are stopped."""
 
     @property
     def is_as_it_was(self) -> bool:
-        """Whether the node has what it last served with, because it was never changed or has been rolled back."""
+        """Return whether the node has what it last served with, because it was never changed or was rolled back."""
         return self.stage == PREPARED or (self.stage == CLOSING and bool(self.failure or not self.boot_id))
 
-    def save(self, **changes: object) -> None:
-        vars(self).update(changes)
-        state.save(NAME, asdict(self))
+    def save(self) -> None:
+        records.UPGRADE.save(self)
 
     def take_over(self) -> None:
-        """The node's clock numbers the turns, since those of two controllers may differ."""
-        self.save(turn=max(self.turn + 1, time.time_ns() // 1000))
+        """Take the lease. The node's clock numbers the leases, since those of two controllers may differ."""
+        self.turn = max(self.turn + 1, time.time_ns() // 1000)
+        self.save()
 
 
 def load() -> Journal | None:
-    record = state.load(NAME)
+    record = records.UPGRADE.load()
     try:
         return Journal(**record) if record else None
     except TypeError as error:
-        raise GpuError(
-            f"{state.path(NAME)} is not a record of an upgrade ({error}). Mend it, or remove it and check the node."
-        ) from error
+        raise records.UPGRADE.damaged(f"it is not a record of an upgrade ({error})") from error
 
 
 def held(turn: str | None) -> Journal:
     found = load()
     if found is None or str(found.turn) != turn:
-        raise GpuError("Another run of the upgrade has taken this node over, so this one leaves it alone.")
+        raise Refused("Another run of the upgrade has taken this node over, so this one leaves it alone.")
     return found
 
 
@@ -89,7 +87,7 @@ def drop_cache() -> None:
 
 
 def file_path(name: str) -> str:
-    """For a driver that comes as one file. The role copies it there, so its folder must exist."""
+    """Return the path for a driver that comes as one file. The role copies it there, so its folder must exist."""
     return f"{CACHE}-{name}.download"
 
 

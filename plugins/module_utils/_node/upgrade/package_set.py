@@ -1,4 +1,4 @@
-"""One driver's packages, downloaded so that the node can change to them, or back, with no network."""
+"""Download one driver's packages, so that the node can change to them, or back, with no network."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ import shutil
 import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 from ..._core import files
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError, Refused
 from ..driver import nvlink
 from ..driver import packages as driver_packages
 from ..driver.packages import STACK, Resolved, Source
 from ..driver.request import Wanted
 from ..driver.selection import Choice, branch_of
 from ..gpu import roots
-from ..host import state, systemd
+from ..host import record_types, records, systemd
 from ..kernel import dkms
 from ..packages import managers, recipes
 from ..packages.base import Offers, Package, exactly, is_any, is_driver_version, name_of
@@ -38,13 +38,13 @@ class PackageSet:
     flavour: str | None
     paths: list[str]
     packages: dict[str, str]
-    """The driver's own among them, with their versions."""
+    """These are the driver's own among them, with their versions."""
     outgoing: list[str]
     named: list[str]
     held: list[str]
-    record: dict[str, Any]
+    record: record_types.Software
 
-    def is_kept(self) -> bool:
+    def is_cached(self) -> bool:
         return all(map(os.path.exists, self.paths))
 
     def is_installed(self) -> bool:
@@ -56,12 +56,13 @@ class PackageSet:
         try:
             managers.switcher().switch(self.paths, self.outgoing, self.named)
         except GpuError as error:
-            raise GpuError(f"{error}\n{dkms.build_errors(self.version) * ('dkms' in str(error))}".strip()) from error
+            log = dkms.build_errors(self.version) if "dkms" in str(error) else ""
+            raise Failed(f"{error}\n{log}".strip()) from error
 
     def settle(self, pin: bool) -> None:
-        """Also gives other people's holds back."""
-        manager, ours = managers.native(), state.load(STACK.name).get("held", [])
-        state.save(STACK.name, {**self.record, "held": ours})
+        """Record and pin the driver, and give other people's holds back."""
+        manager, ours = managers.native(), _record().get("held", [])
+        records.DRIVER.save({**self.record, "held": ours})
         manager.select_stream(self.record.get("stream"))
         found = manager.installed()
         manager.hold([name for name in self.held if name in found and not found[name].held])
@@ -69,12 +70,12 @@ class PackageSet:
 
 
 def keeps_names(wanted: Wanted) -> bool:
-    """Somebody else's driver stays with its own packages and repositories: two vendors' must not be mixed."""
-    return wanted.source == "auto" and not wanted.packages and "packages" not in state.load(STACK.name)
+    """Return whether the driver is adopted, and so keeps its packages' names. Two vendors' must not be mixed."""
+    return wanted.source == "auto" and not wanted.packages and "packages" not in _record()
 
 
 def source_for(wanted: Wanted, version: str, kernel: str) -> Source:
-    """`version` is the one that the node had. An unfinished upgrade may have replaced its packages."""
+    """Return the source of packages. `version` is the one that the node had before any unfinished upgrade."""
     source = wanted.packages_from(kernel)
     if not keeps_names(wanted):
         return source
@@ -82,20 +83,20 @@ def source_for(wanted: Wanted, version: str, kernel: str) -> Source:
         version = roots.DriverRoot().library_version or version
     names = sorted(each.name for each in _members([version]))
     if not names:
-        raise GpuError(
+        raise Refused(
             "This driver was adopted, and none of its packages is left to tell their names. "
             "Set nvidia_driver_source to where it came from, or nvidia_driver_packages."
         )
     first = next((name for name in names if is_any(name, MODULE_PACKAGES) and "no-dkms" not in name), None)
     templates = _templates(first or names[0], version)
-    ways = tuple(Recipe((name,), (name,), precompiled=not (first and "dkms" in first)) for name in templates)
-    return replace(source, repository=None, recipes=ways, own_names=True, epel_package=None)
+    own = tuple(Recipe((name,), (name,), precompiled=not (first and "dkms" in first)) for name in templates)
+    return replace(source, repository=None, recipes=own, own_names=True, epel_package=None)
 
 
 def fetch_new(
     source: Source, choice: Choice, had: Collection[str], flavour: str | None, own: bool, name: str = "new"
 ) -> PackageSet:
-    """`had` are the versions that the node may have packages of. `own` is false where it keeps its names."""
+    """Download a driver. The node may have packages of the versions `had`. `own` is false where it keeps its names."""
     manager, folder = managers.native(), f"{journal.CACHE}/{name}"
 
     def attempt() -> tuple[Resolved, set[str], set[str]]:
@@ -112,13 +113,14 @@ def fetch_new(
     installed, (paths, coming) = manager.installed(), _contents(folder)
     others = sorted(name for name in removed if not _is_part(installed[name]))
     if others:
-        raise GpuError(f"Changing to the {choice} would also remove {', '.join(others)}, which are not the driver's.")
+        raise Refused(f"Changing to the {choice} would also remove {', '.join(others)}, which are not the driver's.")
     _require_room(paths)
     left = {*superseded, *(each.name for each in _members(set(had) - {found.version}))} - {each.name for each in coming}
-    record = state.load(STACK.name)
+    record = _record()
     if own:
         adopted = record.get("adopted", False) if "packages" in record else True
-        record.update(driver_packages.described(source, choice, found), adopted=adopted)
+        record = cast(record_types.Software, {**record, **driver_packages.described(source, choice, found)})
+        record["adopted"] = adopted
     parts = {each.name: each.version for each in coming if _is_part(each)}
     held = [name for name in parts if name in installed and installed[name].held and name not in record.get("held", [])]
     outgoing = sorted(removed | left)
@@ -127,7 +129,7 @@ def fetch_new(
 
 
 def fetch_old(new: PackageSet, version: str, flavour: str | None) -> PackageSet:
-    """What `new` displaces of the driver. Other packages that came with it stay."""
+    """Download what `new` displaces of the driver. Other packages that came with it stay."""
     installed, folder = managers.native().installed(), f"{journal.CACHE}/old"
     going = [installed[name] for name in sorted({*new.packages, *new.outgoing}) if name in installed]
 
@@ -136,10 +138,14 @@ def fetch_old(new: PackageSet, version: str, flavour: str | None) -> PackageSet:
         managers.switcher().fetch_installed(going, folder)
 
     _retried(attempt)
-    record, packages = state.load(STACK.name), {each.name: each.version for each in going}
+    record, packages = _record(), {each.name: each.version for each in going}
     held = [each.name for each in going if each.held and each.name not in record.get("held", [])]
     outgoing, named = sorted(set(new.packages) - set(installed)), record.get("packages", sorted(packages))
     return PackageSet(version, flavour, _contents(folder)[0], packages, outgoing, named, held, record)
+
+
+def _record() -> record_types.Software:
+    return records.DRIVER.load() or {}
 
 
 def _members(versions: Collection[str]) -> list[Package]:
@@ -153,14 +159,14 @@ def _is_part(package: Package) -> bool:
 
 
 def _templates(name: str, version: str) -> list[str]:
-    """What a package may be called in another branch."""
+    """Return what a package may be called in another branch."""
     name = re.sub(r"G0[67]", "{generation}", name)
     branch = rf"-{branch_of(version)}(?![\d.])"
     return list(dict.fromkeys([re.sub(branch, "-{branch}", name), re.sub(branch, "{suffix}", name)]))
 
 
 def _carried(members: list[Package], found: Resolved, other_flavour: bool, offered: Offers) -> Iterator[str]:
-    """The parts of the driver that nothing depends on, such as NSCQ, move with it."""
+    """Yield the parts of the driver that nothing depends on, such as NSCQ, which move with it."""
     for member in members:
         if other_flavour and is_any(member.name, recipes.OF_ONE_FLAVOUR):
             continue
@@ -183,7 +189,7 @@ def _daemons(source: Source, version: str, offered: Offers) -> tuple[list[str], 
         if programs and not successors and daemon is source.fabric_manager and source.has_switches:
             raise nvlink.no_fabric_manager(version)
         if programs and not successors and daemon is nvlink.IMEX:
-            raise GpuError(
+            raise Refused(
                 f"No repository offers IMEX for driver {version}, so NVLink between nodes would be lost. "
                 f"Choose another version, or remove {programs[0].name} if the node can do without it."
             )
@@ -205,7 +211,7 @@ def _require_successors(going: Collection[str], paths: list[str], version: str) 
             lost -= _units(managers.switcher().files_in(path))
     if lost:
         unit = min(lost)
-        raise GpuError(
+        raise Refused(
             f"{unit} is running, and no package of driver {version} that is on offer would bring it again. "
             f"Choose another version, or run `systemctl disable --now {unit}` if the node can do without it."
         )
@@ -244,4 +250,4 @@ def _require_room(paths: list[str]) -> None:
     for folder in ("/usr", "/var/lib"):
         free = shutil.disk_usage(folder).free
         if free < needed:
-            raise GpuError(f"{folder} has {free // 1024**2} MiB free, and the change needs {needed // 1024**2} MiB.")
+            raise Refused(f"{folder} has {free // 1024**2} MiB free, and the change needs {needed // 1024**2} MiB.")

@@ -1,4 +1,4 @@
-"""The _gpu_upgrade module: the steps that the role takes on a node, between those that it takes with a scheduler."""
+"""The _gpu_upgrade module takes these steps on a node, between those that the role takes with a scheduler."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from ..._core import files, system, wait
+from ..._core import system, wait
+from ..._core.errors import Failed, Refused
 from ..._core.plan import Plan
 from ..driver import settings
 from ..gpu import roots, usage
-from ..host import network, processes, program, state
+from ..host import network, processes, program, records
 from ..host.lock import node_lock
 from ..partitions import undersized, workload
 from ..workloads import persistence
@@ -30,27 +31,31 @@ def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
         program.preflight(values["bundle"])
     if phase == "prepare" and check:
         prepare.check(request)
-        return {**_told(journal.load()), "changed": True}
+        return {**_status(journal.load()), "changed": True}
     if phase == "look" or check:
-        return _look(request)
+        return _preflight(request)
     if phase in ("revert", "commit", "end") and journal.load() is None:
         # This run may have drained the node after the other returned it, so it has to return it too.
-        return {**_told(None), "changed": False, "stage": CLOSING, "failure": "Another run has finished this node."}
+        return {**_status(None), "changed": False, "stage": CLOSING, "failure": "Another run has finished this node."}
     if phase in ("stop", "start", "await"):
         downtime.await_boot(journal.held(request.turn))
     with node_lock():
         if phase == "prepare":
             prepared = prepare.run(request)
-            return {**_told(prepared), "changed": prepared is not None, "drains": prepared.drains if prepared else []}
+            return {**_status(prepared), "changed": prepared is not None, "drains": prepared.drains if prepared else []}
         begun = journal.held(request.turn)
         if phase == "switch" and os.path.exists(program.PATH):
             # A reboot may follow, at which this program makes the partitions and the spec.
             program.plan(values["bundle"]).apply()
-        outcome = STEPS[phase](request, begun) or Plan()
-        return {**outcome.report(), **_told(begun), "changed": phase != "await"}
+        try:
+            outcome = STEPS[phase](request, begun) or Plan()
+        except Refused as refusal:
+            # The node may be drained and its daemons stopped by now.
+            raise Failed(str(refusal)) from refusal
+        return {**outcome.report(), **_status(begun), "changed": phase != "await"}
 
 
-def _told(begun: Journal | None) -> dict[str, Any]:
+def _status(begun: Journal | None) -> dict[str, Any]:
     working, given = pending.gpu_users()
     return {
         "stage": begun.stage if begun else None,
@@ -64,10 +69,10 @@ def _told(begun: Journal | None) -> dict[str, Any]:
     }
 
 
-def _look(request: Request) -> dict[str, Any]:
+def _preflight(request: Request) -> dict[str, Any]:
     pending.require_provisioned()
     begun = journal.load()
-    driver, ways = Driver.find(request, begun), pending.drains(request, begun)
+    driver, drains = Driver.find(request, begun), pending.drains(request, begun)
     reasons, warnings = pending.reasons(request, driver is not None), []
     offered = driver.offered() if driver else []
     if driver and driver.changes_flavour:
@@ -81,7 +86,7 @@ def _look(request: Request) -> dict[str, Any]:
     if withheld:
         warnings.append(f"On this node {withheld}. With gpu_allow_reboot=true, the upgrade does that too.")
     return {
-        **_told(begun),
+        **_status(begun),
         "changed": False,
         "warnings": warnings,
         "version": driver.version if driver else "",
@@ -93,7 +98,7 @@ def _look(request: Request) -> dict[str, Any]:
         "system": driver.system(offered) if driver else "passthrough",
         "uploads": driver.uploads() if driver else {},
         "reasons": ["an earlier upgrade is unfinished", *reasons] if begun else reasons,
-        "drains": ways,
+        "drains": drains,
         "skewed": skewed,
         "shows_layout": settled and not skewed,
         "hostname": os.uname().nodename,
@@ -120,7 +125,7 @@ def _start(request: Request, begun: Journal) -> Plan:
 
 
 def _remake_undersized(request: Request) -> Plan:
-    """Without a reload or a reboot they are still there. One that has found work since the stop stays."""
+    """Remake undersized instances that no reload or reboot took. One that has found work since the stop stays."""
     result, cards = Plan(), undersized.recorded()
     for card in cards:
         obstacle = undersized.why_not_remake(card, request.allow_disruption)
@@ -137,20 +142,22 @@ def _revert(request: Request, begun: Journal) -> None:
     # The patch tasks may have changed the driver before they failed.
     if begun.stage == STOPPED and begun.version not in (None, roots.DriverRoot().library_version):
         begun.stage = SWITCHED
-    begun.save(failure=begun.failure or (request.failure or "No reason was given.")[:FAILURE_CHARACTERS])
+    begun.failure = begun.failure or (request.failure or "No reason was given.")[:FAILURE_CHARACTERS]
+    begun.save()
 
 
 def _commit(request: Request, begun: Journal) -> Plan:
-    """The downloads stay until the node is back in service, since the user may yet ask for the old driver."""
-    if request.lasting and not (begun.failure or begun.is_as_it_was):
-        settings.plan_record(settings.DRIVER, request.lasting).apply()
-    begun.save(stage=CLOSING, verifies=False)
+    """Commit. The downloads stay until the node is back in service, since the user may yet want the old driver."""
+    if request.stored_settings and not (begun.failure or begun.is_as_it_was):
+        settings.plan_record(settings.DRIVER, request.stored_settings).apply()
+    begun.stage, begun.verifies = CLOSING, False
+    begun.save()
     return Plan(result={"unstarted": machines.start(begun.machines)})
 
 
 def _end(_request: Request, _begun: Journal) -> None:
     journal.drop_cache()
-    files.remove(state.path(journal.NAME))
+    records.UPGRADE.remove()
 
 
 STEPS: dict[str, Callable[[Request, Journal], Plan | None]] = {

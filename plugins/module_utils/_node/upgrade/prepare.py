@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import replace
 
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError, Refused
 from . import goal, journal, pending
 from .goal import Driver
 from .journal import CLOSING, FAILURE_CHARACTERS, SWITCHED, Journal
@@ -20,15 +20,15 @@ def check(request: Request) -> None:
     if found is None or (found.stage == CLOSING and _has_work(request, driver, found)):
         halfway = found is not None and not found.is_as_it_was
         pending.refuse(request, pending.drains(request, found), _changes(driver), halfway=halfway)
-    if found is None and (unprovable := pending.why_unprovable(request)):
-        raise GpuError(unprovable)
+    if found is None and (unverifiable := pending.why_unverifiable(request)):
+        raise Refused(unverifiable)
 
 
 def run(request: Request) -> Journal | None:
     """Return the journal, with this run in charge, or None if the node has nothing to do."""
     pending.require_provisioned()
     found = journal.load()
-    driver, ways = Driver.find(request, found), pending.drains(request, found)
+    driver, drains = Driver.find(request, found), pending.drains(request, found)
     has_work, changing = _has_work(request, driver, found), driver if _changes(driver) else None
     if found is None and not has_work:
         journal.drop_cache()
@@ -36,20 +36,20 @@ def run(request: Request) -> Journal | None:
     check(request)
     begun = found or _new_journal(driver)
     if found is None:
-        vars(begun).update(_fetch(changing, begun))
+        _fetch(changing, begun)
     elif not found.is_as_it_was:
         if found.stage != CLOSING or has_work:
             _redirect(found, driver)
     elif has_work:
-        begun = _new_journal(driver, turn=found.turn, drains=found.drains, machines=found.machines)
+        begun = replace(_new_journal(driver), turn=found.turn, drains=found.drains, machines=found.machines)
         if found.stage != CLOSING:
             begun.new, begun.old = found.new, found.old
         _prepare_again(begun, changing)
         # A refusal would leave the node drained, with a journal for which `site` refuses it.
-        begun.failure = begun.failure or pending.why_unprovable(request)
+        begun.failure = begun.failure or pending.why_unverifiable(request)
     else:
         begun.stage = CLOSING
-    begun.drains, begun.repartitions = ways, begun.repartitions or request.repartitions
+    begun.drains, begun.repartitions = drains, begun.repartitions or request.repartitions
     begun.reconfigures = begun.reconfigures or pending.reconfigures(request, driver is not None)
     if request.own_verification is not None:
         begun.verifies = request.own_verification
@@ -65,7 +65,7 @@ def _require_verify_tasks(request: Request, driver: Driver | None, begun: Journa
     if begun.failure and (begun.is_as_it_was or not (driver and _turns_forwards(begun, driver))):
         return
     if request.own_verification is None and not _goes_back(driver, begun):
-        raise GpuError(
+        raise Refused(
             "An earlier run began this upgrade with nvidia_upgrade_verify_tasks, and they have yet to pass. "
             "Set them and run again, or set the variable to an empty string to go on without them."
         )
@@ -77,18 +77,18 @@ def _goes_back(driver: Driver | None, begun: Journal) -> bool:
 
 
 def _require_return_tasks(request: Request, driver: Driver | None, begun: Journal | None) -> None:
-    """Going back needs them only to undo the user's own drain."""
+    """Refuse to leave out return tasks that have not passed. Going back needs them only after the user's own drain."""
     if begun is None or not begun.returns or request.own_return is not None:
         return
     if pending.TASKS in begun.drains or not _goes_back(driver, begun):
-        raise GpuError(
+        raise Refused(
             "An earlier run began this upgrade with nvidia_upgrade_return_tasks, and they have yet to pass. "
             "Set them and run again, or set the variable to an empty string to return the node without them."
         )
 
 
-def _new_journal(driver: Driver | None, **values: Any) -> Journal:
-    return Journal(driver.version if driver else None, driver.flavour if driver else None, **values)
+def _new_journal(driver: Driver | None) -> Journal:
+    return Journal(driver.version if driver else None, driver.flavour if driver else None)
 
 
 def _target(driver: Driver) -> str:
@@ -96,7 +96,7 @@ def _target(driver: Driver) -> str:
 
 
 def _changes(driver: Driver | None) -> bool:
-    """Whether this run asks for another driver than the one that the node has or is heading for."""
+    """Return whether this run asks for another driver than the one that the node has or is heading for."""
     if driver is None:
         return False
     version, flavour = driver.heading
@@ -104,54 +104,57 @@ def _changes(driver: Driver | None) -> bool:
 
 
 def _has_work(request: Request, driver: Driver | None, found: Journal | None) -> bool:
-    """A driver that has just failed is not tried again by the run that has to report that failure."""
+    """Return whether there is anything to do. The run that reports a driver's failure does not try it again."""
     failed = goal.load(found.new) if found and found.failure else None
     if driver and failed and _is_wanted(failed, driver):
         return False
     return _changes(driver) or bool(pending.reasons(request, driver is not None))
 
 
-def _is_wanted(kept: goal.Set, driver: Driver) -> bool:
-    return (kept.version, kept.flavour) == (_target(driver), driver.wish.flavour)
+def _is_wanted(cached: goal.Set, driver: Driver) -> bool:
+    return (cached.version, cached.flavour) == (_target(driver), driver.wish.flavour)
 
 
 def _turns_forwards(begun: Journal, driver: Driver) -> bool:
-    """After a rollback that failed, the way out is another version, or with no way back the same one."""
-    earlier = goal.load(begun.new)
-    if earlier is None:
-        return _changes(driver) or (begun.stage == SWITCHED and goal.lacks_way_back(begun))
-    return not _is_wanted(earlier, driver) or (begun.stage == SWITCHED and begun.old is None)
+    """Return whether the node goes forwards to another version, or to the same one if it cannot roll back."""
+    cached = goal.load(begun.new)
+    if cached is None:
+        return _changes(driver) or (begun.stage == SWITCHED and goal.lacks_rollback(begun))
+    return not _is_wanted(cached, driver) or (begun.stage == SWITCHED and begun.old is None)
 
 
 def _redirect(begun: Journal, driver: Driver | None) -> None:
-    """The node stays drained, and its way back still leads to what it last served with."""
+    """Give the journal this run's goal. The node stays drained, and a rollback still leads to what it served with."""
     reopens = begun.stage == CLOSING
     if driver and (reopens or (begun.new is None and _changes(driver))):
-        begun.save(**driver.regain_way_back(_target(driver), begun))
+        driver.refetch_rollback(_target(driver), begun)
+        begun.save()
     if driver and _turns_forwards(begun, driver):
-        other = driver.fetch(_target(driver), begun) if _changes(driver) else {}
-        vars(begun).update(other, failure=None)
+        if _changes(driver):
+            driver.fetch(_target(driver), begun)
+        begun.failure = None
     if reopens:
         begun.stage = SWITCHED
 
 
 def _prepare_again(begun: Journal, driver: Driver | None) -> None:
-    """The node is as it was, but may be drained. So a failure is noted, and the run goes on to return it."""
-    kept = goal.load(begun.new)
-    if driver and kept and _is_wanted(kept, driver):
+    """Download again for a node that may be drained. A failure is only noted, so that the run goes on to return it."""
+    cached = goal.load(begun.new)
+    if driver and cached and _is_wanted(cached, driver):
         return
     # The earlier run must not go on without its files.
+    begun.new = begun.old = None
     begun.take_over()
-    begun.save(new=None, old=None)
     try:
-        vars(begun).update(_fetch(driver, begun))
+        _fetch(driver, begun)
     except GpuError as error:
         begun.failure = str(error)[:FAILURE_CHARACTERS]
 
 
-def _fetch(driver: Driver | None, begun: Journal) -> dict[str, Any]:
+def _fetch(driver: Driver | None, begun: Journal) -> None:
     try:
-        return driver.fetch(_target(driver), begun) if driver else {}
+        if driver:
+            driver.fetch(_target(driver), begun)
     except (GpuError, OSError) as error:
         journal.drop_cache()
-        raise GpuError(f"The upgrade could not be prepared, and the driver was left as it was. {error}") from error
+        raise Failed(f"The upgrade could not be prepared, and the driver was left as it was. {error}") from error

@@ -1,11 +1,11 @@
-"""The arguments of the _gpu_upgrade module."""
+"""Read the arguments of the _gpu_upgrade module."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..driver import installed, settings
 from ..driver.file.delivery import Delivery
 from ..driver.request import Wanted
@@ -28,7 +28,7 @@ class Request:
     has_cluster: bool
     own_drain: bool
     own_verification: bool | None
-    """None where the variable is left out."""
+    """It is none where the variable is left out."""
     own_return: bool | None
     handlers: list[str]
     """The verification goes through these, and through `runtimes`."""
@@ -38,18 +38,18 @@ class Request:
     timeout: int
     allow_reboot: bool
     allow_disruption: bool
-    lasting: dict[str, Any] = field(default_factory=dict, repr=False)
-    """The driver's settings that later runs take over."""
+    stored_settings: dict[str, Any] = field(default_factory=dict, repr=False)
+    """These are the driver's settings that later runs take over."""
 
     @classmethod
     def of(cls, values: dict[str, Any]) -> Request:
         if values["timeout"] < 1:
-            raise GpuError("nvidia_upgrade_drain_timeout must be a number of seconds, from 1 on.")
+            raise Refused("nvidia_upgrade_drain_timeout must be a number of seconds, from 1 on.")
         given = {each["name"]: each for each in values["files"]}
         values = settings.of_driver({**values, "src": None, "upload": installed.DATA_CENTER.record in given})
         made: dict[str, Any] = {
             "wanted": Wanted.of(values),
-            "lasting": {name: values[name] for name in settings.DRIVER.defaults},
+            "stored_settings": {name: values[name] for name in settings.DRIVER.defaults},
             "module_params": module_params.Wanted.of(values["module_params"], values["module_file"]),
             "files": given,
         }

@@ -1,13 +1,13 @@
-"""The change itself, forwards or back. It looks at the node each time, so it can be cut off anywhere."""
+"""Change the driver, forwards or back. This observes the node each time, so it can be cut off anywhere."""
 
 from __future__ import annotations
 
 from ..._core import files
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError
 from ..._core.plan import Plan
 from ..driver import packages as driver_packages
 from ..gpu import kmod, roots
-from ..host import state
+from ..host import records
 from ..kernel import dkms, initramfs, module_params, next_kernel
 from . import downtime, goal, machines, pending
 from .journal import SWITCHED, Journal
@@ -16,29 +16,30 @@ from .request import Request
 
 def stop_machines(request: Request, journal: Journal, *, reboot: bool) -> None:
     found = machines.affected(reboot=reboot)
-    reason = machines.why_not_stop(found, request.stop_vms)
-    if reason:
-        raise GpuError(reason)
+    if reason := machines.why_not_stop(found, request.stop_vms):
+        raise Failed(reason)
     if found:
-        journal.save(machines=sorted({*journal.machines, *filter(None, map(machines.domain_of, found))}))
+        journal.machines = sorted({*journal.machines, *filter(None, map(machines.domain_of, found))})
+        journal.save()
         machines.shut_down(found, request.timeout)
 
 
 def run(request: Request, journal: Journal) -> Plan:
-    """The result says whether the node has to reboot now."""
+    """Switch, and return in the result whether the node has to reboot now."""
     # Here and before a reboot, since work may have begun during the patch tasks or the install.
     pending.refuse_users(request)
-    journal.save(stage=SWITCHED)
+    journal.stage = SWITCHED
+    journal.save()
     result, reason = Plan(), None
     if journal.failure:
         downtime.restore_record(journal)
     if journal.version:
         reason = _change_driver(request, journal)
-    # On the way back, a kernel that waits is left waiting.
+    # In a rollback, a kernel that waits is left waiting.
     due = reason or (None if journal.failure else pending.reboot())
     obstacle = pending.why_not_reboot(request, bool(journal.drains)) if due else None
     if reason and obstacle:
-        raise GpuError(f"{reason} Only a reboot can replace the modules. {obstacle}")
+        raise Failed(f"{reason} Only a reboot can replace the modules. {obstacle}")
     if obstacle:
         result.warnings.append(f"The node was not rebooted, though {due}. {obstacle}")
     elif due:
@@ -50,24 +51,24 @@ def run(request: Request, journal: Journal) -> Plan:
 
 
 def _change_driver(request: Request, journal: Journal) -> str | None:
-    """Returns why the modules could not be unloaded, if so."""
+    """Change the driver, and return why the modules could not be unloaded, if so."""
     wanted = goal.load(journal.old if journal.failure else journal.new)
-    if journal.failure and goal.lacks_way_back(journal):
-        raise GpuError(f"Driver {journal.version} was not kept for a rollback. The next run tries forwards again.")
+    if journal.failure and goal.lacks_rollback(journal):
+        raise Failed(f"Driver {journal.version} was not kept for a rollback. The next run tries forwards again.")
     _change_parameters(request, journal)
     reason = None
     if wanted and not wanted.is_installed():
         reason = _unload()
         obstacle = pending.why_not_reboot(request, bool(journal.drains)) if reason else None
-        # On the way back the files are put right in any case, so that the next boot cures the node.
+        # In a rollback the files are put right in any case, so that the next boot cures the node.
         if obstacle and not journal.failure:
-            raise GpuError(f"{reason} Only a reboot can replace the modules. {obstacle}")
+            raise Failed(f"{reason} Only a reboot can replace the modules. {obstacle}")
         wanted.install()
     version = wanted.version if wanted else roots.DriverRoot().library_version
     built = dkms.ensure_built(str(version))
     if wanted:
         if wanted.flavour not in (None, built.flavour):
-            raise GpuError(f"Driver {version} brought the {built.flavour} modules, not the {wanted.flavour} ones.")
+            raise Failed(f"Driver {version} brought the {built.flavour} modules, not the {wanted.flavour} ones.")
         wanted.settle(request.wanted.pin)
         initramfs.plan_rebuild().apply()
     elif not journal.failure:
@@ -79,14 +80,15 @@ def _change_driver(request: Request, journal: Journal) -> str | None:
 
 def _change_parameters(request: Request, journal: Journal) -> None:
     if journal.failure:
-        earlier = journal.module_params
-        module_params.plan(module_params.Wanted(**earlier) if earlier else module_params.Wanted()).apply()
+        before = journal.module_params
+        module_params.plan(module_params.Wanted(**before) if before else module_params.Wanted()).apply()
         return
     plan = module_params.plan(request.module_params)
     if plan.steps and journal.module_params is None:
-        path = state.load(module_params.RECORD).get("file")
+        path = (records.MODULE_PARAMS.load() or {}).get("file")
         content = (files.read_bytes(path) or b"").decode(errors="replace") if path else ""
-        journal.save(module_params={"path": path or module_params.FILE, "content": content})
+        journal.module_params = {"path": path or module_params.FILE, "content": content}
+        journal.save()
     plan.apply()
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ..._core.errors import GpuError
-from ..boot import agent
+from ..cdi import previous
 from ..cdi.settings import Settings
 from ..gpu import nvml, roots
 from ..partitions import workload
@@ -15,7 +15,7 @@ def problems(handlers: list[str], runtimes: list[str] | None) -> list[str]:
     """Return what is wrong with the runtimes. The arguments are those of the gpu_verify module."""
     if workload.current() != workload.CONTAINER:
         return []
-    spec = agent.recorded_settings() or Settings()
+    spec = previous.recorded() or Settings()
     chooser = Chooser(handlers, settings.managed(runtimes), spec, b"", roots.find(spec.driver_root), nvml.TIMEOUT)
     try:
         strategies = chooser.choose()

@@ -10,8 +10,7 @@ from operator import attrgetter
 from typing import Any
 
 from ..._core.errors import Failed, GpuError, Refused
-from ..boot import agent
-from ..cdi import devices, registry, schema
+from ..cdi import devices, previous, registry, schema
 from ..cdi.devices import Device
 from ..cdi.settings import Settings
 from ..gpu import inventory, nvml, roots
@@ -49,7 +48,7 @@ def run(
     with node_lock():
         if workload.current() != workload.CONTAINER:
             return vm_host.run(workload.current(), min(timeout, nvml.TIMEOUT), require_vgpus)
-        recorded = agent.recorded_settings()
+        recorded = previous.recorded()
         settings = recorded or Settings()
         root = roots.find(settings.driver_root)
         observe = partial(nvml.snapshot, root, min(timeout, nvml.TIMEOUT))

@@ -1,4 +1,4 @@
-"""What the mig and vgpu modules share."""
+"""Plan, apply and report a change of layout, for the mig and vgpu modules."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core import consent
+from ..._core.errors import Failed
 from ..._core.plan import Plan
-from ..gpu import services
+from ..gpu import nvml, services
 from ..host.lock import converge
 from ..kernel import guards
 from ..partitions import observe, report, undersized
@@ -33,9 +34,16 @@ class Options:
     @classmethod
     def of(cls, values: dict[str, Any], *, check: bool) -> Options:
         persistence.refuse_transient(values)
-        plain = {key: values[key] for key in cls.__annotations__}
-        plain.update({key: check and values[key] for key in ("after_drain", "after_switch")})
-        return cls(**{**plain, "allow_disruption": plain["allow_disruption"] or plain["after_drain"]})
+        after_drain = check and values["after_drain"]
+        return cls(
+            persist=values["persist"],
+            take_over=values["take_over"],
+            allow_reboot=values["allow_reboot"],
+            allow_disruption=values["allow_disruption"] or after_drain,
+            after_drain=after_drain,
+            after_switch=check and values["after_switch"],
+            bundle=values["bundle"],
+        )
 
 
 @dataclass
@@ -45,21 +53,21 @@ class Job:
 
 
 def observed(selection: Selection) -> tuple[dict[str, Card], list[str]]:
-    """The GPUs that answer, and a warning for each other. Verification fails for those."""
+    """Return the GPUs that answer, and a warning for each other. Verification fails for those."""
     cards, errors = observe.cards(list(selection.gpus))
     if errors and not cards:
-        raise GpuError(" ".join(dict.fromkeys(errors.values())))
+        raise Failed(" ".join(dict.fromkeys(errors.values())))
     return cards, [*selection.warnings, *(f"{reason} Its layout was left alone." for reason in errors.values())]
 
 
 def job(cards: dict[str, Card], decide: Decide, takeover: Takeover, options: Options, warnings: list[str]) -> Job:
-    def after_failure() -> None:
+    def after_rollback() -> None:
         takeover.undo.apply()
-        persistence.mend_spec()
+        persistence.update_spec_after_rollback()
 
     refuse_reboot = partial(_refuse_reboot, options)
     change = Change(
-        cards, decide, options.persist, options.allow_disruption, refuse_reboot, after_failure, takeover.plan
+        cards, decide, options.persist, options.allow_disruption, refuse_reboot, after_rollback, takeover.plan
     )
     change.after_drain = options.after_drain
     result = Plan(warnings=warnings)
@@ -69,11 +77,7 @@ def job(cards: dict[str, Card], decide: Decide, takeover: Takeover, options: Opt
     if staying:
         result.warnings.append(f"{'; '.join(staying)}. {undersized.REMEDY}")
     bundle = options.bundle if options.persist else None
-    changes_gpus = change.changes_gpus
-    return Job(
-        persistence.finish(result, changes_gpus=changes_gpus, bundle=bundle, allow_disruption=options.allow_disruption),
-        change,
-    )
+    return Job(persistence.finish(result, change.changes_gpus, bundle, options.allow_disruption), change)
 
 
 def run(make_job: Callable[[], Job], *, check: bool) -> dict[str, Any]:
@@ -110,13 +114,12 @@ def _described(card: Card) -> dict[str, Any]:
         "pci_address": card.address,
         "uuid": card.uuid,
         "name": card.name,
-        "mig_mode": {None: "unsupported", True: "enabled", False: "disabled"}[card.mig],
+        "mig_mode": nvml.MIG_MODES[card.mig],
         "instances": report.instances(card),
         "vgpus": report.vgpus(card),
     }
 
 
 def _refuse_reboot(options: Options, reason: str) -> None:
-    if not options.allow_reboot:
-        raise GpuError(f"{reason} Only a reboot can finish it: run again with gpu_allow_reboot=true.")
+    consent.require_reboot(options.allow_reboot, f"{reason} Only a reboot can finish it.")
     guards.at_reboot(reason.rstrip("."), options.allow_disruption)

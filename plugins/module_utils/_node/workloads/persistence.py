@@ -1,4 +1,4 @@
-"""What follows a change of layout or binding: the CDI spec at once, and the units that repeat it at each boot."""
+"""Follow a change of layout or binding with the CDI spec at once, and with units that repeat it at each boot."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ import contextlib
 from functools import partial
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError, Refused
 from ..._core.plan import Plan
 from ..boot import agent, bring_up, units
-from ..cdi import own_spec, registry, schema
+from ..cdi import own_spec, previous, registry, schema
 from ..gpu import pci, services
 from ..host import systemd
 
@@ -18,12 +18,11 @@ UPDATE_SPEC = "bring the CDI spec up to date"
 
 
 def plan_spec() -> Plan:
-    settings, result = agent.recorded_settings(), Plan()
+    settings, result = previous.recorded(), Plan()
     if settings and all(gpu.passed_through for gpu in pci.gpus()):
         result.extend(own_spec.plan_vacate(settings.target))
     elif settings:
-        made = bring_up.plan(settings)
-        result.steps, result.warnings = made.steps, made.warnings
+        result = bring_up.plan(settings)
     elif systemd.booted() and (stock := plan_stock_spec()).steps:
         result = stock
     elif _has_other_spec():
@@ -47,26 +46,31 @@ def _has_other_spec() -> bool:
     return any(spec["kind"] == schema.GPU_KIND for spec in specs.values())
 
 
-def mend_spec() -> None:
-    """After a layout was restored: instances that were made again have new ids."""
-    with contextlib.suppress(GpuError):
+def update_spec_after_rollback() -> None:
+    """Rewrite the spec, since the instances that a rollback has made again have new ids."""
+    try:
         plan_spec().apply()
+    except GpuError as error:
+        raise Failed(
+            f"The CDI spec could not be rewritten after that, so it may name devices that are gone. {error} "
+            "Fix that, and run `gpu-node apply` on the node."
+        ) from error
 
 
 def refuse_transient(values: dict[str, Any]) -> None:
-    """Raise GpuError if no boot could repeat what is to persist, unless the user accepts that."""
+    """Raise Refused if no boot could repeat what is to persist, unless the user accepts that."""
     allowed = values["allow_transient"] or not values["persist"]
     agent.refuse_transient(allowed)
     if not allowed and not systemd.booted():
-        raise GpuError(
+        raise Refused(
             "systemd is not running on this node, so the next boot would forget this set-up. Nothing was changed. "
             "To accept that, run again with gpu_allow_transient=true."
         )
 
 
-def finish(result: Plan, *, changes_gpus: bool, bundle: bytes | None, allow_disruption: bool) -> Plan:
-    """`bundle` is the gpu-node program, or None where nothing is to outlast the next boot."""
-    if not result.steps and agent.recorded_settings():
+def finish(result: Plan, changes_gpus: bool, bundle: bytes | None, allow_disruption: bool) -> Plan:
+    """Add the spec and the units to a plan. `bundle` is gpu-node, or None where nothing is to outlast a boot."""
+    if not result.steps and previous.recorded():
         # An interrupted run may have changed the GPUs and not the spec.
         with contextlib.suppress(GpuError):  # The nvidia_cdi role says why no spec can be made.
             result.extend(plan_spec())
@@ -87,4 +91,4 @@ def _plan_spec_after_change() -> Plan:
     try:
         return plan_spec()
     except GpuError as error:
-        raise GpuError(f"The GPUs were changed as asked, but the CDI spec could not follow. {error}") from error
+        raise Failed(f"The GPUs were changed as asked, but the CDI spec could not follow. {error}") from error

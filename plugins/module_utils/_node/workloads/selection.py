@@ -1,10 +1,10 @@
-"""Which GPUs a request is about."""
+"""Find which GPUs a request is about."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..gpu import inventory, nested, pci, procfs
 from ..partitions import record, request
 from ..partitions.request import Entry
@@ -14,7 +14,7 @@ from ..partitions.vfio import binding as vfio_binding
 @dataclass
 class Selection:
     entries: dict[str, Entry] = field(default_factory=dict)
-    """By address, of the GPUs that are on the bus."""
+    """These are the entries of the GPUs that are on the bus, by address."""
     gpus: dict[str, pci.Device] = field(default_factory=dict)
     missing: list[str] = field(default_factory=list)
 
@@ -26,29 +26,29 @@ class Selection:
 def on_the_bus() -> dict[str, pci.Device]:
     found = {gpu.address: gpu for gpu in pci.gpus()}
     if not found:
-        raise GpuError("No NVIDIA GPU is on the PCI bus. Check the hardware, or take the node out of the play.")
+        raise Refused("No NVIDIA GPU is on the PCI bus. Check the hardware, or take the node out of the play.")
     return found
 
 
 def select(entries: list[Entry]) -> Selection:
-    """A GPU that has left the bus keeps its index, so that the others do not get their neighbour's layout."""
+    """Match entries to GPUs. One that has left the bus keeps its index, so that none gets its neighbour's layout."""
     nested.refuse("dividing a GPU or passing one through")
     on_bus = on_the_bus()
     gone = {*inventory.expected(), *record.load(), *vfio_binding.load()} - set(on_bus)
     by_uuid = any(name.upper().startswith("GPU-") for entry in entries for name in entry.gpus or ())
-    uuids = {address: told["uuid"] for address, told in procfs.details(list(on_bus) if by_uuid else []).items()}
+    uuids = {address: each["uuid"] or "" for address, each in procfs.details(list(on_bus) if by_uuid else []).items()}
     matched = request.resolve(entries, [*on_bus.values(), *(pci.Device(address, 0) for address in gone)], uuids)
     present = {address: entry for address, entry in matched.items() if address in on_bus}
     return Selection(present, {address: on_bus[address] for address in present}, sorted(set(matched) & gone))
 
 
 def of_host(entries: list[Entry], *, released: bool) -> Selection:
-    """Without the GPUs that are passed through. `released` counts those as the host's, as they are about to be."""
+    """Select without the GPUs that are passed through, unless they are about to be `released`."""
     found = select(entries)
     for address, gpu in list(found.gpus.items()):
         if gpu.passed_through and not released:
             entry = found.entries.pop(address)
             del found.gpus[address]
             if entry.gpus is not None and entry.strict:
-                raise GpuError(f"The layout names GPU {address}, which is passed through with {gpu.driver}.")
+                raise Refused(f"The layout names GPU {address}, which is passed through with {gpu.driver}.")
     return found

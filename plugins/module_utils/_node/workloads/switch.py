@@ -1,4 +1,4 @@
-"""The _gpu_workload module: which workload a node is to have, and whether that takes a switch.
+"""The _gpu_workload module decides here which workload a node is to have, and whether that takes a switch.
 
 `teardown` brings most of the core with it, which is slow to import, and few runs have anything for it to do.
 """
@@ -8,11 +8,10 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.plan import Plan
-from ..driver import installed
 from ..gpu import kmod, pci, roots, vgpu_manager
-from ..host import processes, program, state
+from ..host import processes, program, records
 from ..host.lock import converge
 from ..kernel import guards
 from ..partitions import workload
@@ -32,7 +31,7 @@ def _plan(values: dict[str, Any]) -> Plan:
     wanted = _wanted(values["workload"], values["implied"], previous, other_driver)
     wrong_driver = {CONTAINER: vgpu_manager.installed(), VGPU: other_driver, PASSTHROUGH: False}[wanted]
     # Half a driver is what an interrupted removal leaves.
-    wrong_driver = wrong_driver or bool(state.load(installed.REMOVAL_RECORD))
+    wrong_driver = wrong_driver or bool(records.REMOVAL.load())
     result = Plan()
     if wanted != previous or wrong_driver:
         from . import teardown
@@ -54,7 +53,7 @@ def _plan(values: dict[str, Any]) -> Plan:
 
 
 def _awaits_every_gpu(previous: str, named: list[Any]) -> bool:
-    """GPUs that were passed through beside another workload are no choice of GPUs for this one."""
+    """Return whether every GPU has yet to be bound. Those bound beside another workload are no choice for this one."""
     if previous == PASSTHROUGH:
         return workload.awaits_every_gpu()
     bound = vfio_binding.load()
@@ -68,7 +67,7 @@ def _wanted(asked: str, implied: str | None, previous: str, other_driver: bool) 
         return previous
     if previous == CONTAINER and not other_driver:
         return str(implied)
-    raise GpuError(
+    raise Refused(
         f"The node's workload is {previous}, but it has settings for {implied}. A node is switched only on request: "
         f"set gpu_workload to {implied}, or to {previous} to have those settings ignored."
     )

@@ -2,47 +2,45 @@
 
 from __future__ import annotations
 
-import os
 from functools import partial
 from typing import Any
 
 from ..._core import consent
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.plan import Plan
-from ..boot import agent, units
-from ..cdi import own_spec
+from ..cdi import own_spec, previous
 from ..driver import removal
 from ..gpu import inventory, nested, pci, usage
-from ..host import own_files, state
+from ..host import records
 from ..partitions import record
 from ..partitions.vfio import binding as vfio_binding
 from ..partitions.workload import CONTAINER, PASSTHROUGH
 from . import passthrough, selection, unpartition
 
 
-def plan(previous: str, wanted: str, wrong_driver: bool, values: dict[str, Any]) -> Plan:
+def plan(before: str, wanted: str, wrong_driver: bool, values: dict[str, Any]) -> Plan:
     nested.refuse(f"switching to {wanted}")
     allow, bound = values["allow_disruption"], vfio_binding.load()
     gpus = list(selection.on_the_bus())
-    kept = passthrough.named(values["keep_passed_through"]).gpus
-    if wanted != PASSTHROUGH and set(kept) == set(gpus):
-        raise GpuError(f"nvidia_vfio_gpus names every GPU, which leaves none for {wanted}. Unset it.")
+    staying = passthrough.named(values["keep_passed_through"]).gpus
+    if wanted != PASSTHROUGH and set(staying) == set(gpus):
+        raise Refused(f"nvidia_vfio_gpus names every GPU, which leaves none for {wanted}. Unset it.")
     if given := usage.listing([], usage.Users().containers()):
         harm = f"Switching to {wanted} would take the GPUs from {given}. Nothing was changed."
         consent.require_disruption(allow, harm)
     result = unpartition.plan([*gpus, *record.load()], allow, partial(_plan_old_software, wanted, wrong_driver, allow))
     # After the old driver has gone, or it would take them.
-    if previous == PASSTHROUGH and wanted != PASSTHROUGH:
-        result.extend(vfio_binding.plan_release([gpu for gpu in bound if gpu not in kept]))
-        result.extend(vfio_binding.plan_record({gpu: group for gpu, group in bound.items() if gpu in kept}))
+    if before == PASSTHROUGH and wanted != PASSTHROUGH:
+        result.extend(vfio_binding.plan_release([gpu for gpu in bound if gpu not in staying]))
+        result.extend(vfio_binding.plan_record({gpu: group for gpu, group in bound.items() if gpu in staying}))
     return result
 
 
 def _plan_old_software(wanted: str, wrong_driver: bool, allow_disruption: bool) -> Plan:
-    settings, result = agent.recorded_settings(), Plan()
+    settings, result = previous.recorded(), Plan()
     if settings and wanted != CONTAINER:
         result.extend(own_spec.plan_vacate(settings.target))
-        own_files.plan_remove(result, state.path(units.RECORD))
+        records.CDI.plan_remove(result)
     if wrong_driver:
         result.extend(removal.plan_remove(allow_disruption))
     elif wanted == PASSTHROUGH:
@@ -57,6 +55,6 @@ def plan_forget(addresses: list[str]) -> Plan:
     result.extend(
         vfio_binding.plan_record({gpu: group for gpu, group in vfio_binding.load().items() if gpu not in gone})
     )
-    if os.path.exists(state.path(inventory.RECORD)):
+    if records.GPUS.exists():
         result.extend(inventory.plan(addresses))
     return result

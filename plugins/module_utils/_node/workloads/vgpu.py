@@ -1,11 +1,11 @@
-"""The vgpu module."""
+"""The vgpu module gives GPUs their vGPUs."""
 
 from __future__ import annotations
 
 from functools import partial
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.plan import Plan
 from ..gpu import fabric_mode, iommu, vgpu_manager
 from ..partitions import owners, request, session
@@ -29,13 +29,13 @@ def _job(entries: list[Entry], options: Options, spared: list[str] | None, check
     declared = selection.of_host(entries, released=options.after_switch).entries if entries else {}
     unusable = fabric_mode.why_guests_fail() if any(entry.counts for entry in declared.values()) else None
     if unusable:
-        raise GpuError(f"{unusable} No vGPU was changed. The nvidia_vgpu role with no layout installs the manager.")
+        raise Refused(f"{unusable} No vGPU was changed. The nvidia_vgpu role with no layout installs the manager.")
     # The GPU Operator's validator wants the functions of every GPU, also of those that have no layout.
     every = selection.of_host([EVERY_GPU], released=options.after_switch)
     if options.after_switch or (check and _why_not_ready()):
         return _later("the vGPU manager runs")
-    for reason in filter(None, (iommu.why_missing(list(every.gpus.values())), _why_not_ready())):
-        raise GpuError(reason)
+    if reason := iommu.why_missing(list(every.gpus.values())) or _why_not_ready():
+        raise Refused(reason)
     cards, warnings = partitioning.observed(every)
     own = [card for address, card in cards.items() if address in declared]
     takeover = owners.Takeover(options.take_over, "nvidia_vgpu")

@@ -33,7 +33,7 @@ def check(node: Node) -> Iterator[Finding]:
 
 def uses_functions(node: Node, gpu: pci.Device) -> bool:
     """Before Ampere, vGPUs are made on the card itself, even where it advertises virtual functions."""
-    has_functions = bool(node.details().get(gpu.address, {}).get("total_vfs"))
+    has_functions = gpu.address in node.details() and bool(node.details()[gpu.address]["total_vfs"])
     return has_functions and gpu.architecture not in ("maxwell", "pascal", "volta", "turing")
 
 

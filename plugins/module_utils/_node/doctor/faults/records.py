@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from ...._core.errors import GpuError
 from ...._core.finding import Finding
-from ...boot import agent
+from ...cdi import previous
 from ...driver.settings import DRIVER, TOOLKIT
 from ...host import records
 from ...host.state import Record
@@ -17,7 +17,7 @@ from ..node import Node
 AT_BOOT = (records.CDI, records.GPUS, records.PARTITIONS, records.VFIO, records.WORKLOAD)
 # These also judge the values.
 READERS: dict[str, Callable[[], object]] = {
-    records.CDI.name: agent.recorded_settings,
+    records.CDI.name: previous.recorded,
     records.WORKLOAD.name: workload.current,
     **{each.record.name: each.load for each in (DRIVER, TOOLKIT, RUNTIMES)},
 }

@@ -1,22 +1,22 @@
-"""Turning MIG mode on and off. Before Hopper that takes a reset, and stays pending while anything holds the GPU."""
+"""Turn MIG mode on and off. Before Hopper that takes a reset, and stays pending while anything holds the GPU."""
 
 from __future__ import annotations
 
 from functools import partial
 
 from ...._core import commands
-from ...._core.errors import GpuError
+from ...._core.errors import Failed
 from ...gpu import services, usage
 from .. import session
 from . import nvml
 
 
-class PendingError(GpuError):
+class PendingError(Failed):
     """The mode is set, and takes effect at the next boot."""
 
 
 def change(address: str, enabled: bool) -> None:
-    """The fabric manager runs on, because an A100 behind NVSwitches can be reset alone only with its help.
+    """Change the mode. The fabric manager runs on, since an A100 behind NVSwitches is reset alone only with its help.
 
     persistenced seldom blocks a reset, and idle GPUs lose their settings when it stops, so it goes last.
     """

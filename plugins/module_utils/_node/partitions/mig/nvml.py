@@ -1,4 +1,4 @@
-"""MIG through NVML. Everything here runs in a child of `session`, and takes and gives plain data."""
+"""Read and change MIG through NVML. Everything here runs in a child of `session`, and takes and gives plain data."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from ...._core.errors import GpuError
+from ...._core.errors import Failed
 from ...gpu.nvml import optional
 
 # Far beyond what any driver has. An index that the driver calls invalid may be a gap, so all are asked.
@@ -41,7 +41,7 @@ def processes(device: Any) -> list[int]:
 
 
 def set_mode(enabled: bool, gpu: Any) -> None:
-    """Whether it took effect has to be read back with a new handle, since the driver may have reset the GPU."""
+    """Set the mode. A new handle has to read it back, since the driver may have reset the GPU."""
     import pynvml
 
     try:
@@ -66,7 +66,7 @@ def create(profile_id: int, start: int, size: int, compute: tuple[int, ...], gpu
     for slices in compute:
         if slices not in offered:
             sizes = ", ".join(f"{each}c" for each in sorted(offered))
-            raise GpuError(f"it has no {slices}c compute instance, only {sizes}")
+            raise Failed(f"it has no {slices}c compute instance, only {sizes}")
         pynvml.nvmlGpuInstanceCreateComputeInstance(instance, offered[slices].id)
 
 

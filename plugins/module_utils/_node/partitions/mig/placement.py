@@ -1,4 +1,4 @@
-"""Where MIG instances go. The driver places each as it comes, so it fails on orders that a plan gets right. Pure."""
+"""Plan where MIG instances go. The driver places each as it comes, so it fails on orders that a plan gets right."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from itertools import combinations
 from ..model import Instance, Profile
 
 Shape = tuple[str, tuple[int, ...]]
-"""A profile's name, and the compute instances inside."""
+"""This is a profile's name, and the compute instances inside."""
 
 
 def shape(instance: Instance) -> Shape:
@@ -22,7 +22,7 @@ def place(
     existing: Sequence[Instance] = (),
     pinned: Collection[Instance] = (),
 ) -> tuple[Instance, ...] | None:
-    """A placement that keeps all of `pinned` and the most of `existing`, the earlier first. None if there is none."""
+    """Return a placement that keeps all of `pinned` and the most of `existing`, the earlier first, or None."""
     by_name = {profile.name: profile for profile in profiles}
     counts = Counter(name for name, _compute in wanted)
     if any(count > by_name[name].most for name, count in counts.items()):
@@ -30,14 +30,14 @@ def place(
     if sum(by_name[name].slices for name, _compute in wanted) > max(profile.slices for profile in profiles):
         return None
     loose = [each for each in existing if each not in pinned and shape(each) in wanted]
-    for kept in ((*pinned, *more) for more in _largest_first(loose)):
-        if Counter(map(shape, kept)) - Counter(wanted):
+    for staying in ((*pinned, *more) for more in _largest_first(loose)):
+        if Counter(map(shape, staying)) - Counter(wanted):
             continue
-        rest = (Counter(wanted) - Counter(map(shape, kept))).elements()
-        taken = sum(_slices(by_name[each.profile], each.start) for each in kept)
+        rest = (Counter(wanted) - Counter(map(shape, staying))).elements()
+        taken = sum(_slices(by_name[each.profile], each.start) for each in staying)
         made = _fill(by_name, sorted(rest, key=lambda each: (-by_name[each[0]].size, each)), taken)
         if made is not None:
-            return tuple(sorted((*kept, *made), key=lambda each: each.start))
+            return tuple(sorted((*staying, *made), key=lambda each: each.start))
     return None
 
 

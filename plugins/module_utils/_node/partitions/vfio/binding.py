@@ -1,4 +1,4 @@
-"""Binding PCI devices to VFIO by address, and /etc/gpu-node/vfio.json, from which each boot does it again."""
+"""Bind PCI devices to VFIO by address, and record that so that each boot does it again."""
 
 from __future__ import annotations
 
@@ -9,26 +9,26 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 
 from ...._core import consent, files
-from ...._core.errors import GpuError
+from ...._core.errors import Failed, GpuError, Refused
 from ...._core.plan import Plan
 from ...gpu import iommu, kmod, pci, procfs, services, usage
-from ...host import own_files, state
+from ...host import records
 from .. import sysfs
 from ..vgpu import sysfs as vgpu_sysfs
 from . import groups, unbinding
 from .groups import Member
 
-RECORD = "vfio"
 DRIVER = "vfio-pci"
 SWITCH_DRIVER = "nvidia-nvswitch"
 PROBE = "/sys/bus/pci/drivers_probe"
 
 Record = dict[str, dict[str, str]]
-"""For each GPU, the ids of the devices of its group by address, and of the NVSwitches that went with it."""
+"""For each GPU, this has the ids of its group's devices by address, and of the NVSwitches that went with it."""
 
 
 def load() -> Record:
-    return dict(state.load(RECORD).get("gpus", {}))
+    record = records.VFIO.load()
+    return record["gpus"] if record else {}
 
 
 def recorded_switches(record: Record) -> list[Member]:
@@ -38,44 +38,43 @@ def recorded_switches(record: Record) -> list[Member]:
     return [switch for switch in switches if (switch.address, switch.ids) in recorded]
 
 
+def without_devices(record: Record, addresses: Collection[str]) -> Record:
+    return {gpu: {name: ids for name, ids in group.items() if name not in addresses} for gpu, group in record.items()}
+
+
 def plan_record(gpus: Record) -> Plan:
     result = Plan()
     if any(gpu.address not in gpus for gpu in pci.gpus()):
         # The switches go back to the host with the first GPU.
-        back = {switch.address for switch in recorded_switches(gpus)}
-        gpus = {gpu: {name: ids for name, ids in group.items() if name not in back} for gpu, group in gpus.items()}
+        gpus = without_devices(gpus, {switch.address for switch in recorded_switches(gpus)})
     if gpus:
-        own_files.plan_write(result, state.path(RECORD), state.render({"gpus": gpus}))
+        records.VFIO.plan_save(result, {"gpus": gpus})
     else:
-        own_files.plan_remove(result, state.path(RECORD))
+        records.VFIO.plan_remove(result)
     return result
 
 
 def recorded_members(address: str, record: Record) -> list[Member]:
-    """Addresses shift when hardware changes, so what a boot finds there must be this card, or what the play saw."""
+    """Return the devices that a boot binds. Addresses can shift, so each must be this card or what the play saw."""
     gpu = next((gpu for gpu in pci.gpus() if gpu.address == address), None)
     if gpu is None:
-        raise GpuError(f"GPU {address} is no longer on the PCI bus. Power-cycle or service the node.")
-    missing = iommu.why_missing([gpu])
-    if missing:
-        raise GpuError(missing)
+        raise Refused(f"GPU {address} is no longer on the PCI bus. Power-cycle or service the node.")
+    if missing := iommu.why_missing([gpu]):
+        raise Refused(missing)
     group = groups.members(address)
     for member in group:
         if not groups.is_part_of(member, record) and record[address].get(member.address) != member.ids:
-            raise GpuError(f"The IOMMU group of GPU {address} now also holds {member}. Run the play again.")
+            raise Refused(f"The IOMMU group of GPU {address} now also holds {member}. Run the play again.")
     return list(dict.fromkeys([*group, *recorded_switches({address: record[address]})]))
 
 
 def refuse_harm(members: Iterable[Member], allow_disruption: bool) -> None:
-    """For devices that are about to leave the host's drivers. An unbind would wait for ever for an open file."""
+    """Raise Refused if these devices cannot leave the host's drivers. An unbind waits for ever for an open file."""
     present = usage.Users()
     leaving = [member for member in members if not member.on_vfio]
     gpus = [member.address for member in leaving if member.driver == "nvidia"]
     for address, details in procfs.details(gpus).items():
-        if holders := present.of_gpu(details["minor"]):
-            raise GpuError(
-                f"GPU {address} is in use by {usage.listing(holders)}. Nothing was changed. Stop that work first."
-            )
+        usage.refuse_in_use(f"GPU {address}", present.of_gpu(details["minor"]))
         if given := usage.listing([], present.containers_of_gpu(details["minor"])):
             harm = f"Passing GPU {address} through would take it from {given}. Nothing was changed."
             consent.require_disruption(allow_disruption, harm)
@@ -106,9 +105,8 @@ def plan_unbind(members: Iterable[Member]) -> Plan:
     result, present = Plan(), usage.Users()
     for member in dict.fromkeys(members):
         folder = f"{pci.DEVICES}/{member.address}"
-        holders = present.of_vfio(folder)
-        if holders:
-            raise GpuError(
+        if holders := present.of_vfio(folder):
+            raise Refused(
                 f"{usage.listing(holders)} holds {member.address}. Nothing was changed. Stop or migrate that VM first."
             )
         if member.on_vfio or "vfio" in files.peek(f"{folder}/driver_override"):
@@ -117,7 +115,7 @@ def plan_unbind(members: Iterable[Member]) -> Plan:
 
 
 def _bind_all(members: Sequence[Member]) -> None:
-    """All, or none."""
+    """Bind all of the devices, or none."""
     from_driver = any(member.driver in ("nvidia", SWITCH_DRIVER) for member in members)
     with services.paused(services.Pause.FOR_UNBIND) if from_driver else contextlib.nullcontext():
         tried = []
@@ -125,10 +123,10 @@ def _bind_all(members: Sequence[Member]) -> None:
             for member in members:
                 tried.append(member)
                 if vgpu_sysfs.functions(member.address):
-                    raise GpuError(f"GPU {member.address} still has virtual functions.")
+                    raise Failed(f"GPU {member.address} still has virtual functions.")
                 _move(member.address, _driver_for(member.address))
         except GpuError as error:
-            raise GpuError(f"{error}\n{_restore(tried)}") from error
+            raise Failed(f"{error}\n{_restore(tried)}") from error
 
 
 def _restore(members: Sequence[Member]) -> str:
@@ -142,7 +140,7 @@ def _restore(members: Sequence[Member]) -> str:
 
 
 def _move(address: str, driver: str | None) -> None:
-    """To a VFIO driver, or with None to whichever of the host's takes it."""
+    """Move a device to a VFIO driver, or with None to whichever of the host's takes it."""
     folder = f"{pci.DEVICES}/{address}"
     if driver and not os.path.isdir(f"/sys/bus/pci/drivers/{driver}"):
         kmod.modprobe(driver)
@@ -150,17 +148,17 @@ def _move(address: str, driver: str | None) -> None:
     now = Member.read(address)
     if now.driver and now.on_vfio != bool(driver):
         if now.on_vfio and usage.Users().of_vfio(folder):
-            raise GpuError(f"A VM has just taken {address}.")
+            raise Failed(f"A VM has just taken {address}.")
         with unbinding.guarded(address) if now.driver == "nvidia" else contextlib.nullcontext():
             sysfs.write(f"{folder}/driver/unbind", address)
     if Member.read(address).driver is None:
         sysfs.write(PROBE, address)
     if driver and not Member.read(address).on_vfio:
-        raise GpuError(f"{driver} did not take {address}. The kernel log says why.")
+        raise Failed(f"{driver} did not take {address}. The kernel log says why.")
 
 
 def _driver_for(address: str) -> str:
-    """Some devices, such as the GPU of a Grace system, need a variant of vfio-pci. Its aliases say which."""
+    """Return vfio-pci, or the variant whose aliases name the device, as for the GPU of a Grace system."""
     alias = f"vfio_{files.peek(f'{pci.DEVICES}/{address}/modalias')}"
     lines = files.peek(f"/lib/modules/{os.uname().release}/modules.alias").splitlines()
     for words in (line.split() for line in lines if line.startswith("alias vfio_pci:")):

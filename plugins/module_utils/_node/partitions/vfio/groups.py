@@ -1,4 +1,4 @@
-"""IOMMU groups. A VM gets a device only if the host has let go of every other device in its group."""
+"""Read IOMMU groups. A VM gets a device only if the host has let go of every other device in its group."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from ...._core import files
-from ...._core.errors import GpuError
+from ...._core.errors import Refused
 from ...gpu import pci
 
 # Host and PCI bridges stay the host's, and VFIO allows that.
@@ -18,7 +18,7 @@ KINDS = {"0x01": "storage controller", "0x02": "network card", "0x03": "display 
 class Member:
     address: str
     ids: str
-    """Vendor and device, such as 10de:20b0."""
+    """These are the vendor and the device, such as 10de:20b0."""
     kind: str
     driver: str | None
 
@@ -38,28 +38,30 @@ class Member:
 
 
 def members(gpu: str) -> list[Member]:
-    """Without the bridges. The GPU comes first."""
+    """Return the GPU and then the rest of its group, without the bridges."""
     others = [name for name in files.listdir(f"{pci.DEVICES}/{gpu}/iommu_group/devices") if name != gpu]
     return [member for member in map(Member.read, [gpu, *others]) if not member.kind.startswith(BRIDGES)]
 
 
 def is_part_of(member: Member, gpus: Collection[str]) -> bool:
-    """Whether it is one of these GPUs, or a card's audio or USB function."""
+    """Return whether it is one of these GPUs, or a card's audio or USB function."""
     slots = {gpu.rpartition(".")[0] for gpu in gpus}
     return member.ids.startswith("10de:") and member.address.rpartition(".")[0] in slots
 
 
 def to_hand_over(gpu: str, chosen: Collection[str]) -> list[Member]:
-    """The GPU's group, unless the host would lose something with it."""
+    """Return the GPU's group, or raise Refused if the host would lose something with it."""
     group, gpus = members(gpu), {each.address for each in pci.gpus()}
-    for member in (member for member in group if not is_part_of(member, chosen)):
+    for member in group:
+        if is_part_of(member, chosen):
+            continue
         if member.address in gpus:
-            raise GpuError(
+            raise Refused(
                 f"GPU {gpu} shares its IOMMU group with GPU {member.address}, so a VM gets both or neither. "
                 "Nothing was changed. Choose both."
             )
         if member.driver not in (None, "pci-stub") and not member.on_vfio:
-            raise GpuError(
+            raise Refused(
                 f"GPU {gpu} shares its IOMMU group with {member}, which the host would lose. Nothing was changed. "
                 "Move the GPU to another slot, or turn on ACS in the firmware."
             )

@@ -1,12 +1,12 @@
-"""SR-IOV virtual functions. sriov-manage can fail with status 0, so only sysfs says whether it worked."""
+"""Switch SR-IOV virtual functions. sriov-manage can fail with status 0, so only sysfs says whether it worked."""
 
 from __future__ import annotations
 
 import contextlib
 import time
 
-from ...._core import commands
-from ...._core.errors import GpuError
+from ...._core import commands, wait
+from ...._core.errors import Failed, Refused
 from ...gpu import kmod, services, usage, vgpu_manager
 from .. import session
 from . import sysfs
@@ -17,7 +17,7 @@ DELAYS = (0, 0.5, 1, 2, 4)
 OFFER_SECONDS = 10
 
 
-class NoLspciError(GpuError):
+class NoLspciError(Refused):
     """sriov-manage runs lspci, and no package of NVIDIA's depends on it."""
 
 
@@ -39,19 +39,16 @@ def disable(address: str, allow_disruption: bool) -> None:
 
 
 def await_types(address: str) -> None:
-    """Functions that came after nvidia-vgpud ran may offer nothing until it runs again."""
+    """Wait for the vGPU types. Functions that came after nvidia-vgpud ran may offer none until it runs again."""
     parents = sysfs.functions(address) or [address]
     if all(map(sysfs.interface, parents)):
         return
     vgpu_manager.rescan()
-    deadline = time.monotonic() + OFFER_SECONDS
-    while not all(map(sysfs.interface, parents)):
-        if time.monotonic() > deadline:
-            raise GpuError(
-                f"GPU {address} offers no vGPU types, through mdev or vendor VFIO. "
-                "`journalctl -u nvidia-vgpud -u nvidia-vgpu-mgr` may say why."
-            )
-        time.sleep(0.2)
+    if not wait.until(lambda: all(map(sysfs.interface, parents)), OFFER_SECONDS, 0.2):
+        raise Failed(
+            f"GPU {address} offers no vGPU types, through mdev or vendor VFIO. "
+            "`journalctl -u nvidia-vgpud -u nvidia-vgpu-mgr` may say why."
+        )
 
 
 def _manage(flag: str, address: str, wanted: int, allow_disruption: bool) -> None:
@@ -67,7 +64,7 @@ def _manage(flag: str, address: str, wanted: int, allow_disruption: bool) -> Non
         if len(sysfs.functions(address)) == wanted:
             return
         said = f"{result.out}{result.err}".strip()[-500:] or said
-    raise GpuError(
+    raise Failed(
         f"GPU {address} has {len(sysfs.functions(address))} virtual functions, not {wanted}, after {len(DELAYS)} "
         f"runs of `sriov-manage {flag}`, which said: {said.rstrip('.') or 'nothing'}. "
         "Check that SR-IOV is on in the firmware, and that no program holds the GPU."

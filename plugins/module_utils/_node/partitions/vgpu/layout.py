@@ -1,4 +1,4 @@
-"""From type names and counts to the vGPUs of one GPU, and what they need beneath them. Pure."""
+"""Work out the vGPUs of one GPU, and what they need beneath them. Nothing here touches the node."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ...._core.errors import GpuError
+from ...._core.errors import GpuError, Refused
 from ...gpu import usage
 from ..mig import layout as mig_layout
 from ..mig import placement
@@ -30,9 +30,9 @@ def decide(card: Card, names: Mapping[str, int], recorded: Layout) -> Layout:
         counts[find_type(card, name)] += count
     backed = {kind.profile_id is not None for kind in counts}
     if len(backed) > 1:
-        raise GpuError(f"{card} cannot hold {_wish(counts)}: a GPU is either time-sliced or in MIG mode.")
+        raise Refused(f"{card} cannot hold {_wish(counts)}: a GPU is either time-sliced or in MIG mode.")
     if card.total_functions and sum(counts.values()) > card.total_functions:
-        raise GpuError(
+        raise Refused(
             f"{_wish(counts)} does not fit on {card}: each vGPU needs one of its {card.total_functions} functions."
         )
     beneath = Layout() if not counts else _time_sliced(card, counts) if backed == {False} else None
@@ -47,7 +47,7 @@ def find_type(card: Card, name: str) -> VgpuType:
     kind = known.get(word) or known.get(INSTANCE_SUFFIX.sub("", word))
     if kind is None:
         offer = ", ".join(each.name for each in card.types)
-        raise GpuError(
+        raise Refused(
             f"{card} has no vGPU type {name}. "
             + (f"Its types are {offer}." if offer else "It offers none: the vGPU manager does not support it.")
         )
@@ -61,18 +61,18 @@ def _wish(counts: Counts) -> str:
 def _time_sliced(card: Card, counts: Counts) -> Layout:
     sizes = {kind.memory_mib for kind in counts}
     if len(sizes) > 1 and not card.can_mix_sizes:
-        raise GpuError(f"{_wish(counts)} does not fit on {card}, which holds vGPUs of only one size at a time.")
+        raise Refused(f"{_wish(counts)} does not fit on {card}, which holds vGPUs of only one size at a time.")
     for kind, count in counts.items():
         # In MIG mode a driver may say 0 of a time-sliced type.
         if (kind.most or not card.mig) and (count if len(sizes) > 1 else sum(counts.values())) > kind.most:
-            raise GpuError(f"{_wish(counts)} does not fit on {card}, which holds at most {kind.most} x {kind.name}.")
+            raise Refused(f"{_wish(counts)} does not fit on {card}, which holds at most {kind.most} x {kind.name}.")
     whole = max(kind.memory_mib * max(kind.most, 1) for kind in card.types if kind.profile_id is None)
     needed = sum(kind.memory_mib * count for kind, count in counts.items())
     if needed > whole:
-        raise GpuError(f"{_wish(counts)} does not fit on {card}: it needs {needed} MiB of {whole}.")
+        raise Refused(f"{_wish(counts)} does not fit on {card}: it needs {needed} MiB of {whole}.")
     crowded = [kind for kind, count in counts.items() if 0 < kind.most_mixed < count]
     if crowded and len(sizes) > 1:
-        raise GpuError(
+        raise Refused(
             f"{_wish(counts)} does not fit on {card}: among other sizes it holds at most "
             f"{crowded[0].most_mixed} x {crowded[0].name}."
         )
@@ -82,7 +82,7 @@ def _time_sliced(card: Card, counts: Counts) -> Layout:
 
 
 def _identities(card: Card, counts: Counts, recorded: Layout) -> tuple[Vgpu, ...]:
-    """VM definitions name UUIDs and functions. So those that exist come first, then recorded ones, then new ones."""
+    """Choose the UUIDs and functions, which VMs name. Existing ones come first, then recorded ones, then new ones."""
     lacking = Counter({kind.name: count for kind, count in counts.items()})
     chosen: list[Vgpu] = []
     live = sorted(card.vgpus, key=lambda vgpu: (not vgpu.holders, not any(map(vgpu.satisfies, recorded.vgpus or ()))))
@@ -91,7 +91,7 @@ def _identities(card: Card, counts: Counts, recorded: Layout) -> tuple[Vgpu, ...
             chosen.append(vgpu)
             lacking[vgpu.type] -= 1
         elif vgpu.holders:
-            raise GpuError(
+            raise Refused(
                 f"The layout leaves no place for vGPU {vgpu} of {card}, which {usage.listing(vgpu.holders)} holds. "
                 "Nothing was changed. Stop or migrate that VM first."
             )
@@ -113,11 +113,11 @@ def _is_free(card: Card, vgpu: Vgpu, chosen: list[Vgpu]) -> bool:
 
 
 def _uuid(card: Card, vgpu: Vgpu, chosen: list[Vgpu], recorded: Layout) -> str:
-    """One under vendor VFIO has a UUID only on record, for the day that its host turns to mdev."""
-    earlier = (each.uuid for each in recorded.vgpus or () if each.function is not None and vgpu.satisfies(each))
+    """Choose a UUID. Under vendor VFIO it is only on record, for the day that the host changes to mdev."""
+    known = (each.uuid for each in recorded.vgpus or () if each.function is not None and vgpu.satisfies(each))
     derived = (str(uuid.uuid5(NAMESPACE, f"{card.address}/{vgpu.type}/{number}")) for number in itertools.count())
     taken = {each.uuid for each in (*chosen, *card.vgpus)}
-    return next(each for each in itertools.chain(earlier, derived) if each and each not in taken)
+    return next(each for each in itertools.chain(known, derived) if each and each not in taken)
 
 
 def _mig_backed(card: Card, counts: Counts, vgpus: tuple[Vgpu, ...], recorded: Layout) -> Layout:
@@ -140,20 +140,20 @@ def _mig_backed(card: Card, counts: Counts, vgpus: tuple[Vgpu, ...], recorded: L
         try:
             placed = mig_layout.place(card, [*needed.elements()], existing, pinned)
         except GpuError as error:
-            raise GpuError(f"{_wish(counts)} needs MIG instances, and: {error}") from error
+            raise Refused(f"{_wish(counts)} needs MIG instances, and: {error}") from error
     return Layout(mig=True, instances=placed, mixed_sizes=False)
 
 
 def _refuse_the_absurd(card: Card, counts: Counts) -> None:
-    """What the types tell without the profiles: a name such as A100-3-20C has the slices of its instance."""
+    """Raise Refused for what the types alone rule out. A name such as A100-3-20C has the slices of its instance."""
     slices = 0
     for kind, count in counts.items():
         if 0 < kind.most < count:
-            raise GpuError(f"{_wish(counts)} does not fit on {card}, which holds at most {kind.most} x {kind.name}.")
+            raise Refused(f"{_wish(counts)} does not fit on {card}, which holds at most {kind.most} x {kind.name}.")
         named = re.search(r"-(\d)-\d+[A-Z]+$", kind.name)
         slices += math.ceil(count / kind.per_instance) * (int(named[1]) if named else 1)
     if slices > mig_layout.MOST_SLICES:
-        raise GpuError(
+        raise Refused(
             f"{_wish(counts)} does not fit on {card}: it needs {slices} compute slices, "
             f"and no GPU has over {mig_layout.MOST_SLICES}."
         )
@@ -171,4 +171,4 @@ def _profile(card: Card, kind: VgpuType) -> Profile:
     for profile in card.profiles:
         if profile.id == kind.profile_id:
             return profile
-    raise GpuError(f"{kind.name} needs MIG profile {kind.profile_id}, which {card} does not offer.")
+    raise Refused(f"{kind.name} needs MIG profile {kind.profile_id}, which {card} does not offer.")

@@ -1,4 +1,4 @@
-"""vGPU types and mixed-size mode through NVML, which knows them before any function is up and when a card is full.
+"""Read vGPU types and mixed-size mode through NVML, which knows them with no function up and on a full card.
 
 Everything here runs in a child of `session`.
 """

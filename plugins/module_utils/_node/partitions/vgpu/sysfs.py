@@ -1,4 +1,4 @@
-"""vGPUs in sysfs, under either interface. The driver answers the reads, so they belong in a child process."""
+"""Read and make vGPUs in sysfs, under either interface. The driver answers the reads, so a child has to make them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from ...._core import files
-from ...._core.errors import GpuError
+from ...._core.errors import Failed
 from ...gpu import pci
 from ...host import isolate
 from .. import sysfs
@@ -17,21 +17,21 @@ MDEVS = "/sys/bus/mdev/devices"
 
 
 def functions(address: str) -> list[str]:
-    """The addresses of a GPU's virtual functions, by number."""
+    """Return the addresses of a GPU's virtual functions, by number."""
     folder = f"{pci.DEVICES}/{address}"
     numbers = sorted(int(name[6:]) for name in files.listdir(folder) if re.fullmatch(r"virtfn\d+", name))
     return [str(files.link_name(f"{folder}/virtfn{number}")) for number in numbers]
 
 
 def interface(parent: str) -> str | None:
-    """Neither the kernel's version nor the GPU's model tells, so each device is asked."""
+    """Return the device's vGPU interface, which neither the kernel's version nor the GPU's model tells."""
     if os.path.isdir(f"{pci.DEVICES}/{parent}/mdev_supported_types"):
         return MDEV
     return VENDOR_VFIO if os.path.exists(f"{pci.DEVICES}/{parent}/nvidia/creatable_vgpu_types") else None
 
 
 def read(address: str, uses_functions: bool | None) -> dict[str, Any]:
-    """A T4 advertises functions that its driver never uses. Where NVML does not say, types on the card itself do."""
+    """Read a GPU's functions and vGPUs. A T4 advertises functions that it never uses, and has types of its own."""
     if uses_functions is None:
         uses_functions = not files.listdir(f"{pci.DEVICES}/{address}/mdev_supported_types")
     own = functions(address)
@@ -61,7 +61,7 @@ def _whereabouts(folder: str) -> dict[str, Any]:
 
 
 def folder_of(address: str, vgpu: Vgpu) -> str:
-    """Of one that exists."""
+    """Return the sysfs folder of a vGPU that exists."""
     return f"{MDEVS}/{vgpu.uuid}" if vgpu.uuid else f"{pci.DEVICES}/{_parent(address, vgpu)}"
 
 
@@ -69,10 +69,10 @@ def create(address: str, vgpu: Vgpu) -> None:
     parent = _parent(address, vgpu)
     folder, kind = f"{pci.DEVICES}/{parent}", interface(parent)
     if kind is None:
-        raise GpuError(f"{parent} offers no vGPU types. `journalctl -u nvidia-vgpud -u nvidia-vgpu-mgr` may say why.")
+        raise Failed(f"{parent} offers no vGPU types. `journalctl -u nvidia-vgpud -u nvidia-vgpu-mgr` may say why.")
     creatable = isolate.call(folder, lambda: _creatable(folder, kind), sysfs.SECONDS)
     if vgpu.type not in creatable:
-        raise GpuError(
+        raise Failed(
             f"GPU {address} has no room for vGPU {vgpu}. It can still take: {', '.join(creatable) or 'nothing'}."
         )
     if kind == MDEV:
@@ -89,12 +89,12 @@ def remove(address: str, vgpu: Vgpu) -> None:
 def _parent(address: str, vgpu: Vgpu) -> str:
     own = functions(address)
     if vgpu.function is not None and vgpu.function >= len(own):
-        raise GpuError(f"GPU {address} has {len(own)} virtual functions, so none for vGPU {vgpu}.")
+        raise Failed(f"GPU {address} has {len(own)} virtual functions, so none for vGPU {vgpu}.")
     return address if vgpu.function is None else own[vgpu.function]
 
 
 def _creatable(folder: str, kind: str) -> dict[str, str]:
-    """The types that fit now, each with what selects it."""
+    """Return the types that fit now, each with what selects it."""
     if kind == VENDOR_VFIO:
         rows = re.findall(r"^\s*(\d+)\s*:(.+)$", files.peek(f"{folder}/nvidia/creatable_vgpu_types"), re.MULTILINE)
         return {short_name(name): type_id for type_id, name in rows}
