@@ -36,6 +36,6 @@ def test_a_setting_counts_as_declined_only_where_the_driver_role_has_run(
     monkeypatch.setattr(settings.managers, "sources", lambda: SimpleNamespace(entry=lambda _name: (None, None)))
     monkeypatch.setattr(settings.roots, "DriverRoot", lambda: SimpleNamespace(library_version="580.65.06"))
     monkeypatch.setattr(settings.systemd, "booted", lambda: True)
-    monkeypatch.setattr(settings.daemons, "starts_at_boot", lambda _unit: starts)
+    monkeypatch.setattr(settings.services, "starts_at_boot", lambda _unit: starts)
     found = settings._observe_driver({"repo_url": None})
     assert sorted(name for name, value in found.items() if value is False) == declined

@@ -104,7 +104,7 @@ def test_a_drop_in_is_as_private_as_a_config_with_an_acl(config):
 def test_a_definition_that_was_set_aside_comes_back_with_them(config, monkeypatch):
     monkeypatch.setattr(owners, "SET_ASIDE", str(config.parent / "set-aside/mdevctl.d"))
     before, aside = attributes(config), f"{owners.SET_ASIDE}/parent/definition"
-    owners._move(str(config), aside)
+    files.move(str(config), aside)
     assert not config.exists()
     owners._put_back(aside, str(config))
     assert attributes(config) == before
