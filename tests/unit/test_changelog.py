@@ -6,6 +6,8 @@ import pytest
 import yaml
 from harness import ROOT, changelog
 
+pytestmark = pytest.mark.spawns
+
 RELEASED = """\
 ancestor: null
 releases:
