@@ -117,12 +117,15 @@ gpu:
   type: dict
 """
 
+from functools import partial
 from typing import Any
 
 from ..module_utils import _module
 from ..module_utils._cluster import diagnose
 from ..module_utils._core import finding
 from ..module_utils._node.doctor import examine, text
+from ..module_utils._node.host import isolate
+from ..module_utils._node.info import kubernetes
 
 ARGUMENTS = {
     "driver_root": {"type": "path"},
@@ -136,7 +139,9 @@ ARGUMENTS = {
 def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
     diagnosis = examine.run(params["driver_root"], params["timeout"])
     if params["kubeconfig"]:
-        diagnosis = finding.joined(diagnosis, diagnose.this_node(params))
+        timeout = params["timeout"]
+        describe = partial(isolate.call, "The node", partial(kubernetes.describe, timeout), 2 * timeout)
+        diagnosis = finding.joined(diagnosis, diagnose.this_node(params, describe))
     if not params["facts"]:
         del diagnosis["gpu"]
     return {"changed": False, "msg": text.summary(diagnosis), **diagnosis}

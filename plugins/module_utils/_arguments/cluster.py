@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._cluster.nodes import labels, sharing
-from .._node.toolkit import config as toolkit_config
+from .._node.runtimes import plugin_settings
 
 CONNECTION: dict[str, Any] = {
     "kubeconfig": {"type": "path"},
@@ -58,7 +58,7 @@ HELM: dict[str, Any] = {
     "take_over": {"type": "bool"},
 }
 STRATEGY: dict[str, Any] = {
-    "strategy": {"type": "str", "choices": list(toolkit_config.STRATEGIES), "default": "auto"},
+    "strategy": {"type": "str", "choices": list(plugin_settings.STRATEGIES), "default": "auto"},
     "strict_allocation": {"type": "bool"},
     "mig_strategy": {"type": "str", "choices": list(sharing.MIG_STRATEGIES), "default": "auto"},
     "sharing": {"type": "str", "choices": list(sharing.METHODS)},

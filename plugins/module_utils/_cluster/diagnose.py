@@ -1,27 +1,24 @@
-"""Where a cluster's RuntimeClasses and device plugin disagree with a node. Read-only."""
+"""Find where a cluster's RuntimeClasses and device plugin disagree with a node. Nothing is changed."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._core.errors import GpuError
+from .._core.errors import GpuError, Refused
 from .._core.finding import ERROR, LAYERS, WARNING, Finding, clean, site
-from .._node.host import isolate
-from .._node.info import kubernetes
 from .._node.runtimes import oci_runtime
 from .._node.runtimes.plugin_settings import CDI_PREFIX, LACKS_SYS_ADMIN
-from .client import objects
+from .client import objects, status
 from .client.kubectl import Kubectl, Object
-from .client.objects import name_of
+from .client.objects import has_labels, name_of, namespace_of
 from .device_plugin import configuration, plugins, support
 from .device_plugin.plugins import Plugin
 from .device_plugin.support import Support
 from .nodes import hosts, labels, resources
 from .nodes.hosts import Host, listing
 from .nodes.sharing import Sharing
-from .verify import probes
 
 CHECK = "cluster"
 ON_THE_NODE = LAYERS[:-1]
@@ -31,10 +28,10 @@ ON_THE_NODE = LAYERS[:-1]
 class Cluster:
     nodes: Sequence[Object]
     classes: Mapping[str, str]
-    """Name to handler."""
+    """This maps each name to its handler."""
     plugins: Sequence[Plugin]
     selectors: Mapping[str, Mapping[str, str]]
-    """Of each class: the labels of the nodes that its pods go to."""
+    """For each class, this has the labels of the nodes that its pods go to."""
 
     @classmethod
     def read(cls, kubectl: Kubectl) -> Cluster:
@@ -47,16 +44,17 @@ class Cluster:
         )
 
 
-def this_node(params: dict[str, Any]) -> dict[str, Any]:
+def this_node(params: dict[str, Any], describe: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Return the findings for the node that this runs on. `describe` returns what kubernetes_node_info does."""
     try:
-        info = isolate.call("The node", lambda: kubernetes.describe(params["timeout"]), 2 * params["timeout"])
+        info = describe()
     except GpuError as error:
         return _unchecked(error)
     return run({**params, "context": None, "nodes": [{"host": info["names"][0], "info": info}]})[info["names"][0]]
 
 
 def run(params: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """By host. The findings still have to be folded under those of the node."""
+    """Return the findings by host. They still have to be folded under those of the node."""
     asked = [Host.of(entry) for entry in params["nodes"]]
     try:
         cluster = Cluster.read(Kubectl.of(params))
@@ -90,7 +88,7 @@ def _classes(host: Host, node: Object, cluster: Cluster) -> Iterator[Finding]:
         for name, handler in cluster.classes.items()
         if (name in used or handler in objects.CLASSES)
         and handler not in handlers
-        and cluster.selectors[name].items() <= objects.labels_of(node).items()
+        and has_labels(node, cluster.selectors[name])
     ]
     if lacking:
         ours = all(cluster.classes[name] in objects.CLASSES for name in lacking)
@@ -140,14 +138,14 @@ def _plugin(host: Host, node: Object, cluster: Cluster) -> Iterator[Finding]:
 
 
 def _binary(host: Host, plugin: Plugin, cluster: Cluster) -> str:
-    """The runtime that starts the plugin's own pod."""
+    """Return the runtime that starts the plugin's own pod."""
     runtime = host.info["runtime"]
     handler = cluster.classes.get(plugin.spec.get("runtimeClassName", ""), runtime["default_handler"])
     return str(runtime["handlers"].get(handler, ""))
 
 
 def _offers_nothing(host: Host, plugin: Plugin, pod: Object, cluster: Cluster) -> Finding:
-    state = f"Its pod {name_of(pod)} " + ("is Ready" if objects.is_ready(pod) else f"is not: {probes.trouble(pod)}")
+    state = f"Its pod {name_of(pod)} " + ("is Ready" if objects.is_ready(pod) else f"is not: {status.trouble(pod)}")
     if not plugin.spec.get("runtimeClassName") and not oci_runtime.is_nvidia(_binary(host, plugin, cluster)):
         return Finding(
             "default-runtime-runc",
@@ -158,13 +156,13 @@ def _offers_nothing(host: Host, plugin: Plugin, pod: Object, cluster: Cluster) -
             follows=ON_THE_NODE,
         )
     message = f"The device plugin {plugin} offers no GPU on this node."
-    advice = f"`kubectl logs --namespace {pod['metadata']['namespace']} {name_of(pod)}` says why."
+    advice = f"`kubectl logs --namespace {namespace_of(pod)} {name_of(pod)}` says why."
     causes = (*ON_THE_NODE, "runtimeclass-handler-missing")
     return Finding("plugin-offers-nothing", CHECK, message, [state], advice, follows=causes)
 
 
 def _reads_annotations(host: Host, prefix: str) -> bool:
-    """Whether nvidia-cdi is another's handler, such as the Operator's, that is passed annotations with this prefix."""
+    """Return whether nvidia-cdi is another's handler, such as the Operator's, that gets annotations with the prefix."""
     runtime = host.info["runtime"]
     is_ours = support.is_our_wrapper(runtime["handlers"].get(objects.CDI_CLASS, ""))
     return not is_ours and support.passes(runtime["container_annotations"], prefix)
@@ -176,13 +174,13 @@ def _why_mig_is_unserved(name: str, node: Support, plugin: Plugin) -> str | None
     if node.in_mig_mode and plugin.setting("MIG_STRATEGY", name) == "mixed":
         try:
             Sharing(mig_strategy="mixed").check_node(name, node.mig_profiles, node.mig_uniform)
-        except GpuError as error:
+        except Refused as error:
             return str(error)
     return None
 
 
 def _strategies(host: Host, node: Object, plugin: Plugin, cluster: Cluster) -> Iterator[Finding]:
-    """One strategy that works is enough. Whose handlers a node has does not matter here, unlike in an install."""
+    """Yield the faults of a plugin's strategies, of which one must work. Anybody's handlers will do for that."""
     name = name_of(node)
     known = Support.of_node(node, vars(Support.of_host(host.info))).with_any_handler()
     if plugin.settings().bypasses_toolkit:

@@ -9,15 +9,18 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def attempts(seconds: float, interval: float = 0.5) -> Iterator[float]:
-    """Yield the seconds that are left: at once, after each pause of `interval`, and a last time at the deadline."""
+def attempts(seconds: float, interval: float = 0.5, slowest: float = 0) -> Iterator[float]:
+    """Yield the seconds that are left: at once, after each pause of `interval`, and a last time at the deadline.
+
+    With `slowest`, the pause grows to a tenth of the time waited, up to that many seconds.
+    """
     deadline = time.monotonic() + seconds
     while True:
         yield max(deadline - time.monotonic(), 0)
         left = deadline - time.monotonic()
         if left <= 0:
             return
-        time.sleep(min(interval, left))
+        time.sleep(min(max(interval, min((seconds - left) / 10, slowest)), left))
 
 
 def until(probe: Callable[[], T], seconds: float, interval: float = 0.5) -> T:

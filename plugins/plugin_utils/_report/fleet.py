@@ -1,4 +1,4 @@
-"""What a report says: each node's state and versions, and where the versions differ."""
+"""Work out what a report says: each node's state and versions, and where the versions differ."""
 
 from __future__ import annotations
 
@@ -38,7 +38,8 @@ class Gpu:
     def of(cls, facts: dict[str, Any]) -> Gpu:
         parts = [f"MIG {each['profile']}" for each in facts["mig"]["devices"]]
         parts += [f"vGPU {each['type']}" for each in (facts.get("vgpu") or {}).get("devices", [])]
-        parts += ["passthrough"] * ("vfio" in (facts["driver"] or ""))
+        if "vfio" in (facts["driver"] or ""):
+            parts.append("passthrough")
         name = facts["name"] or f"10de:{facts['pci_device_id']}"
         address, uuid, memory = (text(facts[key]) for key in ("pci_address", "uuid", "memory_mib"))
         return cls(address, text(name), uuid, memory, Counter(map(text, parts)))
@@ -62,7 +63,7 @@ class Finding:
 @dataclass(frozen=True)
 class Node:
     entry: dict[str, Any]
-    """As it was given, with its `time`."""
+    """This is the entry as it was given, with its `time`."""
     host: str
     time: datetime
     unreachable: str = ""
@@ -71,7 +72,7 @@ class Node:
     findings: list[Finding] = field(default_factory=list)
     unchecked: list[str] = field(default_factory=list)
     stale: str = ""
-    """The entry's age in words, if it is too old to say how the node is now."""
+    """This is the entry's age in words, if it is too old to say how the node is now."""
 
     @classmethod
     def of(cls, entry: dict[str, Any]) -> Node:
@@ -149,7 +150,7 @@ class Fleet:
             self.versions[part] = dict(ranked)
 
     def differs(self, node: Node, part: str) -> bool:
-        """Whether it has another version than most nodes."""
+        """Return whether it has another version than most nodes."""
         return bool(node.versions.get(part)) and node.versions[part] != next(iter(self.versions[part]))
 
     @property
@@ -175,7 +176,7 @@ def _aged(node: Node, max_age: float) -> Node:
 
 
 def text(value: Any) -> str:
-    """One printable line. A node decides what its names are."""
+    """Return one printable line, since a node decides what its names are."""
     words = " ".join(("" if value is None else str(value)).split())
     return words if words.isprintable() else "".join(each if each.isprintable() else "?" for each in words)
 

@@ -1,4 +1,4 @@
-"""A fleet as a table, JSON, CSV, HTML and JUnit results."""
+"""Render a fleet as a table, JSON, CSV, HTML and JUnit results."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ MAX_CELL = 70
 def table(fleet: Fleet) -> str:
     rows = [["NODE", "STATUS", "GPUS", "PARTITIONS", *(part.upper() for part in TABLE_VERSIONS), "FINDINGS"]]
     for node in fleet.nodes:
-        versions = (node.versions.get(part, "") + "*" * fleet.differs(node, part) for part in TABLE_VERSIONS)
+        versions = (node.versions.get(part, "") + ("*" if fleet.differs(node, part) else "") for part in TABLE_VERSIONS)
         cells = (node.status, node.models, node.partitions, *versions, node.headline)
         rows.append([node.host, *(cell if len(cell) <= MAX_CELL else cell[: MAX_CELL - 3] + "..." for cell in cells)])
     widths = [max(map(len, column)) for column in zip(*rows)]
@@ -41,14 +41,12 @@ def as_json(fleet: Fleet) -> str:
         {**node.entry, "status": node.status, "stale": bool(node.stale), "versions": node.versions}
         for node in fleet.nodes
     ]
-    return (
-        json.dumps({"format": records.FORMAT, "counts": fleet.counts, "versions": fleet.versions, "nodes": nodes})
-        + "\n"
-    )
+    report = {"format": records.FORMAT, "counts": fleet.counts, "versions": fleet.versions, "nodes": nodes}
+    return json.dumps(report) + "\n"
 
 
 def as_csv(fleet: Fleet) -> str:
-    """A row for each GPU, and one for a node with none."""
+    """Return a row for each GPU, and one for a node with none."""
     stream = io.StringIO()
     writer = csv.writer(stream, quoting=csv.QUOTE_ALL)
     of_gpu = ("pci_address", "gpu", "uuid", "memory_mib", "partitions")
@@ -71,7 +69,7 @@ def as_html(fleet: Fleet) -> str:
 
 
 def as_junit(fleet: Fleet, failing: Collection[str]) -> str:
-    """A test case for each node."""
+    """Return a test case for each node."""
     root = ElementTree.Element("testsuites")
     suite = ElementTree.SubElement(root, "testsuite", name="gpu-nodes", tests=str(len(fleet.nodes)))
     for node in fleet.nodes:
@@ -97,7 +95,7 @@ def _details(node: Node) -> str:
 
 
 def renderers(failing: Collection[str]) -> dict[str, tuple[str, Callable[[Fleet], str]]]:
-    """Each format's file name and what makes its text."""
+    """Return each format's file name and what makes its text."""
     return {
         "table": ("report.txt", table),
         "json": ("report.json", as_json),

@@ -1,4 +1,4 @@
-"""Nodes from recorded diagnoses and earlier reports."""
+"""Read nodes from recorded diagnoses and earlier reports."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...module_utils._core import files
-from ...module_utils._core.errors import GpuError
+from ...module_utils._core.errors import Refused
 from .fleet import UNDATED, UNREACHABLE, Node
 
 FORMAT = 1
@@ -31,7 +31,7 @@ def nodes(entries: Any, source: str, written: datetime) -> list[Node]:
         return [Node.of(_dated(entry, written)) for entry in entries]
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-        raise GpuError(f"{source} is neither the doctor's result nor a report: {cause}.") from error
+        raise Refused(f"{source} is neither the doctor's result nor a report: {cause}.") from error
 
 
 def absent(hosts: Iterable[str], found: Iterable[Node]) -> list[Node]:
@@ -62,15 +62,15 @@ def _time(stated: Any) -> datetime:
 def _entries(path: Path) -> Any:
     content = files.read_bytes(str(path), MAX_BYTES)
     if content is None:
-        raise GpuError(f"{path} does not exist.")
+        raise Refused(f"{path} does not exist.")
     try:
         data = json.loads(content)
     except ValueError as error:
-        raise GpuError(f"{path} is not JSON: {error}.") from error
+        raise Refused(f"{path} is not JSON: {error}.") from error
     except RecursionError as error:
-        raise GpuError(f"{path} is nested too deeply to be a diagnosis.") from error
+        raise Refused(f"{path} is nested too deeply to be a diagnosis.") from error
     if not (isinstance(data, dict) and "nodes" in data):
         return [{"host": path.stem, "diagnosis": data}]
     if data.get("format") != FORMAT:
-        raise GpuError(f"{path} has the format {data.get('format')!r}, and this release reads {FORMAT}.")
+        raise Refused(f"{path} has the format {data.get('format')!r}, and this release reads {FORMAT}.")
     return data["nodes"]

@@ -147,7 +147,7 @@ def test_consent_reaches_the_pods_only_while_the_run_waits_for_them(cluster, mon
         return serve.has_consent()
 
     seen = []
-    monkeypatch.setattr(serve, "CONSENT_FILE", str(tmp_path / "until"))
+    monkeypatch.setattr(serve.names, "POD_CONSENT_FILE", str(tmp_path / "until"))
     monkeypatch.setattr(rollout, "wait", lambda *_arguments: seen.append(pod_has_consent()))
     run(allow_disruption=True)
     assert "disruption" not in json.dumps(list(cluster.items.values()))

@@ -6,7 +6,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.plugins import Plugin
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.support import Support
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes import labels_and_taints
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes.labels_and_taints import Marks
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes.labels_and_taints import NodeMetadata
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.verify import probes
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.verify.verification import Target
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
@@ -91,7 +91,9 @@ def test_an_install_has_to_work_on_the_nodes_outside_the_run():
 
 def test_a_derived_label_gives_way_to_somebody_elses_value_and_a_named_one_does_not():
     node = {"metadata": {"name": "a", "labels": {"nvidia.com/mps.capable": "true", "gpu": "a100"}}}
-    wanted = Marks({"nvidia.com/mps.capable": "false", "gpu": "on"}, [], {}, frozenset(["nvidia.com/mps.capable"]))
+    wanted = NodeMetadata(
+        {"nvidia.com/mps.capable": "false", "gpu": "on"}, [], {}, frozenset(["nvidia.com/mps.capable"])
+    )
     assert labels_and_taints.patch(node, wanted)["metadata"]["labels"] == {"gpu": "on"}
     assert labels_and_taints.contested(node, wanted) == ["nvidia.com/mps.capable"]
 

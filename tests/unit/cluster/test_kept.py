@@ -10,7 +10,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.release import Release
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes import resources
 from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import Failed, GpuError
 from ansible_collections.gpunode.provision.plugins.modules import _gpu_cluster
 from harness import ROOT
 
@@ -86,7 +86,7 @@ class Cluster:
                 self.install(release.chart, json.load(stream), *key, release.version)
             self.reference = release.reference
         elif key not in self.releases:
-            raise GpuError("release: not found")
+            raise Failed("release: not found")
         revision, values = self.releases.pop(key) if verb == "uninstall" else self.releases[key]
         return Result(0, json.dumps([revision] if verb == "history" else values), "")
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes import hosts, labels_and_taints
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes.labels_and_taints import Marks
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes.labels_and_taints import NodeMetadata
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 
 
@@ -75,7 +75,7 @@ def test_any_series_of_runs_converges_and_gives_back_what_was_others():
         taints = [f"{key}={chance.choice('12')}:NoSchedule" for key in chance.sample("abc", chance.randrange(4))]
         also = chance.random() < 0.5
         taints = [labels_and_taints.parse_taint(each) for each in taints + ["kept:NoSchedule"] * also]
-        wanted = Marks({**labels, **({"same": "1"} if also else {})}, taints, {})
+        wanted = NodeMetadata({**labels, **({"same": "1"} if also else {})}, taints, {})
         item = patched(item, labels_and_taints.patch(item, wanted))
         assert item["metadata"]["labels"] == {**theirs["metadata"]["labels"], **labels}
         assert sorted(map(labels_and_taints.taint_text, item["spec"]["taints"])) == sorted(
@@ -88,16 +88,16 @@ def test_labels_of_feature_discovery_are_left_to_it():
     item = node(
         labels={"nvidia.com/gpu.count": "8"}, annotations={labels_and_taints.DISCOVERED: "cpu-x,nvidia.com/gpu.count"}
     )
-    change = labels_and_taints.patch(item, Marks({"nvidia.com/gpu.count": "7", "a": "b"}, [], {}))
+    change = labels_and_taints.patch(item, NodeMetadata({"nvidia.com/gpu.count": "7", "a": "b"}, [], {}))
     assert change["metadata"]["labels"] == {"a": "b"}
 
 
 def test_only_a_change_of_taints_depends_on_the_version_that_was_read():
-    assert "resourceVersion" not in labels_and_taints.patch(node(), Marks({"a": "b"}, [], {}))["metadata"]
+    assert "resourceVersion" not in labels_and_taints.patch(node(), NodeMetadata({"a": "b"}, [], {}))["metadata"]
     assert (
-        labels_and_taints.patch(node(), Marks({}, [labels_and_taints.parse_taint("a:NoSchedule")], {}))["metadata"][
-            "resourceVersion"
-        ]
+        labels_and_taints.patch(node(), NodeMetadata({}, [labels_and_taints.parse_taint("a:NoSchedule")], {}))[
+            "metadata"
+        ]["resourceVersion"]
         == "1"
     )
 
@@ -105,4 +105,4 @@ def test_only_a_change_of_taints_depends_on_the_version_that_was_read():
 @pytest.mark.parametrize("text", ['{"format": 2}', "[", "[]"])
 def test_a_record_of_another_format_is_refused(text):
     with pytest.raises(GpuError, match="not of format 1"):
-        labels_and_taints.record(node(annotations={labels_and_taints.ANNOTATION: text}))
+        labels_and_taints.record_of(node(annotations={labels_and_taints.ANNOTATION: text}))

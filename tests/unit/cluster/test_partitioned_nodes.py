@@ -23,7 +23,9 @@ def node(labels=None, **resources):
 def wanted(info, gpu):
     def make(profiles, has_workload=False):
         host = Host("n", None, info(gpus=[gpu("A100", profiles)]), {}, [])
-        return configuration.marks_for(host, Support.of_host(host.info), CHARTS["nvidia"], MIXED, True, has_workload)
+        return configuration.node_metadata(
+            host, Support.of_host(host.info), CHARTS["nvidia"], MIXED, True, has_workload
+        )
 
     return make
 
@@ -82,6 +84,7 @@ def test_every_label_that_describes_gpus_is_known_as_one(wanted):
 @pytest.mark.parametrize("after", [None, ["3g.20gb"] * 2])
 def test_the_plugin_restarts_just_when_the_layout_has_changed(wanted, before, after):
     marked = labels_and_taints.patch(node(), wanted(before))
+    marked["metadata"]["name"] = "n"
     assert configuration.is_repartitioned(marked, wanted(after), MIXED) == (before != after)
 
 

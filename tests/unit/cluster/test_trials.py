@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.client import kubectl
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.verify import runner, verification
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.client import kubectl, status
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.verify import verification
 from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
 from ansible_collections.gpunode.provision.plugins.modules import gpu_cluster_verify
 from harness.simulation import bundle
@@ -73,7 +73,7 @@ class Cluster:
 def cluster(monkeypatch):
     found = Cluster()
     monkeypatch.setattr(kubectl.Kubectl, "of", lambda _params: found)
-    monkeypatch.setattr(runner, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(status, "POLL_SECONDS", 0.05)
     return found
 
 

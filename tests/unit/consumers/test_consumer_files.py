@@ -73,7 +73,10 @@ def test_the_patch_keeps_what_the_cluster_has(write, read, fleet, tmp_path):
     write(fleet["mdev"])
     result = write(fleet["mdev"], fleet["whole"], cluster={"kubevirt": live, "node_names": {"mdev": "worker-7"}})
     patch = read("kubevirt.patch.yaml")
-    assert patch["spec"]["configuration"]["developerConfiguration"]["featureGates"] == ["Snapshot", kubevirt.GATE]
+    assert patch["spec"]["configuration"]["developerConfiguration"]["featureGates"] == [
+        "Snapshot",
+        kubevirt.KUBEVIRT_MDEV_GATE,
+    ]
     assert patch["spec"]["configuration"]["permittedHostDevices"]["pciHostDevices"] == theirs
     assert "as example.com/a10" in result["warnings"][0]
     assert result["resources"]["10DE:2236"] == "example.com/a10"

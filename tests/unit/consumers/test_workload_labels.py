@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.consumers import entries, kubevirt, workloads
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes import labels, labels_and_taints
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import Failed, GpuError
 
 
 def merged(item, change):
@@ -29,7 +29,7 @@ class Cluster:
             return list(self.nodes.values())
         spec = self.specs.get(kind, "the server doesn't have a resource type")
         if isinstance(spec, str):
-            raise GpuError(spec)
+            raise Failed(spec)
         return [{"metadata": {"name": "one"}, "spec": spec}]
 
     def run(self, _verb, _kind, name, _type, file, *dry_run):
@@ -57,7 +57,7 @@ def test_a_node_that_leaves_containers_loses_only_our_gpu_labels(cluster, run):
     ours = {labels.PRESENT: "true", "nvidia.com/mig-1g.5gb.count": "7", "gpu": "on", "team": "ml"}
     for name, node in cluster.nodes.items():
         node["metadata"]["labels"]["nvidia.com/gpu.family"] = "theirs"
-        cluster.nodes[name] = merged(node, labels_and_taints.patch(node, labels_and_taints.Marks(ours, [], {})))
+        cluster.nodes[name] = merged(node, labels_and_taints.patch(node, labels_and_taints.NodeMetadata(ours, [], {})))
     before = dict(cluster.labels("mdev"))
     assert run(check=True)["changed"]
     assert cluster.labels("mdev") == before
@@ -72,7 +72,12 @@ def test_a_node_that_leaves_containers_loses_only_our_gpu_labels(cluster, run):
 
 @pytest.mark.parametrize(
     ("gates", "enabled", "refused"),
-    [([], None, True), ([kubevirt.GATE], None, False), ([], False, False), ([kubevirt.GATE], True, True)],
+    [
+        ([], None, True),
+        ([kubevirt.KUBEVIRT_MDEV_GATE], None, False),
+        ([], False, False),
+        ([kubevirt.KUBEVIRT_MDEV_GATE], True, True),
+    ],
 )
 def test_a_kubevirt_that_would_delete_mdevs_is_refused(cluster, run, gates, enabled, refused):
     settings = {"developerConfiguration": {"featureGates": gates}, "mediatedDevicesConfiguration": {"enabled": enabled}}

@@ -1,13 +1,11 @@
 """What the probe's report means."""
 
 import json
-from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
 from ansible_collections.gpunode.provision.plugins.module_utils._node.verify.verdict import judge
 
-DEVICE = SimpleNamespace(uuid="GPU-a", gpu=SimpleNamespace(minor=2))
 GOOD = {"nodes": ["nvidia2"], "visible": ["GPU-a"], "context": True}
 
 
@@ -25,8 +23,8 @@ GOOD = {"nodes": ["nvidia2"], "visible": ["GPU-a"], "context": True}
     ],
 )
 def test_status(report, isolated, status):
-    assert judge(DEVICE, Result(0, "noise\n" + json.dumps(report), ""), isolated=isolated).status == status
+    assert judge("GPU-a", 2, Result(0, "noise\n" + json.dumps(report), ""), isolated=isolated).status == status
 
 
 def test_a_runtime_that_exits_0_and_starts_nothing_proves_nothing():
-    assert judge(DEVICE, Result(0, "", ""), isolated=True).status == "failed"
+    assert judge("GPU-a", 2, Result(0, "", ""), isolated=True).status == "failed"

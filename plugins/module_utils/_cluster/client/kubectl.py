@@ -1,4 +1,4 @@
-"""kubectl, with errors that say what to do."""
+"""Run kubectl, and raise errors that say what to do."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from typing import Any
 
 from ..._core import commands
 from ..._core.commands import Result
-from ..._core.errors import GpuError, HungError
+from ..._core.errors import Failed, GpuError, HungError, Refused
 
 Object = dict[str, Any]
 
@@ -32,11 +32,11 @@ ADVICE = (
 )
 
 
-class ConflictError(GpuError):
+class ConflictError(Failed):
     """Somebody changed the object after it was read."""
 
 
-class ForbiddenError(GpuError):
+class ForbiddenError(Failed):
     """The cluster's user lacks the right to do that."""
 
 
@@ -53,7 +53,7 @@ class Kubectl:
             try:
                 os.stat(path)
             except OSError as error:
-                raise GpuError(
+                raise Refused(
                     f"The kubeconfig {path} cannot be used on the host that runs kubectl: {error.strerror}. "
                     "Check gpu_kubeconfig, gpu_kube_host and gpu_kube_become."
                 ) from error
@@ -71,12 +71,10 @@ class Kubectl:
         return parse(self.run("get", kind, name, *_within(namespace), "--ignore-not-found", "-o=json").out) or None
 
     def list(self, kind: str, namespace: str | None = None, *, labels: str = "", fields: str = "") -> Sequence[Object]:
-        """From every namespace, unless one is given."""
+        """Return the objects of a kind, from every namespace unless one is given."""
         where = _within(namespace) or ["--all-namespaces"]
-        found = parse(
-            self.run("get", kind, *where, f"--selector={labels}", f"--field-selector={fields}", "-o=json").out
-        )
-        return [*(found or {}).get("items", [])]
+        result = self.run("get", kind, *where, f"--selector={labels}", f"--field-selector={fields}", "-o=json")
+        return [*(parse(result.out) or {}).get("items", [])]
 
     def send(self, verb: str, objects: Sequence[Object], *words: str) -> Result:
         with json_file({"apiVersion": "v1", "kind": "List", "items": objects}) as path:
@@ -87,7 +85,7 @@ class Kubectl:
         answer = self.run("auth", "can-i", verb, kind, f"--subresource={part}", *_within(namespace), allowed=(0, 1))
         if answer.out.startswith("no"):
             where = f" in {namespace}" if namespace else ""
-            raise GpuError(f"The cluster's user lacks a right: {purpose} needs to {verb} {resource}{where}.")
+            raise Refused(f"The cluster's user lacks a right: {purpose} needs to {verb} {resource}{where}.")
 
 
 def _within(namespace: str | None) -> list[str]:
@@ -98,12 +96,12 @@ def program(command: str, variable: str) -> list[str]:
     try:
         words = shlex.split(command)
     except ValueError as error:
-        raise GpuError(f"{variable} is not a command: {error}.") from error
+        raise Refused(f"{variable} is not a command: {error}.") from error
     found = commands.which(os.path.expanduser(words[0])) if words else None
     if found is None and words and "/" in words[0] and not words[0].startswith(("/", "~")):
-        raise GpuError(f"There is no {words[0]!r} in {os.getcwd()}, where tasks run. Make {variable} absolute.")
+        raise Refused(f"There is no {words[0]!r} in {os.getcwd()}, where tasks run. Make {variable} absolute.")
     if found is None:
-        raise GpuError(f"There is no {command!r} on this host. Install it, or set {variable} or gpu_kube_host.")
+        raise Refused(f"There is no {command!r} on this host. Install it, or set {variable} or gpu_kube_host.")
     return [os.path.abspath(found), *words[1:]]
 
 
@@ -111,20 +109,20 @@ def run(argv: Sequence[str], what: str, *, allowed: Sequence[int] = (0,), timeou
     try:
         result = commands.run(argv, timeout=timeout, check=False, cwd=os.getcwd())
     except HungError as error:
-        raise GpuError(f"`{what}` got no answer within {timeout:g} s. Is the cluster reachable?") from error
+        raise Failed(f"`{what}` got no answer within {timeout:g} s. Is the cluster reachable?") from error
     if result.code in allowed:
         return result
     raise failure(result, what)
 
 
-def failure(result: Result, what: str) -> GpuError:
+def failure(result: Result, what: str) -> Failed:
     # The client logs each failed attempt before it says why it gave up.
     lines = [line for line in result.reason.splitlines() if not re.match(r"[EWI]\d{4} ", line)]
     reason = " ".join(lines) or result.reason
     if "(Conflict)" in reason:
         return ConflictError(f"`{what}` failed: {reason}")
     advice = next((f"{text} " for pattern, text in ADVICE if re.search(pattern, reason)), "")
-    kind = ForbiddenError if re.search(FORBIDDEN, reason) else GpuError
+    kind = ForbiddenError if re.search(FORBIDDEN, reason) else Failed
     return kind(f"{advice}`{what}` failed: {reason}")
 
 
@@ -132,13 +130,23 @@ def parse(text: str) -> Any:
     try:
         return json.loads(text or "null")
     except ValueError as error:
-        raise GpuError(f"Expected JSON from kubectl or helm, and got {text[:80]!r}.") from error
+        raise Failed(f"Expected JSON from kubectl or helm, and got {text[:80]!r}.") from error
 
 
 @contextmanager
 def json_file(data: Any) -> Iterator[str]:
-    """A file that only this user can read: arguments are visible to all, and limited in size."""
+    """Yield a file that only this user can read, since arguments are visible to all and limited in size."""
     with tempfile.NamedTemporaryFile("w", suffix=".json") as stream:
         json.dump(data, stream)
         stream.flush()
         yield stream.name
+
+
+@contextmanager
+def before_any_change(separator: str = " ") -> Iterator[None]:
+    """Add to an error from this block that the cluster is as it was."""
+    try:
+        yield
+    except GpuError as error:
+        kind = Refused if isinstance(error, Refused) else Failed
+        raise kind(f"{error}{separator}Nothing in the cluster was changed.") from None

@@ -1,16 +1,15 @@
-"""Objects that are wholly ours: applied on the server's side, and only where that changes them."""
+"""Apply and delete the objects that are wholly ours, on the server's side and only where that changes them."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.plan import Plan, text_diff
 from ..._core.yaml_writer import to_yaml
-from . import kubectl as client
-from .kubectl import OWNER, Kubectl, Object
-from .objects import MANAGED_BY, dig, labels_of, name_of
+from .kubectl import OWNER, Kubectl, Object, parse
+from .objects import MANAGED_BY, annotation_of, dig, labels_of, name_of, namespace_of
 
 POOL_LABEL = f"{OWNER}/pool"
 SETTINGS = f"{OWNER}/settings"
@@ -27,19 +26,23 @@ def title(item: Object) -> str:
 
 
 def of_pools(kubectl: Kubectl) -> Sequence[Object]:
-    """The DaemonSets and programs of every GKE pool."""
+    """Return the DaemonSets and programs of every GKE pool."""
     return kubectl.list("daemonsets,configmaps", labels=POOL_LABEL)
+
+
+def apply(kubectl: Kubectl, item: Object) -> None:
+    kubectl.send("apply", [item], *APPLY)
 
 
 def plan_apply(kubectl: Kubectl, items: Sequence[Object], *, namespace_exists: bool) -> Plan:
     plan = Plan()
     for item in items:
-        namespace = item["metadata"]["namespace"]
+        namespace = namespace_of(item)
         live = kubectl.get(item["kind"], name_of(item), namespace) if namespace_exists else None
         if live and not is_ours(live):
-            raise GpuError(f"The {title(item)} in {namespace} is somebody else's. Choose another namespace.")
+            raise Refused(f"The {title(item)} in {namespace} is somebody else's. Choose another namespace.")
         if namespace_exists:
-            answer = client.parse(kubectl.send("apply", [item], *APPLY, "--dry-run=server", "-o=json").out)
+            answer = parse(kubectl.send("apply", [item], *APPLY, "--dry-run=server", "-o=json").out)
             wanted = answer["items"][0] if answer["kind"] == "List" else answer
         else:
             kubectl.require("create", f"{item['kind'].lower()}s", namespace, "the set-up")
@@ -47,19 +50,17 @@ def plan_apply(kubectl: Kubectl, items: Sequence[Object], *, namespace_exists: b
         before, after = _essence(live or {}), _essence(wanted)
         if before != after:
             diff = None if "binaryData" in item else text_diff(title(item), to_yaml(before), to_yaml(after))
-            plan.add(
-                f"{'update' if live else 'create'} {title(item)}", partial(kubectl.send, "apply", [item], *APPLY), diff
-            )
+            plan.add(f"{'update' if live else 'create'} {title(item)}", partial(apply, kubectl, item), diff)
     return plan
 
 
 def _essence(item: Object) -> Object:
-    metadata = {"labels": labels_of(item), "settings": dig(item, "metadata", "annotations", SETTINGS)}
+    metadata = {"labels": labels_of(item), "settings": annotation_of(item, SETTINGS)}
     return {**metadata, **{key: item[key] for key in ("spec", "binaryData") if key in item}}
 
 
 def plan_delete(kubectl: Kubectl, items: Sequence[Object | None]) -> Plan:
-    """Those that exist and are ours."""
+    """Plan to delete those of these objects that exist and are ours."""
     plan = Plan()
     for item in items:
         if item and is_ours(item) and not dig(item, "metadata", "deletionTimestamp"):

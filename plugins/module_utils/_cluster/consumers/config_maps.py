@@ -1,4 +1,4 @@
-"""A layout as the ConfigMap of the GPU Operator's vGPU device manager or MIG manager. Pure functions."""
+"""Render a layout as the ConfigMap of the GPU Operator's vGPU device manager or MIG manager."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.yaml_writer import to_yaml
 from ..._node.gpu import pci
 from ..._node.partitions import config_files, request
@@ -26,10 +26,10 @@ PROFILE = re.compile(r"([0-9]+c\.)?[0-9]+g\.[0-9]+gb([+-][a-z][a-z0-9.,+-]*)?")
 
 
 def render(kind: Kind, entries: Sequence[Entry], namespace: str) -> tuple[Object, list[str]]:
-    """The name follows the content, since the managers read their file only when they start or a label changes."""
+    """Return it and warnings. It is named after its content, as the managers read it only at a start or a new label."""
     for name in (name for entry in entries for name in entry.gpus or ()):
         if not name.isdigit() or int(name) > MAX_INDEX:
-            raise GpuError(
+            raise Refused(
                 f"The {kind.title} layout names the GPU {name}. The GPU Operator's config serves many nodes, and knows "
                 f"a GPU only by its model and its index. Use device_filter, or indexes from 0 to {MAX_INDEX}."
             )
@@ -42,26 +42,26 @@ def render(kind: Kind, entries: Sequence[Entry], namespace: str) -> tuple[Object
 
 
 def words(written: str) -> list[str]:
-    """Of a type's name. Resource names have underscores for its blanks."""
+    """Return the words of a type's name. Resource names have underscores for its blanks."""
     return re.split("[ _]+", written.upper())
 
 
 def type_name(written: str) -> str:
-    """The device manager takes only the last word of a type's name, in NVIDIA's letter case."""
+    """Return what the device manager takes: only the last word of a type's name, in NVIDIA's letter case."""
     name = words(written)[-1].replace("-ADA-", "-Ada-")
     if not TIME_SLICED.fullmatch(name) and not MIG_BACKED.fullmatch(name):
-        raise GpuError(f"The GPU Operator does not take {written} as a vGPU type. Write a name such as A100-4C.")
+        raise Refused(f"The GPU Operator does not take {written} as a vGPU type. Write a name such as A100-4C.")
     return name
 
 
 def _profile(written: str) -> str:
     if not PROFILE.fullmatch(written.lower()):
-        raise GpuError(f"The GPU Operator does not take {written} as a MIG profile. Write a name such as 3g.20gb.")
+        raise Refused(f"The GPU Operator does not take {written} as a MIG profile. Write a name such as 3g.20gb.")
     return written.lower()
 
 
 def _rank(entry: Entry) -> tuple[bool, ...]:
-    """Upstream lets the last match win, so a layout's most specific entries go last. A file keeps its order."""
+    """Return a key that puts specific entries last, since upstream lets the last match win. A file keeps its order."""
     return max(request.specificity(entry, device) for device in entry.device_ids or (0,)) if entry.strict else ()
 
 
@@ -80,7 +80,7 @@ def _compare(kind: Kind, entries: Sequence[Entry], ordered: Sequence[Entry]) -> 
         overlap = overlap or len(claimed) > len(set(claimed))
         ours, theirs = (request.resolve(list(each), gpus, {}, boards) for each in (entries, as_file))
         if {address: replace(entry, strict=False) for address, entry in ours.items()} != theirs:
-            raise GpuError(
+            raise Refused(
                 f"No order of the {kind.title} layout's entries means the same to the GPU Operator. "
                 "Give filters with a subsystem id entries of their own."
             )
@@ -96,7 +96,7 @@ def _item(kind: Kind, entry: Entry) -> Object:
     for name, count in entry.counts.items():
         counts[_profile(name) if kind.has_mode else type_name(name)] += count
     if len({bool(MIG_BACKED.fullmatch(name)) for name in counts}) > 1:
-        raise GpuError(f"A GPU cannot have both time-sliced and MIG-backed vGPUs: {', '.join(counts)}.")
+        raise Refused(f"A GPU cannot have both time-sliced and MIG-backed vGPUs: {', '.join(counts)}.")
     filters = [
         f"0x{device:04X}10DE{board}"
         for device in entry.device_ids

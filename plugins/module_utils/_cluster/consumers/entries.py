@@ -1,13 +1,13 @@
-"""What the entries of the modules' `nodes` say: each host's workload, and what keeps its devices from machines."""
+"""Read the entries of the modules' `nodes`: each host's workload, and what keeps its devices from machines."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..nodes import labels
-from ..nodes.hosts import listing
+from ..nodes.hosts import grouped
 from . import kubevirt, offers
 
 VENDOR_VFIO = f"the vGPUs use vendor VFIO. {kubevirt.NO_VALIDATION} {kubevirt.NEEDS_VERSION}"
@@ -24,7 +24,7 @@ VARIANT_DRIVER = (
 
 def described(entry: dict[str, Any]) -> dict[str, Any]:
     if not {"hostname", "workload", "devices", "pci_names"} <= set(entry["gpus"]):
-        raise GpuError(f"The gpus of {entry['host']} are not the `node` that gpu_consumers_info returns.")
+        raise Refused(f"The gpus of {entry['host']} are not the `node` that gpu_consumers_info returns.")
     return dict(entry["gpus"])
 
 
@@ -34,23 +34,21 @@ def workload_of(entry: dict[str, Any]) -> str:
 
 
 def warnings(entries: Sequence[dict[str, Any]], operator: bool) -> list[str]:
-    """Hosts whose devices would not reach a machine through KubeVirt. `operator` is whether its plugin is to serve."""
-    found: dict[str, list[str]] = {}
-    for entry in entries:
-        workload, gpus = workload_of(entry), entry["gpus"]["devices"]
-        kinds = {offer.kind for offer in offers.of_host(entry["gpus"])}
-        whole = [gpu for gpu in gpus if offers.passed_through(gpu)]
-        # The plugin starts only on a node for machines, and only once the validator has passed there.
-        starts = {labels.VGPU: offers.MDEV in kinds, labels.PASSTHROUGH: whole == gpus}.get(workload)
-        problems = {
-            VENDOR_VFIO: offers.VENDOR_VFIO in kinds,
-            NO_VGPU: operator
-            and workload == labels.VGPU
-            and kinds <= {offers.WHOLE}
-            and not offers.undescribed(entry["gpus"]),
-            NO_PLUGIN: operator and bool(whole) and not starts,
-            VARIANT_DRIVER: not operator and any(gpu["driver"] != "vfio-pci" for gpu in whole),
-        }
-        for problem in filter(problems.get, problems):
-            found.setdefault(problem, []).append(entry["host"])
-    return [f"{listing(names)}: {problem}" for problem, names in found.items()]
+    """Warn of devices that would not reach a machine through KubeVirt. `operator` is whether its plugin is to serve."""
+    return grouped((entry["host"], problem) for entry in entries for problem in _problems(entry, operator))
+
+
+def _problems(entry: dict[str, Any], operator: bool) -> Iterator[str]:
+    workload, gpus = workload_of(entry), entry["gpus"]["devices"]
+    kinds = {offer.kind for offer in offers.of_host(entry["gpus"])}
+    whole = [gpu for gpu in gpus if offers.passed_through(gpu)]
+    # The plugin starts only on a node for machines, and only once the validator has passed there.
+    starts = {labels.VGPU: offers.MDEV in kinds, labels.PASSTHROUGH: whole == gpus}.get(workload)
+    if offers.VENDOR_VFIO in kinds:
+        yield VENDOR_VFIO
+    if operator and workload == labels.VGPU and kinds <= {offers.WHOLE} and not offers.undescribed(entry["gpus"]):
+        yield NO_VGPU
+    if operator and whole and not starts:
+        yield NO_PLUGIN
+    if not operator and any(gpu["driver"] != "vfio-pci" for gpu in whole):
+        yield VARIANT_DRIVER

@@ -1,4 +1,4 @@
-"""Patches that let KubeVirt, or OpenShift Virtualization, use the devices and leave mdevs alone. Pure functions."""
+"""Render patches that let KubeVirt, or OpenShift Virtualization, use the devices and leave mdevs alone."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..._core.names import ANY_MDEV_TYPE, KUBEVIRT_MDEV_GATE
 from ..._core.yaml_writer import to_yaml
-from ..._node.workloads.kubevirt import ANY_TYPE, GATE
 from ..client.kubectl import Object
 from ..client.objects import dig, name_of
 from .folder import headed
@@ -20,7 +20,7 @@ MDEV_KEY, EXTERNAL = "mdevNameSelector", "externalResourceProvider"
 KUBEVIRT = "kubevirts.kubevirt.io"
 # Its version v1 has moved these fields, and v1beta1 is served beside it.
 HYPERCONVERGED = "hyperconvergeds.v1beta1.hco.kubevirt.io"
-DELETES = f"KubeVirt deletes mdevs that it did not make, unless it has the feature gate {GATE}."
+DELETES = f"KubeVirt deletes mdevs that it did not make, unless it has the feature gate {KUBEVIRT_MDEV_GATE}."
 NO_VALIDATION = (
     "The GPU Operator's validator counts only mdevs, so with vendor VFIO it never passes and logs "
     "`No vGPU devices found`."
@@ -35,17 +35,17 @@ INCLUDES = "Its lists include what the cluster had when it was written."
 
 @dataclass
 class Permitted:
-    """Resource names by selector, each with whether NVIDIA's plugin serves it rather than KubeVirt's own."""
+    """This has resource names by selector, each with whether NVIDIA's plugin serves it rather than KubeVirt's own."""
 
     mediated: dict[str, tuple[str, bool]] = field(default_factory=dict)
     pci: dict[str, tuple[str, bool]] = field(default_factory=dict)
-    kept: dict[str, str] = field(default_factory=dict)
-    """The names that the cluster has for some of these selectors."""
+    existing: dict[str, str] = field(default_factory=dict)
+    """These are the names that the cluster has for some of these selectors."""
     warnings: list[str] = field(default_factory=list)
 
     @property
     def resources(self) -> dict[str, str]:
-        return {key: self.kept.get(key, name) for key, (name, _external) in {**self.mediated, **self.pci}.items()}
+        return {key: self.existing.get(key, name) for key, (name, _external) in {**self.mediated, **self.pci}.items()}
 
 
 def permit(offers: Sequence[Offer], names: Mapping[str, str], external: bool) -> Permitted:
@@ -61,7 +61,7 @@ def permit(offers: Sequence[Offer], names: Mapping[str, str], external: bool) ->
             one = shares[0] if len(shares) == 1 else Offer(VENDOR_VFIO, device, f"VGPU {device.upper()}")
             found.pci[selector] = (one.resource(names), False)
             if whole or len(shares) > 1:
-                mixed = [each.name for each in shares] + ["whole GPUs"] * bool(whole)
+                mixed = [each.name for each in shares] + (["whole GPUs"] if whole else [])
                 found.warnings.append(
                     f"KubeVirt knows {' and '.join(mixed)} only by their PCI id {selector}, so a machine that asks for "
                     f"{one.resource(names)} may get any of them."
@@ -98,19 +98,19 @@ def _check_names(mediated: Mapping[str, tuple[str, bool]], external: bool) -> li
 def spared(kubevirt: Object | None) -> list[str]:
     """Return the mdev types that it leaves alone. From version 1.8 on a field does the gate's job, and outranks it."""
     configuration = dig(kubevirt, "spec", "configuration", default={})
-    default = bool(kubevirt) and GATE not in _gates(kubevirt or {})
+    default = bool(kubevirt) and KUBEVIRT_MDEV_GATE not in _gates(kubevirt or {})
     if not dig(configuration, "mediatedDevicesConfiguration", "enabled", default=default):
-        return [ANY_TYPE]
+        return [ANY_MDEV_TYPE]
     entries = dig(configuration, "permittedHostDevices", "mediatedDevices", default=[])
     return [_folded(entry, MDEV_KEY) for entry in entries if entry.get(EXTERNAL)]
 
 
 def deletes(kubevirt: Object, full_name: str) -> bool:
-    return {ANY_TYPE, full_name.replace(" ", "_")}.isdisjoint(spared(kubevirt))
+    return {ANY_MDEV_TYPE, full_name.replace(" ", "_")}.isdisjoint(spared(kubevirt))
 
 
 def kubevirt_files(permitted: Permitted, live: Object | None) -> dict[str, str]:
-    """A merge patch replaces whole lists, so it is used only if the cluster's are known."""
+    """Return the patches. A merge patch replaces whole lists, so it is used only if the cluster's are known."""
     had = dig(live, "spec", "configuration", "permittedHostDevices", default={})
     lists = _lists(permitted, had, "pciVendorSelector")
     patch, name = f"kubectl patch {_target(KUBEVIRT, live, 'kubevirt', 'kubevirt')}", "kubevirt.patch.yaml"
@@ -118,14 +118,16 @@ def kubevirt_files(permitted: Permitted, live: Object | None) -> dict[str, str]:
     older = "KubeVirt before 1.8 drops the field mediatedDevicesConfiguration.enabled, and needs the gate."
     if live:
         if permitted.mediated:
-            switch["developerConfiguration"] = {"featureGates": list(dict.fromkeys([*_gates(live), GATE]))}
+            switch["developerConfiguration"] = {
+                "featureGates": list(dict.fromkeys([*_gates(live), KUBEVIRT_MDEV_GATE]))
+            }
         text = to_yaml({"spec": {"configuration": {"permittedHostDevices": lists, **switch}}})
         return {name: headed(text, INCLUDES, command=f"{patch} --type=merge --patch-file={name}")}
     parents = {"spec": {"configuration": {"permittedHostDevices": {}, **switch}}}
     appended = {f"/spec/configuration/permittedHostDevices/{title}": entries for title, entries in lists.items()}
     if not permitted.mediated:
         return _appending(name, patch, parents, appended, [APPENDS])
-    gates = {"/spec/configuration/developerConfiguration/featureGates": [GATE]}
+    gates = {"/spec/configuration/developerConfiguration/featureGates": [KUBEVIRT_MDEV_GATE]}
     return {
         **_appending(name, patch, parents, appended, [APPENDS, older, "kubevirt-gate.patch.yaml adds it."]),
         **_appending(
@@ -186,7 +188,7 @@ def _target(kind: str, live: Object | None, name: str, namespace: str) -> str:
 
 
 def _lists(permitted: Permitted, had: Object, pci_key: str) -> Object:
-    """An entry that the cluster has stays as it is, because machines name its resource."""
+    """Return the lists of devices. An entry that the cluster has stays, because machines name its resource."""
     found: dict[str, list[Any]] = {}
     for title, key, ours in (
         ("mediatedDevices", MDEV_KEY, permitted.mediated),
@@ -196,31 +198,31 @@ def _lists(permitted: Permitted, had: Object, pci_key: str) -> Object:
         known = {_folded(entry, key): entry for entry in entries}
         for selector, (resource, external) in ours.items():
             entry = {key: selector, "resourceName": resource, EXTERNAL: external}
-            kept = known.get(_folded(entry, key))
-            if kept is None:
+            existing = known.get(_folded(entry, key))
+            if existing is None:
                 entries.append(entry)
             else:
-                permitted.kept[selector] = kept["resourceName"]
+                permitted.existing[selector] = existing["resourceName"]
                 permitted.warnings += [
                     f"The cluster permits {selector} {difference}. That is kept."
-                    for difference in _differences(kept, entry)
+                    for difference in _differences(existing, entry)
                 ]
         if ours:
             found[title] = entries
     return found
 
 
-def _differences(kept: Object, ours: Object) -> Iterator[str]:
-    if kept["resourceName"] != ours["resourceName"]:
-        yield f"as {kept['resourceName']}, not {ours['resourceName']}"
-    if kept.get(EXTERNAL) and not ours[EXTERNAL]:
+def _differences(existing: Object, ours: Object) -> Iterator[str]:
+    if existing["resourceName"] != ours["resourceName"]:
+        yield f"as {existing['resourceName']}, not {ours['resourceName']}"
+    if existing.get(EXTERNAL) and not ours[EXTERNAL]:
         yield f"with {EXTERNAL}, so KubeVirt does not offer it"
-    if ours[EXTERNAL] and not kept.get(EXTERNAL):
+    if ours[EXTERNAL] and not existing.get(EXTERNAL):
         yield f"without {EXTERNAL}, so KubeVirt offers it as well as NVIDIA's plugin"
-    if kept.get("disabled"):
+    if existing.get("disabled"):
         yield "in an entry that is disabled, so no machine can have it"
 
 
 def _folded(entry: Object, key: str) -> str:
-    """The selector as KubeVirt compares it: letter case counts in a type's name, and not in a PCI id."""
+    """Return the selector as KubeVirt compares it: letter case counts in a type's name, and not in a PCI id."""
     return str(entry[key].replace(" ", "_") if key == MDEV_KEY else entry[key].lower())

@@ -1,4 +1,4 @@
-"""A <hostdev> element for each device that a virtual machine can have. Pure functions."""
+"""Render a <hostdev> element for each device that a virtual machine can have."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ def _file(kind: str, name: str) -> str:
 
 
 def _function(address: str, what: str) -> str:
-    """With managed='yes' libvirt would change the function's driver when the machine starts or stops."""
+    """Return a function's element. With managed='yes' libvirt would change its driver as a machine starts or stops."""
     parts = zip(("domain", "bus", "slot", "function"), re.split("[:.]", address))
     return _hostdev("type='pci' managed='no'", " ".join(f"{name}='0x{part}'" for name, part in parts), what)
 

@@ -1,4 +1,4 @@
-"""The kinds of device that hosts offer to virtual machines, and their resource names. Pure functions."""
+"""Find the kinds of device that hosts offer to virtual machines, and their resource names."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..client import objects
 from ..nodes import labels
 
@@ -19,12 +19,12 @@ DOMAIN = "nvidia.com"
 class Offer:
     kind: str
     device_id: str
-    """Of the PCI function, as four digits. Empty for an mdev."""
+    """This is the PCI function's id, as four digits. It is empty for an mdev."""
     name: str
-    """A vGPU type's full name, or a GPU's name in pci.ids. Empty if the host has no such name."""
+    """This is a vGPU type's full name, or a GPU's name in pci.ids. It is empty if the host has no such name."""
 
     def resource(self, names: Mapping[str, str]) -> str:
-        """The user's choice, else the name under which NVIDIA's sandbox device plugin offers it."""
+        """Return the user's choice, else the name under which NVIDIA's sandbox device plugin offers it."""
         chosen = next((names[key] for key in self.keys if key in names), None)
         words = self.name.upper().replace("/", "_").replace(".", "_") if self.kind == WHOLE else self.name
         joined = re.sub(r"\s+", "_", words.strip())
@@ -33,7 +33,7 @@ class Offer:
 
     @property
     def keys(self) -> list[str]:
-        """What may stand for it in the user's names."""
+        """Return what may stand for it in the user's names."""
         if self.kind == WHOLE:
             return [self.device_id]
         return [self.name.lower(), self.name.lower().rpartition(" ")[2], self.device_id]
@@ -60,7 +60,7 @@ def of_host(described: dict[str, Any]) -> list[Offer]:
 
 
 def undescribed(described: dict[str, Any]) -> list[str]:
-    """The addresses of the GPUs that may have vGPUs which the facts lack, or cannot name."""
+    """Return the addresses of the GPUs that may have vGPUs which the facts lack, or cannot name."""
     return [
         gpu["pci_address"]
         for gpu in described["devices"]
@@ -75,11 +75,11 @@ def _is_described(vgpu: dict[str, Any]) -> bool:
 
 
 def parse_names(given: Mapping[Any, Any]) -> dict[str, str]:
-    """Resource names by PCI device id or vGPU type, in lower case."""
+    """Return resource names by PCI device id or vGPU type, in lower case."""
     names = {}
     for key, value in given.items():
         if not isinstance(value, str):
-            raise GpuError(f"The resource name for {key} must be text, such as {DOMAIN}/GA102GL_A10.")
+            raise Refused(f"The resource name for {key} must be text, such as {DOMAIN}/GA102GL_A10.")
         name = value.strip() if "/" in value else f"{DOMAIN}/{value.strip()}"
         objects.check_pair(name, "", "resource name")
         word = str(key).strip().lower()

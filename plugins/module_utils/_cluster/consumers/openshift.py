@@ -1,4 +1,4 @@
-"""One run of the _gpu_openshift module. There the GPU Operator does the work, so the layouts become its settings."""
+"""Run the _gpu_openshift module. There the GPU Operator does the work, so the layouts become its settings."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.yaml_writer import to_yaml
 from ..._node.partitions import request, request_values
 from ..._node.partitions.request import Entry
-from ..._node.runtimes.snippets import openshift as machine_configs
+from ..._node.runtimes.snippets import machine_config
 from ..client import objects
 from ..client.kubectl import Object
 from ..client.objects import name_of
@@ -44,7 +44,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
 
 
 def render(params: dict[str, Any]) -> tuple[dict[str, str], list[str]]:
-    """Text by file name, and warnings."""
+    """Return text by file name, and warnings."""
     vgpu = request.vgpu_entries(params["vgpu_layout"], params["vgpu_config"], params["vgpu_config_name"])
     mig = request.mig_entries(params["mig_layout"], params["mig_config"], params["mig_config_name"])
     workload = _workload(params, vgpu, mig)
@@ -69,7 +69,7 @@ def render(params: dict[str, Any]) -> tuple[dict[str, str], list[str]]:
         spec["mig"] = {"strategy": "mixed"}
     else:
         spec.update(sandboxWorkloads=ON, sandboxDevicePlugin=ON)
-        found["iommu-machineconfig.yaml"] = machine_configs.iommu(params["pool"]).content
+        found["iommu-machineconfig.yaml"] = machine_config.iommu(params["pool"]).content
         permitted = _permitted(vgpu, offers.parse_names(params["resource_names"] or {}), workload)
         if permitted.mediated or permitted.pci:
             found.update(kubevirt.hyperconverged_file(permitted, None))
@@ -101,21 +101,21 @@ def _workload(params: dict[str, Any], vgpu: Sequence[Entry], mig: Sequence[Entry
     asked = params["workload"]
     chosen = params["vfio_gpus"] not in (None, "", [])
     if chosen and (asked != labels.PASSTHROUGH or request_values.gpus(params["vfio_gpus"]) is not None):
-        raise GpuError(
+        raise Refused(
             "The GPU Operator passes through all GPUs of a node or none, so nvidia_vfio_gpus cannot choose. "
             "Unset it. For all of them, set gpu_workload to vm-passthrough."
         )
     if asked == labels.PASSTHROUGH:
         if vgpu or mig:
-            raise GpuError("With vm-passthrough GPUs go to machines whole, so they can have no vGPU or MIG layout.")
+            raise Refused("With vm-passthrough GPUs go to machines whole, so they can have no vGPU or MIG layout.")
         return labels.PASSTHROUGH
     if vgpu and asked == labels.CONTAINER:
-        raise GpuError("A vGPU layout is given, but gpu_workload is container. Set it to vm-vgpu.")
+        raise Refused("A vGPU layout is given, but gpu_workload is container. Set it to vm-vgpu.")
     if vgpu:
         return labels.VGPU
     if mig and asked != labels.VGPU:
         return labels.CONTAINER
-    raise GpuError(
+    raise Refused(
         "There is nothing to render. Set nvidia_vgpu_layout or nvidia_vgpu_config_file for vGPUs, "
         "nvidia_mig_layout or nvidia_mig_config_file for containers, or gpu_workload to vm-passthrough."
     )
@@ -147,7 +147,7 @@ def _image(image: str | None) -> Object:
         return {}
     parts = re.fullmatch(r"(?P<repository>\S+)/(?P<image>[^\s/:@]+)[:@](?P<version>sha256:\w+|[\w.-]+)", image.strip())
     if not parts:
-        raise GpuError(f"{image!r} is not an image such as registry.example.com/nvidia/vgpu-manager:580.82.07.")
+        raise Refused(f"{image!r} is not an image such as registry.example.com/nvidia/vgpu-manager:580.82.07.")
     return parts.groupdict()
 
 
@@ -155,7 +155,7 @@ def _label_script(nodes: Sequence[str], wanted: Mapping[str, str]) -> str:
     names = [name.strip() for name in nodes]
     for name in names:
         if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", name):
-            raise GpuError(f"{name!r} cannot be a node's name: use lower-case letters, digits, hyphens and dots.")
+            raise Refused(f"{name!r} cannot be a node's name: use lower-case letters, digits, hyphens and dots.")
     pairs = shlex.join(f"{key}={value}" for key, value in wanted.items())
     note = "Run it with sh." if names else "Run it with sh, and the nodes' names as arguments."
     return headed(" ".join(["oc label --overwrite node", *names, '"$@"', pairs]) + "\n", note)

@@ -1,4 +1,4 @@
-"""One run of the _gpu_consumers module.
+"""Run the _gpu_consumers module.
 
 Each host leaves a record in the folder, and the cluster's files are made from all records. So a run on some hosts does
 not drop the devices of the others.
@@ -6,41 +6,81 @@ not drop the devices of the others.
 
 from __future__ import annotations
 
-import json
 import os
 import shlex
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 from urllib.parse import quote
 
 from ..._core import files
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.yaml_writer import to_yaml
 from ..device_plugin import charts
 from ..nodes import labels
-from ..nodes.hosts import Host, listing
-from . import choices, entries, folder, kubevirt, libvirt, offers, slurm
+from ..nodes.hosts import Host, grouped, listing
+from . import entries, folder, kubevirt, libvirt, offers, slurm
 from .offers import MDEV, VENDOR_VFIO, WHOLE, Offer
 
 RECORD = "host.json"
-FORMAT = 1
+SETTINGS = "settings.json"
 
 
 @dataclass(frozen=True)
 class Record:
     node: str | None
-    """None for a host that is in no cluster."""
+    """This is None for a host that is in no cluster."""
     workload: str
     offers: list[Offer]
+
+    @classmethod
+    def parse(cls, stored: dict[str, Any]) -> Record:
+        found = cls(stored["node"], stored["workload"], [Offer(**offer) for offer in stored["offers"]])
+        texts = [found.node or "", *(value for offer in found.offers for value in asdict(offer).values())]
+        if (
+            found.workload not in (labels.CONTAINER, *labels.FOR_MACHINES)
+            or not all(isinstance(text, str) for text in texts)
+            or not all(offer.kind in (MDEV, VENDOR_VFIO, WHOLE) for offer in found.offers)
+        ):
+            raise ValueError(found)
+        return found
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The folder was last given these settings, so a run which leaves one out changes no file."""
+
+    device_plugin: str | None = None
+    resource_names: dict[str, str] = field(default_factory=dict)
+    slurm_names: dict[str, str] = field(default_factory=dict)
+    """The keys are hosts."""
+
+    @classmethod
+    def parse(cls, stored: dict[str, Any]) -> Choices:
+        found = cls(stored["device_plugin"], offers.parse_names(stored["resource_names"]), stored["slurm_names"])
+        names_are_text = all(isinstance(name, str) for name in found.slurm_names.values())
+        if found.device_plugin not in (None, "operator", "kubevirt") or not names_are_text:
+            raise ValueError(found)
+        return found
+
+    def updated(self, params: dict[str, Any]) -> Choices:
+        """Return the settings with those of a run. None keeps a setting, and an empty value takes it back."""
+        given = {entry["host"]: entry["slurm_name"] for entry in params["nodes"] if entry.get("slurm_name") is not None}
+        found = replace(self, slurm_names={host: name for host, name in {**self.slurm_names, **given}.items() if name})
+        if params["device_plugin"] is not None:
+            found = replace(found, device_plugin=None if params["device_plugin"] == "auto" else params["device_plugin"])
+        if params["resource_names"] is not None:
+            found = replace(found, resource_names=offers.parse_names(params["resource_names"]))
+        return found
 
 
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     root, cluster = os.path.abspath(params["output_dir"]), params["cluster"] or {}
     _refuse_unsound_slurm(params["nodes"])
-    chosen = choices.load(root).updated(params)
+    remedy = "Move it away, and run again with all your settings."
+    chosen = (folder.load_record(f"{root}/{SETTINGS}", Choices.parse, remedy) or Choices()).updated(params)
     names = chosen.resource_names
-    wanted = {} if chosen == choices.Choices() else {choices.FILE: chosen.render()}
-    records, warnings, swept = {}, [], [choices.FILE, *(f"cluster/{file}" for file in kubevirt.FILES)]
+    wanted = {} if chosen == Choices() else {SETTINGS: folder.render_record(chosen)}
+    records, warnings, swept = {}, [], [SETTINGS, *(f"cluster/{file}" for file in kubevirt.FILES)]
     for entry in params["nodes"]:
         host, gpus = Host.of(entry), entries.described(entry)["devices"]
         name = quote(host.name, safe="").replace("..", "%2E%2E")
@@ -48,8 +88,8 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
         node = cluster.get("node_names", {}).get(host.name, node)
         offered = offers.of_host(entry["gpus"])
         if unknown := offers.undescribed(entry["gpus"]):
-            earlier = _load(f"{root}/hosts/{name}/{RECORD}")
-            offered = sorted({*offered, *(earlier.offers if earlier else ())})
+            previous = _load(f"{root}/hosts/{name}/{RECORD}")
+            offered = sorted({*offered, *(previous.offers if previous else ())})
             warnings.append(
                 f"{host.name}: the driver does not describe the vGPUs of {listing(unknown)}, so the files may lack "
                 "them. What earlier runs wrote is kept. The playbook doctor names the cause."
@@ -57,7 +97,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
         else:
             swept += [f"hosts/{name}/libvirt/{pattern}" for pattern in libvirt.FILES]
         record = records[name] = Record(node, entries.workload_of(entry), offered)
-        own = {RECORD: json.dumps({"note": folder.MARK, "format": FORMAT, **asdict(record)}, indent=2) + "\n"}
+        own = {RECORD: folder.render_record(record)}
         own.update({f"libvirt/{file}": text for file, text in libvirt.render(gpus).items()})
         if record.workload == labels.CONTAINER:
             gres, silent = slurm.render(chosen.slurm_names.get(host.name) or entry["gpus"]["hostname"], gpus)
@@ -70,7 +110,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
                     "The role nvidia_cdi makes them, now and at every boot."
                 )
                 if entry["gpus"].get("slurm"):
-                    raise GpuError(f"{lack} No file was written.")
+                    raise Refused(f"{lack} No file was written.")
                 warnings.append(lack)
         wanted.update({f"hosts/{name}/{file}": text for file, text in own.items()})
         swept += [f"hosts/{name}/{file}" for file in slurm.FILES]
@@ -94,7 +134,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     plan = folder.plan(root, wanted, swept)
     plan.warnings += [*warnings, *dict.fromkeys(permitted.warnings), *offers.unused(names, every)]
     if not cluster:
-        # Where there is a cluster, the module that looked at it has warned.
+        # Where there is a cluster, the module that read it has warned.
         plan.warnings += entries.warnings(params["nodes"], external)
         if any(offer.kind == MDEV for offer in every):
             plan.warnings.append(f"{kubevirt.DELETES} The patches in {root}/cluster set it.")
@@ -105,35 +145,17 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
 
 
 def _refuse_unsound_slurm(nodes: list[dict[str, Any]]) -> None:
-    found: dict[str, list[str]] = {}
-    for entry in nodes:
-        if entries.workload_of(entry) == labels.CONTAINER and (
-            problem := slurm.why_unsound(entry["gpus"]["devices"], entry["gpus"].get("slurm"))
-        ):
-            found.setdefault(problem, []).append(entry["host"])
-    if found:
-        problems = " ".join(f"{listing(names)}: {problem}" for problem, names in found.items())
-        raise GpuError(f"{problems} No file was written. Add that, restart Slurm's daemons, and run again.")
+    problems = grouped(
+        (entry["host"], slurm.why_unsound(entry["gpus"]["devices"], entry["gpus"].get("slurm")))
+        for entry in nodes
+        if entries.workload_of(entry) == labels.CONTAINER
+    )
+    if problems:
+        raise Refused(f"{' '.join(problems)} No file was written. Add that, restart Slurm's daemons, and run again.")
 
 
 def _load(path: str) -> Record | None:
-    data = files.read_bytes(path)
-    if data is None:
-        return None
-    try:
-        stored = json.loads(data)
-        record = Record(stored["node"], stored["workload"], [Offer(**offer) for offer in stored["offers"]])
-        texts = [record.node or "", *(value for offer in record.offers for value in asdict(offer).values())]
-        if (
-            stored["format"] == FORMAT
-            and record.workload in (labels.CONTAINER, *labels.FOR_MACHINES)
-            and all(isinstance(text, str) for text in texts)
-            and all(offer.kind in (MDEV, VENDOR_VFIO, WHOLE) for offer in record.offers)
-        ):
-            return record
-    except (ValueError, KeyError, TypeError, RecursionError):
-        pass
-    raise GpuError(f"{path} is not a record of format {FORMAT}. Remove it, and run again with that host.")
+    return folder.load_record(path, Record.parse, "Remove it, and run again with that host.")
 
 
 def _values(records: dict[str, Record], external: bool) -> dict[str, str]:

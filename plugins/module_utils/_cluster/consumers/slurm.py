@@ -1,4 +1,4 @@
-"""A node's gres.conf, and its parts of slurm.conf and cgroup.conf. Pure functions."""
+"""Render a node's gres.conf, and its parts of slurm.conf and cgroup.conf."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from .folder import headed
 from .offers import passed_through
 
@@ -15,9 +15,9 @@ FILES = ("gres.conf", "slurm-gres.conf", "slurm-cgroup.conf")
 
 
 def render(node: str, gpus: Sequence[dict[str, Any]]) -> tuple[dict[str, str], list[str]]:
-    """The files, and the addresses of the GPUs that the driver says too little about."""
+    """Return the files, and the addresses of the GPUs that the driver says too little about."""
     if not re.fullmatch(r"[\w.-]+", node, re.ASCII):
-        raise GpuError(f"{node!r} cannot be a Slurm node's name. Set nvidia_consumers_slurm_node_name.")
+        raise Refused(f"{node!r} cannot be a Slurm node's name. Set nvidia_consumers_slurm_node_name.")
     own = [gpu for gpu in gpus if not passed_through(gpu)]
     known = sorted(filter(_is_known, own), key=lambda gpu: gpu["minor"])
     silent = [gpu["pci_address"] for gpu in own if not _is_known(gpu)]
@@ -30,9 +30,7 @@ def render(node: str, gpus: Sequence[dict[str, Any]]) -> tuple[dict[str, str], l
     gres = ",".join(f"gpu:{kind}:{count}" for kind, count in Counter(kind for kind, _ in devices).items())
     return {
         "gres.conf": headed(
-            "".join(lines),
-            "Drain the node before its devices change.",
-            "It needs the lines of slurm-cgroup.conf.",
+            "".join(lines), "Drain the node before its devices change.", "It needs the lines of slurm-cgroup.conf."
         ),
         "slurm-gres.conf": headed(
             f"GresTypes=gpu\nTaskPlugin=task/cgroup\nNodeName={node} Gres={gres}\n",
@@ -61,7 +59,7 @@ def why_unsound(gpus: Sequence[dict[str, Any]], config: dict[str, Any] | None) -
 
 
 def absent_files(gpus: Sequence[dict[str, Any]]) -> list[str]:
-    """Making a MIG instance does not make its device nodes."""
+    """Return the device nodes that MIG instances lack. Making a MIG instance does not make its device nodes."""
     return sorted({path for gpu in gpus for mig in gpu["mig"]["devices"] for path in mig["absent_capabilities"]})
 
 
@@ -71,7 +69,7 @@ def _is_known(gpu: dict[str, Any]) -> bool:
 
 
 def _devices(gpu: dict[str, Any]) -> list[tuple[str, str]]:
-    """A GPU in MIG mode cannot be used whole."""
+    """Return the type and the files of each device. A GPU in MIG mode cannot be used whole."""
     path = f"/dev/nvidia{gpu['minor']}"
     if gpu["mig"]["mode"] != "enabled":
         return [(_type(gpu["name"]), f"File={path}")]

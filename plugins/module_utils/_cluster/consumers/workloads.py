@@ -1,4 +1,4 @@
-"""The modules that say what each node of a cluster is for, and notice who would undo our work."""
+"""Label each node of a cluster with its workload, and notice who would undo our work."""
 
 from __future__ import annotations
 
@@ -7,13 +7,16 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core import consent
+from ..._core.errors import Failed, Refused
 from ..._core.plan import Plan
-from ..client.kubectl import Kubectl, Object
-from ..client.objects import dig, labels_of, name_of, patch_node
+from ..client import objects
+from ..client.kubectl import Kubectl, Object, before_any_change
+from ..client.objects import dig, labels_of, patch_node
 from ..device_plugin.charts import CHARTS
 from ..nodes import hosts, labels, labels_and_taints
 from ..nodes.hosts import Host, listing
+from ..nodes.labels_and_taints import NodeRecord, nfd_labels, record_of
 from . import entries, kubevirt, offers
 
 POLICIES = "clusterpolicies.nvidia.com"
@@ -23,17 +26,15 @@ MIG_CONFIG = "nvidia.com/mig.config"
 
 
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    try:
+    with before_any_change():
         plan = _plan(Kubectl.of(params), params)
-    except GpuError as error:
-        raise GpuError(f"{error} Nothing in the cluster was changed.") from None
     if not check:
         plan.apply()
     return plan.report()
 
 
 def kubevirt_info(params: dict[str, Any], _check: bool) -> dict[str, Any]:
-    """One run of the _gpu_kubevirt_info module."""
+    """Run the _gpu_kubevirt_info module."""
     plan = Plan()
     found = _readable(Kubectl.of(params), [kubevirt.KUBEVIRT], plan)
     known = {"spared": kubevirt.spared(found[kubevirt.KUBEVIRT])} if found else {}
@@ -41,20 +42,15 @@ def kubevirt_info(params: dict[str, Any], _check: bool) -> dict[str, Any]:
 
 
 def patch(node: Object, workload: str) -> Object:
-    """A node for machines also loses those labels of ours that describe its GPUs to containers, or call a plugin."""
-    had, present = labels_and_taints.record(node), labels_of(node)
+    """Return the patch for a workload. A node for machines loses our labels that describe GPUs or call a plugin."""
+    had, present = record_of(node), labels_of(node)
     calling = {key for chart in CHARTS.values() for key in chart.node_labels}
-    stale = [
-        key
-        for key in had["labels"]
-        if workload != labels.CONTAINER and (key in calling or labels.DESCRIBING.fullmatch(key))
-    ]
-    relabel: dict[str, str | None] = {
-        key: None for key in stale if key in present and key not in labels_and_taints.discovered(node)
-    }
+    for_containers = [key for key in had["labels"] if key in calling or labels.DESCRIBING.fullmatch(key)]
+    stale = [] if workload == labels.CONTAINER else for_containers
+    relabel: dict[str, str | None] = {key: None for key in stale if key in present and key not in nfd_labels(node)}
     if present.get(labels.WORKLOAD) != workload:
         relabel[labels.WORKLOAD] = workload
-    now = {**had, "labels": sorted({*had["labels"], labels.WORKLOAD} - set(stale))}
+    now: NodeRecord = {**had, "labels": sorted({*had["labels"], labels.WORKLOAD} - set(stale))}
     metadata: Object = {"labels": relabel} if relabel else {}
     if now != had:
         metadata["annotations"] = labels_and_taints.annotation(now)
@@ -63,15 +59,15 @@ def patch(node: Object, workload: str) -> Object:
 
 def _plan(kubectl: Kubectl, params: dict[str, Any]) -> Plan:
     given = {entry["host"]: entry for entry in params["nodes"]}
-    nodes = {name_of(node): node for node in kubectl.list("nodes")}
+    nodes = objects.nodes_by_name(kubectl)
     matched, outside = hosts.match([Host.of(entry) for entry in given.values()], list(nodes.values()))
     members = {name: given[host.name] for name, host in matched.items()}
     plan = Plan(warnings=list(outside))
     offered = {name: offers.of_host(entry["gpus"]) for name, entry in members.items()}
     wanted = {name: entries.workload_of(entry) for name, entry in members.items()}
-    divided = [name for name, entry in members.items() if _has_mig(entry) and wanted[name] == labels.CONTAINER]
+    partitioned = [name for name, entry in members.items() if _has_mig(entry) and wanted[name] == labels.CONTAINER]
     machines = any(offered.values()) or set(wanted.values()) != {labels.CONTAINER}
-    asked = [kubevirt.KUBEVIRT, kubevirt.HYPERCONVERGED, POLICIES] if machines else [POLICIES] if divided else []
+    asked = [kubevirt.KUBEVIRT, kubevirt.HYPERCONVERGED, POLICIES] if machines else [POLICIES] if partitioned else []
     found = _readable(kubectl, asked, plan)
     virt, converged, policy = map(found.get, (kubevirt.KUBEVIRT, kubevirt.HYPERCONVERGED, POLICIES))
     # Without the GPU Operator, only KubeVirt can offer the devices.
@@ -84,17 +80,14 @@ def _plan(kubectl: Kubectl, params: dict[str, Any]) -> Plan:
         if virt and any(offer.kind == offers.MDEV and kubevirt.deletes(virt, offer.name) for offer in offered[name])
     ]
     if losing:
-        raise GpuError(
+        raise Refused(
             f"{kubevirt.DELETES} This cluster's lacks it, and {listing(losing)} would lose vGPUs. Apply the patches "
             "that nvidia_consumers_output_dir writes with nvidia_consumers_apply=false, and run again."
         )
     if policy:
-        plan.warnings += _check_operator(policy, wanted, divided, nodes, params["allow_disruption"])
-    if (
-        virt
-        and POLICIES in found
-        and any(offer.kind != offers.VENDOR_VFIO for each in offered.values() for offer in each)
-    ):
+        plan.warnings += _check_operator(policy, wanted, partitioned, nodes, params["allow_disruption"])
+    kinds = {offer.kind for each in offered.values() for offer in each}
+    if virt and POLICIES in found and kinds - {offers.VENDOR_VFIO}:
         plan.warnings += _check_plugin(policy, operator)
     for name, workload in wanted.items():
         if change := patch(nodes[name], workload):
@@ -116,12 +109,12 @@ def _has_mig(entry: dict[str, Any]) -> bool:
 
 
 def _readable(kubectl: Kubectl, kinds: Sequence[str], plan: Plan) -> dict[str, Object | None]:
-    """The cluster's one object of each kind, or None if it has none. A kind that the user may not list is left out."""
+    """Return the one object of each kind, or None if there is none. Leave out a kind that the user may not list."""
     found: dict[str, Object | None] = {}
     for kind in kinds:
         try:
             found[kind] = next(map(_essence, kubectl.list(kind)), None)
-        except GpuError as error:
+        except Failed as error:
             if re.search("[Ff]orbidden", str(error)):
                 plan.warnings.append(f"The cluster's user may not list {kind}, so their settings were not checked.")
             elif "doesn't have a resource type" in str(error):
@@ -137,9 +130,9 @@ def _essence(item: Object) -> Object:
 
 
 def _check_operator(
-    policy: Object, wanted: Mapping[str, str], divided: Sequence[str], nodes: Mapping[str, Object], allowed: bool
+    policy: Object, wanted: Mapping[str, str], partitioned: Sequence[str], nodes: Mapping[str, Object], allowed: bool
 ) -> list[str]:
-    """`divided` names the nodes for containers that have a GPU in MIG mode."""
+    """Object to an Operator that would undo our work. `partitioned` names the container nodes in MIG mode."""
     advice = "Give it the values that nvidia_consumers_output_dir writes"
     sandbox = dig(policy, "spec", "sandboxWorkloads", "enabled")
     default = dig(policy, "spec", "sandboxWorkloads", "defaultWorkload", default=labels.CONTAINER)
@@ -147,8 +140,8 @@ def _check_operator(
 
     def object_to(problem: str, names: Sequence[str]) -> None:
         starting = any(labels_of(nodes[name]).get(labels.WORKLOAD, default) != wanted[name] for name in names)
-        if sandbox and starting and not allowed:
-            raise GpuError(f"{problem} {advice} in a run that names no cluster, or set gpu_allow_disruption.")
+        if sandbox and starting:
+            consent.require_disruption(allowed, problem, f"{advice} in a run that names no cluster")
         found.append(f"{problem} {advice}.")
 
     for workload, parts in RIVALS.items():
@@ -163,14 +156,14 @@ def _check_operator(
     # Unlike the other parts this one is on unless it is turned off, and it has a config for nodes that name none.
     if dig(policy, "spec", "migManager", "enabled", default=True):
         config = dig(policy, "spec", "migManager", "config", "default")
-        names = [name for name in divided if labels_of(nodes[name]).get(MIG_CONFIG, config) == "all-disabled"]
+        names = [name for name in partitioned if labels_of(nodes[name]).get(MIG_CONFIG, config) == "all-disabled"]
         if names:
             object_to(f"The GPU Operator has migManager on, which would turn MIG off on {listing(names)}.", names)
     return found
 
 
 def _check_plugin(policy: Object | None, expected: bool) -> list[str]:
-    """Exactly one of NVIDIA's plugin and KubeVirt must offer a device."""
+    """Return a warning unless exactly one of NVIDIA's plugin and KubeVirt would offer a device."""
     runs = (
         dig(policy, "spec", "sandboxWorkloads", "enabled")
         and dig(policy, "spec", "sandboxDevicePlugin", "enabled")

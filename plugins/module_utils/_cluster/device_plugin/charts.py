@@ -1,4 +1,4 @@
-"""The pinned charts, and values that agree with the nodes. Pure functions."""
+"""Pin the charts, and compute values that agree with the nodes."""
 
 from __future__ import annotations
 
@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..._core import images, versions
-from ..._core.errors import GpuError
+from ..._core import images, names, versions
+from ..._core.errors import Refused
 from ..._core.yaml_writer import to_yaml
-from ..._node.gpu import roots
 from ..client.kubectl import OWNER
 from ..client.objects import CDI_CLASS
 from ..nodes.labels import FOR_MACHINES, PRESENT, WORKLOAD
@@ -38,7 +37,7 @@ GPU_NODES = {
 
 @dataclass(frozen=True)
 class Setup:
-    """All that the values follow from."""
+    """This holds all that the values follow from."""
 
     strategy: str
     sharing: Sharing = field(default_factory=Sharing)
@@ -49,15 +48,15 @@ class Setup:
     strict: bool = False
     selinux: bool = False
     old_runtime: bool = False
-    """Whether a runtime would reject a spec that lists groups."""
+    """This is true if a runtime would reject a spec that lists groups."""
     tolerate: list[str] = field(default_factory=list)
     selector: dict[str, str] = field(default_factory=dict)
     hami_home: str | None = None
     mirrors: Mapping[str, Any] = field(default_factory=dict)
     vm_nodes: bool = False
-    """Whether we have given the GPUs of some nodes to virtual machines."""
+    """This is true if we have given the GPUs of some nodes to virtual machines."""
     beside_hami: bool = False
-    """Whether HAMi serves other nodes of the cluster, which this plugin must keep off."""
+    """This is true if HAMi serves other nodes of the cluster, which this plugin must keep off."""
 
     @property
     def tolerations(self) -> list[Values]:
@@ -78,11 +77,11 @@ class Chart:
     version: str
     namespace: str
     strategies: tuple[str, ...]
-    """Those that `auto` chooses from, the best first."""
+    """`auto` chooses from these, and the best is first."""
     make: Callable[[Setup], tuple[Values, Values]]
-    """The values that must agree with the nodes, and those that the user may replace."""
+    """This returns the values that must agree with the nodes, and those that the user may replace."""
     new_hooks_from: str
-    """The first version whose plugin writes a hook that toolkit 1.17 does not know."""
+    """This is the first version whose plugin writes a hook that toolkit 1.17 does not know."""
     node_labels: Mapping[str, str] = field(default_factory=dict)
 
     @property
@@ -90,12 +89,12 @@ class Chart:
         return self.name == "hami"
 
     @property
-    def has_labels(self) -> bool:
-        """Whether we label its nodes. The Operator brings feature discovery of its own."""
+    def gets_labels(self) -> bool:
+        """Return whether we label its nodes. The Operator brings feature discovery of its own."""
         return self.name != "gpu-operator"
 
     def plugin_spec(self, version: str | None) -> PluginSpec:
-        """HAMi's plugin has no feature flags, so it cannot be told to leave groups out."""
+        """Return what a version asks of a node. HAMi's has no feature flags, so it cannot be told to omit groups."""
         new_hooks = versions.key(version or self.version) >= versions.key(self.new_hooks_from)
         return PluginSpec(new_hooks=new_hooks, groups=self.is_hami, bare_mounts=True)
 
@@ -104,7 +103,7 @@ class Chart:
         fixed = {MARK: OWNER, **fixed}
         merged = dict(_merge(fixed, _merge(free, extra, (), None), (), self.name))
         if setup.strict and "securityContext" in free and not grants_sys_admin(merged["securityContext"]):
-            raise GpuError(
+            raise Refused(
                 "Under strict allocation the plugin gets its own GPUs only with CAP_SYS_ADMIN, and the securityContext "
                 "in your values takes that away. Add SYS_ADMIN to its capabilities."
             )
@@ -116,7 +115,7 @@ def _variables(values: Mapping[str, str]) -> list[Values]:
 
 
 def sandbox_values(*, device_plugin: bool = True) -> Values:
-    """For an Operator that offers the vGPUs and bindings that we have made, and makes none."""
+    """Return the values for an Operator that offers the vGPUs and bindings that we have made, and makes none."""
     return {
         "sandboxWorkloads": {"enabled": True},
         "sandboxDevicePlugin": {"enabled": device_plugin},
@@ -125,7 +124,7 @@ def sandbox_values(*, device_plugin: bool = True) -> Values:
 
 
 def _own_nodes(setup: Setup) -> Values:
-    """Feature discovery also marks the nodes whose GPUs are for virtual machines, or for HAMi."""
+    """Return an affinity that avoids the nodes for virtual machines or HAMi, which feature discovery labels too."""
     taken = {WORKLOAD: list(FOR_MACHINES)} if setup.vm_nodes else {}
     if setup.beside_hami:
         taken.update({key: [value] for key, value in HAMI_NODES.items()})
@@ -170,9 +169,9 @@ def _device_plugin(setup: Setup) -> tuple[Values, Values]:
 
 def _hami(setup: Setup) -> tuple[Values, Values]:
     if setup.sharing.on:
-        raise GpuError(f"HAMi shares GPUs in its own way, so it cannot be combined with {setup.sharing.method}.")
+        raise Refused(f"HAMi shares GPUs in its own way, so it cannot be combined with {setup.sharing.method}.")
     if setup.sharing.mig_strategy == "single":
-        raise GpuError("HAMi has no MIG strategy single. Leave the MIG strategy at auto.")
+        raise Refused("HAMi has no MIG strategy single. Leave the MIG strategy at auto.")
 
     def image(name: str) -> Values:
         registry, _slash, repository = setup.image(name).partition("/")
@@ -209,19 +208,15 @@ def _hami(setup: Setup) -> tuple[Values, Values]:
             "extender": {"image": own},
             # So that a cluster with nothing but GPU nodes can run it.
             "tolerations": setup.tolerations[:1],
-            "patch": {
-                "tolerations": setup.tolerations[:1],
-                "image": certgen,
-                "imageNew": certgen,
-            },
+            "patch": {"tolerations": setup.tolerations[:1], "image": certgen, "imageNew": certgen},
         },
     }
     return fixed, free
 
 
 def _operator(setup: Setup) -> tuple[Values, Values]:
-    if setup.driver_root == roots.OPERATOR_ROOT:
-        raise GpuError("The GPU Operator runs the nodes' driver, and these values would remove it. Install one first.")
+    if setup.driver_root == names.OPERATOR_DRIVER_ROOT:
+        raise Refused("The GPU Operator runs the nodes' driver, and these values would remove it. Install one first.")
     variables = {
         "DEVICE_LIST_STRATEGY": setup.strategy,
         "DEVICE_ID_STRATEGY": "uuid",
@@ -289,9 +284,9 @@ CHARTS = {
 
 
 def _merge(base: Any, over: Any, path: tuple[str, ...], guard: str | None) -> Any:
-    """With `guard`, the name of the chart, `over` may add to `base` but not contradict it."""
+    """Merge values. With `guard`, the name of the chart, `over` may add to `base` but not contradict it."""
     if len(path) > MAX_DEPTH:
-        raise GpuError(f"The Helm values are nested deeper than the limit of {MAX_DEPTH} levels.")
+        raise Refused(f"The Helm values are nested deeper than the limit of {MAX_DEPTH} levels.")
     if isinstance(over, dict) and (isinstance(base, dict) or base is None):
         base = base or {}
         if "repository" in over and not guard:
@@ -302,7 +297,7 @@ def _merge(base: Any, over: Any, path: tuple[str, ...], guard: str | None) -> An
         named = [{each["name"]: each for each in entries} for entries in (base, over)]
         return list(_merge(named[0], named[1], path, guard).values())
     if guard and base is not None and base != over:
-        raise GpuError(
+        raise Refused(
             f"The value {'.'.join(path)} of {guard} follows from the strategy and the nodes, and another would not "
             "work with them. Remove it from your values."
         )
@@ -310,8 +305,5 @@ def _merge(base: Any, over: Any, path: tuple[str, ...], guard: str | None) -> An
 
 
 def _is_named(entries: Any) -> bool:
-    return (
-        isinstance(entries, list)
-        and bool(entries)
-        and all(isinstance(each, dict) and "name" in each for each in entries)
-    )
+    is_list = isinstance(entries, list) and bool(entries)
+    return is_list and all(isinstance(each, dict) and "name" in each for each in entries)

@@ -1,17 +1,17 @@
-"""From the user's choices and the nodes to one set-up that works on all of them. Pure functions."""
+"""Turn the user's choices and the nodes into one configuration of the plugin that works on all of them."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._node.runtimes.plugin_settings import LACKS_SYS_ADMIN
 from ..client import objects
 from ..client.kubectl import Object
-from ..nodes import hosts, labels, labels_and_taints, resources
+from ..nodes import hosts, labels, resources
 from ..nodes.hosts import Host
-from ..nodes.labels_and_taints import Marks
+from ..nodes.labels_and_taints import NodeMetadata, parse_taint, record_of
 from ..nodes.sharing import Sharing
 from . import support
 from .charts import Chart, Setup
@@ -31,23 +31,23 @@ def setup(
     running: Sequence[Plugin],
     tolerate: Sequence[str],
 ) -> Setup:
-    """`auto` keeps what a running plugin has, because pods are written for that."""
+    """Return the set-up. `auto` keeps what a running plugin has, because pods are written for that."""
     # A plugin whose pool is scaled to zero has no pod, and still has its settings.
     served = [(plugin, name) for plugin in running for name in plugin.pods or [""]]
     strict = any(node.accepts_variable is False for node in nodes.values())
     allowed = [each for each in support.BEST_FIRST if not (strict and each == "envvar")]
-    kept = {each for plugin, name in served for each in plugin.strategies(name) if each in allowed}
-    asked = [params["strategy"]] if params["strategy"] != "auto" else sorted(kept, key=support.BEST_FIRST.index)
-    divided = _divided(chart, nodes, running)
+    in_use = {each for plugin, name in served for each in plugin.strategies(name) if each in allowed}
+    asked = [params["strategy"]] if params["strategy"] != "auto" else sorted(in_use, key=support.BEST_FIRST.index)
+    partitioned = _partitioned(chart, nodes, running)
     mig_strategy = params["mig_strategy"]
     if mig_strategy == "auto":
         had = {plugin.setting("MIG_STRATEGY", name) or "" for plugin, name in served} & {"single", "mixed"}
-        mig_strategy = min(had, default="mixed" if divided else "none")
+        mig_strategy = min(had, default="mixed" if partitioned else "none")
     sharing = Sharing(params["sharing"], params["replicas"], params["rename_shared"], mig_strategy)
-    for name, node in divided.items():
+    for name, node in partitioned.items():
         sharing.check_node(name, node.mig_profiles, node.mig_uniform)
     spec = chart.plugin_spec(params["chart_version"])
-    if asked and kept.issuperset(asked) and not params["install"]:
+    if asked and in_use.issuperset(asked) and not params["install"]:
         # The plugin stays as it is, so its own release decides.
         spec = support.PluginSpec(new_hooks=any(plugin.needs_new_toolkit(name) for plugin, name in served))
     strategy = support.choose(nodes, asked or [each for each in chart.strategies if each in allowed], spec)
@@ -65,15 +65,15 @@ def setup(
     )
 
 
-def _divided(chart: Chart, nodes: Mapping[str, Support], running: Sequence[Plugin]) -> dict[str, Support]:
-    """Return the nodes whose MIG instances a plugin has to offer. Raise GpuError if that plugin is HAMi."""
+def _partitioned(chart: Chart, nodes: Mapping[str, Support], running: Sequence[Plugin]) -> dict[str, Support]:
+    """Return the nodes whose MIG instances a plugin has to offer. Raise Refused if that plugin is HAMi."""
     hamis = set(nodes) if chart.is_hami else {name for plugin in running if plugin.is_hami for name in plugin.pods}
-    divided = {
+    partitioned = {
         name: node for name, node in nodes.items() if node.in_mig_mode and not (node.mig_by_hami and name in hamis)
     }
-    if refused := sorted(hamis.intersection(divided)):
-        raise GpuError(HAMI_WITH_MIG.format(hosts.listing(refused)))
-    return divided
+    if refused := sorted(hamis.intersection(partitioned)):
+        raise Refused(HAMI_WITH_MIG.format(hosts.listing(refused)))
+    return partitioned
 
 
 def why_chart_is_unfit(spec: support.PluginSpec, strategy: str, nodes: Mapping[str, Support]) -> str | None:
@@ -83,33 +83,35 @@ def why_chart_is_unfit(spec: support.PluginSpec, strategy: str, nodes: Mapping[s
 
 
 def _common(nodes: Mapping[str, Support], key: str, strategy: str) -> str | None:
-    """A plugin writes these paths into its own spec, and has one setting for all nodes."""
+    """Return the path that all nodes share. A plugin has one setting for it, and writes it into its own spec."""
     found = {getattr(node, key): name for name, node in nodes.items() if getattr(node, key)}
     if len(found) > 1 and strategy in support.CDI_STRATEGIES:
         differing = " and ".join(f"{path} on {name}" for path, name in found.items())
-        raise GpuError(
+        raise Refused(
             f"The strategy {strategy} needs one {key.replace('_', ' ')} on all nodes, and it is {differing}. "
             "Make them alike, or choose volume-mounts."
         )
     return str(next(iter(found))) if len(found) == 1 else None
 
 
-def marks_for(host: Host, node: Support, chart: Chart, sharing: Sharing, discover: bool, has_workload: bool) -> Marks:
-    """`has_workload` is whether the node has that label, which may be left from a time with virtual machines."""
+def node_metadata(
+    host: Host, node: Support, chart: Chart, sharing: Sharing, discover: bool, has_workload: bool
+) -> NodeMetadata:
+    """Return a node's labels and taints. `has_workload` is whether it has that label, perhaps from a time with VMs."""
     own = {labels.WORKLOAD: labels.CONTAINER} if has_workload else {}
-    own.update({str(key): labels.text("" if value is None else value) for key, value in (host.labels or {}).items()})
+    own.update({str(key): labels.text(value) for key, value in (host.labels or {}).items()})
     for key, value in own.items():
         objects.check_pair(key, value, "label")
-    found = {**labels.discover(host.info, sharing), **chart.node_labels} if discover and chart.has_labels else {}
-    taints = {(each["key"], each["effect"]): each for each in map(labels_and_taints.parse_taint, host.taints or [])}
+    found = {**labels.discover(host.info, sharing), **chart.node_labels} if discover and chart.gets_labels else {}
+    taints = {(each["key"], each["effect"]): each for each in map(parse_taint, host.taints or [])}
     layout = [sorted(mig["profile"] or "" for mig in gpu["mig_devices"]) for gpu in host.info["gpus"]]
-    kept = {**vars(node), **({"mig_layout": layout} if node.in_mig_mode else {})}
-    return Marks({**found, **own}, list(taints.values()), kept, frozenset(found) - set(own), discover)
+    known = {**vars(node), **({"mig_layout": layout} if node.in_mig_mode else {})}
+    return NodeMetadata({**found, **own}, list(taints.values()), known, frozenset(found) - set(own), discover)
 
 
-def is_repartitioned(node: Object, wanted: Marks, sharing: Sharing) -> bool:
-    """Whether its MIG devices have changed since the last run, or else are not those that it offers."""
-    had, now = labels_and_taints.record(node)["support"], wanted.support
+def is_repartitioned(node: Object, wanted: NodeMetadata, sharing: Sharing) -> bool:
+    """Return whether its MIG devices have changed since the last run, or else are not those that it offers."""
+    had, now = record_of(node)["support"], wanted.support
     if had:
         key = "mig_layout" if "mig_layout" in had or not had.get("in_mig_mode") else "mig_profiles"
         return bool(had.get(key) != now.get(key))
@@ -130,7 +132,7 @@ def warnings(chosen: Setup, matched: Mapping[str, Host], nodes: Mapping[str, Sup
 
 
 def disagreements(chosen: Setup, running: Sequence[Plugin], nodes: Mapping[str, Support]) -> list[str]:
-    """Where a plugin that we do not install differs from the values."""
+    """Return a warning for each way in which a plugin that we do not install differs from the values."""
     found = []
     for plugin in running:
         served = [name for name in plugin.pods if name in nodes]

@@ -1,7 +1,4 @@
-"""The user's settings in a release that has no record of them, such as one installed from our values file.
-
-Pure functions.
-"""
+"""Infer the user's settings from a release that has no record of them, such as one installed from our values file."""
 
 from __future__ import annotations
 

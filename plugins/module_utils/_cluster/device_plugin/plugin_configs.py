@@ -1,4 +1,4 @@
-"""The config file that NVIDIA's device plugin reads on each node, found in the ConfigMap that supplies it."""
+"""Find the config file that NVIDIA's device plugin reads on each node, in the ConfigMap that supplies it."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from ..._core import yaml_reader
 from ..._core.errors import GpuError
 from ..._node.runtimes.plugin_settings import stated
 from ..client.kubectl import ForbiddenError, Kubectl, Object
-from ..client.objects import dig, labels_of, name_of
+from ..client.objects import dig, labels_of, name_of, namespace_of
 
 
 def read(kubectl: Kubectl, daemon_set: Object, container: Object, nodes: Collection[str]) -> dict[str, Object]:
@@ -17,7 +17,7 @@ def read(kubectl: Kubectl, daemon_set: Object, container: Object, nodes: Collect
     path = stated(container, "CONFIG_FILE")
     if not path or not nodes:
         return {}
-    pod, namespace = daemon_set["spec"]["template"]["spec"], daemon_set["metadata"]["namespace"]
+    pod, namespace = daemon_set["spec"]["template"]["spec"], namespace_of(daemon_set)
     manager = next((each for each in pod["containers"] if stated(each, "CONFIG_FILE_DST") == path), None)
     try:
         if manager is None:

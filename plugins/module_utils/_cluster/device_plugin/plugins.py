@@ -1,4 +1,4 @@
-"""The NVIDIA device plugins that run in a cluster, whoever installed them."""
+"""Find the NVIDIA device plugins that run in a cluster, whoever installed them."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ..._core import versions
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._node.runtimes import plugin_settings
 from ..._node.runtimes.plugin_settings import PluginSettings
+from ..client import status
 from ..client.kubectl import Kubectl, Object
-from ..client.objects import dig, labels_of, name_of
+from ..client.objects import HELM_RELEASE, annotation_of, dig, labels_of, name_of, namespace_of, qualified_name
 from ..nodes.hosts import listing
 from . import plugin_configs
 
@@ -24,12 +25,12 @@ NEW_HOOK = "disable-device-node-modification"
 class Plugin:
     daemon_set: Object
     pods: dict[str, Object]
-    """By node."""
+    """The keys are nodes."""
     configs: Mapping[str, Object] = field(default_factory=dict)
-    """The config file on each node, where it has one that could be read."""
+    """This is the config file on each node, where it has one that could be read."""
 
     def __str__(self) -> str:
-        return f"{self.daemon_set['metadata']['namespace']}/{name_of(self.daemon_set)}"
+        return qualified_name(self.daemon_set)
 
     @property
     def spec(self) -> Object:
@@ -37,7 +38,7 @@ class Plugin:
 
     @property
     def container(self) -> Object:
-        """The plugin's own container, which mounts kubelet's folder, as its sidecars do not."""
+        """Return the plugin's own container, which mounts kubelet's folder, as its sidecars do not."""
         containers: list[Object] = self.spec["containers"]
         for each in containers:
             if any(plugin_settings.is_kubelets_folder(mount["mountPath"]) for mount in each.get("volumeMounts", [])):
@@ -55,7 +56,7 @@ class Plugin:
         return self.settings(node).strategies
 
     def needs_new_toolkit(self, node: str) -> bool:
-        """Whether a CDI spec of its own would have the node's toolkit run a hook that came with 1.18."""
+        """Return whether a CDI spec of its own would have the node's toolkit run a hook that came with 1.18."""
         name, _colon, tag = self.container.get("image", "").partition("@")[0].rpartition("/")[2].partition(":")
         version = versions.find(tag)
         if name not in NEW_HOOKS or not version or versions.key(version) < versions.key(NEW_HOOKS[name]):
@@ -67,7 +68,7 @@ class Plugin:
 
     @property
     def has_sys_admin(self) -> bool:
-        """Whether NVIDIA's runtime gives the plugin itself its GPUs on a node with strict allocation."""
+        """Return whether NVIDIA's runtime gives the plugin itself its GPUs on a node with strict allocation."""
         return grants_sys_admin(self.container.get("securityContext"))
 
     @property
@@ -76,18 +77,18 @@ class Plugin:
 
     @property
     def cluster_policy(self) -> str | None:
-        """The name of the GPU Operator's policy, if the Operator has made this plugin."""
+        """Return the name of the GPU Operator's policy, if the Operator has made this plugin."""
         owners = self.daemon_set["metadata"].get("ownerReferences", [])
         return next((owner.get("name", "") for owner in owners if owner["kind"] == "ClusterPolicy"), None)
 
     @property
     def chart(self) -> str:
-        """The value of nvidia_kubernetes_plugin that stands for this kind of plugin."""
+        """Return the value of nvidia_kubernetes_plugin that stands for this kind of plugin."""
         return "hami" if self.is_hami else "nvidia" if self.cluster_policy is None else "operator"
 
     @property
     def selects_pools(self) -> bool:
-        """Whether it is for the GKE pools that gke_cos sets up."""
+        """Return whether it is for the GKE pools that gke_cos sets up."""
         return GKE_OPT_OUT in self.spec.get("nodeSelector", {})
 
     def selects(self, labels: Mapping[str, str]) -> bool:
@@ -96,21 +97,20 @@ class Plugin:
 
     @property
     def is_observed(self) -> bool:
-        """Whether the DaemonSet's controller has seen its last change."""
+        """Return whether the DaemonSet's controller has seen its last change."""
         return bool(dig(self.daemon_set, "status", "observedGeneration") == self.daemon_set["metadata"]["generation"])
 
     def is_from(self, release: str, namespace: str) -> bool:
-        metadata = self.daemon_set["metadata"]
-        by_release = dig(metadata, "annotations", "meta.helm.sh/release-name") == release
-        return bool(metadata["namespace"] == namespace and (by_release or self.cluster_policy is not None))
+        by_release = annotation_of(self.daemon_set, HELM_RELEASE) == release
+        return namespace_of(self.daemon_set) == namespace and (by_release or self.cluster_policy is not None)
 
     def is_current(self, pod: Object) -> bool:
-        """Whether the pod is of the DaemonSet's present template, or will not be replaced by itself."""
-        wanted = dig(self.daemon_set, "metadata", "annotations", "deprecated.daemonset.template.generation")
+        """Return whether the pod is of the DaemonSet's present template, or will not be replaced by itself."""
+        wanted = annotation_of(self.daemon_set, "deprecated.daemonset.template.generation")
         manual = dig(self.daemon_set, "spec", "updateStrategy", "type") == "OnDelete"
         # After a change that was taken back, a pod has the right template under an older number.
-        status = self.daemon_set.get("status", {})
-        done = self.is_observed and status.get("updatedNumberScheduled") == status.get("desiredNumberScheduled")
+        counts = self.daemon_set.get("status", {})
+        done = self.is_observed and counts.get("updatedNumberScheduled") == counts.get("desiredNumberScheduled")
         return bool(manual or done or labels_of(pod).get("pod-template-generation", wanted) == wanted)
 
 
@@ -120,7 +120,7 @@ def grants_sys_admin(context: Object | None) -> bool:
 
 
 def find(kubectl: Kubectl) -> list[Plugin]:
-    found = [Plugin(item, pods_of(kubectl, item)) for item in kubectl.list("daemonsets") if is_plugin(item)]
+    found = [Plugin(item, status.pods_of(kubectl, item)) for item in kubectl.list("daemonsets") if is_plugin(item)]
     return [
         replace(each, configs=plugin_configs.read(kubectl, each.daemon_set, each.container, each.pods))
         for each in found
@@ -135,19 +135,6 @@ def is_plugin(daemon_set: Object) -> bool:
     return registers and plugin_settings.is_for_gpus((each["image"] for each in spec["containers"]), names)
 
 
-def pods_of(kubectl: Kubectl, daemon_set: Object) -> dict[str, Object]:
-    """By node. Of two pods on one node, the newer."""
-    metadata = daemon_set["metadata"]
-    selector = ",".join(map("=".join, dig(daemon_set, "spec", "selector", "matchLabels", default={}).items()))
-    pods = kubectl.list("pods", metadata["namespace"], labels=selector)
-    return {
-        pod["spec"]["nodeName"]: pod
-        for pod in sorted(pods, key=lambda pod: str(pod["metadata"]["creationTimestamp"]))
-        if pod["spec"].get("nodeName")
-        and any(owner["uid"] == metadata["uid"] for owner in pod["metadata"].get("ownerReferences", []))
-    }
-
-
 def on(plugins: Sequence[Plugin], nodes: Collection[str]) -> list[Plugin]:
     return [plugin for plugin in plugins if any(node in nodes for node in plugin.pods)]
 
@@ -155,7 +142,7 @@ def on(plugins: Sequence[Plugin], nodes: Collection[str]) -> list[Plugin]:
 def refuse_rivals(plugins: Sequence[Plugin], nodes: Collection[str], release: str, namespace: str) -> None:
     for plugin in on(plugins, nodes):
         if not plugin.is_from(release, namespace):
-            raise GpuError(
+            raise Refused(
                 f"The device plugin {plugin} already runs on {listing([node for node in plugin.pods if node in nodes])}"
                 ", and two would hand out the same GPUs. Remove it first, or keep it and install none."
             )

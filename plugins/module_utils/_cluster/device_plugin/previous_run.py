@@ -1,15 +1,15 @@
-"""What earlier runs chose for the device plugin, for the settings that a run leaves out."""
+"""Find what earlier runs chose for the device plugin, for the settings that a run leaves out."""
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..._core.errors import GpuError
 from ..client.kubectl import Kubectl, Object
-from ..client.objects import dig, labels_of, name_of
-from ..nodes import labels, labels_and_taints
+from ..client.objects import HELM_RELEASE, annotation_of, dig, has_labels, labels_of, name_of, namespace_of
+from ..nodes import labels
+from ..nodes.labels_and_taints import nfd_labels, record_of, taint_text
 from ..nodes.sharing import Sharing
 from . import inferred_settings
 from .charts import CHARTS, HAMI_NODES, Chart, Setup, Values
@@ -28,10 +28,13 @@ def find_release(kubectl: Kubectl, params: Mapping[str, Any], plugins: Sequence[
         release = Release.of(kubectl, CHARTS[key], {**params, "release": name, "namespace": namespace})
         if any(given and given != found for given, found in zip(asked, (key, release.name, release.namespace))):
             continue
-        # A run that installs nothing needs neither helm nor the right to read its releases.
-        with contextlib.suppress(*([] if changes else [GpuError])):
+        try:
             if release.may_exist() and release.is_ours and release.installed_version:
                 return release
+        except GpuError:
+            # A run that installs nothing needs neither helm nor the right to read its releases.
+            if changes:
+                raise
     return None
 
 
@@ -39,8 +42,8 @@ def _releases(kubectl: Kubectl, plugins: Sequence[Plugin]) -> Iterator[tuple[str
     for plugin in plugins:
         policy = plugin.cluster_policy
         item = kubectl.get("clusterpolicy.nvidia.com", policy) if policy else plugin.daemon_set
-        if name := dig(item, "metadata", "annotations", "meta.helm.sh/release-name"):
-            yield plugin.chart, name, plugin.daemon_set["metadata"]["namespace"]
+        if name := annotation_of(item, HELM_RELEASE):
+            yield plugin.chart, name, namespace_of(plugin.daemon_set)
 
 
 def of_release(release: Release | None) -> dict[str, Any]:
@@ -53,10 +56,10 @@ def of_release(release: Release | None) -> dict[str, Any]:
     return {**settings, **found, "chart_version": release.installed_version}
 
 
-def complete(params: Mapping[str, Any], *earlier: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the settings, with each one that is unset taken from the first of `earlier` that has it."""
+def complete(params: Mapping[str, Any], *sources: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings, with each one that is unset taken from the first of `sources` that has it."""
     result = dict(params)
-    for source in earlier:
+    for source in sources:
         result.update({name: value for name, value in source.items() if name in params and result[name] is None})
     return result
 
@@ -70,8 +73,8 @@ def users_values(params: Mapping[str, Any], release: Release | None, chart: Char
 def plugin_of(nodes: Mapping[str, Object], running: Sequence[Plugin]) -> str:
     """Return the plugin that these nodes were labelled for."""
     for name, node in nodes.items():
-        record, serving = labels_and_taints.record(node), {plugin.chart for plugin in running if name in plugin.pods}
-        has_label = HAMI_NODES.items() <= labels_of(node).items() and HAMI_NODES.keys() <= set(record["labels"])
+        record, serving = record_of(node), {plugin.chart for plugin in running if name in plugin.pods}
+        has_label = has_labels(node, HAMI_NODES) and HAMI_NODES.keys() <= set(record["labels"])
         if has_label and serving <= {"hami"} and not HAMI_NODES.keys() <= set(record.get("named", [])):
             return "hami"
         if serving and record["support"] and not _is_described(node):
@@ -81,23 +84,21 @@ def plugin_of(nodes: Mapping[str, Object], running: Sequence[Plugin]) -> str:
 
 def discovers(node: Object | None) -> bool:
     """Return whether a node gets the labels that describe its GPUs, as it does unless a run was told otherwise."""
-    record = labels_and_taints.record(node or {})
+    record = record_of(node or {})
     # A node for virtual machines has lost those labels for that reason.
     declined = record["support"] and not _is_described(node or {}) and labels.WORKLOAD not in record["labels"]
     return bool(record.get("discover", not declined))
 
 
 def _is_described(node: Object) -> bool:
-    return labels.PRESENT in labels_and_taints.discovered(node) or any(
-        map(labels.DESCRIBING.fullmatch, labels_and_taints.record(node)["labels"])
-    )
+    return labels.PRESENT in nfd_labels(node) or any(map(labels.DESCRIBING.fullmatch, record_of(node)["labels"]))
 
 
 def named_labels(node: Object | None, running: Sequence[Plugin]) -> dict[str, str]:
     """Return the labels that an earlier run set because the user named them."""
     if node is None:
         return {}
-    record, present = labels_and_taints.record(node), labels_of(node)
+    record, present = record_of(node), labels_of(node)
     derived = CHARTS[plugin_of({name_of(node): node}, running)].node_labels
     others = [key for key in record["labels"] if key not in derived and not labels.DESCRIBING.fullmatch(key)]
     return {key: present[key] for key in record.get("named", others) if key in present and key != labels.WORKLOAD}
@@ -105,16 +106,16 @@ def named_labels(node: Object | None, running: Sequence[Plugin]) -> dict[str, st
 
 def taints(node: Object | None) -> list[str]:
     """Return the taints of a node that an earlier run was given."""
-    record = labels_and_taints.record(node or {})
+    record = record_of(node or {})
     present = dig(node, "spec", "taints", default=[])
-    return [labels_and_taints.taint_text(taint) for taint in present if taint["key"] in record["tolerate"]]
+    return [taint_text(taint) for taint in present if taint["key"] in record["tolerate"]]
 
 
 def sharing_on(name: str, node: Object | None, running: Sequence[Plugin], *, by_labels: bool) -> dict[str, Any]:
     """Return how a node's plugin shares GPUs, or else how our labels say that it is to. Empty if neither does."""
     found = next((Sharing.of_config(plugin.configs.get(name)) for plugin in running if name in plugin.pods), None)
     if found is None and by_labels and node:
-        ours = labels_and_taints.record(node)["labels"]
+        ours = record_of(node)["labels"]
         found = labels.sharing({key: value for key, value in labels_of(node).items() if key in ours})
     return found.settings if found else {}
 

@@ -1,4 +1,4 @@
-"""One run of the _gpu_cluster module."""
+"""Run the _gpu_cluster module."""
 
 from __future__ import annotations
 
@@ -7,30 +7,29 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.plan import Plan
-from ..._node.toolkit import config as toolkit_config
+from ..._node.runtimes.plugin_settings import refuse_strict_envvar
 from ..client import objects
-from ..client.kubectl import Kubectl
+from ..client.kubectl import Kubectl, before_any_change
+from ..client.objects import namespace_of
 from ..nodes import hosts, labels, labels_and_taints
 from ..nodes.hosts import Host
-from ..nodes.labels_and_taints import Marks
+from ..nodes.labels_and_taints import NodeMetadata, parse_taint
 from ..nodes.sharing import Sharing
 from . import configuration, gitops, guards, observe, plugins, previous_run, removal, strictness, support
 from .charts import CHARTS, Chart, Setup, Values
-from .observe import Seen
+from .observe import Observed
 from .plugins import Plugin
 from .release import Release
 from .support import Support
 
 
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    try:
+    with before_any_change():
         if params["state"] == "absent" and not params["apply"]:
-            raise GpuError("Nothing can be removed by a run that only writes manifests.")
+            raise Refused("Nothing can be removed by a run that only writes manifests.")
         plan, tightening = (removal.plan(params), {}) if params["state"] == "absent" else _plan(params, check)
-    except GpuError as error:
-        raise GpuError(f"{error} Nothing in the cluster was changed.") from None
     if not check:
         plan.apply()
         if tightening:
@@ -41,7 +40,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
 def _plan(asked: dict[str, Any], check: bool) -> tuple[Plan, dict[str, Support]]:
     """Return the plan, and the nodes that have a plugin and are to be made strict after it."""
     if asked["install"] and not asked["apply"]:
-        raise GpuError("A chart cannot be installed by a run that only writes manifests. Name a cluster.")
+        raise Refused("A chart cannot be installed by a run that only writes manifests. Name a cluster.")
     given = [Host.of(entry).as_planned() if check else Host.of(entry) for entry in asked["nodes"]]
     kubectl = Kubectl.of(asked) if asked["apply"] else Kubectl()
     seen = observe.cluster(kubectl, given) if asked["apply"] else observe.hosts_alone(given)
@@ -49,7 +48,7 @@ def _plan(asked: dict[str, Any], check: bool) -> tuple[Plan, dict[str, Support]]
     params, sharings = _complete(asked, seen, ours)
     chart = CHARTS[params["plugin"]]
     seen = observe.for_chart(seen, chart)
-    lax = [name for name in seen.matched if seen.supports[name].accepts_variable]
+    lax = [name for name, node in seen.own.items() if node.accepts_variable]
     for name in seen.matched:
         seen.supports[name] = strictness.as_wanted(seen.supports[name], params["strict_allocation"], check=check)
     tightening = {name: seen.supports[name] for name in lax if not seen.supports[name].accepts_variable}
@@ -59,21 +58,21 @@ def _plan(asked: dict[str, Any], check: bool) -> tuple[Plan, dict[str, Support]]
         _require_fit_plugins(seen, chart)
     setup = _setup(params, chart, seen)
     # A toleration that this run drops was ours too.
-    earlier = replace(setup, tolerate=[*setup.tolerate, *seen.tolerated_before])
-    params["helm_values"] = previous_run.users_values(params, ours, chart, earlier)
+    previous = replace(setup, tolerate=[*setup.tolerate, *seen.tolerated_before])
+    params["helm_values"] = previous_run.users_values(params, ours, chart, previous)
     values = chart.values(setup, params["helm_values"])
     release = Release.of(kubectl, chart, params).recording(params)
     for name in tightening:
         # Only `site` goes on to make the node strict.
         if not seen.matched[name].planned.get("strict"):
             seen.supports[name] = replace(seen.supports[name], accepts_variable=True)
-    wanted = {name: _marks(name, seen, chart, setup.sharing, params, sharings[name]) for name in seen.matched}
+    wanted = {name: _node_metadata(name, seen, chart, setup.sharing, params, sharings[name]) for name in seen.matched}
 
     plan = Plan(warnings=[*seen.warnings, *configuration.warnings(setup, seen.matched, seen.supports)])
     unready = [f"{host.name}: {host.info['error']}" for host in seen.matched.values() if host.info["error"]]
-    unready += support.gaps({name: seen.supports[name] for name in seen.matched}, setup.strategy)
+    unready += support.gaps(seen.own, setup.strategy)
     if unready and not check:
-        raise GpuError(" ".join(unready))
+        raise Refused(" ".join(unready))
     unfit = configuration.why_chart_is_unfit(chart.plugin_spec(params["chart_version"]), setup.strategy, seen.supports)
     plan.result.update(
         unready=unready,
@@ -96,7 +95,7 @@ def _plan(asked: dict[str, Any], check: bool) -> tuple[Plan, dict[str, Support]]
 
 
 def _complete(
-    asked: dict[str, Any], seen: Seen, ours: Release | None
+    asked: dict[str, Any], seen: Observed, ours: Release | None
 ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     """Return the settings with those that were left out, and the same for the labels of each node."""
     installed = previous_run.of_release(ours)
@@ -117,8 +116,8 @@ def _complete(
     return previous_run.complete({**asked, "plugin": plugin}, for_values, previous_run.DEFAULTS), for_labels
 
 
-def _require_fit_plugins(seen: Seen, chart: Chart) -> None:
-    strict = {name: seen.supports[name] for name in seen.matched if not seen.supports[name].accepts_variable}
+def _require_fit_plugins(seen: Observed, chart: Chart) -> None:
+    strict = {name: node for name, node in seen.own.items() if not node.accepts_variable}
     served = {name for plugin in seen.found for name in plugin.pods}
     for plugin in seen.found:
         # The labels of this run may bring the plugin to a node that has none yet.
@@ -128,35 +127,32 @@ def _require_fit_plugins(seen: Seen, chart: Chart) -> None:
         strictness.require_fit(plugin, reached, "nvidia_kubernetes_install")
 
 
-def _setup(params: dict[str, Any], chart: Chart, seen: Seen) -> Setup:
-    tolerate = [
-        labels_and_taints.parse_taint(taint)["key"] for host in seen.matched.values() for taint in host.taints or []
-    ]
+def _setup(params: dict[str, Any], chart: Chart, seen: Observed) -> Setup:
+    tolerate = [parse_taint(taint)["key"] for host in seen.matched.values() for taint in host.taints or []]
     setup = configuration.setup(params, chart, seen.supports, seen.running, [*seen.tolerate, *tolerate])
-    toolkit_config.switches(setup.strategy, any(not seen.supports[name].strictness_declined for name in seen.matched))
+    refuse_strict_envvar(setup.strategy, any(not node.strictness_declined for node in seen.own.values()))
     if params["strategy"] == "auto" and setup.strict:
-        own = {name: seen.supports[name] for name in seen.matched}
-        support.require_no_set_up(own, setup.strategy, chart.plugin_spec(params["chart_version"]))
+        support.require_no_set_up(seen.own, setup.strategy, chart.plugin_spec(params["chart_version"]))
     return replace(setup, vm_nodes=params["vm_nodes"] or seen.vm_nodes)
 
 
-def _marks(
-    name: str, seen: Seen, chart: Chart, chosen: Sharing, params: dict[str, Any], settings: dict[str, Any]
-) -> Marks:
+def _node_metadata(
+    name: str, seen: Observed, chart: Chart, chosen: Sharing, params: dict[str, Any], settings: dict[str, Any]
+) -> NodeMetadata:
     node = seen.nodes.get(name)
     # A config for each node lets a plugin have MPS on one and MIG instances on another.
     mig_strategy = "none" if settings["sharing"] == "mps" != chosen.method else chosen.mig_strategy
     sharing = Sharing(settings["sharing"], settings["replicas"], settings["rename_shared"], mig_strategy)
     discover = previous_run.discovers(node) if params["discover_labels"] is None else params["discover_labels"]
     has_workload = labels.WORKLOAD in objects.labels_of(node or {})
-    return configuration.marks_for(seen.matched[name], seen.supports[name], chart, sharing, discover, has_workload)
+    return configuration.node_metadata(seen.matched[name], seen.supports[name], chart, sharing, discover, has_workload)
 
 
 def _plan_cluster(
     params: dict[str, Any],
     release: Release,
-    seen: Seen,
-    wanted: dict[str, Marks],
+    seen: Observed,
+    wanted: dict[str, NodeMetadata],
     values: Values,
     setup: Setup,
     tightening: dict[str, Support],
@@ -166,16 +162,16 @@ def _plan_cluster(
     if params["install"] and not kubectl.get("namespace", release.namespace):
         missing.append(objects.namespace(release.namespace))
     plan = objects.plan_create(kubectl, missing)
-    # Before the marks, which record the layout: a run that is killed in between then does it again.
+    # This comes before the annotations, which record the layout: a run that is killed in between then does it again.
     changed = [name for name in wanted if configuration.is_repartitioned(seen.nodes[name], wanted[name], setup.sharing)]
     plan.extend(_plan_restarts(kubectl, seen.running, changed))
     plan.extend(labels_and_taints.plan(kubectl, [(seen.nodes[name], wanted[name]) for name in wanted], allowed))
     leaving_mps = [
         name for name in wanted if labels_and_taints.takes_away(seen.nodes[name], wanted[name], labels.MPS, "true")
     ]
-    if not allowed:
-        guards.require_idle(kubectl, tightening, strictness.harm(seen.running, tightening))
-        guards.require_idle(kubectl, leaving_mps, f"Without {labels.MPS} the MPS daemon stops" if leaving_mps else None)
+    guards.require_idle(kubectl, tightening, strictness.harm(seen.running, tightening), allowed)
+    if leaving_mps:
+        guards.require_idle(kubectl, leaving_mps, f"Without {labels.MPS} the MPS daemon stops", allowed)
     others = {name: node for name, node in seen.supports.items() if name not in seen.matched}
     if unknown := [name for name, node in others.items() if node.handler is None]:
         plan.warnings.append(
@@ -194,10 +190,10 @@ def _plan_cluster(
 
 
 def _plan_restarts(kubectl: Kubectl, running: Sequence[Plugin], nodes: Collection[str]) -> Plan:
-    """A plugin lists the devices once, when it starts. Pods keep their GPUs while it is away."""
+    """Plan to restart the plugin, which lists the devices only when it starts. Pods keep their GPUs meanwhile."""
     plan = Plan()
     for plugin in running:
-        namespace = plugin.daemon_set["metadata"]["namespace"]
+        namespace = namespace_of(plugin.daemon_set)
         for node in sorted(set(nodes) & set(plugin.pods)):
             if not plan.steps:
                 kubectl.require("delete", "pods", namespace, "showing the device plugin a new MIG layout")

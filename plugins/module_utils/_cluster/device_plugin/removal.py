@@ -1,16 +1,16 @@
-"""Take our marks off nodes, and with the last node or pool the objects that all of them share."""
+"""Remove our labels and taints from nodes, and with the last node or pool the objects that all of them share."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from ..._core import wait
 from ..._core.plan import Plan
-from ..client import objects, owned
+from ..client import objects, owned, status
 from ..client.kubectl import Kubectl, Object
-from ..client.objects import dig, labels_of, name_of
+from ..client.objects import HELM_RELEASE, annotation_of, dig, labels_of, name_of, namespace_of
 from ..nodes import hosts, labels_and_taints
 from . import guards, plugins, previous_run
 from .charts import CHARTS
@@ -23,19 +23,19 @@ LEAVE_SECONDS = 90
 
 def plan(params: dict[str, Any]) -> Plan:
     kubectl = Kubectl.of(params)
-    nodes = {name_of(node): node for node in kubectl.list("nodes")}
+    nodes = objects.nodes_by_name(kubectl)
     matched, warnings = hosts.match([hosts.Host.of(entry) for entry in params["nodes"]], list(nodes.values()))
     result, shared = Plan(warnings=warnings), Plan()
     running = plugins.find(kubectl)
     # A node that was labelled through manifests, or by feature discovery, has no annotation of ours.
     served = {node for plugin in running for node in plugin.pods}
-    if not any(is_marked(node) or name in served for name, node in nodes.items() if name not in matched):
+    if not any(is_annotated(node) or name in served for name, node in nodes.items() if name not in matched):
         pools = owned.of_pools(kubectl)
         unused = [name for name in objects.CLASSES if not (pools and name == objects.CDI_CLASS)]
         classes = [kubectl.get("runtimeclass", name) for name in unused]
         ours = previous_run.find_release(kubectl, params, [each for each in running if not each.selects_pools])
         release = ours or Release.of(kubectl, CHARTS[params["plugin"] or "nvidia"], params)
-        serves_pools = any(item["metadata"]["namespace"] == release.namespace for item in pools)
+        serves_pools = any(namespace_of(item) == release.namespace for item in pools)
         shared = owned.plan_delete(kubectl, classes) if serves_pools else plan_shared(kubectl, [release], classes)
     result.extend(
         labels_and_taints.plan(
@@ -43,20 +43,19 @@ def plan(params: dict[str, Any]) -> Plan:
         )
     )
     result.extend(shared)
-    if result.steps and not params["allow_disruption"]:
-        guards.require_idle(kubectl, nodes if shared.steps else matched, HARM)
     if result.steps:
+        guards.require_idle(kubectl, nodes if shared.steps else matched, HARM, params["allow_disruption"])
         pods = [pod for plugin in running for node, pod in plugin.pods.items() if node in matched]
         result.add("wait for the device plugin to leave", partial(_await_gone, kubectl, pods))
     return result
 
 
-def is_marked(node: Object) -> bool:
-    return bool(dig(node, "metadata", "annotations", labels_and_taints.ANNOTATION))
+def is_annotated(node: Object) -> bool:
+    return bool(annotation_of(node, labels_and_taints.ANNOTATION))
 
 
 def plan_shared(kubectl: Kubectl, releases: Sequence[Release], items: Sequence[Object | None]) -> Plan:
-    """Of these, and of the releases' namespace, what is ours."""
+    """Plan to remove what is ours of these releases, their namespace and these objects."""
     result, namespace = Plan(), releases[0].namespace
     installed = [release for release in releases if release.may_exist() and release.is_ours]
     for release in installed:
@@ -68,11 +67,11 @@ def plan_shared(kubectl: Kubectl, releases: Sequence[Release], items: Sequence[O
 
 
 def _is_anothers(item: Object, releases: list[Release]) -> bool:
-    """Deleting the namespace would delete this too."""
+    """Return whether deleting the namespace would delete somebody else's object with this one."""
     names = {release.name for release in releases}
     labels = labels_of(item)
     claims = (
-        dig(item, "metadata", "annotations", "meta.helm.sh/release-name"),
+        annotation_of(item, HELM_RELEASE),
         labels.get("app.kubernetes.io/instance"),
         labels.get("name") if labels.get("owner") == "helm" else None,
     )
@@ -81,11 +80,13 @@ def _is_anothers(item: Object, releases: list[Release]) -> bool:
 
 
 def _await_gone(kubectl: Kubectl, pods: Sequence[Object]) -> Plan:
-    """A plugin's pod keeps the GPUs open. The plan has no steps, since waiting is no change."""
-    deadline = time.monotonic() + LEAVE_SECONDS
-    for pod in pods:
-        while kubectl.get("pod", name_of(pod), pod["metadata"]["namespace"]):
-            if time.monotonic() > deadline:
-                return Plan(warnings=[f"The device plugin's pod {name_of(pod)} does not leave by itself."])
-            time.sleep(1)
-    return Plan()
+    """Wait for the plugin's pods to leave, since they keep the GPUs open. That is no change, so it returns no step."""
+    staying = list(pods)
+
+    def first_staying() -> str | None:
+        while staying and not kubectl.get("pod", name_of(staying[0]), namespace_of(staying[0])):
+            staying.pop(0)
+        return name_of(staying[0]) if staying else None
+
+    name = wait.until_clear(first_staying, LEAVE_SECONDS, status.POLL_SECONDS)
+    return Plan(warnings=[f"The device plugin's pod {name} does not leave by itself."] if name else [])

@@ -1,18 +1,16 @@
-"""Strict allocation and the device plugin: the plugin has to be fit for it before a node is."""
+"""See that the device plugin is fit for strict allocation before a node is made strict."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, Refused
 from ..._node.runtimes.plugin_settings import LACKS_SYS_ADMIN, NEEDED_VALUES, OPT_OUT, USES_ENVVAR
-from ..client import objects
+from ..client import objects, status
 from ..client.kubectl import Kubectl, Object
 from ..nodes import resources
 from ..nodes.hosts import listing
-from ..verify import probes, runner
 from . import plugins
 from .plugins import Plugin
 from .support import Support
@@ -45,18 +43,18 @@ def _needs_variable(strategies: Sequence[str], node: Support) -> bool:
 
 
 def require_fit(plugin: Plugin, nodes: Mapping[str, Support], install_variable: str) -> None:
-    """For a plugin that the run does not replace."""
+    """Raise Refused if a plugin that the run does not replace is unfit for these nodes."""
     if reason := why_unfit(plugin, nodes):
-        raise GpuError(
+        raise Refused(
             f"The device plugin {plugin} {reason}. Set {install_variable}=true, so that the run changes the plugin "
             f"before the nodes, or give it {NEEDED_VALUES} yourself. Or {OPT_OUT}."
         )
 
 
 def refuse_unknown_plugins(nodes: Mapping[str, Object], found: Sequence[Plugin]) -> None:
-    """For nodes that are about to become strict by default."""
+    """Raise Refused if nodes that are about to become strict by default get their GPUs from an unknown plugin."""
     if names := [name for name, node in nodes.items() if resources.of_node(node) and not plugins.on(found, [name])]:
-        raise GpuError(
+        raise Refused(
             f"GPUs are on offer on {listing(names)}, and no DaemonSet there is known as a device plugin, so it cannot "
             "be told whether strict allocation would take the GPUs from it. If it has "
             f"{NEEDED_VALUES}, set gpu_strict_allocation=true. Or {OPT_OUT}."
@@ -76,22 +74,18 @@ def harm(running: Sequence[Plugin], nodes: Mapping[str, Support]) -> str | None:
 
 def await_plugin(kubectl: Kubectl, nodes: Mapping[str, Support]) -> None:
     """Wait until each of these nodes, which have a plugin, runs a pod of it that is fit for strict allocation."""
-    deadline, fewest = 0.0, len(nodes) + 1
-    while nodes:
+
+    def obstacles() -> dict[str, str]:
         running = plugins.find(kubectl)
-        behind = {name: reason for name in nodes if (reason := _obstacle(running, name, nodes[name]))}
-        if not behind:
-            return
-        if len(behind) < fewest:
-            deadline, fewest = time.monotonic() + ROLLOUT_SECONDS, len(behind)
-        if time.monotonic() > deadline:
-            first = min(behind)
-            raise GpuError(
-                f"The device plugin is not ready for strict allocation on {listing(sorted(behind))} after "
-                f"{ROLLOUT_SECONDS} s, so the nodes that it serves were not made strict. On {first}, {behind[first]}. "
-                "Mend that, and run again."
-            )
-        time.sleep(runner.POLL_SECONDS)
+        return {name: reason for name in nodes if (reason := _obstacle(running, name, nodes[name]))}
+
+    if nodes and (behind := status.await_rollout(obstacles, len, ROLLOUT_SECONDS)):
+        first = min(behind)
+        raise Failed(
+            f"The device plugin is not ready for strict allocation on {listing(sorted(behind))} after "
+            f"{ROLLOUT_SECONDS} s, so the nodes that it serves were not made strict. On {first}, {behind[first]}. "
+            "Fix that, and run again."
+        )
 
 
 def _obstacle(running: Sequence[Plugin], name: str, node: Support) -> str | None:
@@ -103,5 +97,5 @@ def _obstacle(running: Sequence[Plugin], name: str, node: Support) -> str | None
         if reason := why_unfit(as_it_runs, {name: node}):
             return f"the pod {objects.name_of(pod)} has yet to be replaced, and {reason}"
         if not objects.is_ready(pod):
-            return f"the pod {objects.name_of(pod)} is not Ready: {probes.trouble(pod)}"
+            return f"the pod {objects.name_of(pod)} is not Ready: {status.trouble(pod)}"
     return None if serving else "it has no pod"

@@ -1,4 +1,4 @@
-"""Which device list strategies a node supports, and what each lets a pod take. Pure functions."""
+"""Tell which device list strategies a node supports, and what each lets a pod take."""
 
 from __future__ import annotations
 
@@ -10,13 +10,14 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from ..._core import system, versions
-from ..._core.errors import GpuError
-from ..._node.gpu import toolkit
+from ..._core.errors import Refused
+from ..._core.names import CDI_WRAPPER
 from ..._node.runtimes import oci_runtime
 from ..._node.runtimes.plugin_settings import CDI_PREFIX, OPT_OUT
 from ..client.kubectl import Object
-from ..client.objects import CDI_CLASS, dig
-from ..nodes.hosts import listing
+from ..client.objects import CDI_CLASS, annotation_of, dig
+from ..nodes.hosts import grouped, listing
+from ..nodes.labels_and_taints import record_of
 
 CDI_STRATEGIES = ("cdi-cri", "cdi-annotations")
 BEST_FIRST = (*CDI_STRATEGIES, "envvar", "volume-mounts")
@@ -34,14 +35,14 @@ HAMI_REGISTER = "hami.io/node-nvidia-register"
 
 @dataclass(frozen=True)
 class PluginSpec:
-    """What a device plugin, and the CDI spec that it writes, ask of a node."""
+    """This is what a device plugin, and the CDI spec that it writes, ask of a node."""
 
     new_hooks: bool = False
-    """Whether it has a hook that toolkit 1.17 fails on."""
+    """This is true if it has a hook that toolkit 1.17 fails on."""
     groups: bool = False
-    """Whether it may list groups, with no setting to leave them out."""
+    """This is true if it may list groups, with no setting to leave them out."""
     bare_mounts: bool = False
-    """Whether it names a GPU by a mount to a runtime in CDI mode, which toolkit 1.17 passes over."""
+    """This is true if it names a GPU by a mount to a runtime in CDI mode, which toolkit 1.17 passes over."""
 
 
 PLAIN_SPEC = PluginSpec()
@@ -57,23 +58,23 @@ class Support:
     native_cdi: bool | None = None
     reads_plugin_specs: bool | None = None
     handler: str | None = None
-    """The binary of nvidia-cdi; empty if there is no such handler."""
+    """This is the binary of nvidia-cdi. It is empty if there is no such handler."""
     passes_annotations: bool | None = None
     passes_pod_annotations: bool | None = None
     nvidia_is_default: bool | None = None
     accepts_mounts: bool | None = None
     accepts_variable: bool | None = None
     strictness_declined: bool | None = None
-    """Whether the user has turned strict allocation off."""
+    """This is true if the user has turned strict allocation off."""
     names_complete: bool | None = None
     driver_root: str | None = None
     dev_root: str | None = None
     hook_path: str | None = None
     toolkit: str | None = None
     selinux: bool | None = None
-    """Whether SELinux confines its pods."""
+    """This is true if SELinux confines its pods."""
     mig_by_hami: bool = False
-    """Whether HAMi has registered the node in the mode in which it makes MIG instances itself."""
+    """This is true if HAMi has registered the node in the mode in which it makes MIG instances itself."""
     in_mig_mode: bool = False
     mig_uniform: bool = True
     mig_profiles: list[str] = field(default_factory=list)
@@ -106,15 +107,20 @@ class Support:
 
     @classmethod
     def of_node(cls, node: Object, known: Mapping[str, Any] | None) -> Support:
-        """What is known of the host, with the versions that kubelet reports."""
+        """Return what is known of the host, with the versions that kubelet reports."""
         told = dig(node, "status", "nodeInfo", default={})
         runtime, _colon, version = told.get("containerRuntimeVersion", "").partition("://")
         values = {each.name: known[each.name] for each in fields(cls) if known and each.name in known}
         if versions.find(version):
             values.update(runtime=runtime.replace("-", ""), version=versions.find(version))
-        registered = dig(node, "metadata", "annotations", HAMI_REGISTER, default="")
+        registered = annotation_of(node, HAMI_REGISTER, default="")
         values["mig_by_hami"] = bool(re.search(r"\bmig\b", registered))
         return cls(**{**values, "kubelet": versions.find(told.get("kubeletVersion", ""))})
+
+    @classmethod
+    def recorded(cls, node: Object) -> Support:
+        """Return what an earlier run recorded of a node that this run may not have described."""
+        return cls.of_node(node, record_of(node)["support"])
 
     def before(self, firsts: Mapping[str, str]) -> bool:
         first = firsts.get(self.runtime or "")
@@ -129,11 +135,11 @@ class Support:
 
     @property
     def injects(self) -> bool:
-        """Whether the runtime gives a pod its CDI devices with no help from a handler."""
+        """Return whether the runtime gives a pod its CDI devices with no help from a handler."""
         return not self.before(NATIVE_CDI) and self.native_cdi is not False
 
     def limit(self, strategy: str, spec: PluginSpec = PLAIN_SPEC) -> str | None:
-        """Why this strategy cannot work with the programs that the node has."""
+        """Return why this strategy cannot work with the programs that the node has."""
         if self.runtime == "docker":
             return "its kubelet uses Docker, which knows no runtime classes"
         if strategy == "cdi-cri" and self.before(CRI_FIELD):
@@ -146,7 +152,7 @@ class Support:
         return self.spec_limit(spec) if strategy in CDI_STRATEGIES else None
 
     def spec_limit(self, spec: PluginSpec) -> str | None:
-        """Why no container could start here with a device from the plugin's own spec."""
+        """Return why no container could start here with a device from the plugin's own spec."""
         if spec.new_hooks and self.has_old_toolkit():
             return f"toolkit {self.toolkit} fails on a hook in the plugin's CDI spec; {NEWER_TOOLKIT}"
         # Where the runtime reads no specs, NVIDIA's handler does, and that knows groups.
@@ -159,7 +165,7 @@ class Support:
         return None
 
     def gap(self, strategy: str) -> str | None:
-        """What has yet to be set up here for this strategy."""
+        """Return what has yet to be set up here for this strategy."""
         site = f"run site with gpu_device_list_strategy={strategy}"
         if self.handler == "":
             return f"its running runtime has no handler {CDI_CLASS}, which the plugin's own pod needs; {site}"
@@ -186,30 +192,26 @@ class Support:
 
 
 def is_our_wrapper(binary: str) -> bool:
-    return binary in (f"{folder}/{toolkit.CDI_WRAPPER_NAME}" for folder in (system.USUAL_BIN, system.COS_BIN))
+    return binary in (f"{folder}/{CDI_WRAPPER}" for folder in (system.USUAL_BIN, system.COS_BIN))
 
 
 def passes(patterns: Sequence[str], prefix: str = CDI_PREFIX) -> bool:
-    """Whether a handler with these patterns is given the plugin's annotations."""
+    """Return whether a handler with these patterns is given the plugin's annotations."""
     return any(fnmatch.fnmatchcase(prefix + PLUGIN_ANNOTATION, pattern) for pattern in patterns)
 
 
 def _reasons(nodes: Mapping[str, Support], why: Callable[[Support], str | None]) -> list[str]:
-    grouped: dict[str, list[str]] = {}
-    for name, node in nodes.items():
-        if reason := why(node):
-            grouped.setdefault(reason, []).append(name)
-    return [f"on {listing(names)}: {reason}" for reason, names in grouped.items()]
+    return [f"on {phrase}" for phrase in grouped((name, why(node)) for name, node in nodes.items())]
 
 
 def choose(nodes: Mapping[str, Support], candidates: Sequence[str], spec: PluginSpec = PLAIN_SPEC) -> str:
-    """The first that works as the nodes are; else the first that a play could make work."""
+    """Return the first strategy that works as the nodes are, or else the first that a play could make work."""
     possible = [each for each in candidates if not any(node.limit(each, spec) for node in nodes.values())]
     if not possible:
         reasons = _reasons(nodes, lambda node: node.limit(candidates[-1], spec))
         is_strict = any(node.accepts_variable is False for node in nodes.values())
         other = f" For the strategy envvar, {OPT_OUT}." if is_strict and len(candidates) > 1 else ""
-        raise GpuError(f"The strategy {candidates[-1]} cannot work {'; '.join(reasons)}.{other}")
+        raise Refused(f"The strategy {candidates[-1]} cannot work {'; '.join(reasons)}.{other}")
     ready = [each for each in possible if not gaps(nodes, each)]
     # `auto` sets up no node for a strategy, so it cannot count on a handler's annotations or on mounts.
     native = [
@@ -219,12 +221,11 @@ def choose(nodes: Mapping[str, Support], candidates: Sequence[str], spec: Plugin
 
 
 def require_no_set_up(nodes: Mapping[str, Support], strategy: str, spec: PluginSpec) -> None:
-    """Raise GpuError if nodes have to be set up for the strategy that `auto` was left with, which it does not do."""
-    if strategy == "volume-mounts" and (
-        names := [name for name, node in nodes.items() if node.accepts_mounts is False]
-    ):
+    """Raise Refused if nodes have to be set up for the strategy that `auto` was left with, which it does not do."""
+    names = [name for name, node in nodes.items() if node.accepts_mounts is False]
+    if strategy == "volume-mounts" and names:
         better = not any(node.limit("cdi-annotations", spec) for node in nodes.values())
-        raise GpuError(
+        raise Refused(
             f"The runtime on {listing(names)} cannot take a GPU from the plugin's CDI spec by itself, and strict "
             f"allocation rules out envvar. Set gpu_device_list_strategy={'cdi-annotations' if better else strategy}, "
             f"so that the nodes are set up for it. Or {OPT_OUT}."
@@ -232,34 +233,28 @@ def require_no_set_up(nodes: Mapping[str, Support], strategy: str, spec: PluginS
 
 
 def gaps(nodes: Mapping[str, Support], strategy: str) -> list[str]:
-    return [
-        f"The strategy {strategy} does not work {reason}."
-        for reason in _reasons(nodes, lambda node: node.gap(strategy))
-    ]
+    reasons = _reasons(nodes, lambda node: node.gap(strategy))
+    return [f"The strategy {strategy} does not work {reason}." for reason in reasons]
 
 
 def workload_class(nodes: Sequence[Support], strategies: Sequence[str]) -> str | None:
-    """The runtime class that a pod needs to get the GPU that it was allocated."""
+    """Return the runtime class that a pod needs to get the GPU that it was allocated."""
     native = set(strategies) & set(CDI_STRATEGIES) and all(node.injects for node in nodes)
     return None if native else CDI_CLASS
 
 
 def exposure(nodes: Mapping[str, Support]) -> list[str]:
-    """A warning for each way in which a pod can reach a GPU that it was not allocated."""
+    """Return a warning for each way in which a pod can reach a GPU that it was not allocated."""
 
     def by_variable(node: Support) -> str | None:
-        who = (
-            "any pod, because an NVIDIA handler is the default,"
-            if node.nvidia_is_default
-            else "a pod with an NVIDIA class"
-        )
+        who = "a pod with an NVIDIA class"
+        if node.nvidia_is_default:
+            who = "any pod, because an NVIDIA handler is the default,"
         cause = "gpu_strict_allocation is false" if node.strictness_declined else "no run has made it strict"
         return f"{who} can set NVIDIA_VISIBLE_DEVICES, since {cause}" if node.accepts_variable else None
 
-    ways: tuple[Callable[[Support], str | None], ...] = (
-        by_variable,
-        lambda node: "a pod that may use hostPath volumes can ask by a mount" if node.accepts_mounts else None,
-    )
-    return [
-        f"Pods can reach GPUs that they were not allocated {reason}." for way in ways for reason in _reasons(nodes, way)
-    ]
+    def by_mount(node: Support) -> str | None:
+        return "a pod that may use hostPath volumes can ask by a mount" if node.accepts_mounts else None
+
+    reasons = _reasons(nodes, by_variable) + _reasons(nodes, by_mount)
+    return [f"Pods can reach GPUs that they were not allocated {reason}." for reason in reasons]

@@ -1,4 +1,4 @@
-"""An upgrade's claim on a node. It is an annotation, so that any controller can finish what another began."""
+"""Claim a node for an upgrade. The claim is an annotation, so that any controller can finish what another began."""
 
 from __future__ import annotations
 
@@ -6,42 +6,34 @@ import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 
-from ..._core.errors import GpuError
-from ..client.kubectl import OWNER, ConflictError, Kubectl, Object
-from ..client.objects import dig, name_of, patch_node
+from ..._core.errors import Refused
+from ..client import stored
+from ..client.kubectl import OWNER, Kubectl, Object
+from ..client.objects import annotation_of, dig, name_of, update_node
 from ..nodes import resources
 
 ANNOTATION = f"{OWNER}/upgrade"
-FORMAT = 1
-ATTEMPTS = 5
 
 
 @dataclass(frozen=True)
 class Claim:
     turn: int
     ours: bool
-    """Whether the cordon is."""
+    """This is true if the cordon is ours."""
     allocatable: dict[str, int]
-    """Before the drain."""
+    """The node offered these before the drain."""
     awaited: list[str] = field(default_factory=list)
-    """The DaemonSets, as namespace/name, whose pods were ready until they were paused."""
+    """These are the DaemonSets, as namespace/name, whose pods were ready until they were paused."""
 
 
 def read(node: Object) -> Claim | None:
-    text = dig(node, "metadata", "annotations", ANNOTATION)
-    if text is None:
-        return None
-    try:
-        found = json.loads(text)
-        if found["format"] == FORMAT:
-            counts = {name: int(count) for name, count in found["allocatable"].items()}
-            return Claim(int(found["turn"]), found["ours"] is True, counts, [*map(str, found.get("awaited", []))])
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        pass
-    raise GpuError(
-        f"The annotation {ANNOTATION} of the node {name_of(node)} is not of format {FORMAT}. "
-        "Use the release of gpunode.provision that wrote it, or remove it and uncordon the node."
-    )
+    def convert(found: Object) -> Claim:
+        counts = {name: int(count) for name, count in found["allocatable"].items()}
+        return Claim(int(found["turn"]), found["ours"] is True, counts, [*map(str, found.get("awaited", []))])
+
+    text, what = annotation_of(node, ANNOTATION), f"The annotation {ANNOTATION} of the node {name_of(node)}"
+    refusal = stored.unreadable(what, "remove it and uncordon the node")
+    return None if text is None else stored.decode(text, convert, refusal)
 
 
 def is_overtaken(node: Object, turn: int | None) -> bool:
@@ -50,9 +42,9 @@ def is_overtaken(node: Object, turn: int | None) -> bool:
 
 
 def held(node: Object, turn: int | None) -> Claim | None:
-    """The claim, unless a later run has it."""
+    """Return the claim. Raise Refused if a later run has it."""
     if is_overtaken(node, turn):
-        raise GpuError(f"A later run of the upgrade has taken the node {name_of(node)} over. Let that one finish.")
+        raise Refused(f"A later run of the upgrade has taken the node {name_of(node)} over. Let that one finish.")
     return read(node)
 
 
@@ -61,7 +53,7 @@ def is_cordoned(node: Object) -> bool:
 
 
 def take(node: Object, turn: int | None) -> Object:
-    """The patch that cordons and claims the node; empty if both are done."""
+    """Return the patch that cordons and claims the node. It is empty if both are done."""
     had = held(node, turn)
     first = had or Claim(0, False, resources.of_node(node))
     # If somebody has lifted their own cordon meanwhile, the next one is ours.
@@ -70,16 +62,16 @@ def take(node: Object, turn: int | None) -> Object:
 
 
 def note(node: Object, turn: int | None, awaited: list[str]) -> Object:
-    """The patch that adds DaemonSets to wait for."""
+    """Return the patch that adds DaemonSets to wait for."""
     had = held(node, turn)
     if had is None:
-        raise GpuError(f"The node {name_of(node)} is in service, so its pods are not paused. Drain it first.")
+        raise Refused(f"The node {name_of(node)} is in service, so its pods are not paused. Drain it first.")
     now = replace(had, turn=max(had.turn, turn or 0), awaited=sorted({*had.awaited, *awaited}))
     return {} if now == had else _annotate(now)
 
 
 def release(node: Object, turn: int | None) -> Object:
-    """The patch that ends the claim, and lifts the cordon if it is ours."""
+    """Return the patch that ends the claim, and lifts the cordon if it is ours."""
     had = read(node)
     if had is None or is_overtaken(node, turn):
         return {}
@@ -87,21 +79,16 @@ def release(node: Object, turn: int | None) -> Object:
 
 
 def _annotate(claim: Claim) -> Object:
-    kept = {"format": FORMAT, **asdict(claim), "turn": str(claim.turn)}
-    return {"metadata": {"annotations": {ANNOTATION: json.dumps(kept, sort_keys=True, separators=(",", ":"))}}}
+    record = {"format": stored.FORMAT, **asdict(claim), "turn": str(claim.turn)}
+    return {"metadata": {"annotations": {ANNOTATION: json.dumps(record, sort_keys=True, separators=(",", ":"))}}}
 
 
 def send(kubectl: Kubectl, node: Object, make_patch: Callable[[Object], Object], *flags: str) -> bool:
-    """Patch the node as it was read, or else read it again. Gives whether there was anything to send."""
-    name = name_of(node)
-    for _attempt in range(ATTEMPTS):
-        patch = make_patch(node)
-        if not patch:
-            return False
-        patch["metadata"]["resourceVersion"] = node["metadata"]["resourceVersion"]
-        try:
-            patch_node(kubectl, name, patch, *flags)
-            return True
-        except ConflictError:
-            node = kubectl.get("node", name) or node
-    raise GpuError(f"The node {name} changed {ATTEMPTS} times while it was being patched. Run again.")
+    """Patch the node only as it was read, or else read it again. Return whether there was anything to send."""
+
+    def conditional(current: Object) -> Object:
+        if patch := make_patch(current):
+            patch["metadata"]["resourceVersion"] = current["metadata"]["resourceVersion"]
+        return patch
+
+    return update_node(kubectl, node, conditional, *flags)

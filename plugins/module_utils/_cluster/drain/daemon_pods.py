@@ -1,8 +1,8 @@
-"""Pausing the DaemonSet pods of one node, which a drain leaves running.
+"""Pause the DaemonSet pods of one node, which a drain leaves running.
 
 A deleted pod comes back at once, and no taint or label keeps off a DaemonSet that tolerates everything. But a pod's
 images can be changed, and kubelet stops a container whose definition has changed. With a name that is no valid
-reference it starts nothing and asks no registry, after a reboot too. The DaemonSet's controller sees nothing to mend.
+reference it starts nothing and asks no registry, after a reboot too. The DaemonSet's controller sees nothing to fix.
 """
 
 from __future__ import annotations
@@ -10,9 +10,9 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Sequence
 
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError
 from ..client.kubectl import OWNER, Kubectl, Object
-from ..client.objects import container_statuses, dig, is_ready, labels_of, name_of
+from ..client.objects import container_statuses, dig, has_labels, is_ready, name_of, namespace_of, qualified_name
 from ..device_plugin import plugins
 from ..nodes import resources
 
@@ -25,15 +25,11 @@ def on(kubectl: Kubectl, node: str) -> Sequence[Object]:
     return kubectl.list("pods", fields=f"spec.nodeName={node}")
 
 
-def title(item: Object) -> str:
-    return f"{item['metadata']['namespace']}/{name_of(item)}"
-
-
 def owner(pod: Object) -> str | None:
-    """Its DaemonSet, as namespace/name."""
+    """Return its DaemonSet, as namespace/name."""
     references = dig(pod, "metadata", "ownerReferences", default=[])
     found = [each["name"] for each in references if each["kind"] == "DaemonSet" and each.get("controller")]
-    return f"{pod['metadata']['namespace']}/{found[0]}" if found else None
+    return f"{namespace_of(pod)}/{found[0]}" if found else None
 
 
 def is_live(pod: Object) -> bool:
@@ -50,7 +46,7 @@ def is_paused(pod: Object) -> bool:
 
 
 def using_gpus(pods: Sequence[Object], seen: Collection[str], owners: Collection[str] = ()) -> list[Object]:
-    """`seen` has the UIDs of pods that the node saw with a GPU, and `owners` has DaemonSets known to use one."""
+    """Return the daemon pods with a GPU. The node saw one in the pod UIDs `seen`, and `owners` are known to use one."""
     return [
         pod
         for pod in pods
@@ -73,41 +69,41 @@ def pause(kubectl: Kubectl, pod: Object, *flags: str) -> None:
         kubectl.run("patch", "pod", *_address(pod), f"--patch={json.dumps({'spec': images})}", *flags)
     except GpuError as error:
         if "(NotFound)" not in str(error):
-            raise GpuError(
-                f"The pod {title(pod)} has to let go of the GPU, and cannot be paused by setting its images to "
-                f"{IMAGE}. If an admission policy forbids that name, allow it. {error}"
+            raise Failed(
+                f"The pod {qualified_name(pod)} has to let go of the GPU, and cannot be paused by setting its images "
+                f"to {IMAGE}. If an admission policy forbids that name, allow it. {error}"
             ) from error
 
 
 def replace(kubectl: Kubectl, pod: Object) -> None:
-    """A new pod gets its devices anew, and runs its init containers against the new driver."""
+    """Delete a pod. The new one gets its devices anew, and runs its init containers against the new driver."""
     kubectl.run("delete", "pod", *_address(pod), "--ignore-not-found", "--wait=false")
 
 
 def _address(pod: Object) -> list[str]:
-    return [name_of(pod), f"--namespace={pod['metadata']['namespace']}"]
+    return [name_of(pod), f"--namespace={namespace_of(pod)}"]
 
 
 def runs(pod: Object) -> bool:
-    """An init container that is no sidecar does not count: kubelet lets it finish, whatever its image."""
+    """Return whether a container or a sidecar runs. kubelet lets other init containers finish, whatever their image."""
     brief = {each["name"] for each in pod["spec"].get("initContainers", []) if each.get("restartPolicy") != "Always"}
     return any("running" in each.get("state", {}) for each in container_statuses(pod) if each["name"] not in brief)
 
 
 def is_stuck(pod: Object) -> bool:
-    """Whether kubelet has met the paused image."""
+    """Return whether kubelet has met the paused image."""
     return any(dig(each, "state", "waiting", "reason") == "InvalidImageName" for each in container_statuses(pod))
 
 
 def absent(kubectl: Kubectl, node: Object, pods: Sequence[Object], awaited: Sequence[str]) -> list[str]:
-    """A phrase for each of these DaemonSets that should have a ready pod on the node, and has none."""
+    """Return a phrase for each of these DaemonSets that should have a ready pod on the node, and has none."""
     found = []
     for daemon_set in awaited:
         fresh = [pod for pod in pods if owner(pod) == daemon_set and not is_paused(pod) and not is_leaving(pod)]
         if fresh and not any(map(is_ready, fresh)):
             reasons = (dig(each, "state", "waiting", "reason") for each in container_statuses(fresh[0]))
             reason = next(filter(None, reasons), dig(fresh[0], "status", "phase"))
-            found.append(f"the pod {title(fresh[0])} is not ready ({reason})")
+            found.append(f"the pod {qualified_name(fresh[0])} is not ready ({reason})")
         elif not fresh and _selects(kubectl, daemon_set, node):
             found.append(f"the DaemonSet {daemon_set} has no new pod there")
     return found
@@ -117,4 +113,4 @@ def _selects(kubectl: Kubectl, daemon_set: str, node: Object) -> bool:
     namespace, _slash, name = daemon_set.partition("/")
     item = kubectl.get("daemonset", name, namespace)
     selector = dig(item, "spec", "template", "spec", "nodeSelector", default={})
-    return item is not None and bool(selector.items() <= labels_of(node).items())
+    return item is not None and has_labels(node, selector)

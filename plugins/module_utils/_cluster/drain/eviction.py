@@ -1,4 +1,4 @@
-"""Evicting a node's pods with `kubectl drain`, which keeps to disruption budgets."""
+"""Evict a node's pods with `kubectl drain`, which keeps to disruption budgets."""
 
 from __future__ import annotations
 
@@ -7,28 +7,30 @@ import time
 from collections.abc import Sequence
 
 from ..._core.commands import Result
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..client.kubectl import Kubectl, Object, failure
-from ..client.objects import labels_of
+from ..client.objects import labels_of, qualified_name
 from ..nodes.hosts import listing
-from .daemon_pods import is_live, title
+from .daemon_pods import is_live
 
 
 def refuse_machines(name: str, pods: Sequence[Object]) -> None:
-    machines = [title(pod) for pod in pods if labels_of(pod).get("kubevirt.io") == "virt-launcher" and is_live(pod)]
+    machines = [
+        qualified_name(pod) for pod in pods if labels_of(pod).get("kubevirt.io") == "virt-launcher" and is_live(pod)
+    ]
     if machines:
-        raise GpuError(
+        raise Refused(
             f"Virtual machines run on {name}, and a drain stops those that cannot migrate: {listing(machines)}. "
             "Move or stop them, or set nvidia_upgrade_stop_vms."
         )
 
 
 def pending(kubectl: Kubectl, name: str, options: Sequence[str]) -> list[str]:
-    """The pods that a drain would evict, as namespace/name. Refuses what it would refuse."""
+    """Return the pods that a drain would evict, as namespace/name. Raise Refused if it would refuse one."""
     result = _drain(kubectl, name, options, "--dry-run=client")
     if result.code and (refusal := re.search(r"cannot delete .*", result.err, re.DOTALL)):
         reasons = dict.fromkeys(line for line in result.err.splitlines() if line.startswith("cannot delete "))
-        raise GpuError(
+        raise Refused(
             f"`kubectl drain` refuses pods on {name}: {'; '.join(reasons) or refusal[0].strip()}. "
             "Move them, or add the flags that it names to nvidia_upgrade_drain_options."
         )
@@ -38,7 +40,7 @@ def pending(kubectl: Kubectl, name: str, options: Sequence[str]) -> list[str]:
 
 
 def evict(kubectl: Kubectl, name: str, options: Sequence[str], timeout: int) -> list[str]:
-    """Gives the pods that are left when the time is up."""
+    """Evict the pods, and return those that are left when the time is up."""
     # To kubectl, 0 means for ever.
     seconds = max(timeout, 1)
     deadline = time.monotonic() + seconds
@@ -52,7 +54,7 @@ def _drain(kubectl: Kubectl, name: str, options: Sequence[str], *ours: str, seco
     for word in options:
         # kubectl would take any other word for one more node, and our flags too after a bare `--`.
         if not re.match(r"--\w", word):
-            raise GpuError(f"{word!r} in nvidia_upgrade_drain_options is not of the form --flag or --flag=value.")
+            raise Refused(f"{word!r} in nvidia_upgrade_drain_options is not of the form --flag or --flag=value.")
     # Ours come last to win, and first in case an option swallows the word after it.
     words = ["drain", name, "--ignore-daemonsets", *ours, *options, *ours]
     return kubectl.run(*words, allowed=(0, 1), timeout=seconds + 120)

@@ -1,23 +1,24 @@
-"""gpu_drain: the four states that a cluster's node goes through in an upgrade."""
+"""Run the gpu_drain module, which takes a cluster's node through the four states of an upgrade."""
 
 from __future__ import annotations
 
 import re
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core import wait
+from ..._core.errors import Failed, Refused
+from ..client import status
 from ..client.kubectl import UNREACHABLE, Kubectl, Object
-from ..client.objects import is_ready, labels_of, name_of
-from ..nodes import hosts, labels, labels_and_taints, resources
+from ..client.objects import is_ready, labels_of, name_of, namespace_of, qualified_name
+from ..nodes import hosts, labels, resources
 from ..nodes.hosts import Host, listing
+from ..nodes.labels_and_taints import record_of
 from . import claim, daemon_pods, eviction
-from .daemon_pods import owner, title
+from .daemon_pods import owner
 
-POLL_SECONDS = 1
 # A container that was being created when its pod was paused still starts, and is stopped within this time.
 SETTLE_SECONDS = 10
 DRY = "--dry-run=server"
@@ -53,7 +54,7 @@ class Drain:
         if claim.send(self.kubectl, node, partial(claim.take, turn=self.turn), *([DRY] if self.check else [])):
             self.changes.append(f"cordon {self.name}")
         if not self.check:
-            # A pod may have arrived before the cordon, so look again, and evict even if none was found.
+            # A pod may have arrived before the cordon, so check again, and evict even if none was found.
             if not self.params["stop_vms"]:
                 eviction.refuse_machines(self.name, daemon_pods.on(self.kubectl, self.name))
             self.left = eviction.evict(self.kubectl, self.name, options, self.params["timeout"])
@@ -68,62 +69,61 @@ class Drain:
     def _require_rights(self, leaving: Sequence[str], pausing: Sequence[Object]) -> None:
         for namespace in sorted({pod.partition("/")[0] for pod in leaving}):
             self.kubectl.require("create", "pods/eviction", namespace, "a drain")
-        for namespace in sorted({pod["metadata"]["namespace"] for pod in pausing}):
+        for namespace in sorted({namespace_of(pod) for pod in pausing}):
             self.kubectl.require("delete", "pods", namespace, "starting paused pods again")
         for pod in pausing:
             daemon_pods.pause(self.kubectl, pod, DRY)
 
     def paused(self) -> str:
-        started = time.monotonic()
+        timeout = self.params["timeout"]
         owners: set[str] = set()
-        # Each round looks again, because a DaemonSet that is being updated replaces a paused pod.
-        while True:
+        # Each round lists the pods again, because a DaemonSet that is being updated replaces a paused pod.
+        for left in wait.attempts(timeout, status.POLL_SECONDS):
             node = self.node()
             known = claim.held(node, self.turn)
             owners.update(known.awaited if known else [])
             pods = daemon_pods.using_gpus(daemon_pods.on(self.kubectl, self.name), self.params["pods"], owners)
             owners.update(str(owner(pod)) for pod in pods)
             fresh = [pod for pod in pods if not daemon_pods.is_paused(pod) and not daemon_pods.is_leaving(pod)]
-            self.changes += [f"pause {title(pod)}" for pod in fresh]
+            if not self.check:
+                ready = [str(owner(pod)) for pod in fresh if is_ready(pod)]
+                claim.send(self.kubectl, node, partial(claim.note, turn=self.turn, awaited=ready))
+            self.changes += [f"pause {qualified_name(pod)}" for pod in fresh]
             if self.check:
                 return f"{len(pods)} pods on {self.name} would be paused."
-            ready = [str(owner(pod)) for pod in fresh if is_ready(pod)]
-            claim.send(self.kubectl, node, partial(claim.note, turn=self.turn, awaited=ready))
             for pod in fresh:
                 daemon_pods.pause(self.kubectl, pod)
-            waited = time.monotonic() - started
-            running = [title(pod) for pod in pods if daemon_pods.runs(pod)]
-            settled = waited >= min(SETTLE_SECONDS, self.params["timeout"]) or all(map(daemon_pods.is_stuck, pods))
-            if not running and settled:
-                return f"{len(pods)} pods on {self.name} are paused."
-            if waited >= self.params["timeout"]:
-                raise GpuError(
-                    f"{listing(running)} on {self.name} did not stop within {self.params['timeout']} s, and may hold "
-                    "the GPU. Check that kubelet runs there, and the pods' grace periods."
-                )
-            time.sleep(POLL_SECONDS)
+            running = [qualified_name(pod) for pod in pods if daemon_pods.runs(pod)]
+            if not running and (timeout - left >= SETTLE_SECONDS or all(map(daemon_pods.is_stuck, pods))):
+                break
+        if running:
+            raise Failed(
+                f"{listing(running)} on {self.name} did not stop within {timeout} s, and may hold the GPU. "
+                "Check that kubelet runs there, and the pods' grace periods."
+            )
+        return f"{len(pods)} pods on {self.name} are paused."
 
     def running(self) -> str:
-        deadline = time.monotonic() + self.params["timeout"]
-        while True:
+        def obstacles() -> list[str]:
             try:
-                short = self._restart()
-            except GpuError as error:
+                return self._restart()
+            except Failed as error:
                 # The API server may be on the node that has just booted.
-                if self.check or not re.search(f"{UNREACHABLE}|ServiceUnavailable", str(error)):
+                if not re.search(f"{UNREACHABLE}|ServiceUnavailable", str(error)):
                     raise
-                short = [str(error).rstrip(".")]
-            if self.check or not short:
-                return f"{self.name} {'would run' if self.check else 'runs'} its pods and offers its GPUs."
-            if time.monotonic() >= deadline:
-                raise GpuError(
-                    f"{self.name or self.host.name} is not fit for service after {self.params['timeout']} s: "
-                    f"{'; '.join(short)}. Look at the logs of kubelet and of the device plugin there."
-                )
-            time.sleep(POLL_SECONDS)
+                return [str(error).rstrip(".")]
+
+        if self.check:
+            self._restart()
+        elif short := wait.until_clear(obstacles, self.params["timeout"], status.POLL_SECONDS):
+            raise Failed(
+                f"{self.name or self.host.name} is not fit for service after {self.params['timeout']} s: "
+                f"{'; '.join(short)}. Look at the logs of kubelet and of the device plugin there."
+            )
+        return f"{self.name} {'would run' if self.check else 'runs'} its pods and offers its GPUs."
 
     def _restart(self) -> list[str]:
-        """Gives what is still short."""
+        """Start the paused pods again, and return what the node still lacks."""
         node = self.node()
         known = claim.held(node, self.turn)
         if _relabel(node, self.host):
@@ -138,11 +138,11 @@ class Drain:
         return short
 
     def _unpause(self) -> Sequence[Object]:
-        """Gives the node's pods, as they were."""
+        """Replace the paused pods, and return the node's pods as they were."""
         pods = daemon_pods.on(self.kubectl, self.name)
         for pod in pods:
             if daemon_pods.is_paused(pod) and not daemon_pods.is_leaving(pod):
-                self.changes.append(f"replace {title(pod)}")
+                self.changes.append(f"replace {qualified_name(pod)}")
                 if not self.check:
                     daemon_pods.replace(self.kubectl, pod)
         return pods
@@ -170,7 +170,7 @@ def shortfall(before: dict[str, int], now: dict[str, int], same_layout: bool) ->
 
 
 def _relabel(node: Object, host: Host) -> Object:
-    had, ours = labels_of(node), labels_and_taints.record(node)["labels"]
+    had, ours = labels_of(node), record_of(node)["labels"]
     stale = {key: value for key, value in labels.of_driver(host.info).items() if key in ours and had.get(key) != value}
     return {"metadata": {"labels": stale}} if stale else {}
 
@@ -178,10 +178,15 @@ def _relabel(node: Object, host: Host) -> Object:
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     turn = params["turn"]
     if turn and not re.fullmatch("[0-9]+", turn):
-        raise GpuError(f"The turn {turn!r} is not a whole number.")
+        raise Refused(f"The turn {turn!r} is not a whole number.")
     drain = Drain(Kubectl.of(params), Host.of(params["node"]), int(turn) if turn else None, params, check)
     states = {"drained": drain.drained, "paused": drain.paused, "running": drain.running, "returned": drain.returned}
-    message = states[params["state"]]()
+    try:
+        message = states[params["state"]]()
+    except Refused as refusal:
+        if drain.changes and not check:
+            raise Failed(str(refusal)) from refusal
+        raise
     return {
         "changed": bool(drain.changes),
         "changes": drain.changes,

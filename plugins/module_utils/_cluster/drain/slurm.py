@@ -1,4 +1,4 @@
-"""gpu_slurm_drain: take a node out of Slurm's service by waiting for its jobs, and give it back."""
+"""Run the gpu_slurm_drain module: take a node out of Slurm's service by waiting for its jobs, and give it back."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ import re
 import shlex
 import socket
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..._core import commands, files
-from ..._core.errors import GpuError
+from ..._core import commands, files, wait
+from ..._core.errors import Failed, Refused
 from ..client.kubectl import OWNER
 from ..nodes.hosts import listing
 
@@ -24,7 +25,7 @@ HELD = {"DRAIN", "FAIL"}
 BUSY = {"ALLOCATED", "MIXED", "COMPLETING"}
 WITH_PROCESSES = "RUNNING,SUSPENDED,STOPPED,COMPLETING,CONFIGURING"
 # Each question is a call to slurmctld, so a long wait asks less and less often.
-POLL_SECONDS = (1, 30)
+POLL_SECONDS, SLOWEST_POLL_SECONDS = 1, 30
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,15 @@ class Node:
         return self.is_out and bool(ours) and all(map(OF_A_REBOOT.match, filter(None, after.split(JOINT))))
 
     @property
-    def earlier_reason(self) -> str:
-        """Why the node was down before our drain."""
+    def previous_reason(self) -> str:
+        """Return why the node was down before our drain."""
         return self.reason.partition(REASON)[0].removesuffix(JOINT)
+
+
+class Outcome(NamedTuple):
+    changed: bool
+    msg: str
+    deferred: bool = False
 
 
 class Slurm:
@@ -76,11 +83,11 @@ class Slurm:
         try:
             self.words = shlex.split(command)
         except ValueError as error:
-            raise GpuError(f"{command!r} is not a command: {error}.") from error
+            raise Refused(f"{command!r} is not a command: {error}.") from error
         if not any(os.path.basename(word) == "scontrol" for word in self.words):
-            raise GpuError(f"{command!r} has no word that names scontrol, so squeue cannot be found beside it.")
+            raise Refused(f"{command!r} has no word that names scontrol, so squeue cannot be found beside it.")
         if not commands.which(self.words[0]):
-            raise GpuError(f"There is no {self.words[0]} on this host. Give the path of scontrol.")
+            raise Refused(f"There is no {self.words[0]} on this host. Give the path of scontrol.")
 
     def run(self, program: str, *words: str) -> str:
         start = [re.sub(r"(^|/)scontrol$", rf"\g<1>{program}", word) for word in self.words]
@@ -89,7 +96,7 @@ class Slurm:
         argv = ["env", *unset, *start, *words]
         result = commands.run(argv, timeout=120, check=False, env={"SLURM_TIME_FORMAT": "%s"})
         if result.code:
-            raise GpuError(
+            raise Failed(
                 f"`{program} {' '.join(words)}` failed: {result.reason.rstrip('.')}. It needs a slurmctld that "
                 "answers, a node that it knows, and a user who may administer Slurm."
             )
@@ -102,7 +109,7 @@ class Slurm:
     def node(self, name: str) -> Node:
         found = self.nodes(name)
         if [node.name for node in found] != [name]:
-            raise GpuError(f"{name!r} is not the name of one Slurm node. Give its NodeName.")
+            raise Refused(f"{name!r} is not the name of one Slurm node. Give its NodeName.")
         return found[0]
 
     def find(self, hostname: str) -> Node:
@@ -112,7 +119,7 @@ class Slurm:
         ]
         if len(found) != 1:
             have = f"the nodes {listing([node.name for node in found])}" if found else "no node"
-            raise GpuError(f"Slurm has {have} for the host {hostname}. Give the node's name in Slurm.")
+            raise Refused(f"Slurm has {have} for the host {hostname}. Give the node's name in Slurm.")
         return found[0]
 
     def jobs(self, node: Node) -> list[str]:
@@ -129,60 +136,54 @@ def _short(hostname: str) -> str:
     return hostname.partition(".")[0].lower()
 
 
-def _sleep(started: float, timeout: int) -> bool:
-    """False once the time is up."""
-    waited = time.monotonic() - started
-    if waited < timeout:
-        time.sleep(min(max(waited / 10, POLL_SECONDS[0]), POLL_SECONDS[1], timeout - waited))
-    return waited < timeout
+def _watch(slurm: Slurm, node: Node, timeout: int) -> Iterator[Node]:
+    """Yield the node as it was read, and then as it is after each pause, until the time is up."""
+    for number, _left in enumerate(wait.attempts(timeout, POLL_SECONDS, slowest=SLOWEST_POLL_SECONDS)):
+        yield slurm.node(node.name) if number else node
 
 
-def drained(slurm: Slurm, node: Node, timeout: int, check: bool) -> dict[str, Any]:
+def drained(slurm: Slurm, node: Node, timeout: int, check: bool) -> Outcome:
     if check:
-        jobs = slurm.jobs(node)
-        return {"changed": not node.is_held, "msg": f"{node.name} has {listing(jobs) or 'no job'} to wait for."}
-    started, changed = time.monotonic(), False
-    while True:
-        # In each round, because somebody else's drain may end while we wait.
-        if not node.is_held:
-            earlier = f"{node.reason or 'down'}{JOINT}" if node.is_out else ""
-            slurm.update(node, "State=DRAIN", f"Reason={earlier}{REASON}")
-            node, changed = slurm.node(node.name), True
-        jobs = slurm.jobs(node)
-        if not jobs:
-            return {"changed": changed, "msg": f"{node.name} is drained."}
-        if not _sleep(started, timeout):
-            message = f"{node.name} still has {listing(jobs)} after {timeout} s. No job is ever cancelled."
-            return {"changed": changed, "deferred": True, "msg": message}
-        node = slurm.node(node.name)
+        return Outcome(not node.is_held, f"{node.name} has {listing(slurm.jobs(node)) or 'no job'} to wait for.")
+    changed = False
+    for now in _watch(slurm, node, timeout):
+        # This is checked in each round, because somebody else's drain may end while we wait.
+        if not now.is_held:
+            previous = f"{now.reason or 'down'}{JOINT}" if now.is_out else ""
+            slurm.update(now, "State=DRAIN", f"Reason={previous}{REASON}")
+            now, changed = slurm.node(now.name), True
+        if not (jobs := slurm.jobs(now)):
+            return Outcome(changed, f"{node.name} is drained.")
+    message = f"{node.name} still has {listing(jobs)} after {timeout} s. No job is ever cancelled."
+    return Outcome(changed, message, deferred=True)
 
 
-def returned(slurm: Slurm, node: Node, timeout: int, check: bool) -> dict[str, Any]:
-    started = time.monotonic()
-    while node.is_ours and not node.earlier_reason and not check and not _has_registered(node):
-        if not _sleep(started, timeout):
-            raise GpuError(
-                f"slurmd on {node.name} has not reported to slurmctld within {timeout} s, so the node stays drained. "
-                "Start slurmd, and run again."
-            )
-        node = slurm.node(node.name)
+def returned(slurm: Slurm, before: Node, timeout: int, check: bool) -> Outcome:
+    for node in _watch(slurm, before, timeout):
+        if check or not node.is_ours or node.previous_reason or _has_registered(node):
+            break
+    else:
+        raise Failed(
+            f"slurmd on {node.name} has not reported to slurmctld within {timeout} s, so the node stays drained. "
+            "Start slurmd, and run again."
+        )
     if "INVALID_REG" in node.states:
-        raise GpuError(
+        raise Failed(
             f"slurmctld rejects what slurmd reports of {node.name}: {node.reason}. Check gres.conf against the GPUs, "
             f"restart slurmd, and run `scontrol update NodeName={node.name} State=RESUME`."
         )
     if not node.is_ours:
         message = f"stays out of service: {node.reason or 'no reason is given'}" if node.is_out else "is in service"
-        return {"changed": False, "msg": f"{node.name} {message}."}
-    stays_down = bool(node.earlier_reason) and "DOWN" in node.states
+        return Outcome(False, f"{node.name} {message}.")
+    stays_down = bool(node.previous_reason) and "DOWN" in node.states
     if not check:
-        slurm.update(node, *(["State=UNDRAIN", f"Reason={node.earlier_reason}"] if stays_down else ["State=RESUME"]))
-    message = f"stays out of service: {node.earlier_reason}" if stays_down else "is back in service"
-    return {"changed": True, "msg": f"{node.name} {message}."}
+        slurm.update(node, *(["State=UNDRAIN", f"Reason={node.previous_reason}"] if stays_down else ["State=RESUME"]))
+    message = f"stays out of service: {node.previous_reason}" if stays_down else "is back in service"
+    return Outcome(True, f"{node.name} {message}.")
 
 
 def _has_registered(node: Node) -> bool:
-    """If slurmctld learns of a reboot only after the RESUME, it marks the node down under a reason of its own."""
+    """Return whether slurmd has reported since the boot. If it does so after the RESUME, slurmctld downs the node."""
     uptime = files.peek("/proc/uptime").split()
     is_here = uptime and _short(node.hostname) == _short(socket.gethostname())
     booted = int(time.time() - float(uptime[0])) if is_here else 0
@@ -193,4 +194,4 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     slurm = Slurm(params["scontrol"])
     node = slurm.node(params["name"]) if params["name"] else slurm.find(params["hostname"] or socket.gethostname())
     reach = drained if params["state"] == "drained" else returned
-    return {"name": node.name, "deferred": False, **reach(slurm, node, params["timeout"], check)}
+    return {"name": node.name, **reach(slurm, node, params["timeout"], check)._asdict()}

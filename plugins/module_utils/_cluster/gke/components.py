@@ -1,4 +1,4 @@
-"""The objects that a pool has in the cluster, and those that it should have."""
+"""Compare the objects that a pool has in the cluster with those that it should have."""
 
 from __future__ import annotations
 
@@ -8,12 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core import consent
+from ..._core.errors import Refused
 from ..._core.plan import Plan
-from ..client import objects, owned
+from ..client import objects, owned, status
 from ..client.kubectl import Kubectl, Object
-from ..client.objects import dig, labels_of, name_of
-from ..device_plugin import plugins
+from ..client.objects import dig, labels_of, name_of, namespace_of, qualified_name
+from ..device_plugin import guards, removal
+from ..device_plugin.release import Release
 from ..nodes.hosts import listing
 from . import manifests, record
 from .pool import DRIVER_VERSION, PARTITION, Pool
@@ -22,32 +24,34 @@ from .pool import DRIVER_VERSION, PARTITION, Pool
 @dataclass(frozen=True)
 class Live:
     items: Sequence[Object]
-    """Those of every pool."""
+    """These belong to all the pools."""
+
+    def of_pool(self, pool: str) -> list[Object]:
+        return [item for item in self.items if labels_of(item)[owned.POOL_LABEL] == pool]
 
     def daemon_set(self, role: str, pool: str) -> Object | None:
         return {name_of(item): item for item in self.items if item["kind"] == "DaemonSet"}.get(f"{role}-{pool}")
 
     def flags(self, pool: str) -> list[str]:
-        """Those with which gpu-node runs on a pool now."""
+        """Return the flags with which gpu-node runs on a pool now."""
         containers = dig(self.daemon_set(manifests.AGENT, pool), "spec", "template", "spec", "containers", default=[])
         return [word for container in containers for word in container.get("command", [])]
 
     def installer_steps(self, pool: str) -> dict[str, list[str]]:
-        """The command of each, by name."""
+        """Return the command of each step, by name."""
         return {step["name"]: step.get("command", []) for step in _steps(self.daemon_set(manifests.INSTALLER, pool))}
 
     def is_partitioned(self, pool: str) -> bool:
         return "--mig" in self.flags(pool) or "partition" in self.installer_steps(pool)
 
     def partitions(self, pool: Pool) -> bool:
-        """Only its nodes tell how a pool is made. Without any, what an earlier run set up is the record of that."""
+        """Return whether a pool is partitioned. Only its nodes tell, or without any, what an earlier run set up."""
         return bool(pool.label(PARTITION)) if pool.nodes else self.is_partitioned(pool.name)
 
     def settings(self, pool: str) -> dict[str, Any]:
         """Return what earlier runs chose for a pool. A new pool joins the others in their namespace."""
         agent, installer = (self.daemon_set(role, pool) for role in (manifests.AGENT, manifests.INSTALLER))
-        own = [item for item in self.items if labels_of(item)[owned.POOL_LABEL] == pool]
-        namespace = next((item["metadata"]["namespace"] for item in [*own, *self.items]), None)
+        namespace = next(map(namespace_of, [*self.of_pool(pool), *self.items]), None)
         return {**record.read(agent, installer), "namespace": namespace, "strict_allocation": self.strictness(pool)}
 
     def strictness(self, pool: str) -> bool | None:
@@ -61,12 +65,12 @@ class Wanted:
     program: Object
     agent: Object
     driver: str
-    """Who installs it."""
+    """This says who installs the driver."""
     warnings: list[str]
 
     @property
     def items(self) -> list[Object]:
-        """In the order in which they are needed."""
+        """Return the objects in the order in which they are needed."""
         return [item for item in (self.quota, self.installer, self.program, self.agent) if item]
 
     def before_strictness(self) -> Wanted:
@@ -80,7 +84,7 @@ def choose(kubectl: Kubectl, pool: Pool, live: Live, strategy: str, params: dict
     namespace, images = params["namespace"], manifests.choose_images(params["images"], params["image_mirrors"])
     version = params["driver_version"] or None
     if version and not re.fullmatch(r"default|latest|R\d+|\d+(\.\d+)+", version):
-        raise GpuError(f"The driver version {version!r} is not default, latest, a branch such as R580, or a version.")
+        raise Refused(f"The driver version {version!r} is not default, latest, a branch such as R580, or a version.")
     recalled = not pool.nodes and live.daemon_set(manifests.AGENT, pool.name) is not None
     partitioned = live.partitions(pool)
     # Consent to the partitioner's reboot is for its first run. After that it is part of how the pool's nodes boot.
@@ -97,15 +101,14 @@ def choose(kubectl: Kubectl, pool: Pool, live: Live, strategy: str, params: dict
     installer = None
     if installs:
         if pool.special_installer:
-            raise GpuError(
+            raise Refused(
                 "The pool has confidential nodes or vGPUs, whose driver Google's usual installer cannot set up. Apply "
                 f"nvidia-driver-installer/cos/{pool.special_installer} from GoogleCloudPlatform/"
                 "container-engine-accelerators, and set gke_cos_driver=external."
             )
-        if partitioned and not params["allow_reboot"] and not had_partitioner:
-            raise GpuError(
-                "The pool is partitioned, and Google's partitioner reboots a node to turn MIG on. Set gpu_allow_reboot."
-            )
+        if partitioned and not had_partitioner:
+            reason = "The pool is partitioned, and Google's partitioner reboots a node to turn MIG on."
+            consent.require_reboot(params["allow_reboot"], reason)
         # Without a node to tell, a pool keeps the latest driver if its labels called for that.
         latest = pool.wants_latest_driver or "--version=latest" in had.get("install", [])
         version = version or ("latest" if latest else None)
@@ -126,9 +129,9 @@ def choose(kubectl: Kubectl, pool: Pool, live: Live, strategy: str, params: dict
 
 
 def _find_installers(kubectl: Kubectl, pool: Pool) -> tuple[list[str], list[str]]:
-    """The DaemonSets, GKE's or the user's, that run Google's installer on the pool; if none does, reasons for doubt."""
+    """Return others' DaemonSets that run Google's installer on the pool, and reasons for doubt if none does."""
     found = {
-        f"{item['metadata']['namespace']}/{name_of(item)}": item
+        qualified_name(item): item
         for item in kubectl.list("daemonsets")
         if not owned.is_ours(item)
         and any(re.search("cos-(nvidia|gpu)-installer", step["image"]) for step in _steps(item))
@@ -138,7 +141,7 @@ def _find_installers(kubectl: Kubectl, pool: Pool) -> tuple[list[str], list[str]
             f"The pool has no node to show whether {listing(list(found))} installs a driver there, so Google's "
             "installer is run for it. If one does, set gke_cos_driver=external, or run again once the pool has a node."
         ]
-    running = [name for name, item in found.items() if set(pool.node_names) & set(plugins.pods_of(kubectl, item))]
+    running = [name for name, item in found.items() if set(pool.node_names) & set(status.pods_of(kubectl, item))]
     asked = pool.label(DRIVER_VERSION)
     if not running and asked in ("default", "latest"):
         return [], [
@@ -161,11 +164,28 @@ def plan_apply(kubectl: Kubectl, namespace: str, wanted: Wanted) -> Plan:
 
 
 def plan_sweep(kubectl: Kubectl, pool: Pool, namespace: str, wanted: Wanted, live: Live) -> Plan:
-    """For after the rollout: a program is removed only once no pod runs it."""
-    kept = {(item["kind"], name_of(item)) for item in wanted.items}
-    found = [item for item in live.items if labels_of(item)[owned.POOL_LABEL] == pool.name]
-    if elsewhere := {item["metadata"]["namespace"] for item in found} - {namespace}:
-        raise GpuError(
-            f"The pool is already set up from the namespace {min(elsewhere)}. Name that, or uninstall first."
-        )
-    return owned.plan_delete(kubectl, [item for item in found if (item["kind"], name_of(item)) not in kept])
+    """Plan to remove old objects after the rollout, since a program may go only once no pod runs it."""
+    needed = {(item["kind"], name_of(item)) for item in wanted.items}
+    found = live.of_pool(pool.name)
+    if elsewhere := {namespace_of(item) for item in found} - {namespace}:
+        raise Refused(f"The pool is already set up from the namespace {min(elsewhere)}. Name that, or uninstall first.")
+    return owned.plan_delete(kubectl, [item for item in found if (item["kind"], name_of(item)) not in needed])
+
+
+def plan_removal(kubectl: Kubectl, pool: Pool, live: Live, releases: list[Release], allow_disruption: bool) -> Plan:
+    """Plan to remove a pool's objects, and with the last pool those that all share.
+
+    The pool's own objects go last, so that a run which is cut off can be finished.
+    """
+    own = live.of_pool(pool.name)
+    if not own:
+        return Plan(warnings=[f"The cluster has nothing of the pool {pool.name}."])
+    guards.require_idle(kubectl, pool.node_names, removal.HARM, allow_disruption)
+    result = Plan()
+    if len(own) == len(live.items):
+        shared = [kubectl.get("resourcequota", manifests.QUOTA, releases[0].namespace)]
+        if not any(map(removal.is_annotated, pool.cluster)):
+            shared.append(kubectl.get("runtimeclass", objects.CDI_CLASS))
+        result.extend(removal.plan_shared(kubectl, releases, shared))
+    result.extend(owned.plan_delete(kubectl, own))
+    return result

@@ -1,22 +1,19 @@
-"""The objects that set up a pool. Pure functions."""
+"""Render the objects that set up a pool."""
 
 from __future__ import annotations
 
 import base64
 import hashlib
+import posixpath
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..._core import images, system
-from ..._core.errors import GpuError
-from ..._node.pod import serve
-from ..._node.toolkit import install as toolkit_install
-from ..._node.toolkit import unpacked
+from ..._core import images, names, system
+from ..._core.errors import Refused
 from ..client import objects
 from ..client.kubectl import Object
 from ..client.owned import POOL_LABEL
 from ..verify import probes
-from . import consent
 from .pool import POOL
 
 NAME_LABEL = "app.kubernetes.io/name"
@@ -28,7 +25,7 @@ MAX_PROGRAM_BYTES = 1024 * 1024 - 1024
 SHEBANG = b"#!/usr/bin/env python3\n"
 IMAGES = {
     "python": probes.PYTHON_IMAGE,
-    "toolkit": f"{unpacked.IMAGE}:v{toolkit_install.DEFAULT_VERSION}",
+    "toolkit": f"{names.TOOLKIT_IMAGE}:v{names.DEFAULT_TOOLKIT_VERSION}",
     # Every COS node has this one, and no registry does.
     "installer": "cos-nvidia-installer:fixed",
     "partitioner": "gcr.io/gke-release/nvidia-partition-gpu@sha256:"
@@ -42,26 +39,27 @@ INSTALLER_FOLDERS = {
     "tools": ("COS_TOOLS_DIR", "/var/lib/cos-tools", "/build/cos-tools"),
 }
 PRIVILEGED = {"privileged": True}
+CONSENT_FOLDER, CONSENT_KEY = posixpath.split(names.POD_CONSENT_FILE)
 
 
 def choose_images(given: Mapping[str, Any], mirrors: Mapping[str, Any]) -> dict[str, str]:
     for name, image in given.items():
         if name not in IMAGES or not isinstance(image, str) or len(image.split()) != 1:
-            raise GpuError(f"{name}: {image!r} does not name an image for one of {', '.join(IMAGES)}.")
+            raise Refused(f"{name}: {image!r} does not name an image for one of {', '.join(IMAGES)}.")
     return {name: given.get(name) or images.mirrored(image, mirrors) for name, image in IMAGES.items()}
 
 
 def quota(namespace: str) -> Object:
-    """GKE admits pods of the critical classes only where a quota covers them."""
+    """Return a quota for the critical classes, without which GKE admits no pod of theirs."""
     scope = {"scopeName": "PriorityClass", "operator": "In", "values": list(CRITICAL)}
     spec = {"hard": {"pods": "10k"}, "scopeSelector": {"matchExpressions": [scope]}}
     return objects.make("v1", "ResourceQuota", QUOTA, namespace, spec=spec)
 
 
 def program(pool: str, namespace: str, bundle: bytes) -> Object:
-    """Named after its content, so that a new program reaches the nodes through a rollout like any other change."""
+    """Return gpu-node's ConfigMap. It is named after its content, so that a new one reaches nodes by a rollout."""
     if len(bundle) > MAX_PROGRAM_BYTES:
-        raise GpuError(
+        raise Refused(
             f"gpu-node has {len(bundle) // 1024} KiB with this controller's libraries; a ConfigMap holds 1024."
         )
     name = f"{AGENT}-{pool}-{hashlib.sha256(bundle).hexdigest()[:10]}"
@@ -69,6 +67,10 @@ def program(pool: str, namespace: str, bundle: bytes) -> Object:
     item = objects.make("v1", "ConfigMap", name, namespace, immutable=True, binaryData=data)
     item["metadata"]["labels"][POOL_LABEL] = pool
     return item
+
+
+def consent_name(pool: str) -> str:
+    return f"gpu-node-{pool}-consent"
 
 
 def _daemon_set(role: str, pool: str, namespace: str, pod: Object) -> Object:
@@ -107,7 +109,7 @@ def _host_paths(paths: Mapping[str, str]) -> list[Object]:
 
 
 def installer(pool: str, namespace: str, image: Mapping[str, str], version: str | None, partition: bool) -> Object:
-    """Google's installer, which has to load the driver again at every boot."""
+    """Return the DaemonSet of Google's installer, which has to load the driver again at every boot."""
     variables = {"ROOT_MOUNT_DIR": "/root"}
     for prefix, on_node, inside in INSTALLER_FOLDERS.values():
         variables.update({f"{prefix}_HOST": on_node, f"{prefix}_CONTAINER": inside})
@@ -140,18 +142,19 @@ def installer(pool: str, namespace: str, image: Mapping[str, str], version: str 
 
 
 def agent(pool: str, namespace: str, image: Mapping[str, str], program_name: str, flags: Sequence[str]) -> Object:
-    sources = " ".join(f"{unpacked.FOLDER_IN_IMAGE}/{name}" for name in unpacked.PROGRAMS)
+    sources = " ".join(f"{names.TOOLKIT_IMAGE_FOLDER}/{name}" for name in names.TOOLKIT_PROGRAMS)
     unpack = _container(
         "toolkit", image["toolkit"], {"toolkit": "/toolkit"}, {}, command=["sh", "-c", f"cp -f {sources} /toolkit"]
     )
+    is_ready = ["test", "-e", names.POD_READY_FILE]
     main = _container(
         AGENT,
         image["python"],
-        {"node": "/host", "toolkit": "/toolkit", "program": "/program", "consent": consent.FOLDER},
+        {"node": "/host", "toolkit": "/toolkit", "program": "/program", "consent": CONSENT_FOLDER},
         {system.ROOT_VARIABLE: "/host"},
         command=["python3", "-I", "/program/gpu-node.pyz", "serve", "--toolkit=/toolkit", *flags],
         securityContext=PRIVILEGED,
-        readinessProbe={"exec": {"command": ["test", "-e", serve.READY_FILE]}, "periodSeconds": 5, "timeoutSeconds": 5},
+        readinessProbe={"exec": {"command": is_ready}, "periodSeconds": 5, "timeoutSeconds": 5},
         resources={"requests": {"cpu": "10m", "memory": "64Mi"}},
     )
     main["volumeMounts"][0]["mountPropagation"] = "HostToContainer"
@@ -167,7 +170,7 @@ def agent(pool: str, namespace: str, image: Mapping[str, str], program_name: str
             *_host_paths({"node": "/"}),
             {"name": "toolkit", "emptyDir": {}},
             {"name": "program", "configMap": {"name": program_name}},
-            {"name": "consent", "configMap": {"name": consent.name(pool), "optional": True}},
+            {"name": "consent", "configMap": {"name": consent_name(pool), "optional": True}},
         ],
     }
     return _daemon_set(AGENT, pool, namespace, pod)

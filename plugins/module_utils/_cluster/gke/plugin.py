@@ -1,4 +1,4 @@
-"""One set-up of the device plugin for all the pools that it serves. Pure functions."""
+"""Choose one set-up of the device plugin for all the pools that it serves."""
 
 from __future__ import annotations
 
@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..._core import system
-from ..._core.errors import GpuError
-from ..._node.gpu import toolkit
-from ..._node.toolkit import config as toolkit_config
+from ..._core import names, system
+from ..._core.errors import Refused
+from ..._node.runtimes.plugin_settings import refuse_strict_envvar
 from ..client import owned
 from ..client.kubectl import Object
-from ..client.objects import labels_of, name_of
+from ..client.objects import has_labels, labels_of, name_of
 from ..device_plugin import configuration
 from ..device_plugin.charts import CHARTS, EVERY_TAINT, HAMI_NODES, Chart, Setup
 from ..device_plugin.plugins import Plugin
@@ -26,9 +25,9 @@ from .pool import PARTITION, POOL, SERVED, Pool
 class Choice:
     setup: Setup
     own: dict[str, Support]
-    """The pool's nodes, as this run leaves them."""
+    """These are the pool's nodes, as this run leaves them."""
     others: dict[str, Support]
-    """Those of the other pools."""
+    """These are the nodes of the other pools."""
 
     @property
     def nodes(self) -> dict[str, Support]:
@@ -47,7 +46,7 @@ def default(pool: Pool, live: Live, found: Sequence[Plugin], namespace: str) -> 
 
 
 def rivals(running: Sequence[Plugin], release: Release, install: bool) -> list[str]:
-    """Without an install, a plugin that the user has put there is the one that is meant. GKE's own never is."""
+    """Return a fault for each rival. Without an install the user's own plugin is the one meant, but GKE's never is."""
     return [
         f"The device plugin {plugin} runs on the pool, and two would hand out the same GPUs."
         + (" Uninstall its release first." if plugin.is_hami and not release.chart.is_hami else "")
@@ -60,16 +59,16 @@ def rivals(running: Sequence[Plugin], release: Release, install: bool) -> list[s
 
 def choose(params: dict[str, Any], release: Release, pool: Pool, live: Live, found: Sequence[Plugin]) -> Choice:
     if release.chart.is_hami and live.partitions(pool):
-        raise GpuError(configuration.HAMI_WITH_MIG.format(f"the pool {pool.name}"))
+        raise Refused(configuration.HAMI_WITH_MIG.format(f"the pool {pool.name}"))
     own = {
         name_of(node): _support(node, ["--strict" if params["strict_allocation"] else "--no-strict"])
         for node in pool.nodes
     }
     selector = {**SERVED, **release.chart.node_labels}
-    served = (node for node in pool.cluster if selector.items() <= labels_of(node).items() and name_of(node) not in own)
+    served = (node for node in pool.cluster if has_labels(node, selector) and name_of(node) not in own)
     beside_hami = not release.chart.is_hami and any(each.is_hami for each in found)
     if beside_hami:
-        served = (node for node in served if not HAMI_NODES.items() <= labels_of(node).items())
+        served = (node for node in served if not has_labels(node, HAMI_NODES))
     others = {name_of(node): _support(node, live.flags(labels_of(node).get(POOL, ""))) for node in served}
     nodes = {**own, **others}
     ruling = [each for each in found if each.is_from(release.name, release.namespace) or set(nodes) & set(each.pods)]
@@ -79,7 +78,7 @@ def choose(params: dict[str, Any], release: Release, pool: Pool, live: Live, fou
 
 
 def _support(node: Object, flags: Sequence[str]) -> Support:
-    """The node as gpu-node leaves it with these flags."""
+    """Return the node as gpu-node leaves it with these flags."""
     profile = labels_of(node).get(PARTITION)
     known = {
         "nvidia_is_default": False,
@@ -100,11 +99,11 @@ def _setup(params: dict[str, Any], chart: Chart, nodes: dict[str, Support], runn
         # The only set-up that is known to have run on COS.
         chart = replace(chart, strategies=("envvar",))
     setup = configuration.setup(params, chart, nodes, running, [EVERY_TAINT])
-    toolkit_config.switches(setup.strategy, params["strict_allocation"])
+    refuse_strict_envvar(setup.strategy, params["strict_allocation"])
     return replace(
         setup,
         driver_root=system.COS_DRIVER_ROOT,
-        hook_path=toolkit.COS_HOOK,
+        hook_path=names.COS_HOOK,
         strict=setup.strict or params["strict_allocation"],
         selector=SERVED,
         hami_home=system.COS_DRIVER_ROOT,

@@ -1,4 +1,4 @@
-"""Whether a GKE node pool can be set up, and the command that makes one that can. Pure functions."""
+"""Tell whether a GKE node pool can be set up, and give the command that makes one that can."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ..client.kubectl import Object
-from ..client.objects import dig, labels_of, name_of
+from ..client.objects import annotation_of, dig, labels_of, name_of
 from ..device_plugin.plugins import GKE_OPT_OUT
 from ..nodes import hosts
 from ..nodes.labels import PRESENT
@@ -31,9 +31,9 @@ SERVED = {SYSTEM: "cos", GKE_OPT_OUT: "true", PRESENT: "true"}
 class Pool:
     name: str
     cluster: Sequence[Object]
-    """Every node, of whatever pool."""
+    """These are all the nodes, of whatever pool."""
     labels: Mapping[str, str]
-    """Those that the pool has to give its nodes."""
+    """The pool has to give these to its nodes."""
 
     @property
     def nodes(self) -> list[Object]:
@@ -48,14 +48,14 @@ class Pool:
 
     @property
     def special_installer(self) -> str | None:
-        """Google's manifest for this pool, if its nodes need more than the usual installer does."""
+        """Return Google's manifest for this pool, if its nodes need more than the usual installer does."""
         if self.label(CONFIDENTIAL):
             return "daemonset-confidential.yaml"
         return "daemonset-vgpu-latest.yaml" if self.label(MACHINE) in VGPU_MACHINES else None
 
     @property
     def wants_latest_driver(self) -> bool:
-        """Google's manifest for A4X machines is the usual one with the latest driver."""
+        """Return whether it does. Google's manifest for A4X machines is the usual one with the latest driver."""
         return self.label(DRIVER_VERSION) == "latest" or (self.label(MACHINE) or "").startswith("a4x-")
 
     def faults(self, allow_empty: bool) -> list[str]:
@@ -67,11 +67,7 @@ class Pool:
                 f"No node is in the pool {self.name}; the cluster has {hosts.listing(pools, 20) or 'no GKE pool'}. "
                 "If the pool is scaled to zero, set gke_cos_allow_empty."
             ]
-        grouped: dict[str, list[str]] = {}
-        for node in self.nodes:
-            for fault in self._faults_of(node):
-                grouped.setdefault(fault, []).append(name_of(node))
-        return [f"{hosts.listing(names)}: {fault}." for fault, names in grouped.items()]
+        return hosts.grouped((name_of(node), f"{fault}.") for node in self.nodes for fault in self._faults_of(node))
 
     def _faults_of(self, node: Object) -> list[str]:
         has, told = labels_of(node), dig(node, "status", "nodeInfo", default={})
@@ -81,7 +77,7 @@ class Pool:
         if ACCELERATOR not in has:
             faults.append("there is no GPU")
         lacking = [f"{key}={value}" for key, value in self.labels.items() if has.get(key) != value]
-        recorded = dig(node, "metadata", "annotations", POOL_LABELS)
+        recorded = annotation_of(node, POOL_LABELS)
         if lacking:
             faults.append(f"the pool lacks the labels {', '.join(lacking)}")
         elif by_hand := [key for key in self.labels if recorded and f",{key}=" not in f",{recorded}"]:
@@ -92,7 +88,7 @@ class Pool:
         return faults
 
     def command(self, context: str) -> str:
-        """Capitals stand for what neither the nodes nor gcloud's name for the context tell."""
+        """Return gcloud's command. Capitals stand for what neither the nodes nor the context's name tell."""
         parts = re.fullmatch(r"gke_([^_]+)_([^_]+)_([^_]+)", context)
         project, location, cluster = parts.groups() if parts else (None, "LOCATION", "CLUSTER")
         accelerator = self.label(ACCELERATOR)

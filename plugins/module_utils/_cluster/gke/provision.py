@@ -1,4 +1,4 @@
-"""One run of the gke_cos_pool module."""
+"""Run the gke_cos_pool module."""
 
 from __future__ import annotations
 
@@ -9,17 +9,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..._core.plan import Plan
 from ..client import objects, owned
-from ..client.kubectl import Kubectl
+from ..client.kubectl import Kubectl, before_any_change
 from ..device_plugin import configuration, gitops, guards, plugins, previous_run, strictness, support
 from ..device_plugin.charts import CHARTS, Values
 from ..device_plugin.plugins import GKE_OPT_OUT, Plugin
 from ..device_plugin.release import Release
 from ..device_plugin.support import Support
 from ..nodes.labels import MPS, PRESENT
-from . import components, consent, manifests, plugin, record, removal, rollout
+from . import components, manifests, plugin, record, rollout
 from .pool import Pool
 
 PLUGINS = ("hami", "nvidia")
@@ -31,10 +31,8 @@ Phase = tuple[Plan, Callable[[], None]]
 
 
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    try:
+    with before_any_change("\n"):
         phases = _plan(params)
-    except GpuError as error:
-        raise GpuError(f"{error}\nNothing in the cluster was changed.") from None
     done = Plan()
     for plan, wait in phases:
         if not check:
@@ -47,7 +45,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
 def _plan(asked: dict[str, Any]) -> list[Phase]:
     name = asked["pool"]
     if not re.fullmatch(r"[a-z]([-a-z0-9]{0,38}[a-z0-9])?", name):
-        raise GpuError(f"{name!r} is not a pool's name, which has up to 40 lower-case letters, digits and hyphens.")
+        raise Refused(f"{name!r} is not a pool's name, which has up to 40 lower-case letters, digits and hyphens.")
     kubectl = Kubectl.of(asked)
     pool, live = Pool(name, kubectl.list("nodes"), {}), components.Live(owned.of_pools(kubectl))
     params = previous_run.complete(asked, live.settings(name))
@@ -57,8 +55,8 @@ def _plan(asked: dict[str, Any]) -> list[Phase]:
         return _plan_set_up(params, kubectl, pool, live, found, take_over=bool(asked["take_over"]))
     releases = [_release(kubectl, {**params, "plugin": key}, found) for key in PLUGINS]
     every = [each or Release.of(kubectl, CHARTS[key], params) for key, each in zip(PLUGINS, releases)]
-    unique = {each.name: each for each in every}
-    return [(removal.plan(kubectl, pool, list(unique.values()), params["allow_disruption"]), lambda: None)]
+    unique = list({each.name: each for each in every}.values())
+    return [(components.plan_removal(kubectl, pool, live, unique, params["allow_disruption"]), lambda: None)]
 
 
 def _release(kubectl: Kubectl, params: dict[str, Any], found: Sequence[Plugin]) -> Release | None:
@@ -91,7 +89,7 @@ def _plan_set_up(
     running = plugins.on(found, pool.node_names)
     command = pool.command(kubectl.context or kubectl.run("config", "current-context", allowed=(0, 1)).out.strip())
     if faults := pool.faults(params["allow_empty"]) + plugin.rivals(running, release, install):
-        raise GpuError("\n".join([*faults, "This makes a pool that works:", command]))
+        raise Refused("\n".join([*faults, "This makes a pool that works:", command]))
 
     choice = plugin.choose(params, release, pool, live, found)
     params["helm_values"] = previous_run.users_values(params, ours, release.chart, choice.setup)
@@ -106,7 +104,7 @@ def _plan_set_up(
         for each in running if pool.nodes else coming:
             strictness.require_fit(each, strict or {"": Support()}, "gke_cos_install")
     tightening = {} if live.strictness(pool.name) else strict
-    guards.require_idle(kubectl, pool.node_names, None if allowed else strictness.harm(running, tightening))
+    guards.require_idle(kubectl, pool.node_names, strictness.harm(running, tightening), allowed)
 
     wanted = components.choose(kubectl, pool, live, strategy, pools_own)
     # A node that is strict before its plugin is fit for that would take the GPUs from the plugin.
@@ -137,7 +135,7 @@ def _plan_set_up(
         chart = Plan(warnings=configuration.disagreements(choice.setup, running, choice.nodes))
     last = Plan()
     if plugin_first:
-        last.add("make the pool's nodes strict", partial(kubectl.send, "apply", [wanted.agent], *owned.APPLY))
+        last.add("make the pool's nodes strict", partial(owned.apply, kubectl, wanted.agent))
     roll_out = partial(_roll_out, kubectl, pool, wanted, params)
     return [
         (first, roll_out),
@@ -149,9 +147,8 @@ def _plan_set_up(
 
 def _roll_out(kubectl: Kubectl, pool: Pool, wanted: components.Wanted, params: dict[str, Any]) -> None:
     seconds = params["timeout"] * (len(pool.nodes) + 1)
-    with (
-        consent.given(kubectl, pool.name, params["namespace"], seconds) if params["allow_disruption"] else nullcontext()
-    ):
+    consent = rollout.disruption_allowed(kubectl, pool.name, params["namespace"], seconds)
+    with consent if params["allow_disruption"] else nullcontext():
         rollout.wait(kubectl, pool.name, wanted.agent, wanted.installer, params["timeout"])
 
 

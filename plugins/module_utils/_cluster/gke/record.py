@@ -1,20 +1,18 @@
-"""The settings of a pool, kept on its DaemonSet for the runs that leave them out. Pure functions."""
+"""Store a pool's settings on its DaemonSet, for the runs that leave them out."""
 
 from __future__ import annotations
 
-import contextlib
 import json
 from collections.abc import Mapping
 from typing import Any
 
-from ..._core.errors import GpuError
-from ..._node.toolkit import unpacked
+from ..._core import names
+from ..client import stored
 from ..client.kubectl import Object
-from ..client.objects import dig, name_of
+from ..client.objects import annotation_of, dig, name_of
 from ..client.owned import SETTINGS
 from . import manifests
 
-FORMAT = 1
 DEFAULTS = {"plugin": "auto", "driver": "auto", "driver_version": "", "images": {}, "take_over": False}
 RECORDED = (*DEFAULTS, "image_mirrors")
 # The keys of the images, by the names of the containers that run them.
@@ -22,24 +20,22 @@ CONTAINERS = {manifests.AGENT: "python", "toolkit": "toolkit", "install": "insta
 
 
 def render(params: Mapping[str, Any]) -> dict[str, str]:
-    return {SETTINGS: json.dumps({"format": FORMAT, **{name: params[name] for name in RECORDED}}, sort_keys=True)}
+    return {SETTINGS: json.dumps({"format": stored.FORMAT, **_recorded(params)}, sort_keys=True)}
+
+
+def _recorded(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: settings[name] for name in RECORDED}
 
 
 def read(agent: Object | None, installer: Object | None) -> dict[str, Any]:
     """Return the settings of a pool with these DaemonSets. Without a record, the DaemonSets themselves tell."""
     if agent is None:
         return {}
-    text = dig(agent, "metadata", "annotations", SETTINGS)
+    text = annotation_of(agent, SETTINGS)
     if text is None:
         return _as_it_runs(agent, installer)
-    with contextlib.suppress(ValueError, TypeError, KeyError):
-        found = json.loads(text)
-        if found["format"] == FORMAT:
-            return {name: found[name] for name in RECORDED}
-    raise GpuError(
-        f"The annotation {SETTINGS} of the DaemonSet {name_of(agent)} is not of format {FORMAT}. "
-        "Use the release of gpunode.provision that wrote it, or remove it."
-    )
+    refusal = stored.unreadable(f"The annotation {SETTINGS} of the DaemonSet {name_of(agent)}")
+    return stored.decode(text, _recorded, refusal)
 
 
 def _as_it_runs(agent: Object, installer: Object | None) -> dict[str, Any]:
@@ -47,7 +43,7 @@ def _as_it_runs(agent: Object, installer: Object | None) -> dict[str, Any]:
     containers = [each for pod in pods for key in ("initContainers", "containers") for each in pod.get(key, [])]
     words = [word for each in containers for word in each.get("command", [])]
     images = {CONTAINERS.get(each["name"], each["name"]): each["image"] for each in containers}
-    usual = {**manifests.IMAGES, "toolkit": f"{unpacked.IMAGE}:v1.20.0"}
+    usual = {**manifests.IMAGES, "toolkit": f"{names.TOOLKIT_IMAGE}:v1.20.0"}
     mirrors, own = {}, {}
     for key, image in images.items():
         if key in usual and image not in (usual[key], manifests.IMAGES[key]):

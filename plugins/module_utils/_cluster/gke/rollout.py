@@ -1,43 +1,67 @@
-"""Wait until gpu-node is Ready on every node of a pool."""
+"""Wait until gpu-node is Ready on every node of a pool, and pass the run's consent to it meanwhile."""
 
 from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from ..._core.errors import GpuError
-from ..client import objects
+from ..._core.errors import Failed, GpuError
+from ..client import objects, owned, status
 from ..client.kubectl import Kubectl, Object
-from ..client.objects import name_of
-from ..device_plugin import plugins
+from ..client.objects import name_of, namespace_of
 from ..device_plugin.plugins import Plugin
-from ..verify import probes, runner
+from . import manifests
 from .pool import POOL
 
 
+@contextlib.contextmanager
+def disruption_allowed(kubectl: Kubectl, pool: str, namespace: str, seconds: int) -> Iterator[None]:
+    """Let the pool's pods restart containerd, disruptively if need be, for the length of this block.
+
+    The consent ends after `seconds` even if the run is killed, and the next run then removes the ConfigMap.
+    """
+    name, until = manifests.consent_name(pool), str(int(time.time()) + seconds)
+    item = objects.make("v1", "ConfigMap", name, namespace, data={manifests.CONSENT_KEY: until})
+    item["metadata"]["labels"][owned.POOL_LABEL] = pool
+    owned.apply(kubectl, item)
+    try:
+        yield
+    finally:
+        # An error here must not hide the one that led here.
+        with contextlib.suppress(GpuError):
+            kubectl.run("delete", "ConfigMap", name, f"--namespace={namespace}", "--ignore-not-found")
+
+
+class Progress(NamedTuple):
+    agent: Plugin
+    behind: list[str]
+
+    def remaining(self) -> int:
+        """Return how many nodes are behind. A change that the controller has yet to see counts as one."""
+        return len(self.behind) or (0 if self.agent.is_observed else 1)
+
+
 def wait(kubectl: Kubectl, pool: str, agent: Object, installer: Object | None, timeout: int) -> None:
-    """`timeout` is for each step of progress, since a change reaches one node at a time."""
-    deadline, fewest = 0.0, None
-    while True:
+    """Wait for the pool's agents. `timeout` is for each step of progress, since a change reaches one node at a time."""
+
+    def observe() -> Progress:
         rolling = _observe(kubectl, agent)
+        done = [name for name, pod in rolling.pods.items() if objects.is_ready(pod) and rolling.is_current(pod)]
         nodes = map(name_of, kubectl.list("nodes", labels=f"{POOL}={pool}"))
-        pods = {name: rolling.pods.get(name) for name in nodes}
-        behind = [name for name, pod in pods.items() if not (pod and objects.is_ready(pod) and rolling.is_current(pod))]
-        if not behind and rolling.is_observed:
-            return
-        if fewest is None or len(behind) < fewest:
-            deadline, fewest = time.monotonic() + timeout, len(behind)
-        if time.monotonic() > deadline:
-            raise GpuError(_explain(kubectl, rolling, installer, behind, timeout))
-        time.sleep(runner.POLL_SECONDS)
+        return Progress(rolling, [name for name in nodes if name not in done])
+
+    last = status.await_rollout(observe, Progress.remaining, timeout)
+    if last.remaining():
+        raise Failed(_explain(kubectl, last.agent, installer, last.behind, timeout))
 
 
 def _observe(kubectl: Kubectl, wanted: Object) -> Plugin:
-    live = kubectl.get("daemonset", name_of(wanted), wanted["metadata"]["namespace"])
+    live = kubectl.get("daemonset", name_of(wanted), namespace_of(wanted))
     if live is None:
-        raise GpuError(f"The DaemonSet {name_of(wanted)} was deleted during the run.")
-    return Plugin(live, plugins.pods_of(kubectl, live))
+        raise Failed(f"The DaemonSet {name_of(wanted)} was deleted during the run.")
+    return Plugin(live, status.pods_of(kubectl, live))
 
 
 def _explain(kubectl: Kubectl, agent: Plugin, installer: Object | None, behind: Sequence[str], timeout: int) -> str:
@@ -46,7 +70,7 @@ def _explain(kubectl: Kubectl, agent: Plugin, installer: Object | None, behind: 
     # A node that only waits its turn comes last.
     for name in sorted(behind, key=lambda name: objects.is_ready(agent.pods.get(name, {})))[:3]:
         pod = agent.pods.get(name)
-        why = _state(kubectl, pod) if pod else runner.last_warning(kubectl, agent.daemon_set) or "it has no pod"
+        why = _state(kubectl, pod) if pod else status.last_warning(kubectl, agent.daemon_set) or "it has no pod"
         lines.append(f"{name}: {why}")
         if name in installing and not objects.is_ready(installing[name]):
             lines.append(f"{name}, the driver's installer: {_state(kubectl, installing[name])}")
@@ -54,17 +78,12 @@ def _explain(kubectl: Kubectl, agent: Plugin, installer: Object | None, behind: 
 
 
 def _state(kubectl: Kubectl, pod: Object) -> str:
-    """The last line from the first container that is not done, or else why that has not started."""
+    """Return the last line from the first container that is not done, or else why that has not started."""
     if objects.is_ready(pod):
         return "it waits for its turn"
-    for container in [each["name"] for each in objects.container_statuses(pod) if not each["ready"]][:1]:
-        with contextlib.suppress(GpuError):
-            words = (
-                name_of(pod),
-                f"--namespace={pod['metadata']['namespace']}",
-                f"--container={container}",
-                "--tail=1",
-            )
+    if container := next((each["name"] for each in objects.container_statuses(pod) if not each["ready"]), None):
+        words = (name_of(pod), f"--namespace={namespace_of(pod)}", f"--container={container}", "--tail=1")
+        with contextlib.suppress(Failed):
             if line := kubectl.run("logs", *words).out.strip():
                 return line[:1000]
-    return runner.last_warning(kubectl, pod) or probes.trouble(pod)
+    return status.last_warning(kubectl, pod) or status.trouble(pod)

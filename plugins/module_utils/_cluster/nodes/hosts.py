@@ -1,15 +1,15 @@
-"""Inventory hosts, and the cluster's node for each."""
+"""Match the inventory's hosts with the cluster's nodes."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._core import versions
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..client.kubectl import Object
 from ..client.objects import dig, name_of
 
@@ -19,25 +19,25 @@ class Host:
     name: str
     node_name: str | None
     info: dict[str, Any]
-    """What kubernetes_node_info returned."""
+    """This is what kubernetes_node_info returned."""
     labels: dict[str, Any] | None
     taints: list[Any] | None
     """None keeps those of an earlier run, as it does for `labels`."""
     planned: dict[str, Any] = field(default_factory=dict)
-    """What the roles before this one would change, in a check."""
+    """This is what the roles before this one would change, in a check."""
 
     @classmethod
     def of(cls, entry: dict[str, Any]) -> Host:
         info = entry["info"]
         if not {"names", "boot_id", "kubelet", "gpus", "runtime"} <= set(info):
-            raise GpuError(f"The info of {entry['host']} is not the `node` that kubernetes_node_info returns.")
+            raise Refused(f"The info of {entry['host']} is not the `node` that kubernetes_node_info returns.")
         labels, taints, planned = entry.get("labels"), entry.get("taints"), entry.get("planned") or {}
         return cls(entry["host"], entry.get("name") or None, info, labels, taints, planned)
 
     def as_planned(self) -> Host:
         """Return the host with the toolkit and the MIG layout that it is about to get."""
         layouts = {gpu["pci_address"]: gpu for gpu in self.planned.get("mig") or []}
-        gpus = [_divided(gpu, layouts.get(gpu.get("pci_address"))) for gpu in self.info["gpus"]]
+        gpus = [_partitioned(gpu, layouts.get(gpu.get("pci_address"))) for gpu in self.info["gpus"]]
         toolkit = versions.find(self.planned.get("toolkit_version") or "") or self.info.get("toolkit_version")
         return replace(self, info={**self.info, "gpus": gpus, "toolkit_version": toolkit})
 
@@ -46,15 +46,14 @@ class Host:
         return self.node_name or str(self.info["names"][0])
 
 
-def _divided(gpu: dict[str, Any], layout: dict[str, Any] | None) -> dict[str, Any]:
-    """An instance that does not exist yet has the memory that its name gives."""
+def _partitioned(gpu: dict[str, Any], layout: dict[str, Any] | None) -> dict[str, Any]:
+    """Return a GPU with a planned layout. An instance that does not exist yet has the memory that its name gives."""
     if layout is None:
         return gpu
     sizes = {mig["profile"]: mig["memory_mib"] for mig in gpu["mig_devices"]}
     names = [name for instance in layout["instances"] for name in instance["devices"]]
-    if layout["mig_mode"] == gpu["mig_mode"] and Counter(names) == Counter(
-        mig["profile"] for mig in gpu["mig_devices"]
-    ):
+    present = Counter(mig["profile"] for mig in gpu["mig_devices"])
+    if layout["mig_mode"] == gpu["mig_mode"] and Counter(names) == present:
         return gpu
     devices = [{"profile": name, "memory_mib": sizes.get(name) or _named_mib(name)} for name in names]
     return {**gpu, "mig_mode": layout["mig_mode"], "mig_devices": devices}
@@ -66,7 +65,7 @@ def _named_mib(profile: str) -> int:
 
 
 def match(hosts: Sequence[Host], nodes: Sequence[Object]) -> tuple[dict[str, Host], list[str]]:
-    """Hosts by node name, and a warning for those that are in no cluster."""
+    """Return hosts by node name, and a warning for those that are in no cluster."""
     matched: dict[str, Host] = {}
     outside = []
     for host in hosts:
@@ -74,14 +73,14 @@ def match(hosts: Sequence[Host], nodes: Sequence[Object]) -> tuple[dict[str, Hos
         if name is None and not host.info["kubelet"] and not host.node_name:
             outside.append(host.name)
         elif name is None:
-            raise GpuError(
+            raise Refused(
                 f"The cluster has no node for {host.name}: none is named {host.likely_name}"
                 f"{'' if host.node_name else ' or has its boot id'}. Check the context, or set gpu_kube_node_name."
             )
         else:
             _claim(matched, name, host)
     if hosts and not matched:
-        raise GpuError(f"None of the hosts is a node of the cluster: no kubelet runs on {listing(outside)}.")
+        raise Refused(f"None of the hosts is a node of the cluster: no kubelet runs on {listing(outside)}.")
     return matched, [f"No kubelet runs on {listing(outside)}, so the cluster's part leaves it out."] if outside else []
 
 
@@ -91,7 +90,7 @@ def node_of(host: Host, nodes: Sequence[Object]) -> Object:
 
 
 def guess(hosts: Sequence[Host]) -> dict[str, Host]:
-    """Hosts by node name, where there is no cluster to ask."""
+    """Return hosts by node name, where there is no cluster to ask."""
     matched: dict[str, Host] = {}
     for host in hosts:
         _claim(matched, host.likely_name, host)
@@ -100,7 +99,7 @@ def guess(hosts: Sequence[Host]) -> dict[str, Host]:
 
 def _claim(matched: dict[str, Host], name: str, host: Host) -> None:
     if matched.setdefault(name, host) is not host:
-        raise GpuError(f"{matched[name].name} and {host.name} are both the node {name}. Set gpu_kube_node_name.")
+        raise Refused(f"{matched[name].name} and {host.name} are both the node {name}. Set gpu_kube_node_name.")
 
 
 def _find(host: Host, nodes: Sequence[Object]) -> str | None:
@@ -119,3 +118,12 @@ def _find(host: Host, nodes: Sequence[Object]) -> str | None:
 def listing(names: Sequence[str], limit: int = 5) -> str:
     more = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more
+
+
+def grouped(problems: Iterable[tuple[str, str | None]]) -> list[str]:
+    """Turn pairs of a host and its problem, if it has one, into a phrase for each problem that lists its hosts."""
+    found: dict[str, list[str]] = {}
+    for name, problem in problems:
+        if problem:
+            found.setdefault(problem, []).append(name)
+    return [f"{listing(names)}: {problem}" for problem, names in found.items()]

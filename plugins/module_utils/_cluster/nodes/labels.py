@@ -1,4 +1,4 @@
-"""Node labels, under the names and with the values of NVIDIA's GPU feature discovery. Pure functions."""
+"""Compute node labels, under the names and with the values of NVIDIA's GPU feature discovery."""
 
 from __future__ import annotations
 
@@ -37,12 +37,12 @@ FAMILIES = (
 
 
 def is_for_machines(node: Object) -> bool:
-    """Whatever it offers: kubelet remembers a resource for 5 minutes after its plugin has left."""
+    """Return what its label says. Its resources cannot tell, as kubelet keeps those of a lost plugin for 5 minutes."""
     return labels_of(node).get(WORKLOAD) in FOR_MACHINES
 
 
 def discover(info: dict[str, Any], sharing: Sharing) -> dict[str, str]:
-    """Labels have room for one model, so they describe the node's commonest."""
+    """Return the labels of a node's GPUs. Labels have room for one model, so they describe the node's commonest."""
     gpus = info["gpus"]
     if not gpus:
         return {}
@@ -79,7 +79,8 @@ def of_driver(info: dict[str, Any]) -> dict[str, str]:
 
 
 def text(scalar: object) -> str:
-    return str(scalar).lower() if isinstance(scalar, bool) else str(scalar)
+    """Return a value as a label or a taint has it."""
+    return str(scalar).lower() if isinstance(scalar, bool) else "" if scalar is None else str(scalar)
 
 
 def value(words: str) -> str:

@@ -1,4 +1,4 @@
-"""The GPU resources that nodes offer and pods hold."""
+"""Count the GPU resources that nodes offer and pods hold."""
 
 from __future__ import annotations
 
@@ -22,23 +22,16 @@ def of_node(node: Object, kind: str = "allocatable") -> dict[str, int]:
 
 
 def held(pod: Object, resource: str | None = None) -> int:
-    """Of one resource, or of all. Init containers hand their devices on to the others."""
-    containers, starters = (
-        [
-            sum(
-                count
-                for name, count in _counts(dig(each, "resources", "limits", default={})).items()
-                if resource in (None, name)
-            )
-            for each in pod["spec"].get(key, [])
-        ]
-        for key in ("containers", "initContainers")
-    )
-    return max([sum(containers), *starters])
+    """Return how many of one resource, or of all, a pod holds. The others reuse the devices of init containers."""
+
+    def count(container: Object) -> int:
+        limits = _counts(dig(container, "resources", "limits", default={}))
+        return limits.get(resource, 0) if resource else sum(limits.values())
+
+    containers, initial = (map(count, pod["spec"].get(key, [])) for key in ("containers", "initContainers"))
+    return max([sum(containers), *initial])
 
 
 def holders(kubectl: Kubectl, node: str | None = None) -> list[Object]:
     where = f"spec.nodeName={node}" if node else "spec.nodeName!="
-    return [
-        pod for pod in kubectl.list("pods", fields=f"{where},status.phase!=Succeeded,status.phase!=Failed") if held(pod)
-    ]
+    return list(filter(held, kubectl.list("pods", fields=f"{where},status.phase!=Succeeded,status.phase!=Failed")))

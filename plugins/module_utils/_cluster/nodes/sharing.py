@@ -1,4 +1,4 @@
-"""How GPUs are divided among pods: MIG instances, time slicing or MPS."""
+"""Describe how pods share GPUs: by MIG instances, time slicing or MPS."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 
 GPU = "nvidia.com/gpu"
 METHODS = ("none", "time-slicing", "mps")
@@ -28,15 +28,15 @@ class Sharing:
 
     def __post_init__(self) -> None:
         if self.on and not 2 <= self.replicas <= MAX_REPLICAS[self.method]:
-            raise GpuError(f"{self.method} needs 2 to {MAX_REPLICAS[self.method]} replicas, not {self.replicas}.")
+            raise Refused(f"{self.method} needs 2 to {MAX_REPLICAS[self.method]} replicas, not {self.replicas}.")
         if self.method == "mps" and self.mig_strategy == "mixed":
-            raise GpuError("NVIDIA's device plugin does not start with MPS and the MIG strategy mixed.")
+            raise Refused("NVIDIA's device plugin does not start with MPS and the MIG strategy mixed.")
 
     @classmethod
     def of_config(cls, config: Mapping[str, Any] | None) -> Sharing | None:
         """Return how a device plugin's config file shares the first resource that it names, if it shares any."""
         for method, key in CONFIG_KEYS.items():
-            with contextlib.suppress(LookupError, TypeError, GpuError):
+            with contextlib.suppress(LookupError, TypeError, Refused):
                 body = (config or {})["sharing"][key]
                 return cls(method, body["resources"][0]["replicas"], bool(body.get("renameByDefault")))
         return None
@@ -50,7 +50,7 @@ class Sharing:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The modules' arguments that ask for this."""
+        """Return the modules' arguments that ask for this."""
         return {"sharing": self.method, "replicas": self.replicas, "rename_shared": self.rename}
 
     @property
@@ -58,11 +58,11 @@ class Sharing:
         return self.method != "none"
 
     def resource(self, profile: str) -> str:
-        """What pods ask for to get a MIG instance."""
+        """Return what pods ask for to get a MIG instance."""
         return f"nvidia.com/mig-{profile.replace('+', '.')}" if self.mig_strategy == "mixed" else GPU
 
     def config(self, profiles: Sequence[str]) -> dict[str, Any]:
-        """The device plugin's config file."""
+        """Return the device plugin's config file."""
         names = dict.fromkeys([GPU, *sorted(map(self.resource, profiles))])
         body = {
             "renameByDefault": self.rename,
@@ -71,23 +71,23 @@ class Sharing:
         return {"version": "v1", "sharing": {CONFIG_KEYS[self.method]: body}}
 
     def check_node(self, name: str, profiles: Sequence[str], uniform: bool) -> None:
-        """Raise GpuError if the plugin could not serve this node, which has GPUs in MIG mode."""
+        """Raise Refused if the plugin could not serve this node, which has GPUs in MIG mode."""
         if self.method == "mps":
-            raise GpuError(f"MPS does not work on GPUs in MIG mode, which {name} has. Use time-slicing.")
+            raise Refused(f"MPS does not work on GPUs in MIG mode, which {name} has. Use time-slicing.")
         if self.mig_strategy == "none":
-            raise GpuError(
+            raise Refused(
                 f"{name} has GPUs in MIG mode, and the MIG strategy none would offer them whole, which no pod can use. "
                 "Choose single or mixed."
             )
         parts = [profile for profile in profiles if PART_OF_INSTANCE.match(profile)]
         if parts and (self.mig_strategy == "mixed" or not uniform):
-            raise GpuError(
+            raise Refused(
                 "With the MIG strategy mixed, NVIDIA's device plugin has no resource for a part of a GPU instance, "
                 f"such as {parts[0]} on {name}, and does not start. Use whole GPU instances, or give every GPU of the "
                 "node that one profile and choose single."
             )
         if self.mig_strategy == "single" and not uniform:
-            raise GpuError(
+            raise Refused(
                 f"The MIG strategy single needs every GPU of a node divided into one profile, and {name} is not "
                 f"({', '.join(profiles) or 'no instances'}). Choose mixed."
             )

@@ -1,4 +1,4 @@
-"""Which pods try to take a GPU without asking for one. Pure functions."""
+"""Choose the test pods that check that a pod gets no GPU without asking for one."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 from ..._node.runtimes import oci_runtime
 from ..client import objects
 from ..client.kubectl import Object
-from ..client.objects import dig, labels_of, name_of
+from ..client.objects import dig, has_labels, name_of
 from ..device_plugin.support import Support
-from ..nodes import labels_and_taints
 from ..nodes.hosts import Host
 from .probes import Probe
 
@@ -35,13 +34,13 @@ def probes_for(
             handlers = _handlers(node, known[name], hosts.get(name), in_use[name])
             usable = (item for item in classes if item["handler"] in handlers and _reaches(item, node))
             by_handler: dict[str, str | None] = {item["handler"]: name_of(item) for item in usable}
-            ways = [*by_handler.values(), *([None] if known[name].nvidia_is_default else [])]
-            probes += [Probe(name, None, way, context=False) for way in ways]
+            routes = [*by_handler.values(), *([None] if known[name].nvidia_is_default else [])]
+            probes += [Probe(name, None, route, context=False) for route in routes]
     return probes
 
 
 def _known(node: Object, host: Host | None) -> Support:
-    return Support.of_host(host.info) if host else Support.of_node(node, labels_and_taints.record(node)["support"])
+    return Support.of_host(host.info) if host else Support.recorded(node)
 
 
 def _handlers(node: Object, known: Support, host: Host | None, in_use: Collection[str]) -> list[str]:
@@ -56,4 +55,4 @@ def _handlers(node: Object, known: Support, host: Host | None, in_use: Collectio
 
 
 def _reaches(runtime_class: Object, node: Object) -> bool:
-    return bool(dig(runtime_class, "scheduling", "nodeSelector", default={}).items() <= labels_of(node).items())
+    return has_labels(node, dig(runtime_class, "scheduling", "nodeSelector", default={}))

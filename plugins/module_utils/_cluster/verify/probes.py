@@ -1,4 +1,4 @@
-"""Test pods: what they are, and what their state says. Pure functions."""
+"""Render test pods, and tell what their state says."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ import zipfile
 from dataclasses import dataclass
 
 from ..._node.runtimes.plugin_settings import CDI_PREFIX, OPT_OUT
-from ..._node.verify import rootfs, verdict
+from ..._node.verify import verdict
 from ..._node.verify.verdict import FAILED, PROVED, Verdict
-from ..client import objects
+from ..client import objects, status
 from ..client.kubectl import OWNER, Object
 from ..client.objects import dig
 from ..nodes.sharing import GPU
@@ -43,40 +43,40 @@ HOPELESS = ("InvalidImageName", "ErrImageNeverPull", "ImagePullBackOff", "Create
 
 @dataclass(frozen=True)
 class Probe:
-    """One pod that asks one node for one device, or that tries to get GPUs without asking."""
+    """A probe is one pod that asks one node for one device, or that tries to get GPUs without asking."""
 
     node: str
     resource: str | None
     runtime_class: str | None
     context: bool
     memory_mib: int | None = None
-    """The share to ask HAMi for."""
+    """This is the share to ask HAMi for."""
     device: str | None = None
-    """Without a resource: the device that it names to the handler, with CAP_SYS_ADMIN."""
+    """A pod without a resource names this device to the handler, with CAP_SYS_ADMIN."""
 
     @property
-    def cheats(self) -> bool:
+    def tests_isolation(self) -> bool:
         return not (self.resource or self.device)
 
 
 def payload(bundle: bytes) -> str:
-    """The probe and pynvml, small enough for one environment variable."""
+    """Return the probe and pynvml, small enough for one environment variable."""
     buffer = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(bundle)) as source, zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as target:
-        for path, name in rootfs.PROBE_FILES.items():
+        for path, name in verdict.PROBE_FILES.items():
             target.writestr(name, source.read(path))
     return base64.b64encode(buffer.getvalue()).decode()
 
 
 def priority_class(run: str) -> Object:
-    """Any other priority would let the scheduler evict a lower one to make room."""
+    """Return a class that never preempts. Any other would let the scheduler evict a pod to make room."""
     item = objects.make("scheduling.k8s.io/v1", "PriorityClass", run, value=0, preemptionPolicy="Never")
     item["metadata"]["labels"][RUN_LABEL] = run
     return item
 
 
 def pod(probe: Probe, name: str, run: str, namespace: str, image: str, code: str, seconds: int) -> Object:
-    """It goes through the scheduler, as HAMi requires. Unless it names a device, it meets the restricted level."""
+    """Return a pod for the scheduler, which HAMi requires. Unless it names a device, it meets the restricted level."""
     limits = {str(probe.resource): 1, **({"nvidia.com/gpumem": probe.memory_mib} if probe.memory_mib else {})}
     on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [probe.node]}]}
     container: Object = {
@@ -89,7 +89,7 @@ def pod(probe: Probe, name: str, run: str, namespace: str, image: str, code: str
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
-    if probe.cheats:
+    if probe.tests_isolation:
         container.update(command=["python3", "-c", LIST_DEVICES], env=[{"name": VARIABLE, "value": "all"}])
     if probe.device:
         container["env"].append({"name": VARIABLE, "value": probe.device})
@@ -112,7 +112,7 @@ def pod(probe: Probe, name: str, run: str, namespace: str, image: str, code: str
     item = objects.make("v1", "Pod", name, namespace, spec=spec)
     # A service mesh's sidecar would keep the pod from ending.
     item["metadata"]["labels"].update({RUN_LABEL: run, "sidecar.istio.io/inject": "false"})
-    if probe.cheats:
+    if probe.tests_isolation:
         # HAMi's webhook can overwrite the variable, and any pod may opt out of it.
         item["metadata"]["labels"]["hami.io/webhook"] = "ignore"
         item["metadata"]["annotations"] = {f"{CDI_PREFIX}gpu-verify": f"{GPU}=all"}
@@ -129,48 +129,35 @@ def report(item: Object) -> Object | None:
 
 
 def was_turned_away(item: Object) -> bool:
-    """kubelet does that until a new plugin has listed its devices, and the scheduler until HAMi's webhook answers."""
-    if "Insufficient nvidia.com/gpumem" in (unschedulable(item) or ""):
+    """Return whether kubelet has yet to get a new plugin's devices, or HAMi's webhook has yet to answer."""
+    if "Insufficient nvidia.com/gpumem" in (status.unschedulable(item) or ""):
         return True
     reason = dig(item, "status", "reason", default="")
     return bool(reason == "UnexpectedAdmissionError" or reason.startswith("OutOf"))
 
 
-def unschedulable(item: Object) -> str | None:
-    scheduled = objects.condition(item, "PodScheduled")
-    return scheduled.get("message", "unschedulable") if scheduled.get("status") == "False" else None
-
-
 def outcome(probe: Probe, item: Object) -> Verdict | None:
-    """None while the pod may yet run."""
+    """Return the verdict, or None while the pod may yet run."""
     state, told = _state(item), report(item)
     if told:
-        return _of_cheating(probe, told["nodes"]) if probe.cheats else verdict.judge_pod(told, probe.memory_mib)
-    if re.search(r"Insufficient (cpu|memory|ephemeral)|Too many pods", unschedulable(item) or ""):
+        return (
+            _of_isolation(probe, told["nodes"]) if probe.tests_isolation else verdict.judge_pod(told, probe.memory_mib)
+        )
+    if re.search(r"Insufficient (cpu|memory|ephemeral)|Too many pods", status.unschedulable(item) or ""):
         return Verdict(UNPROVED, "it has no room for another pod")
     waiting = state.get("waiting", {})
     hopeless = waiting.get("reason") in HOPELESS or "CDI" in waiting.get("message", "")
     if "terminated" in state or hopeless or (dig(item, "status", "phase") == "Failed" and not was_turned_away(item)):
-        return Verdict(FAILED, f"the test pod did not run: {trouble(item)}")
+        return Verdict(FAILED, f"the test pod did not run: {status.trouble(item)}")
     return None
 
 
-def _of_cheating(probe: Probe, nodes: list[str]) -> Verdict:
+def _of_isolation(probe: Probe, nodes: list[str]) -> Verdict:
     if not nodes:
         return Verdict(PROVED)
-    way = f"the class {probe.runtime_class}" if probe.runtime_class else "no class"
+    runtime = f"the class {probe.runtime_class}" if probe.runtime_class else "no class"
     return Verdict(
         FAILED,
-        f"a pod with {way} and no GPU request got /dev/{nodes[0]} by {VARIABLE} or a CDI annotation; set the node up "
-        f"again, remove that handler if it is somebody else's, or {OPT_OUT}",
+        f"a pod with {runtime} and no GPU request got /dev/{nodes[0]} by {VARIABLE} or a CDI annotation; set the node "
+        f"up again, remove that handler if it is somebody else's, or {OPT_OUT}",
     )
-
-
-def trouble(item: Object) -> str:
-    """Why a pod is not running, as far as its status says."""
-    states = [each["state"] for each in objects.container_statuses(item)]
-    stops = [stop for state in states for stop in (state.get("waiting"), state.get("terminated")) if stop]
-    stops = [stop for stop in stops if stop.get("reason") != "Completed"]
-    told: Object = item["status"] if dig(item, "status", "reason") else next(iter(stops), {})
-    text = unschedulable(item) or ": ".join(filter(None, [told.get("reason"), told.get("message")]))
-    return " ".join((text or str(dig(item, "status", "phase", default="unknown"))).split())[:600]

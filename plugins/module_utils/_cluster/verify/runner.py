@@ -10,16 +10,18 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
+from functools import partial
 
+from ..._core import wait
 from ..._core.errors import GpuError
 from ..._node.verify.verdict import FAILED, PROVED, Verdict
+from ..client import status
 from ..client.kubectl import Kubectl, Object
-from ..client.objects import dig, name_of
+from ..client.objects import name_of
 from ..nodes import resources
 from . import probes
 from .probes import RUN_LABEL, UNPROVED, Probe
 
-POLL_SECONDS = 1
 ABANDONED_SECONDS = 3600
 # The reasons that HAMi's scheduler gives for a node whose GPUs are taken.
 HAMI_IS_FULL = r"CardInsufficient(Memory|Core)|Card(TimeSlicing|ComputeUnits)Exhausted|ExclusiveDeviceAllocateConflict"
@@ -27,7 +29,7 @@ DENIED = r"denied (the )?request"
 
 
 @dataclass
-class Trial:
+class Runner:
     kubectl: Kubectl
     namespace: str
     image: str
@@ -57,15 +59,14 @@ class Trial:
         named = {f"{self.name}-{next(self._numbers)}": probe for probe in wanted}
         settings = (self.name, self.namespace, self.image, self.code, self.timeout)
         pods = {name: probes.pod(probe, name, *settings) for name, probe in named.items()}
-        if honest := [pods[name] for name, probe in named.items() if not probe.cheats]:
-            self.kubectl.send("create", honest)
-        cheats = [name for name, probe in named.items() if probe.cheats]
-        for name in self._denied({name: pods[name] for name in cheats}):
+        if allocating := [pods[name] for name, probe in named.items() if not probe.tests_isolation]:
+            self.kubectl.send("create", allocating)
+        for name in self._denied({name: pods[name] for name, probe in named.items() if probe.tests_isolation}):
             self.verdicts[named.pop(name)] = Verdict(PROVED)
         return named
 
     def _denied(self, pods: dict[str, Object]) -> list[str]:
-        """Create pods that cheat, and return those that an admission policy turns away, which also stops cheating."""
+        """Create the pods that test isolation, and return those that an admission policy denies, which isolates too."""
         try:
             if pods:
                 self.kubectl.send("create", list(pods.values()))
@@ -80,35 +81,38 @@ class Trial:
         return {name_of(pod): pod for pod in found}
 
     def _watch(self, running: dict[str, Probe]) -> None:
-        deadline = time.monotonic() + self.timeout
-        while running:
-            time.sleep(POLL_SECONDS)
-            late = time.monotonic() > deadline
-            pods = self._pods()
-            again = []
-            for name, probe in list(running.items()):
-                found = self._judge(probe, pods[name], late) if name in pods else Verdict(FAILED, "its pod was deleted")
-                if found:
-                    self.verdicts[running.pop(name)] = found
-                elif probes.was_turned_away(pods[name]) or probes.unschedulable(pods[name]):
-                    # A new pod is tried at once, where the scheduler might take minutes to look at this one again.
-                    self.kubectl.run("delete", "pod", name, f"--namespace={self.namespace}", "--wait=false")
-                    again.append(running.pop(name))
-            running.update(self._start(again))
+        if wait.until_clear(partial(self._poll, running), self.timeout - status.POLL_SECONDS, status.POLL_SECONDS):
+            # A pod that the last round made anew needs a moment to show what holds it up.
+            time.sleep(status.POLL_SECONDS)
+            self._poll(running, late=True)
+
+    def _poll(self, running: dict[str, Probe], late: bool = False) -> bool:
+        """Take the pods that have a verdict out of `running`, and return whether any are left. If `late`, none is."""
+        pods, again = self._pods(), []
+        for name, probe in list(running.items()):
+            found = self._judge(probe, pods[name], late) if name in pods else Verdict(FAILED, "its pod was deleted")
+            if found:
+                self.verdicts[running.pop(name)] = found
+            elif probes.was_turned_away(pods[name]) or status.unschedulable(pods[name]):
+                # A new pod is tried at once, where the scheduler might take minutes to look at this one again.
+                self.kubectl.run("delete", "pod", name, f"--namespace={self.namespace}", "--wait=false")
+                again.append(running.pop(name))
+        running.update(self._start(again))
+        return bool(running)
 
     def _judge(self, probe: Probe, pod: Object, late: bool) -> Verdict | None:
         found = probes.outcome(probe, pod)
         if visible := (probes.report(pod) or {}).get("visible"):
             self.devices[probe] = visible[0]
-        if not found and probes.unschedulable(pod) and not probes.was_turned_away(pod) and self._is_full(probe, pod):
+        if not found and status.unschedulable(pod) and not probes.was_turned_away(pod) and self._is_full(probe, pod):
             found = Verdict(UNPROVED, f"other pods hold all of its {probe.resource}")
         if not found and late:
-            why = last_warning(self.kubectl, pod) or probes.trouble(pod)
+            why = status.last_warning(self.kubectl, pod) or status.trouble(pod)
             found = Verdict(FAILED, f"the test pod did not end within {self.timeout} s: {why}")
         return found
 
     def _is_full(self, probe: Probe, unscheduled: Object) -> bool:
-        """The scheduler says the same of a node whose plugin is gone, so count."""
+        """Return whether others hold every GPU. The scheduler says so of a node whose plugin is gone, so count."""
         if probe.resource is None:
             return False
         offered = resources.of_node(self.kubectl.get("node", probe.node) or {}).get(probe.resource, 0)
@@ -117,8 +121,8 @@ class Trial:
         if not (offered and held) or held >= offered or not probe.memory_mib:
             return bool(offered and held >= offered)
         # HAMi's GPUs run out of memory before they run out of shares. Older releases say so only in events.
-        events = (event.get("message", "") for event in _warnings(self.kubectl, unscheduled))
-        return bool(re.search(HAMI_IS_FULL, " ".join([probes.unschedulable(unscheduled) or "", *events])))
+        events = (event.get("message", "") for event in status.warnings(self.kubectl, unscheduled))
+        return bool(re.search(HAMI_IS_FULL, " ".join([status.unschedulable(unscheduled) or "", *events])))
 
     def _sweep(self) -> None:
         """Remove what a run that was killed has left."""
@@ -130,18 +134,3 @@ class Trial:
     def _remove(self, run: str) -> None:
         words = (f"--namespace={self.namespace}", f"--selector={RUN_LABEL}={run}", "--wait=false")
         self.kubectl.run("delete", "pods,priorityclasses", *words)
-
-
-def last_warning(kubectl: Kubectl, item: Object) -> str | None:
-    """Only events tell why a pod's sandbox does not start, or why a DaemonSet makes no pod."""
-    events = _warnings(kubectl, item)
-    last = max(events, key=lambda event: str(dig(event, "lastTimestamp") or dig(event, "eventTime")), default={})
-    return " ".join(last.get("message", "").split())[:600] or None
-
-
-def _warnings(kubectl: Kubectl, item: Object) -> Sequence[Object]:
-    about = f"involvedObject.uid={item['metadata']['uid']},type=Warning"
-    try:
-        return kubectl.list("events", item["metadata"]["namespace"], fields=about)
-    except GpuError:
-        return []

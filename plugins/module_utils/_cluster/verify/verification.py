@@ -1,27 +1,26 @@
-"""Prove on every GPU node that a pod gets the GPU that it is allocated, and that others get none."""
+"""Verify on every GPU node that a pod gets the GPU that it is allocated, and that others get none."""
 
 from __future__ import annotations
 
-import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ..._core import images
-from ..._core.errors import GpuError
+from ..._core import images, wait
+from ..._core.errors import Refused
 from ..._node.verify.verdict import BUSY, FAILED, PROVED, Verdict
-from ..client import objects
+from ..client import objects, status
 from ..client.kubectl import Kubectl, Object
-from ..client.objects import dig, name_of
+from ..client.objects import annotation_of, name_of
 from ..device_plugin import plugins, support
 from ..device_plugin.plugins import Plugin
 from ..device_plugin.support import HAMI_REGISTER, Support
-from ..nodes import hosts, labels, labels_and_taints, resources
+from ..nodes import hosts, labels, resources
 from ..nodes.hosts import Host
-from . import isolation, probes, runner
+from . import isolation, probes
 from .probes import UNPROVED, Probe
-from .runner import Trial
+from .runner import Runner
 
 GPU_NODE_LABELS = (labels.PRESENT, "feature.node.kubernetes.io/pci-10de.present")
 STATUSES = (PROVED, BUSY, UNPROVED, FAILED)
@@ -39,7 +38,7 @@ class Target:
     plugins: list[Plugin]
     hami_schedules: bool = True
     gpus: Sequence[dict[str, Any]] = ()
-    """As its host describes them, if that is in the run."""
+    """These are as its host describes them, if that is in the run."""
 
     @property
     def name(self) -> str:
@@ -47,11 +46,11 @@ class Target:
 
     @property
     def classes(self) -> list[str]:
-        """The runtime classes of its plugins' pods."""
+        """Return the runtime classes of its plugins' pods."""
         return [plugin.spec.get("runtimeClassName", "") for plugin in self.plugins]
 
     def outdated(self, kind: str) -> list[str]:
-        """The resources that its GPUs do not have with their present MIG layout."""
+        """Return the resources that its GPUs do not have with their present MIG layout."""
         if not self.gpus:
             return []
         profiles = [mig["profile"] or "" for gpu in self.gpus for mig in gpu["mig_devices"]]
@@ -64,7 +63,7 @@ class Target:
         return [name for name in resources.of_node(self.node, kind) if not name.startswith(tuple(starts))]
 
     def obstacle(self) -> str | None:
-        """Why a test pod would be of no use yet."""
+        """Return why a test pod would be of no use yet."""
         if not objects.is_ready(self.node):
             return f"the node is not Ready: {objects.condition(self.node, 'Ready').get('message', 'no status')}"
         if len(self.plugins) > 1:
@@ -72,12 +71,12 @@ class Target:
         for plugin in self.plugins:
             pod = plugin.pods[self.name]
             if not objects.is_ready(pod):
-                return f"the pod {name_of(pod)} of {plugin} is not Ready: {probes.trouble(pod)}"
+                return f"the pod {name_of(pod)} of {plugin} is not Ready: {status.trouble(pod)}"
             if not plugin.is_current(pod):
                 return f"the pod {name_of(pod)} of {plugin} has yet to be replaced"
             if plugin.is_hami and not self.hami_schedules:
                 return "HAMi's scheduler has no pod that is Ready"
-            if plugin.is_hami and not dig(self.node, "metadata", "annotations", HAMI_REGISTER):
+            if plugin.is_hami and not annotation_of(self.node, HAMI_REGISTER):
                 return f"HAMi has not registered its GPUs: it lacks the annotation {HAMI_REGISTER}"
         offered, known = resources.of_node(self.node), resources.of_node(self.node, "capacity")
         if not offered:
@@ -90,13 +89,23 @@ class Target:
         return f"the device plugin reports {' and '.join(sick)} as unhealthy" if sick else None
 
 
+@dataclass(frozen=True)
+class NodeResult:
+    name: str
+    status: str
+    reason: str | None
+    allocatable: dict[str, int]
+    checks: list[dict[str, Any]] = field(default_factory=list)
+    cheats: list[dict[str, Any]] = field(default_factory=list)
+
+
 def run(params: dict[str, Any]) -> dict[str, Any]:
     if params["timeout"] < 1:
-        raise GpuError("The timeout must be at least 1 second.")
+        raise Refused("The timeout must be at least 1 second.")
     kubectl = Kubectl.of(params)
     image = images.mirrored(params["image"] or probes.PYTHON_IMAGE, params["image_mirrors"] or {})
     namespace = objects.check_name(params["namespace"], "a namespace")
-    pods = Trial(kubectl, namespace, image, probes.payload(params["bundle"]), params["timeout"])
+    pods = Runner(kubectl, namespace, image, probes.payload(params["bundle"]), params["timeout"])
     chosen, warnings = _choose(kubectl, params)
     pods.check_rights()
     if device := params["handler_device"]:
@@ -132,7 +141,7 @@ def _choose(kubectl: Kubectl, params: dict[str, Any]) -> tuple[dict[str, Host | 
         sought = (
             f"matches {params['selector']}" if params["selector"] else f"has the label {labels.PRESENT} or offers a GPU"
         )
-        raise GpuError(f"No node {sought}, so nothing was proved.")
+        raise Refused(f"No node {sought}, so nothing was proved.")
     return {name: matched.get(name) for name in names}, warnings
 
 
@@ -143,37 +152,27 @@ def _has_gpus(node: Object) -> bool:
 
 def _settle(kubectl: Kubectl, chosen: Mapping[str, Host | None], timeout: int) -> list[Target]:
     """Wait for the plugin, which may have been installed or changed a moment ago."""
-    start = time.monotonic()
-    while True:
-        running = plugins.find(kubectl)
-        nodes = {name_of(node): node for node in kubectl.list("nodes")}
-        schedules = any(plugin.is_hami for plugin in running) and any(
-            map(objects.is_ready, kubectl.list("pods", labels=HAMI_SCHEDULER))
-        )
-        targets = [
-            Target(
-                nodes.get(name, {"metadata": {"name": name}}),
-                plugins.on(running, [name]),
-                schedules,
-                host.info["gpus"] if host else (),
-            )
-            for name, host in chosen.items()
-        ]
+    for left in wait.attempts(timeout, status.POLL_SECONDS):
+        waited, running, nodes = timeout - left, plugins.find(kubectl), objects.nodes_by_name(kubectl)
+        schedulers = kubectl.list("pods", labels=HAMI_SCHEDULER) if any(each.is_hami for each in running) else []
+        schedules, targets = any(map(objects.is_ready, schedulers)), []
+        for name, host in chosen.items():
+            node = nodes.get(name, {"metadata": {"name": name}})
+            targets.append(Target(node, plugins.on(running, [name]), schedules, host.info["gpus"] if host else ()))
         # An Operator makes its plugin only once its own pods run.
         expected = running or any("gpu-operator" in name_of(each) for each in kubectl.list("daemonsets"))
-        waited = time.monotonic() - start
         settled = all(plugin.is_observed for plugin in running) and not any(target.obstacle() for target in targets)
         if waited < NEW_LAYOUT_SECONDS and any(target.outdated("allocatable") for target in targets):
             settled = False
-        if settled or waited > (timeout if expected else min(timeout, NO_PLUGIN_SECONDS)):
-            return targets
-        time.sleep(runner.POLL_SECONDS)
+        if settled or (not expected and waited > NO_PLUGIN_SECONDS):
+            break
+    return targets
 
 
 def _probes(kubectl: Kubectl, target: Target, classes: Sequence[str], runtime_class: str | None) -> list[Probe]:
-    """One for each resource, asking the way that a user's pod has to."""
+    """Return a probe for each resource, which asks the way that a user's pod has to."""
     plugin = next(iter(target.plugins), None)
-    node = Support.of_node(target.node, labels_and_taints.record(target.node)["support"])
+    node = Support.recorded(target.node)
     if not runtime_class and plugin and support.workload_class([node], plugin.strategies(target.name)):
         runtime_class = plugin.spec.get("runtimeClassName")
         runtime_class = runtime_class or next((name for name in reversed(objects.CLASSES) if name in classes), None)
@@ -187,54 +186,39 @@ def _probes(kubectl: Kubectl, target: Target, classes: Sequence[str], runtime_cl
     ]
 
 
-def _result(kubectl: Kubectl, target: Target, pods: Trial) -> dict[str, Any]:
+def _result(kubectl: Kubectl, target: Target, pods: Runner) -> NodeResult:
     own = {probe: found for probe, found in pods.verdicts.items() if probe.node == target.name}
     overall = _overall(own) if own else Verdict(FAILED, target.obstacle())
     for pod in (plugin.pods[target.name] for plugin in target.plugins):
-        if not objects.is_ready(pod) and (warning := runner.last_warning(kubectl, pod)):
+        if not objects.is_ready(pod) and (warning := status.last_warning(kubectl, pod)):
             overall = Verdict(FAILED, f"{overall.reason} ({warning})")
-    return {
-        "name": target.name,
-        "status": overall.status,
-        "reason": overall.reason,
-        "allocatable": resources.of_node(target.node),
-        "checks": [
-            {
-                "resource": probe.resource,
-                "runtime_class": probe.runtime_class,
-                "memory_mib": probe.memory_mib,
-                "device": pods.devices.get(probe),
-                "status": found.status,
-            }
-            for probe, found in own.items()
-            if not probe.cheats
-        ],
-        "cheats": [
-            {"runtime_class": probe.runtime_class, "status": found.status}
-            for probe, found in own.items()
-            if probe.cheats
-        ],
-    }
+    result = NodeResult(target.name, overall.status, overall.reason, resources.of_node(target.node))
+    for probe, found in own.items():
+        outcome = {"runtime_class": probe.runtime_class, "status": found.status}
+        if probe.tests_isolation:
+            result.cheats.append(outcome)
+        else:
+            asked = {"resource": probe.resource, "memory_mib": probe.memory_mib, "device": pods.devices.get(probe)}
+            result.checks.append({**asked, **outcome})
+    return result
 
 
 def _overall(verdicts: Mapping[Probe, Verdict]) -> Verdict:
-    """One pod that got its GPU has proved the way, even if the node's other resources are all held."""
+    """Return a node's verdict. One pod that got its GPU is enough, even if the other resources are all held."""
     worst = max(verdicts.values(), key=lambda found: STATUSES.index(found.status))
-    ran = any(found.status in (PROVED, BUSY) for probe, found in verdicts.items() if not probe.cheats)
+    ran = any(found.status in (PROVED, BUSY) for probe, found in verdicts.items() if not probe.tests_isolation)
     return Verdict(BUSY, worst.reason) if ran and worst.status == UNPROVED else worst
 
 
-def _report(nodes: list[dict[str, Any]], warnings: list[str], require_pods: bool) -> dict[str, Any]:
-    counts = Counter(node["status"] for node in nodes)
-    tally = ", ".join(f"{counts[status]} {status}" for status in STATUSES if counts[status] or status != UNPROVED)
-    remarks = [
-        f"{node['name']}: {node['reason']}" for status in STATUSES[:0:-1] for node in nodes if node["status"] == status
-    ]
+def _report(nodes: list[NodeResult], warnings: list[str], require_pods: bool) -> dict[str, Any]:
+    counts = Counter(node.status for node in nodes)
+    tally = ", ".join(f"{counts[each]} {each}" for each in STATUSES if counts[each] or each != UNPROVED)
+    remarks = [f"{node.name}: {node.reason}" for each in STATUSES[:0:-1] for node in nodes if node.status == each]
     lines = [f"Nodes: {tally}; checked with pods.", *remarks[:10]]
     if untried := bool(require_pods and counts[UNPROVED]):
         lines.append(
             "This run has changed the device plugin, and on an unproved node no pod could try it. The change stays. "
             "Free a GPU there, and run the playbook verify."
         )
-    failed = bool(counts[FAILED]) or untried
-    return {"changed": False, "failed": failed, "msg": "\n".join(lines), "nodes": nodes, "warnings": warnings}
+    failed, results = bool(counts[FAILED]) or untried, list(map(asdict, nodes))
+    return {"changed": False, "failed": failed, "msg": "\n".join(lines), "nodes": results, "warnings": warnings}

@@ -13,16 +13,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..._core import files, system
+from ..._core import files, names, system
 from ..._core.errors import GpuError, Refused
-from ..toolkit import config as toolkit_config
+from ..runtimes import plugin_settings
 from . import host_root, provision
 from .provision import Wish
 
-# In the container's own file system, which starts empty each time.
-READY_FILE = "/tmp/gpu-node-ready"
-# From a ConfigMap that exists only during a run with gpu_allow_disruption. It holds the time when that consent ends.
-CONSENT_FILE = "/consent/until"
 READY, FAILED, NO_DRIVER, RESTARTED_IN_VAIN = "ready", "failed", "no-driver", "restarted-in-vain"
 # Seconds until the next pass: at first, and at most if the outcome repeats.
 PAUSES = {READY: (60, 60), FAILED: (5, 60), NO_DRIVER: (1, 10), RESTARTED_IN_VAIN: (600, 6 * 3600)}
@@ -32,7 +28,7 @@ def register(subparsers: Any) -> None:
     parser = subparsers.add_parser("serve", help=f"keep the node at ${system.ROOT_VARIABLE} provisioned, from a pod")
     parser.add_argument("--toolkit", required=True, metavar="FOLDER", help="where the pod has the toolkit's programs")
     parser.add_argument(
-        "--strategy", choices=toolkit_config.STRATEGIES, default="auto", help="the device list strategy"
+        "--strategy", choices=plugin_settings.STRATEGIES, default="auto", help="the device list strategy"
     )
     parser.add_argument("--strict", action=argparse.BooleanOptionalAction, help="ignore requests by variable")
     parser.add_argument("--mig", action="store_true", help="wait until every GPU has MIG instances")
@@ -63,9 +59,9 @@ def run(arguments: argparse.Namespace) -> int:
             if line not in said:
                 print(line, flush=True)
         if outcome == READY:
-            Path(READY_FILE).touch()
+            Path(names.POD_READY_FILE).touch()
         else:
-            Path(READY_FILE).unlink(missing_ok=True)
+            Path(names.POD_READY_FILE).unlink(missing_ok=True)
         first, longest = PAUSES[outcome]
         pause = min(2 * pause, longest) if outcome == last else first
         last, said = outcome, lines
@@ -75,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def has_consent() -> bool:
     """Return whether a run that is under way lets a restart of containerd stop pods."""
-    until = files.peek(CONSENT_FILE)
+    until = files.peek(names.POD_CONSENT_FILE)
     return until.isdigit() and time.time() < int(until)
 
 

@@ -7,11 +7,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ..._core.errors import Refused
+
 NAMES = re.compile(r"nvidia.*device-plugin|gpu-device-plugin|hami")
 # Plugins for other devices, also from NVIDIA, and those for virtual machines.
 OTHERS = re.compile(r"\b(efa|sriov|rdma|mellanox|network|rocm|amd|amdgpu|intel|neuron|ascend|sandbox|kubevirt|mock)\b")
 GKES_PROGRAM = "nvidia-gpu-device-plugin"
 CDI_PREFIX = "cdi.k8s.io/"
+STRATEGIES = ("auto", "cdi-cri", "cdi-annotations", "envvar", "volume-mounts")
 # Where a config file has the settings that a flag or a variable outranks.
 CONFIG_KEYS = {
     "MIG_STRATEGY": ("flags", "migStrategy"),
@@ -28,6 +31,14 @@ NEEDED_VALUES = (
     "among the capabilities of its securityContext"
 )
 OPT_OUT = "set gpu_strict_allocation=false, which lets a pod with an NVIDIA runtime class take any GPU"
+
+
+def refuse_strict_envvar(strategy: str, strict: bool | None) -> None:
+    if strict and strategy == "envvar":
+        raise Refused(
+            "Strict allocation makes the runtime ignore NVIDIA_VISIBLE_DEVICES, which is how the strategy envvar "
+            f"passes a pod its GPU. Choose another gpu_device_list_strategy, or {OPT_OUT}."
+        )
 
 
 def is_for_gpus(images: Iterable[str], names: Iterable[str]) -> bool:

@@ -15,9 +15,9 @@ import sysconfig
 import zipfile
 
 from ..._core import commands, files
+from .verdict import PROBE_FILES
 
 PROBE_FOLDER = "/probe"
-PROBE_FILES = {"pynvml.py": "pynvml.py", "gpu_node/_node/verify/probe.py": "probe.py"}
 # The driver's libraries need these, which Python itself may not.
 C_LIBRARIES = ("libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1", "libutil.so.1", "libgcc_s.so.1")
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._core.commands import Result
-from ..cdi.devices import Device
 
 PROVED, BUSY, FAILED = "proved", "busy", "failed"
+# These files of the bundle make up the probe, under these names.
+PROBE_FILES = {"pynvml.py": "pynvml.py", "gpu_node/_node/verify/probe.py": "probe.py"}
 
 
 @dataclass(frozen=True)
@@ -27,15 +28,15 @@ def read(output: str) -> dict[str, Any] | None:
     return report if isinstance(report, dict) and "nodes" in report else None
 
 
-def judge(device: Device, result: Result, *, isolated: bool) -> Verdict:
+def judge(uuid: str, minor: int | None, result: Result, *, isolated: bool) -> Verdict:
     report = read(result.out)
     if report is None:
         return Verdict(FAILED, f"the probe did not run: {result.reason}")
     visible = report.get("visible")
-    others = [uuid for uuid in visible or [] if uuid != device.uuid]
-    others += [] if others else [f"/dev/{name}" for name in report["nodes"] if name != f"nvidia{device.gpu.minor}"]
-    if visible is not None and device.uuid not in visible:
-        return Verdict(FAILED, f"NVML does not see {device.uuid}, only: {', '.join(visible) or 'no GPU'}")
+    others = [each for each in visible or [] if each != uuid]
+    others += [] if others else [f"/dev/{name}" for name in report["nodes"] if name != f"nvidia{minor}"]
+    if visible is not None and uuid not in visible:
+        return Verdict(FAILED, f"NVML does not see {uuid}, only: {', '.join(visible) or 'no GPU'}")
     if isolated and others:
         return Verdict(FAILED, f"the container also got {', '.join(others)}, which it did not ask for")
     return _of_cuda(report)

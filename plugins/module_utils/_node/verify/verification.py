@@ -103,7 +103,8 @@ def _probe_all(strategy: Strategy, snapshot: nvml.Snapshot, observe: Observe, ev
     def probe(job: tuple[Device, Route]) -> tuple[Device, Route, Verdict]:
         device, route = job
         try:
-            found = verdict.judge(device, strategy.runner.run(device, route), isolated=strategy.path != "host")
+            result = strategy.runner.run(device, route)
+            found = verdict.judge(device.uuid, device.gpu.minor, result, isolated=strategy.path != "host")
         except GpuError as error:
             found = Verdict(FAILED, str(error))
         if strategy.path != "host" and found.status == FAILED:

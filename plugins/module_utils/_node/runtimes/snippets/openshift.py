@@ -1,9 +1,8 @@
-"""MachineConfigs that give a pool's CRI-O our handlers, or turn on its IOMMU. They need nothing from a node."""
+"""Render the MachineConfig that gives a pool's CRI-O our handlers. It needs nothing from a node."""
 
 from __future__ import annotations
 
 import base64
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -14,12 +13,12 @@ from ...gpu.toolkit import ACCEPT_VARIABLE, CDI_WRAPPER, WRAPPER_CONFIG
 from ...toolkit import wrapper
 from ..plugin_settings import NEEDED_VALUES
 from ..request import DEFAULT_HANDLERS, Request
+from . import machine_config
 from .snippet import Snippet, to_yaml
 
 DROP_IN = "/etc/crio/crio.conf.d/zz-gpu-node.conf"
 # CRI-O passes on the annotations that a pod's author wrote, so the runtime must act on none.
 _RUNTIME_CONFIG = b'[nvidia-container-runtime]\nruntimes = ["crun", "runc"]\nmodes.cdi.annotation-prefixes = []\n'
-_IGNITION = {"ignition": {"version": "3.2.0"}}
 
 
 def render(request: Request, pool: str, *, strict: bool = True) -> Snippet:
@@ -37,7 +36,7 @@ def render(request: Request, pool: str, *, strict: bool = True) -> Snippet:
         config = wrapper.config(switch + _RUNTIME_CONFIG, request.spec_dirs or list(SPEC_DIRS))
         entries.append(_file(CDI_WRAPPER, wrapper.script(stock), 0o755))
         entries.append(_file(WRAPPER_CONFIG, config.partition("\n")[2], 0o644))
-    data = _machine_config(pool, "gpu-node", {"config": {**_IGNITION, "storage": {"files": entries}}})
+    data = machine_config.make(pool, "gpu-node", {"config": {**machine_config.IGNITION, "storage": {"files": entries}}})
     instructions = (
         f"Apply this with `oc apply -f`, which drains and reboots each node of the pool {pool}. The driver, the "
         "container toolkit and a CDI spec must be on those nodes already."
@@ -47,27 +46,6 @@ def render(request: Request, pool: str, *, strict: bool = True) -> Snippet:
             f" Pods then reach only the GPUs that they are allocated, so first give the plugin {NEEDED_VALUES}."
         )
     return Snippet("gpu-node-machineconfig.yaml", to_yaml(data), instructions)
-
-
-def iommu(pool: str) -> Snippet:
-    """Linux turns on the IOMMU of AMD and Arm by itself and ignores Intel's argument there, so one form serves all."""
-    spec = {"config": _IGNITION, "kernelArguments": ["intel_iommu=on", "iommu=pt"]}
-    instructions = (
-        f"Apply this with `oc apply -f`, which drains and reboots each node of the pool {pool}. The firmware must have "
-        "VT-d or AMD-Vi on, and for vGPUs on Ampere or later also SR-IOV."
-    )
-    return Snippet("iommu-machineconfig.yaml", to_yaml(_machine_config(pool, "gpu-node-iommu", spec)), instructions)
-
-
-def _machine_config(pool: str, name: str, spec: dict[str, Any]) -> dict[str, Any]:
-    if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?", pool):
-        raise GpuError(f"{pool!r} cannot be the role of a MachineConfigPool. Use a name such as worker.")
-    return {
-        "apiVersion": "machineconfiguration.openshift.io/v1",
-        "kind": "MachineConfig",
-        "metadata": {"name": f"99-{pool}-{name}", "labels": {"machineconfiguration.openshift.io/role": pool}},
-        "spec": spec,
-    }
 
 
 def _drop_in(request: Request) -> str:
