@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.consumers import entries, kubevirt, workloads
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.consumers import kubevirt, workloads
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes import labels, labels_and_taints
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import Failed, GpuError
 
@@ -170,7 +170,7 @@ def test_no_label_calls_the_operators_device_manager_to_our_vgpus(cluster, run):
 
 
 def test_a_vgpu_host_without_vgpus_is_warned_of(fleet):
-    assert "wait for ever" in entries.warnings([{**fleet["plain"], "workload": "vm-vgpu"}], operator=True)[0]
+    assert "wait for ever" in workloads.device_warnings([{**fleet["plain"], "workload": "vm-vgpu"}], operator=True)[0]
 
 
 @pytest.mark.parametrize(
@@ -186,11 +186,11 @@ def test_a_vgpu_host_without_vgpus_is_warned_of(fleet):
 def test_a_whole_gpu_on_a_node_where_the_operators_plugin_never_starts_is_warned_of(fleet, workload, beside, served):
     host = {**fleet["whole"], "workload": workload}
     host["gpus"]["devices"] += fleet[beside]["gpus"]["devices"] if beside else []
-    assert (f"whole: {entries.NO_PLUGIN}" not in entries.warnings([host], operator=True)) == served
+    assert (f"whole: {workloads.NO_PLUGIN}" not in workloads.device_warnings([host], operator=True)) == served
 
 
 def test_only_the_operators_plugin_offers_a_gpu_with_a_variant_driver(fleet):
-    assert entries.warnings([fleet["whole"]], operator=False) == []
+    assert workloads.device_warnings([fleet["whole"]], operator=False) == []
     fleet["whole"]["gpus"]["devices"][0]["driver"] = "nvgrace_gpu_vfio_pci"
-    assert entries.warnings([fleet["whole"]], operator=True) == []
-    assert "not to a variant" in entries.warnings([fleet["whole"]], operator=False)[0]
+    assert workloads.device_warnings([fleet["whole"]], operator=True) == []
+    assert "not to a variant" in workloads.device_warnings([fleet["whole"]], operator=False)[0]

@@ -18,7 +18,7 @@ from ..._core.yaml_writer import to_yaml
 from ..device_plugin import charts
 from ..nodes import labels
 from ..nodes.hosts import Host, grouped, listing
-from . import entries, folder, kubevirt, libvirt, offers, slurm
+from . import folder, kubevirt, libvirt, offers, slurm, workloads
 from .offers import MDEV, VENDOR_VFIO, WHOLE, Offer
 
 RECORD = "host.json"
@@ -82,7 +82,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     wanted = {} if chosen == Choices() else {SETTINGS: folder.render_record(chosen)}
     records, warnings, swept = {}, [], [SETTINGS, *(f"cluster/{file}" for file in kubevirt.FILES)]
     for entry in params["nodes"]:
-        host, gpus = Host.of(entry), entries.described(entry)["devices"]
+        host, gpus = Host.of(entry), workloads.described(entry)["devices"]
         name = quote(host.name, safe="").replace("..", "%2E%2E")
         node = host.likely_name if host.node_name or host.info["kubelet"] else None
         node = cluster.get("node_names", {}).get(host.name, node)
@@ -96,7 +96,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
             )
         else:
             swept += [f"hosts/{name}/libvirt/{pattern}" for pattern in libvirt.FILES]
-        record = records[name] = Record(node, entries.workload_of(entry), offered)
+        record = records[name] = Record(node, workloads.workload_of(entry), offered)
         own = {RECORD: folder.render_record(record)}
         own.update({f"libvirt/{file}": text for file, text in libvirt.render(gpus).items()})
         if record.workload == labels.CONTAINER:
@@ -135,7 +135,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
     plan.warnings += [*warnings, *dict.fromkeys(permitted.warnings), *offers.unused(names, every)]
     if not cluster:
         # Where there is a cluster, the module that read it has warned.
-        plan.warnings += entries.warnings(params["nodes"], external)
+        plan.warnings += workloads.device_warnings(params["nodes"], external)
         if any(offer.kind == MDEV for offer in every):
             plan.warnings.append(f"{kubevirt.DELETES} The patches in {root}/cluster set it.")
     plan.result["resources"] = permitted.resources
@@ -148,7 +148,7 @@ def _refuse_unsound_slurm(nodes: list[dict[str, Any]]) -> None:
     problems = grouped(
         (entry["host"], slurm.why_unsound(entry["gpus"]["devices"], entry["gpus"].get("slurm")))
         for entry in nodes
-        if entries.workload_of(entry) == labels.CONTAINER
+        if workloads.workload_of(entry) == labels.CONTAINER
     )
     if problems:
         raise Refused(f"{' '.join(problems)} No file was written. Add that, restart Slurm's daemons, and run again.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,14 +15,24 @@ from ..client.kubectl import Kubectl, Object, before_any_change
 from ..client.objects import dig, labels_of, patch_node
 from ..device_plugin.charts import CHARTS
 from ..nodes import hosts, labels, labels_and_taints
-from ..nodes.hosts import Host, listing
+from ..nodes.hosts import Host, grouped, listing
 from ..nodes.labels_and_taints import NodeRecord, nfd_labels, record_of
-from . import entries, kubevirt, offers
+from . import kubevirt, offers
 
 POLICIES = "clusterpolicies.nvidia.com"
 # The Operator's parts that act on a node with this workload.
 RIVALS = {labels.VGPU: ("vgpuManager", "vgpuDeviceManager"), labels.PASSTHROUGH: ("vfioManager",)}
 MIG_CONFIG = "nvidia.com/mig.config"
+VENDOR_VFIO = f"the vGPUs use vendor VFIO. {kubevirt.NO_VALIDATION} {kubevirt.NEEDS_VERSION}"
+NO_VGPU = "there is no vGPU, so the GPU Operator's validator would wait for ever. Set nvidia_vgpu_layout."
+NO_PLUGIN = (
+    "the GPU Operator's plugin offers whole GPUs only on a vm-passthrough node that passes all of its GPUs through, "
+    "or beside mdevs. Set nvidia_consumers_device_plugin to kubevirt."
+)
+VARIANT_DRIVER = (
+    "KubeVirt itself offers only GPUs that are bound to vfio-pci, not to a variant of it. "
+    "Set nvidia_consumers_device_plugin to operator."
+)
 
 
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
@@ -64,7 +74,7 @@ def _plan(kubectl: Kubectl, params: dict[str, Any]) -> Plan:
     members = {name: given[host.name] for name, host in matched.items()}
     plan = Plan(warnings=list(outside))
     offered = {name: offers.of_host(entry["gpus"]) for name, entry in members.items()}
-    wanted = {name: entries.workload_of(entry) for name, entry in members.items()}
+    wanted = {name: workload_of(entry) for name, entry in members.items()}
     partitioned = [name for name, entry in members.items() if _has_mig(entry) and wanted[name] == labels.CONTAINER]
     machines = any(offered.values()) or set(wanted.values()) != {labels.CONTAINER}
     asked = [kubevirt.KUBEVIRT, kubevirt.HYPERCONVERGED, POLICIES] if machines else [POLICIES] if partitioned else []
@@ -73,7 +83,7 @@ def _plan(kubectl: Kubectl, params: dict[str, Any]) -> Plan:
     # Without the GPU Operator, only KubeVirt can offer the devices.
     likely = "kubevirt" if virt and POLICIES in found and not policy else "operator"
     operator = (likely if params["device_plugin"] in (None, "auto") else params["device_plugin"]) == "operator"
-    plan.warnings += entries.warnings(list(members.values()), operator)
+    plan.warnings += device_warnings(list(members.values()), operator)
     losing = [
         name
         for name in members
@@ -180,3 +190,35 @@ def _check_plugin(policy: Object | None, expected: bool) -> list[str]:
             "Turn it off, or set nvidia_consumers_device_plugin to operator."
         ]
     return []
+
+
+def described(entry: dict[str, Any]) -> dict[str, Any]:
+    if not {"hostname", "workload", "devices", "pci_names"} <= set(entry["gpus"]):
+        raise Refused(f"The gpus of {entry['host']} are not the `node` that gpu_consumers_info returns.")
+    return dict(entry["gpus"])
+
+
+def workload_of(entry: dict[str, Any]) -> str:
+    had = described(entry)["workload"]
+    return str(had if entry.get("workload") in (None, "auto") else entry["workload"])
+
+
+def device_warnings(entries: Sequence[dict[str, Any]], operator: bool) -> list[str]:
+    """Warn of devices that would not reach a machine through KubeVirt. `operator` is whether its plugin is to serve."""
+    return grouped((entry["host"], problem) for entry in entries for problem in _problems(entry, operator))
+
+
+def _problems(entry: dict[str, Any], operator: bool) -> Iterator[str]:
+    workload, gpus = workload_of(entry), entry["gpus"]["devices"]
+    kinds = {offer.kind for offer in offers.of_host(entry["gpus"])}
+    whole = [gpu for gpu in gpus if offers.passed_through(gpu)]
+    # The plugin starts only on a node for machines, and only once the validator has passed there.
+    starts = {labels.VGPU: offers.MDEV in kinds, labels.PASSTHROUGH: whole == gpus}.get(workload)
+    if offers.VENDOR_VFIO in kinds:
+        yield VENDOR_VFIO
+    if operator and workload == labels.VGPU and kinds <= {offers.WHOLE} and not offers.undescribed(entry["gpus"]):
+        yield NO_VGPU
+    if operator and whole and not starts:
+        yield NO_PLUGIN
+    if not operator and any(gpu["driver"] != "vfio-pci" for gpu in whole):
+        yield VARIANT_DRIVER

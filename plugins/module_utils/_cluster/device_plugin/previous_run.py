@@ -1,8 +1,12 @@
-"""Find what earlier runs chose for the device plugin, for the settings that a run leaves out."""
+"""Find what earlier runs chose for the device plugin, for the settings that a run leaves out.
+
+They are inferred from the values of a release that has no record, such as one installed from our values file.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..._core.errors import GpuError
@@ -11,12 +15,18 @@ from ..client.objects import HELM_RELEASE, annotation_of, dig, has_labels, label
 from ..nodes import labels
 from ..nodes.labels_and_taints import nfd_labels, record_of, taint_text
 from ..nodes.sharing import Sharing
-from . import inferred_settings
-from .charts import CHARTS, HAMI_NODES, Chart, Setup, Values
+from . import plugins
+from .charts import CHARTS, HAMI_NODES, MARK, Chart, Setup, Values
 from .plugins import Plugin
 from .release import Release
 
 DEFAULTS = {"image_mirrors": {}, "sharing": "none", "replicas": 2, "rename_shared": False}
+KeyPath = tuple[str, ...]
+
+# For NVIDIA's chart and the Operator's: the value that has our config file, and the key of its files.
+CONFIGS = ((("config",), "map"), (("devicePlugin", "config"), "data"))
+# The copies of HAMi's certificate job in personal accounts, which our values replace.
+REPLACED_IMAGES = ("jettech/kube-webhook-certgen", "liangjw/kube-webhook-certgen")
 
 
 def find_release(kubectl: Kubectl, params: Mapping[str, Any], plugins: Sequence[Plugin]) -> Release | None:
@@ -52,7 +62,7 @@ def of_release(release: Release | None) -> dict[str, Any]:
         return {}
     key = next(key for key, chart in CHARTS.items() if chart is release.chart)
     found = {"plugin": key, "release": release.name, "namespace": release.namespace}
-    settings = release.settings or inferred_settings.settings(release.chart, release.values)
+    settings = release.settings or inferred_settings(release.chart, release.values)
     return {**settings, **found, "chart_version": release.installed_version}
 
 
@@ -67,7 +77,7 @@ def complete(params: Mapping[str, Any], *sources: Mapping[str, Any]) -> dict[str
 def users_values(params: Mapping[str, Any], release: Release | None, chart: Chart, setup: Setup) -> Values:
     if params["helm_values"] is not None or release is None:
         return params["helm_values"] or {}
-    return inferred_settings.users_values(chart, setup, release.values)
+    return inferred_values(chart, setup, release.values)
 
 
 def plugin_of(nodes: Mapping[str, Object], running: Sequence[Plugin]) -> str:
@@ -125,3 +135,76 @@ def common_sharing(running: Sequence[Plugin], of_hosts: Mapping[str, dict[str, A
     served = {name: sharing_on(name, None, running, by_labels=False) for plugin in running for name in plugin.pods}
     found = [*{**served, **{name: each for name, each in of_hosts.items() if each}}.values()]
     return found[0] if found and all(each == found[0] for each in found) else {}
+
+
+def inferred_settings(chart: Chart, values: Values) -> dict[str, Any]:
+    sharing = next((found for _path, found in _our_configs(values)), None)
+    return {**(sharing.settings if sharing else {}), "image_mirrors": _mirrors(chart, values)}
+
+
+def inferred_values(chart: Chart, setup: Setup, values: Values) -> Values:
+    """Return the values that do not follow from the set-up."""
+    fixed, free = chart.make(replace(setup, mirrors=_mirrors(chart, values)))
+    ours = [(MARK,), *(path for path, _sharing in _our_configs(values))]
+    ours += [path for path, image in _images(values) if image.endswith(REPLACED_IMAGES)]
+    result: Values = {}
+    for path, value in _leaves(values):
+        if any(path[: len(each)] == each for each in ours) or _is_ours(path, value, dig(free, *path)):
+            continue
+        own = dig(fixed, *path)
+        if own is None:
+            _put(result, path, value)
+        elif isinstance(own, list) and isinstance(value, list):
+            # These are variables, to which the user may have added.
+            names = {each["name"] for each in own} | {"CDI_FEATURE_FLAGS"}
+            if added := [each for each in value if each["name"] not in names]:
+                _put(result, path, added)
+    return result
+
+
+def _put(values: Values, path: KeyPath, value: Any) -> None:
+    for key in path[:-1]:
+        values = values.setdefault(key, {})
+    values[path[-1]] = value
+
+
+def _is_ours(path: KeyPath, value: Any, own: Any) -> bool:
+    """Return whether we gave a value that the user may replace. `own` is what we give now."""
+    if own is not None and path[-1] == "tolerations":
+        return bool(value) and all(each in own for each in value)
+    return own is not None and value == own
+
+
+def _leaves(values: Values, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
+    for key, value in values.items():
+        if isinstance(value, dict) and value:
+            yield from _leaves(value, (*path, key))
+        else:
+            yield (*path, key), value
+
+
+def _our_configs(values: Values) -> Iterator[tuple[KeyPath, Sharing]]:
+    for path, key in CONFIGS:
+        texts = dig(values, *path, key, default={})
+        config = plugins.parse_config(texts["default"]) if list(texts) == ["default"] else None
+        if config and (sharing := Sharing.of_config(config)) and sharing.wrote(config):
+            yield path, sharing
+
+
+def _images(values: Values) -> Iterator[tuple[KeyPath, str]]:
+    for path, value in _leaves(values):
+        if path[-1] == "repository" and isinstance(value, str):
+            yield path[:-1], "/".join(filter(None, [dig(values, *path[:-1], "registry"), value]))
+
+
+def _mirrors(chart: Chart, values: Values) -> dict[str, str]:
+    """Return the mirrors that explain why the release's images are not where ours are."""
+    installed = dict(_images(values))
+    found: dict[str, set[str]] = {}
+    for path, image in _images(chart.make(Setup("envvar"))[1]):
+        registry, _slash, name = image.partition("/")
+        if installed.get(path, image) != image and installed[path].endswith(f"/{name}"):
+            found.setdefault(registry, set()).add(installed[path].removesuffix(f"/{name}"))
+        elif path in installed and not installed[path].endswith(REPLACED_IMAGES):
+            found.setdefault(registry, set()).add(registry)
+    return {registry: min(places) for registry, places in found.items() if len(places) == 1 and registry not in places}

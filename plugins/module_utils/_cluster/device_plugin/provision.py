@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -11,18 +11,91 @@ from ..._core.errors import Refused
 from ..._core.plan import Plan
 from ..._node.runtimes.plugin_settings import refuse_strict_envvar
 from ..client import objects
-from ..client.kubectl import Kubectl, before_any_change
-from ..client.objects import namespace_of
+from ..client.kubectl import Kubectl, Object, before_any_change
+from ..client.objects import has_labels, namespace_of
 from ..nodes import hosts, labels, labels_and_taints
 from ..nodes.hosts import Host
-from ..nodes.labels_and_taints import NodeMetadata, parse_taint
+from ..nodes.labels_and_taints import NodeMetadata, parse_taint, record_of
 from ..nodes.sharing import Sharing
-from . import configuration, gitops, guards, observe, plugins, previous_run, removal, strictness, support
+from . import configuration, gitops, guards, plugins, previous_run, removal, strictness, support
 from .charts import CHARTS, Chart, Setup, Values
-from .observe import Observed
 from .plugins import Plugin
 from .release import Release
 from .support import Support
+
+
+@dataclass(frozen=True)
+class Observed:
+    matched: dict[str, Host]
+    supports: dict[str, Support]
+    """This covers the play's hosts and the cluster's other GPU nodes, since one plugin serves them all."""
+    nodes: dict[str, Object] = field(default_factory=dict)
+    found: list[Plugin] = field(default_factory=list)
+    """These are all the NVIDIA device plugins of the cluster."""
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def running(self) -> list[Plugin]:
+        return plugins.on(self.found, self.supports)
+
+    @property
+    def own(self) -> dict[str, Support]:
+        return {name: self.supports[name] for name in self.matched}
+
+    @property
+    def candidates(self) -> list[Plugin]:
+        """Return the plugins that an earlier run may have installed, first those on the play's hosts."""
+        found = [plugin for plugin in self.found if not plugin.selects_pools]
+        return sorted(found, key=lambda plugin: self.matched.keys().isdisjoint(plugin.pods))
+
+    @property
+    def tolerate(self) -> list[str]:
+        """Return the keys of the taints that other runs have given to other nodes."""
+        others = (self.nodes[name] for name in self.supports if name not in self.matched)
+        return [key for node in others for key in record_of(node)["tolerate"]]
+
+    @property
+    def tolerated_before(self) -> list[str]:
+        return [key for name in self.matched for key in record_of(self.nodes.get(name, {}))["tolerate"]]
+
+    @property
+    def vm_nodes(self) -> bool:
+        others = (node for name, node in self.nodes.items() if name not in self.matched)
+        return any(labels.is_for_machines(node) and labels.WORKLOAD in record_of(node)["labels"] for node in others)
+
+
+def _observe_hosts(given: Sequence[Host]) -> Observed:
+    matched = hosts.guess(given)
+    return Observed(matched, {name: Support.of_host(host.info) for name, host in matched.items()})
+
+
+def _observe_cluster(kubectl: Kubectl, given: Sequence[Host]) -> Observed:
+    nodes = objects.nodes_by_name(kubectl)
+    matched, warnings = hosts.match(given, list(nodes.values()))
+    supports = {name: Support.of_node(nodes[name], vars(Support.of_host(host.info))) for name, host in matched.items()}
+    return Observed(matched, supports, nodes, plugins.find(kubectl), warnings)
+
+
+def _observe_for_chart(seen: Observed, chart: Chart) -> Observed:
+    """Add the other nodes that the chart serves, and the labels and taints that the hosts keep from earlier runs."""
+    supports = dict(seen.supports)
+    # HAMi serves only the nodes that have its label, unless its values say otherwise. Another plugin may have the rest.
+    with_hami = {name for plugin in seen.found if plugin.is_hami for name in plugin.pods}
+    for name, node in seen.nodes.items():
+        is_served = has_labels(node, {labels.PRESENT: "true"}) and (
+            name in with_hami or has_labels(node, chart.node_labels)
+        )
+        if is_served and name not in seen.matched and not labels.is_for_machines(node):
+            supports[name] = Support.recorded(node)
+    matched = {
+        name: replace(
+            host,
+            labels=previous_run.named_labels(seen.nodes.get(name), seen.found) if host.labels is None else host.labels,
+            taints=previous_run.taints(seen.nodes.get(name)) if host.taints is None else host.taints,
+        )
+        for name, host in seen.matched.items()
+    }
+    return replace(seen, matched=matched, supports=supports)
 
 
 def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
@@ -43,11 +116,11 @@ def _plan(asked: dict[str, Any], check: bool) -> tuple[Plan, dict[str, Support]]
         raise Refused("A chart cannot be installed by a run that only writes manifests. Name a cluster.")
     given = [Host.of(entry).as_planned() if check else Host.of(entry) for entry in asked["nodes"]]
     kubectl = Kubectl.of(asked) if asked["apply"] else Kubectl()
-    seen = observe.cluster(kubectl, given) if asked["apply"] else observe.hosts_alone(given)
+    seen = _observe_cluster(kubectl, given) if asked["apply"] else _observe_hosts(given)
     ours = previous_run.find_release(kubectl, asked, seen.candidates) if asked["apply"] else None
     params, sharings = _complete(asked, seen, ours)
     chart = CHARTS[params["plugin"]]
-    seen = observe.for_chart(seen, chart)
+    seen = _observe_for_chart(seen, chart)
     lax = [name for name, node in seen.own.items() if node.accepts_variable]
     for name in seen.matched:
         seen.supports[name] = strictness.as_wanted(seen.supports[name], params["strict_allocation"], check=check)

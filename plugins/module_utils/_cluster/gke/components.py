@@ -1,24 +1,34 @@
-"""Compare the objects that a pool has in the cluster with those that it should have."""
+"""Compare the objects that a pool has in the cluster with those that it should have.
+
+The agent's DaemonSet also stores the pool's settings, for the runs that leave them out.
+"""
 
 from __future__ import annotations
 
 import copy
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ..._core import consent
+from ..._core import consent, names
 from ..._core.errors import Refused
 from ..._core.plan import Plan
-from ..client import objects, owned, status
+from ..client import objects, owned, status, stored
 from ..client.kubectl import Kubectl, Object
-from ..client.objects import dig, labels_of, name_of, namespace_of, qualified_name
+from ..client.objects import annotation_of, dig, labels_of, name_of, namespace_of, qualified_name
+from ..client.owned import SETTINGS
 from ..device_plugin import guards, removal
 from ..device_plugin.release import Release
 from ..nodes.hosts import listing
-from . import manifests, record
+from . import manifests
 from .pool import DRIVER_VERSION, PARTITION, Pool
+
+DEFAULTS = {"plugin": "auto", "driver": "auto", "driver_version": "", "images": {}, "take_over": False}
+RECORDED = (*DEFAULTS, "image_mirrors")
+# The keys of the images, by the names of the containers that run them.
+CONTAINERS = {manifests.AGENT: "python", "toolkit": "toolkit", "install": "installer", "partition": "partitioner"}
 
 
 @dataclass(frozen=True)
@@ -52,7 +62,11 @@ class Live:
         """Return what earlier runs chose for a pool. A new pool joins the others in their namespace."""
         agent, installer = (self.daemon_set(role, pool) for role in (manifests.AGENT, manifests.INSTALLER))
         namespace = next(map(namespace_of, [*self.of_pool(pool), *self.items]), None)
-        return {**record.read(agent, installer), "namespace": namespace, "strict_allocation": self.strictness(pool)}
+        return {
+            **_stored_settings(agent, installer),
+            "namespace": namespace,
+            "strict_allocation": self.strictness(pool),
+        }
 
     def strictness(self, pool: str) -> bool | None:
         return next((flag == "--strict" for flag in self.flags(pool) if flag in ("--strict", "--no-strict")), None)
@@ -121,7 +135,7 @@ def choose(kubectl: Kubectl, pool: Pool, live: Live, strategy: str, params: dict
     ]
     program = manifests.program(pool.name, namespace, params["bundle"])
     agent = manifests.agent(pool.name, namespace, images, name_of(program), flags)
-    agent["metadata"]["annotations"] = record.render(params)
+    agent["metadata"]["annotations"] = _settings_annotation(params)
     # GKE keeps a quota of its own in kube-system.
     quota = None if namespace == "kube-system" else manifests.quota(namespace)
     driver = ", ".join(others) or ("installer" if installer else "external")
@@ -189,3 +203,45 @@ def plan_removal(kubectl: Kubectl, pool: Pool, live: Live, releases: list[Releas
         result.extend(removal.plan_shared(kubectl, releases, shared))
     result.extend(owned.plan_delete(kubectl, own))
     return result
+
+
+def _settings_annotation(params: Mapping[str, Any]) -> dict[str, str]:
+    return {SETTINGS: json.dumps({"format": stored.FORMAT, **_recorded(params)}, sort_keys=True)}
+
+
+def _recorded(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: settings[name] for name in RECORDED}
+
+
+def _stored_settings(agent: Object | None, installer: Object | None) -> dict[str, Any]:
+    """Return the settings of a pool with these DaemonSets. Without a record, the DaemonSets themselves tell."""
+    if agent is None:
+        return {}
+    text = annotation_of(agent, SETTINGS)
+    if text is None:
+        return _as_it_runs(agent, installer)
+    refusal = stored.unreadable(f"The annotation {SETTINGS} of the DaemonSet {name_of(agent)}")
+    return stored.decode(text, _recorded, refusal)
+
+
+def _as_it_runs(agent: Object, installer: Object | None) -> dict[str, Any]:
+    pods = [dig(item, "spec", "template", "spec", default={}) for item in (agent, installer)]
+    containers = [each for pod in pods for key in ("initContainers", "containers") for each in pod.get(key, [])]
+    words = [word for each in containers for word in each.get("command", [])]
+    images = {CONTAINERS.get(each["name"], each["name"]): each["image"] for each in containers}
+    usual = {**manifests.IMAGES, "toolkit": f"{names.TOOLKIT_IMAGE}:v1.20.0"}
+    mirrors, own = {}, {}
+    for key, image in images.items():
+        if key in usual and image not in (usual[key], manifests.IMAGES[key]):
+            registry, _slash, rest = usual[key].partition("/")
+            if rest and image.endswith(f"/{rest}"):
+                mirrors[registry] = image.removesuffix(f"/{rest}")
+            else:
+                own[key] = image
+    return {
+        "driver": "auto" if installer else "external",
+        "driver_version": next((word.partition("=")[2] for word in words if word.startswith("--version=")), ""),
+        "images": own,
+        "image_mirrors": mirrors or None,
+        "take_over": "--take-over" in words,
+    }

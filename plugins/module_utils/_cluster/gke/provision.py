@@ -19,7 +19,7 @@ from ..device_plugin.plugins import GKE_OPT_OUT, Plugin
 from ..device_plugin.release import Release
 from ..device_plugin.support import Support
 from ..nodes.labels import MPS, PRESENT
-from . import components, manifests, plugin, record, rollout
+from . import components, manifests, plugin, rollout
 from .pool import Pool
 
 PLUGINS = ("hami", "nvidia")
@@ -73,7 +73,7 @@ def _plan_set_up(
     take_over: bool,
 ) -> list[Phase]:
     install, allowed = asked["install"], asked["allow_disruption"]
-    pools_own = previous_run.complete(asked, record.DEFAULTS, {"strict_allocation": True})
+    pools_own = previous_run.complete(asked, components.DEFAULTS, {"strict_allocation": True})
     is_auto = pools_own["plugin"] == "auto"
     key = plugin.default(pool, live, found, asked["namespace"]) if is_auto else pools_own["plugin"]
     ours = _release(kubectl, {**pools_own, "plugin": key}, found)

@@ -18,7 +18,7 @@ from ..device_plugin.plugins import Plugin
 from ..device_plugin.support import HAMI_REGISTER, Support
 from ..nodes import hosts, labels, resources
 from ..nodes.hosts import Host
-from . import isolation, probes
+from . import probes
 from .probes import UNPROVED, Probe
 from .runner import Runner
 
@@ -123,7 +123,7 @@ def run(params: dict[str, Any]) -> dict[str, Any]:
             wanted += _probes(kubectl, target, list(map(name_of, classes)), params["runtime_class"])
     nodes = {target.name: target.node for target in ready}
     in_use = {target.name: [objects.CDI_CLASS] if device else target.classes for target in ready}
-    wanted += isolation.probes_for(nodes, chosen, in_use, classes, params["strict_allocation"])
+    wanted += probes.for_isolation(nodes, chosen, in_use, classes, params["strict_allocation"])
     if wanted:
         pods.run(wanted)
     return _report([_result(kubectl, target, pods) for target in targets], warnings, params["require_pods"])
