@@ -10,7 +10,7 @@ from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 
 from ..module_utils._core import files
-from ..module_utils._core.errors import GpuError, describe
+from ..module_utils._core.errors import GpuError, Refused, describe
 from ..plugin_utils._report import formats, records
 from ..plugin_utils._report.fleet import FAILING, Fleet
 
@@ -40,14 +40,14 @@ class ActionModule(ActionBase):
 
 def report(params: dict[str, Any], check: bool) -> dict[str, Any]:
     if not params["max_age"] > 0:
-        raise GpuError(f"The greatest age of a record must be more than 0 hours, not {params['max_age']:g}.")
+        raise Refused(f"The greatest age of a record must be more than 0 hours, not {params['max_age']:g}.")
     nodes = [
         *records.read(params["records"]),
         *records.nodes(params["nodes"], "An entry of `nodes`", datetime.now(UTC)),
     ]
     fleet = Fleet([*nodes, *records.absent(params["hosts"], nodes)], params["max_age"])
     if not fleet.nodes:
-        raise GpuError("There is no node to report on.")
+        raise Refused("There is no node to report on.")
     failing = FAILING[params["fail_on"]]
     renderers, paths = formats.renderers(failing or FAILING["error"]), []
     for name, render in (renderers[each] for each in params["formats"] if params["dest"]):

@@ -131,7 +131,7 @@ from ..module_utils._arguments import driver as driver_arguments
 from ..module_utils._node.boot import agent
 from ..module_utils._node.host import network
 from ..module_utils._node.host.lock import converge
-from ..module_utils._node.toolkit import config as toolkit_config
+from ..module_utils._node.runtimes import plugin_settings
 from ..module_utils._node.toolkit import install as toolkit_install
 from ..module_utils._node.toolkit import strictness
 
@@ -140,7 +140,7 @@ ARGUMENTS = {
     **driver_arguments.REPOSITORY,
     "spec_dirs": {"type": "list", "elements": "path"},
     "allow_disruption": {"type": "bool", "default": False},
-    "device_list_strategy": {"type": "str", "choices": list(toolkit_config.STRATEGIES), "default": "auto"},
+    "device_list_strategy": {"type": "str", "choices": list(plugin_settings.STRATEGIES), "default": "auto"},
     "strict_allocation": {"type": "bool"},
     "strict_after": {"type": "list", "elements": "str", "choices": list(strictness.AWAITED), "default": []},
     "driver_root": {"type": "path"},

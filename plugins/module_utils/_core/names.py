@@ -3,7 +3,7 @@
 from . import system
 
 OPERATOR_DRIVER_ROOT = "/run/nvidia/driver"
-CDI_WRAPPER = "nvidia-container-runtime.cdi"
+CDI_WRAPPER_NAME = "nvidia-container-runtime.cdi"
 COS_HOOK = f"{system.COS_BIN}/nvidia-cdi-hook"
 
 DEFAULT_TOOLKIT_VERSION = "1.20.2"

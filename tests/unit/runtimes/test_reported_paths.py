@@ -4,6 +4,7 @@ import json
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.names import CDI_WRAPPER_NAME
 from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi import default_kind, registry, schema
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi.settings import Settings
@@ -104,8 +105,8 @@ def test_verification_accepts_a_handler_of_containerd_under_another_name(folders
 
 def test_the_wrapper_is_recognised_through_a_link(monkeypatch, folders):
     linked, real = folders
-    monkeypatch.setattr(toolkit, "HOMES", {f"{linked}/{toolkit.CDI_WRAPPER_NAME}": toolkit.WRAPPER_HOME})
-    assert default_kind.config_of(f"{real}/{toolkit.CDI_WRAPPER_NAME}") == toolkit.WRAPPER_CONFIG
+    monkeypatch.setattr(toolkit, "HOMES", {f"{linked}/{CDI_WRAPPER_NAME}": toolkit.WRAPPER_HOME})
+    assert default_kind.config_of(f"{real}/{CDI_WRAPPER_NAME}") == toolkit.WRAPPER_CONFIG
 
 
 def test_a_spec_is_not_overridden_by_itself_under_another_name(folders):

@@ -11,7 +11,7 @@ from typing import Any
 
 from ..._core import system, versions
 from ..._core.errors import Refused
-from ..._core.names import CDI_WRAPPER
+from ..._core.names import CDI_WRAPPER_NAME
 from ..._node.runtimes import oci_runtime
 from ..._node.runtimes.plugin_settings import CDI_PREFIX, OPT_OUT
 from ..client.kubectl import Object
@@ -192,7 +192,7 @@ class Support:
 
 
 def is_our_wrapper(binary: str) -> bool:
-    return binary in (f"{folder}/{CDI_WRAPPER}" for folder in (system.USUAL_BIN, system.COS_BIN))
+    return binary in (f"{folder}/{CDI_WRAPPER_NAME}" for folder in (system.USUAL_BIN, system.COS_BIN))
 
 
 def passes(patterns: Sequence[str], prefix: str = CDI_PREFIX) -> bool:

@@ -9,18 +9,19 @@ from typing import Any
 
 from ..._core import system
 from ..._core.errors import GpuError, HungError, Refused
+from ..._core.names import COS_HOOK, OPERATOR_DRIVER_ROOT
 from ..._core.plan import Plan
 from ..cdi import install, previous
 from ..cdi.settings import Settings
 from ..driver import machine_image
-from ..gpu import inventory, roots, services, toolkit
+from ..gpu import inventory, roots, services
 from ..host import program, records, systemd
 from ..runtimes.containerd import effective
 from . import bring_up, units
 
 MAX_WAIT = 3600
 # These may be missing in a check, before the toolkit is installed.
-PACKAGED_HOOKS = ("/usr/bin/nvidia-cdi-hook", "/usr/bin/nvidia-ctk", toolkit.COS_HOOK)
+PACKAGED_HOOKS = ("/usr/bin/nvidia-cdi-hook", "/usr/bin/nvidia-ctk", COS_HOOK)
 
 
 @dataclass(frozen=True)
@@ -88,9 +89,9 @@ def plan_program(bundle: bytes, boot_wait: int, forget_gpus: list[str], allow_di
 def _with_operator_root(settings: Settings, before: Settings | None) -> Settings:
     """Pin the GPU Operator's root, which is empty at boot and while its pod is down, and so could not be found then."""
     found = roots.find(settings.driver_root)
-    was_operators = before and before.driver_root == roots.OPERATOR_ROOT and not found.library(roots.NVML)
-    if not settings.driver_root and (found.path == roots.OPERATOR_ROOT or was_operators):
-        return replace(settings, driver_root=roots.OPERATOR_ROOT)
+    was_operators = before and before.driver_root == OPERATOR_DRIVER_ROOT and not found.library(roots.NVML)
+    if not settings.driver_root and (found.path == OPERATOR_DRIVER_ROOT or was_operators):
+        return replace(settings, driver_root=OPERATOR_DRIVER_ROOT)
     return settings
 
 

@@ -8,10 +8,11 @@ from collections.abc import Callable
 
 from ..._core import commands, wait
 from ..._core.errors import Failed, GpuError, Refused
+from ..._core.names import OPERATOR_DRIVER_ROOT
 from ..._core.plan import Plan
 from ..cdi import previous
 from ..cdi.settings import Settings
-from ..gpu import daemons, extra_modules, inventory, kmod, nodes, pci, roots, vgpu_manager
+from ..gpu import daemons, extra_modules, inventory, kmod, nodes, pci, vgpu_manager
 from ..host import program, records, state, systemd
 from ..host.lock import converge, node_lock
 from ..partitions.vfio import binding as vfio_binding
@@ -51,7 +52,7 @@ def _run(stage: str, seconds: float) -> int:
 def _boot(seconds: float, *, again: bool = False) -> int:
     settings = previous.recorded()
     # A driver container starts only after the runtime, which must therefore not wait for it.
-    if settings and settings.driver_root == roots.OPERATOR_ROOT:
+    if settings and settings.driver_root == OPERATOR_DRIVER_ROOT:
         seconds = 0
     bound, failure = _rebuild(rebuild.bindings, again=again), None
     for left in wait.attempts(seconds, 1):

@@ -7,6 +7,7 @@ from functools import partial
 
 from ..._core import system
 from ..._core.errors import HungError, Refused
+from ..._core.names import OPERATOR_DRIVER_ROOT
 from ..._core.plan import Plan
 from ..cdi import devices, install, own_spec
 from ..cdi.settings import Settings
@@ -24,7 +25,7 @@ class BringUp(Plan):
 def owns_driver(settings: Settings) -> bool:
     """Return whether the modules and nodes are ours to load and make. Those of a driver container are not."""
     root = roots.find(settings.driver_root)
-    return (settings.dev_root or root.dev_root) == "/" and root.path != roots.OPERATOR_ROOT
+    return (settings.dev_root or root.dev_root) == "/" and root.path != OPERATOR_DRIVER_ROOT
 
 
 def loads_modules(settings: Settings) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..._core import files
 from ..._core.errors import GpuError
+from ..._core.names import OPERATOR_DRIVER_ROOT
 from ..gpu import roots, toolkit
 from ..host import records
 from . import schema
@@ -57,7 +58,7 @@ def _is_abandoned(root: str) -> bool:
     """Return whether the driver has moved away. The callers know that the Operator's root is empty now and then."""
     if roots.find(root).library(roots.NVML):
         return False
-    return root == roots.OPERATOR_ROOT or bool(roots.find().library(roots.NVML))
+    return root == OPERATOR_DRIVER_ROOT or bool(roots.find().library(roots.NVML))
 
 
 def _of_wrapper() -> list[str] | None:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from ..._core import files, system
 from ..._core.errors import Failed, GpuError, Refused
+from ..._core.names import OPERATOR_DRIVER_ROOT
 from ..cdi import previous, registry, schema
 from ..cdi.health import Problem
 from ..cdi.settings import Settings
@@ -74,7 +75,7 @@ class Node:
         """Return who installs and loads the driver, unless that is the node itself."""
         if self.nested():
             return nested.OWNER
-        if self.root().path == roots.OPERATOR_ROOT:
+        if self.root().path == OPERATOR_DRIVER_ROOT:
             return "the GPU Operator's driver pod"
         return "the driver's installer" if self.root().path != "/" or system.IS_COS else None
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from ..._core import system
 from ..._core.errors import Refused
+from ..._core.names import OPERATOR_DRIVER_ROOT
 from ..cdi import previous
 from ..gpu import kmod, nested, pci, roots, vgpu_manager, vgpu_profiles
 from ..host import records
@@ -93,11 +94,11 @@ def other_owner(driver_root: str | None = None) -> tuple[str, str] | None:
         return root.path, nested.OWNER
     recorded_root = (records.CDI.load() or {}).get("driver_root")
     # The Operator's root is empty while its driver pod is down.
-    operators = recorded_root == roots.OPERATOR_ROOT and not root.library(roots.NVML)
+    operators = recorded_root == OPERATOR_DRIVER_ROOT and not root.library(roots.NVML)
     if not (operators or root.path != "/" or system.IS_COS):
         return None
-    path = roots.OPERATOR_ROOT if operators and not driver_root else root.path
-    return path, "the GPU Operator" if path == roots.OPERATOR_ROOT else "its installer"
+    path = OPERATOR_DRIVER_ROOT if operators and not driver_root else root.path
+    return path, "the GPU Operator" if path == OPERATOR_DRIVER_ROOT else "its installer"
 
 
 def require_guest_driver(gpus: Sequence[pci.Device], found: Driver | None, names: Sequence[str]) -> None:

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from ..._core import commands, files, system
+from ..._core.names import OPERATOR_DRIVER_ROOT
 from ..formats import elf
 from . import kmod
 
-OPERATOR_ROOT = "/run/nvidia/driver"
-KNOWN_ROOTS = ("/", OPERATOR_ROOT, system.COS_DRIVER_ROOT)
+KNOWN_ROOTS = ("/", OPERATOR_DRIVER_ROOT, system.COS_DRIVER_ROOT)
 TRIPLET = f"{os.uname().machine}-linux-gnu"
 LIBRARY_FOLDERS = tuple(
     folder + below

@@ -7,11 +7,11 @@ from typing import Any
 
 from ..._core import commands, files, system, versions
 from ..._core.errors import GpuError, Refused
+from ..._core.names import CDI_WRAPPER_NAME
 from ..formats import toml_reader
 from ..host import state
 
 CONFIG = "/etc/nvidia-container-runtime/config.toml"
-CDI_WRAPPER_NAME = "nvidia-container-runtime.cdi"
 CDI_WRAPPER = f"{system.BIN}/{CDI_WRAPPER_NAME}"
 WRAPPER_HOME = f"{state.FOLDER}/nvidia-cdi"
 CONFIG_IN_HOME = "nvidia-container-runtime/config.toml"
@@ -24,7 +24,6 @@ HOMES = {
     DOCKER_RUNTIME: f"{state.FOLDER}/docker-nvidia",
     DOCKER_CDI_RUNTIME: f"{state.FOLDER}/docker-nvidia-cdi",
 }
-COS_HOOK = f"{system.COS_BIN}/nvidia-cdi-hook"
 ACCEPT_MOUNTS = "accept-nvidia-visible-devices-as-volume-mounts"
 ACCEPT_VARIABLE = "accept-nvidia-visible-devices-envvar-when-unprivileged"
 PREFIXES = "nvidia-container-runtime.modes.cdi.annotation-prefixes"

@@ -14,7 +14,7 @@ from ..gpu import roots, toolkit
 from ..host import backups, records
 from ..host.record_types import ToolkitConfig
 from ..runtimes import allocation
-from ..runtimes.plugin_settings import CDI_PREFIX, OPT_OUT
+from ..runtimes.plugin_settings import CDI_PREFIX, refuse_strict_envvar
 
 Settings = dict[str, Union[bool, str, list[str], None]]
 """The keys are dotted names, and None takes a setting out."""
@@ -23,16 +23,11 @@ DRIVER_ROOT = "nvidia-container-cli.root"
 MODE = "nvidia-container-runtime.mode"
 USUAL = {DRIVER_ROOT: "/", MODE: "auto"}
 DEFAULTS: Settings = {**toolkit.SWITCHES, toolkit.PREFIXES: [CDI_PREFIX]}
-STRATEGIES = ("auto", "cdi-cri", "cdi-annotations", "envvar", "volume-mounts")
 
 
 def switches(strategy: str, strict: bool | None) -> Settings:
     """Return how a GPU may be asked for. Mounts stay on, since pods that got their GPU that way would not restart."""
-    if strict and strategy == "envvar":
-        raise Refused(
-            "Strict allocation makes the runtime ignore NVIDIA_VISIBLE_DEVICES, which is how the strategy envvar "
-            f"passes a pod its GPU. Choose another gpu_device_list_strategy, or {OPT_OUT}."
-        )
+    refuse_strict_envvar(strategy, strict)
     wanted: Settings = {toolkit.ACCEPT_MOUNTS: True} if strategy == "volume-mounts" else {}
     return wanted if strict is None else {**wanted, toolkit.ACCEPT_VARIABLE: not strict}
 

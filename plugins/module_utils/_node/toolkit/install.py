@@ -9,6 +9,7 @@ from typing import Any
 
 from ..._core import images, system, versions
 from ..._core.errors import Refused
+from ..._core.names import DEFAULT_TOOLKIT_VERSION, TOOLKIT_IMAGE
 from ..._core.plan import Plan
 from ..cdi import previous
 from ..driver.settings import TOOLKIT, of_toolkit, plan_record
@@ -23,7 +24,6 @@ from ..packages.repository import Repository
 from . import config, docker_programs, generated_files, strictness, unpacked, wrapper
 
 STACK = Stack(records.TOOLKIT, TOOLKIT_PACKAGES)
-DEFAULT_VERSION = "1.20.2"
 OLDEST_VERSION = "1.17.0"
 
 
@@ -71,7 +71,7 @@ def plan(request: Request) -> Plan:
 def _plan_programs(request: Request, wanted: str | None, found: str | None) -> Plan:
     if found and unpacked.is_complete() and wanted in (None, found):
         return Plan()
-    image = f"{unpacked.IMAGE}:v{wanted or DEFAULT_VERSION}"
+    image = f"{TOOLKIT_IMAGE}:v{wanted or DEFAULT_TOOLKIT_VERSION}"
     return unpacked.plan_pull(images.mirrored(image, request.image_mirrors))
 
 
@@ -87,14 +87,14 @@ def _plan_packages(request: Request, wanted: str | None, found: str | None) -> P
                 f"{toolkit.ctk()} (version {found}) is not from a package, and is not the complete toolkit asked for. "
                 "Remove it, or complete it and unset nvidia_toolkit_version."
             )
-        version, source = wanted or packaged or DEFAULT_VERSION, _repository(request)
+        version, source = wanted or packaged or DEFAULT_TOOLKIT_VERSION, _repository(request)
         guards.before_installing("the container toolkit", request.allow_disruption)
         offers.preflight(source, partial(_resolve, version))
         result.add(f"install container toolkit {version}", partial(_install, source, version))
     elif found and versions.key(found) < versions.key(OLDEST_VERSION):
         raise Refused(
             f"The node has container toolkit {found}, and CDI needs {OLDEST_VERSION} or later here. "
-            f"Set nvidia_toolkit_version={DEFAULT_VERSION} to replace it."
+            f"Set nvidia_toolkit_version={DEFAULT_TOOLKIT_VERSION} to replace it."
         )
     else:
         result.extend(guards.plan_finishing(request.allow_disruption))
@@ -105,7 +105,8 @@ def _parse_version(text: str | None) -> str | None:
     match = re.fullmatch(r"v?(\d+\.\d+\.\d+)(-\d+)?", text or "")
     if text and not (match and versions.key(match[1]) >= versions.key(OLDEST_VERSION)):
         raise Refused(
-            f"The toolkit version {text!r} is not a version such as {DEFAULT_VERSION}, from {OLDEST_VERSION} on."
+            f"The toolkit version {text!r} is not a version such as {DEFAULT_TOOLKIT_VERSION}, "
+            f"from {OLDEST_VERSION} on."
         )
     return match[1] if match else None
 

@@ -8,28 +8,26 @@ from functools import partial
 
 from ..._core import commands, files, system
 from ..._core.errors import Refused
+from ..._core.names import TOOLKIT_IMAGE_FOLDER, TOOLKIT_PROGRAMS
 from ..._core.plan import Plan
 from ..runtimes.containerd import effective
 
-IMAGE = "nvcr.io/nvidia/k8s/container-toolkit"
-FOLDER_IN_IMAGE = "/artifacts/deb/usr/bin"
-PROGRAMS = ("nvidia-cdi-hook", "nvidia-container-runtime", "nvidia-ctk")
 MAX_BYTES = 128 * 1024 * 1024
 PULL_SECONDS = 900
 HOSTS_FOLDER = "/etc/containerd/certs.d"
 
 
 def is_complete() -> bool:
-    return all(os.access(f"{system.BIN}/{name}", os.X_OK) for name in PROGRAMS)
+    return all(os.access(f"{system.BIN}/{name}", os.X_OK) for name in TOOLKIT_PROGRAMS)
 
 
 def plan_copy(folder: str) -> Plan:
     """Plan to copy the programs. nvidia-ctk comes last, because its version stands for all three."""
     plan = Plan()
-    for name in PROGRAMS:
+    for name in TOOLKIT_PROGRAMS:
         path, program = f"{system.BIN}/{name}", files.read_bytes(f"{folder}/{name}", MAX_BYTES)
         if program is None:
-            raise Refused(f"The toolkit's image has no {FOLDER_IN_IMAGE}/{name}. Use one from version 1.17.0 on.")
+            raise Refused(f"The toolkit's image has no {TOOLKIT_IMAGE_FOLDER}/{name}. Use one from version 1.17.0 on.")
         if files.read_bytes(path, MAX_BYTES) != program or not os.access(path, os.X_OK):
             plan.add(f"write {path}", partial(files.write, path, program, 0o755))
     return plan
@@ -52,7 +50,7 @@ def _pull(ctr: list[str], image: str) -> None:
     folder = tempfile.mkdtemp(prefix="gpu-node-")
     try:
         commands.run([*ctr, "mount", "--", image, folder], timeout=PULL_SECONDS)
-        plan_copy(folder + FOLDER_IN_IMAGE).apply()
+        plan_copy(folder + TOOLKIT_IMAGE_FOLDER).apply()
     finally:
         commands.run([*ctr, "unmount", "--rm", folder], check=False)
         os.rmdir(folder)

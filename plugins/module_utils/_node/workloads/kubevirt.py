@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..._core.errors import Refused
+from ..._core.names import ANY_MDEV_TYPE, KUBEVIRT_MDEV_GATE
 from ..host import processes
 from ..partitions.model import VENDOR_VFIO, Card, Layout
 from ..runtimes import kubelet
 
-GATE = "DisableMDEVConfiguration"
-ANY_TYPE = "*"
 SET_GATE = (
-    f"Add {GATE} to spec.configuration.developerConfiguration.featureGates of the KubeVirt object, or set "
-    "spec.featureGates.disableMDevConfiguration in the HyperConverged one"
+    f"Add {KUBEVIRT_MDEV_GATE} to spec.configuration.developerConfiguration.featureGates of the KubeVirt object, or "
+    "set spec.featureGates.disableMDevConfiguration in the HyperConverged one"
 )
 
 
@@ -33,7 +32,7 @@ def refuse_losses(card: Card, target: Layout, recorded: Layout, spared: Sequence
                 "gpu_kubeconfig, so that this can be read, or set nvidia_vgpu_kubevirt_has_gate=true."
             )
         return
-    safe = {kind.name for kind in card.types if ANY_TYPE in spared or kind.full_name.replace(" ", "_") in spared}
+    safe = {kind.name for kind in card.types if ANY_MDEV_TYPE in spared or kind.full_name.replace(" ", "_") in spared}
     if (lost := sorted(new - safe)) and (_has_virt_handler() or kubelet.is_present(kubelet.on_host())):
         raise Refused(
             f"The cluster's KubeVirt deletes mdevs that it did not make, so it would delete the {', '.join(lost)} "
