@@ -7,7 +7,7 @@ action_groups:
     - gpu_cluster_verify
     - gpu_drain
 
-# One action plugin delivers the libraries for every module.
+# _deliver gives a module its libraries. _upload does that too, and uploads a driver's file.
 plugin_routing:
   modules:
     _gpu_node:
@@ -25,7 +25,7 @@ plugin_routing:
     docker_runtime:
       action_plugin: gpunode.provision._deliver
     gpu_driver:
-      action_plugin: gpunode.provision._deliver
+      action_plugin: gpunode.provision._upload
     gpu_facts:
       action_plugin: gpunode.provision._deliver
     gpu_images:
@@ -35,7 +35,7 @@ plugin_routing:
     _gpu_uninstall:
       action_plugin: gpunode.provision._deliver
     _gpu_upgrade:
-      action_plugin: gpunode.provision._deliver
+      action_plugin: gpunode.provision._upload
     gpu_verify:
       action_plugin: gpunode.provision._deliver
     k3s_runtime:
@@ -69,9 +69,9 @@ plugin_routing:
     vfio:
       action_plugin: gpunode.provision._deliver
     vgpu_manager:
-      action_plugin: gpunode.provision._deliver
+      action_plugin: gpunode.provision._upload
     vgpu_guest:
-      action_plugin: gpunode.provision._deliver
+      action_plugin: gpunode.provision._upload
     _gpu_consumers:
       action_plugin: gpunode.provision._deliver
     _gpu_consumers_info:

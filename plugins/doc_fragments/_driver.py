@@ -58,11 +58,11 @@ options:
     description: Whether to hold the packages at their version. With false, the holds that the collection made are
       released. Unset keeps the earlier value, at first true.
     type: bool
-  nvidia_role_variables:
-    description: Internal. The variables of NVIDIA's own driver role that the play has, by name.
+  family_options:
+    description: Internal. What the variables of NVIDIA's own driver role ask for, by family of systems.
     type: dict
     default: {}
-    version_added: 0.2.0
+    version_added: 0.5.0
   companion_packages:
     description: Packages in place of the usual ones beside the driver. C({branch}) in a name stands for the branch, and
       C({cuda}) for CUDA's major version. Unset keeps the earlier value, and an empty dictionary means the usual ones.
@@ -149,33 +149,21 @@ options:
 options:
   src:
     description:
-      - The C(.run), C(.deb) or C(.rpm), as an absolute path on the node or an HTTP or HTTPS URL, of at most 2 GiB.
+      - The C(.run), C(.deb) or C(.rpm), as a path or an HTTP or HTTPS URL, of at most 2 GiB.
         Its content tells which it is. Without it, the installed driver is adopted.
       - It is read only until the node is known to have it, and in check mode too. It is never logged.
     type: str
   checksum:
     description: The file's SHA-256 checksum, with or without C(sha256:). Required with O(src).
     type: str
-  upload:
-    description: Internal. The file is on the controller, and the role copies it when the module asks.
+  remote_src:
+    description:
+      - Whether a path in O(src) is on the node.
+      - With V(false) it is looked for on the controller, as by M(ansible.builtin.copy) and then in the working folder.
+        It is uploaded only to a node that is about to install it, and not by an C(async) task.
     type: bool
-    default: false
-  preview:
-    description: Internal. What the role read of that file.
-    type: dict
-    suboptions:
-      name:
-        description: Its name.
-        type: str
-        required: true
-      sha256:
-        description: Its checksum.
-        type: str
-        required: true
-      head:
-        description: Its first bytes, in Base64.
-        type: str
-        required: true
+    default: true
+    version_added: 0.5.0
   allow_reboot:
     description: Whether work that ends in a reboot may begin.
     type: bool

@@ -41,7 +41,4 @@ class LookupModule(LookupBase):
         for path in (self.find_file_in_search_path(variables, "files", term, ignore_missing=True), term):
             if path and os.path.isfile(path):
                 return os.path.abspath(path)
-        raise AnsibleLookupError(
-            f"{term} is not on the controller, beside the playbook or in {os.getcwd()}. "
-            "For a driver's file on the node, set its remote_src variable."
-        )
+        raise AnsibleLookupError(f"{term} is not on the controller, beside the playbook or in {os.getcwd()}.")

@@ -58,27 +58,15 @@ options:
         choices: [driver, vgpu-manager, vgpu-guest, rollback]
         required: true
       src:
-        description: A URL or an absolute path on the node. It is never logged.
+        description: A URL or a path. It is never logged. An entry without one is passed over.
         type: str
       checksum:
         description: The file's SHA-256 checksum.
         type: str
-      preview:
-        description: Internal. What the role read of a file on the controller, which it copies to C(uploads).
-        type: dict
-        suboptions:
-          name:
-            description: Its name.
-            type: str
-            required: true
-          sha256:
-            description: Its checksum.
-            type: str
-            required: true
-          head:
-            description: Its first bytes, in Base64.
-            type: str
-            required: true
+      remote_src:
+        description: Whether a path is on the node, or else on the controller.
+        type: bool
+        default: true
   force:
     description: Whether to begin even if nothing is pending.
     type: bool
@@ -148,7 +136,7 @@ from ..module_utils._node.verify import strategies
 
 FILE: dict[str, Any] = {
     "name": {"type": "str", "choices": ["driver", "vgpu-manager", "vgpu-guest", "rollback"], "required": True},
-    **{key: driver_arguments.FILE[key] for key in ("src", "checksum", "preview")},
+    **{key: driver_arguments.FILE[key] for key in ("src", "checksum", "remote_src")},
 }
 CONSENTS = ("force", "repartitions", "has_cluster", "own_drain", "stop_vms", "allow_reboot", "allow_disruption")
 ARGUMENTS: dict[str, Any] = {

@@ -84,10 +84,6 @@ reload_pending:
   returned: success
   type: bool
   version_added: 0.2.0
-upload_to:
-  description: Internal. Where the role has to copy the runfile.
-  returned: success
-  type: str
 control_plane:
   description: Whether a Kubernetes control plane or etcd runs on the node.
   returned: success
@@ -105,8 +101,8 @@ from ..module_utils import _module
 from ..module_utils._arguments import driver as driver_arguments
 from ..module_utils._node.driver import install as driver_install
 from ..module_utils._node.driver import machine_image
+from ..module_utils._node.driver.file import software
 from ..module_utils._node.host import network
-from ..module_utils._node.host.lock import converge
 from ..module_utils._node.kernel import guards
 
 ARGUMENTS = {
@@ -127,7 +123,7 @@ def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
     guards.refuse_unfinished_upgrade()
     network.use(params)
     request = driver_install.Request.of(params, check)
-    return converge(lambda: driver_install.plan_and_record(request), check=check).report()
+    return software.converge(request.file, lambda: driver_install.plan_and_record(request))
 
 
 def main() -> None:

@@ -49,10 +49,6 @@ EXAMPLES = r"""
 RETURN = r"""
 version:
   description: The driver's version.
-  returned: unless it is in a file that the node has yet to see
-  type: str
-upload_to:
-  description: With O(upload), where the file must be copied before the module can go on. Nothing was changed then.
   returned: success
   type: str
 reboot_required:
@@ -74,9 +70,9 @@ from typing import Any
 
 from ..module_utils import _module
 from ..module_utils._arguments import driver as driver_arguments
+from ..module_utils._node.driver.file import software
 from ..module_utils._node.driver.vgpu import guest
 from ..module_utils._node.host import network
-from ..module_utils._node.host.lock import converge
 
 ARGUMENTS = {
     **driver_arguments.NETWORK,
@@ -91,7 +87,7 @@ ARGUMENTS = {
 def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
     network.use(params)
     request = guest.Request.of(params, check)
-    return converge(lambda: guest.plan(request), check=check).report()
+    return software.converge(request.software, lambda: guest.plan(request))
 
 
 def main() -> None:

@@ -33,15 +33,17 @@ EXAMPLES = r"""
   gpunode.provision.vgpu_manager:
     src: https://files.example.com/NVIDIA-Linux-x86_64-580.65.05-vgpu-kvm.run
     checksum: "sha256:{{ manager_sha256 }}"
+
+- name: Install it from a file on the controller
+  gpunode.provision.vgpu_manager:
+    src: NVIDIA-Linux-x86_64-580.65.05-vgpu-kvm.run
+    remote_src: false
+    checksum: "sha256:{{ manager_sha256 }}"
 """
 
 RETURN = r"""
 version:
   description: The driver's version.
-  returned: unless it is in a file that the node has yet to see
-  type: str
-upload_to:
-  description: With O(upload), where the file must be copied before the module can go on. Nothing was changed then.
   returned: success
   type: str
 reboot_required:
@@ -67,7 +69,6 @@ from ..module_utils._node.driver import installed
 from ..module_utils._node.driver.file import software
 from ..module_utils._node.driver.vgpu import manager
 from ..module_utils._node.host import network
-from ..module_utils._node.host.lock import converge
 
 ARGUMENTS = {
     **driver_arguments.NETWORK,
@@ -79,7 +80,7 @@ ARGUMENTS = {
 def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
     network.use(params)
     request = software.Request.of(installed.MANAGER, params, check)
-    return converge(lambda: manager.plan(request), check=check).report()
+    return software.converge(request, lambda: manager.plan(request))
 
 
 def main() -> None:

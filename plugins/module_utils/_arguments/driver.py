@@ -26,7 +26,7 @@ DRIVER: dict[str, Any] = {
     "packages": {"type": "list", "elements": "str"},
     **REPOSITORY,
     "epel_package": {"type": "str"},
-    "nvidia_role_variables": {"type": "dict", "default": {}},
+    "family_options": {"type": "dict", "default": {}},
     "companion_packages": {
         "type": "dict",
         "options": {name: {"type": "list", "elements": "str"} for name in ("fabric_manager", *COMPANIONS)},
@@ -45,16 +45,7 @@ EXTRAS: dict[str, Any] = {
 FILE: dict[str, Any] = {
     "src": {"type": "str", "no_log": True},
     "checksum": {"type": "str"},
-    "upload": {"type": "bool", "default": False},
-    "preview": {
-        "type": "dict",
-        "options": {
-            "name": {"type": "str", "required": True},
-            "sha256": {"type": "str", "required": True},
-            # No secret, but too long for a log.
-            "head": {"type": "str", "required": True, "no_log": True},
-        },
-    },
+    "remote_src": {"type": "bool", "default": True},
     "allow_reboot": {"type": "bool", "default": False},
     "allow_disruption": {"type": "bool", "default": False},
 }

@@ -78,15 +78,15 @@ _gpu_driver_files:
   - name: driver
     src: "{{ nvidia_driver_runfile_src | default('') }}"
     checksum: "{{ nvidia_driver_runfile_checksum | default('') }}"
-    remote: "{{ nvidia_driver_runfile_remote_src | default(false) }}"
+    remote_src: "{{ nvidia_driver_runfile_remote_src | default(false) }}"
   - name: vgpu-manager
     src: "{{ nvidia_vgpu_manager_src | default('') }}"
     checksum: "{{ nvidia_vgpu_manager_checksum | default('') }}"
-    remote: "{{ nvidia_vgpu_manager_remote_src | default(false) }}"
+    remote_src: "{{ nvidia_vgpu_manager_remote_src | default(false) }}"
   - name: vgpu-guest
     src: "{{ nvidia_vgpu_guest_src | default('') }}"
     checksum: "{{ nvidia_vgpu_guest_checksum | default('') }}"
-    remote: "{{ nvidia_vgpu_guest_remote_src | default(false) }}"
+    remote_src: "{{ nvidia_vgpu_guest_remote_src | default(false) }}"
 
 # What the roles that have run did, or would do.
 _gpu_vgpus_change: "{{ _nvidia_vgpu_result.changes | default([]) is truthy }}"
@@ -95,14 +95,6 @@ _gpu_restart_pending: "{{ _nvidia_runtime_result.restart_required | default(fals
 _gpu_planned_mig: "{{ _nvidia_mig_result.gpus | default([]) }}"
 _gpu_planned_toolkit: "{{ nvidia_toolkit_version | default('') | string if _nvidia_toolkit_result is defined else '' }}"
 
-# These are for those who come from NVIDIA's own driver role.
-_gpu_nvidia_role_names: >-
-  {{ query('ansible.builtin.varnames', '^((old_)?nvidia_driver_(ubuntu_.*|rhel_.*|package_state)|epel_package|epel_repo_key)$') }}
-# Those for another system may refer to facts that nobody gathered. The module refuses the marker where it matters.
-_gpu_nvidia_role_values: >-
-  {{ query('ansible.builtin.vars', *_gpu_nvidia_role_names, default='<undefined>')
-     | map('to_json') | map('default', '"<undefined>"') | map('from_json') | list }}
-_gpu_nvidia_role_variables: "{{ dict(_gpu_nvidia_role_names | zip(_gpu_nvidia_role_values)) }}"
 _gpu_proxy_env: "{{ {} if gpu_proxy else proxy_env | default({}, true) | gpunode.provision._lowercase_keys }}"
 _gpu_proxy: "{{ gpu_proxy or _gpu_proxy_env.https_proxy | default('') or _gpu_proxy_env.http_proxy | default('') }}"
 _gpu_no_proxy: "{{ gpu_no_proxy or _gpu_proxy_env.no_proxy | default([], true) }}"

@@ -1,5 +1,5 @@
 ---
-- name: Set up the driver from packages
+- name: Set up the driver
   ansible.builtin.include_role:
     name: gpunode.provision._common
     tasks_from: call_across_reboot
@@ -7,8 +7,3 @@
     _common_call: module.yml
     _common_result: "{{ _nvidia_driver_result }}"
     _common_purpose: load the NVIDIA driver
-  when: nvidia_driver_runfile_src is falsy
-
-- name: Set up the driver from a runfile
-  ansible.builtin.include_tasks: runfile.yml
-  when: nvidia_driver_runfile_src is truthy

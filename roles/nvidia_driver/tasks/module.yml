@@ -13,10 +13,9 @@
     repo_key_fingerprint: "{{ omit if nvidia_driver_repo_key_fingerprint is none else nvidia_driver_repo_key_fingerprint }}"
     epel_package: "{{ omit if nvidia_driver_epel_package is none else nvidia_driver_epel_package }}"
     pin: "{{ omit if nvidia_driver_pin is none else nvidia_driver_pin }}"
-    nvidia_role_variables: "{{ _gpu_nvidia_role_variables }}"
-    src: "{{ omit if _gpu_file_upload | default(true) else _gpu_file_src }}"
-    upload: "{{ _gpu_file_upload | default(false) }}"
-    preview: "{{ _gpu_file_preview | default(omit) }}"
+    family_options: "{{ lookup('gpunode.provision._nvidia_role') }}"
+    src: "{{ nvidia_driver_runfile_src or omit }}"
+    remote_src: "{{ nvidia_driver_runfile_remote_src }}"
     checksum: "{{ nvidia_driver_runfile_checksum }}"
     kernel: "{{ nvidia_driver_kernel }}"
     persistence_mode: "{{ omit if nvidia_driver_persistence_mode_on is none else nvidia_driver_persistence_mode_on }}"
@@ -39,4 +38,3 @@
     after_switch: "{{ _gpu_switching }}"
     driver_root: "{{ _gpu_driver_root }}"
   register: _nvidia_driver_result
-  changed_when: _gpu_file_counts | default(_nvidia_driver_result is changed and not _gpu_preflight)

@@ -1,14 +1,5 @@
 ---
 # Private. Comes after preflight.yml.
-- name: Copy the drivers' files from the controller
-  ansible.builtin.copy:
-    src: "{{ lookup('gpunode.provision._file_path', (_nvidia_upgrade_sources | selectattr('name', 'eq', item.key) | first).src) }}"
-    dest: "{{ item.value }}"
-    owner: root
-    mode: "0600"
-  diff: false
-  loop: "{{ _nvidia_upgrade_seen.uploads | dict2items }}"
-
 - name: Fetch the new driver, and the old one for a rollback
   ansible.builtin.import_tasks: call.yml
   vars:

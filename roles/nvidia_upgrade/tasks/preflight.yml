@@ -3,23 +3,10 @@
 - name: Find the hooks, and begin afresh
   ansible.builtin.set_fact:
     _nvidia_upgrade_hook_files: "{{ query('gpunode.provision._file_path', *(_nvidia_upgrade_hooks | select)) }}"
-    _nvidia_upgrade_files: []
     _nvidia_upgrade_repartitions: false
     _nvidia_upgrade_deferred: ""
     # This stands for a host that drops out before its preflight.
     _nvidia_upgrade_reconfigures: "{{ _nvidia_upgrade_names_settings }}"
-
-- name: Read the drivers that come as files
-  ansible.builtin.set_fact:
-    _nvidia_upgrade_files: "{{ _nvidia_upgrade_files + [{'name': item, 'checksum': _nvidia_upgrade_source.checksum} | combine(_nvidia_upgrade_where)] }}"
-  vars:
-    _nvidia_upgrade_source: "{{ _nvidia_upgrade_sources | selectattr('name', 'eq', item) | first }}"
-    _nvidia_upgrade_where: >-
-      {{ {'src': _nvidia_upgrade_source.src} if '://' in _nvidia_upgrade_source.src or _nvidia_upgrade_source.remote | bool
-         else {'preview': lookup('gpunode.provision._preview', lookup('gpunode.provision._file_path', _nvidia_upgrade_source.src))} }}
-  loop: "{{ _nvidia_upgrade_sources | selectattr('src') | map(attribute='name') | list }}"
-  # A URL may hold a token.
-  no_log: "{{ _nvidia_upgrade_sources | selectattr('src', 'search', '://') | list is truthy }}"
 
 - name: Inspect the node
   ansible.builtin.import_tasks: call.yml

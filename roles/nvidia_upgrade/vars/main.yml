@@ -3,7 +3,7 @@ _nvidia_upgrade_rollback_source:
   name: rollback
   src: "{{ nvidia_upgrade_rollback_src }}"
   checksum: "{{ nvidia_upgrade_rollback_checksum }}"
-  remote: "{{ nvidia_upgrade_rollback_remote_src }}"
+  remote_src: "{{ nvidia_upgrade_rollback_remote_src }}"
 _nvidia_upgrade_sources: "{{ _gpu_driver_files + [_nvidia_upgrade_rollback_source] }}"
 _nvidia_upgrade_hooks: >-
   {{ [nvidia_upgrade_drain_tasks, nvidia_upgrade_patch_tasks, nvidia_upgrade_verify_tasks, nvidia_upgrade_return_tasks] }}

@@ -6,10 +6,10 @@
   when: nvidia_vgpu_guest_token is truthy and nvidia_vgpu_guest_token_file is truthy
 
 - name: Set up the guest driver
-  ansible.builtin.import_tasks: ../../gpu/tasks/driver_file.yml
+  ansible.builtin.include_role:
+    name: gpunode.provision._common
+    tasks_from: call_across_reboot
   vars:
-    _gpu_file_title: guest driver
-    _gpu_file_call: guest_module.yml
-    _gpu_file_answer: "{{ _nvidia_vgpu_guest_result }}"
-    _gpu_file_src: "{{ nvidia_vgpu_guest_src }}"
-    _gpu_file_remote_src: "{{ nvidia_vgpu_guest_remote_src }}"
+    _common_call: guest_module.yml
+    _common_result: "{{ _nvidia_vgpu_guest_result }}"
+    _common_purpose: load the NVIDIA guest driver

@@ -1,10 +1,9 @@
 ---
-# Private. One call of the module, for driver_file.yml.
+# Private. One call of the module.
 - name: Install or adopt the guest driver
   gpunode.provision.vgpu_guest:
-    src: "{{ omit if _gpu_file_upload else _gpu_file_src }}"
-    upload: "{{ _gpu_file_upload }}"
-    preview: "{{ _gpu_file_preview | default(omit) }}"
+    src: "{{ nvidia_vgpu_guest_src or omit }}"
+    remote_src: "{{ nvidia_vgpu_guest_remote_src }}"
     checksum: "{{ nvidia_vgpu_guest_checksum }}"
     token: >-
       {{ lookup('gpunode.provision._text', lookup('gpunode.provision._file_path', nvidia_vgpu_guest_token_file))
@@ -14,7 +13,6 @@
     license_timeout: "{{ nvidia_vgpu_guest_license_timeout }}"
     proxy: "{{ _gpu_proxy or omit }}"
     no_proxy: "{{ _gpu_no_proxy }}"
-    allow_reboot: "{{ _gpu_file_may_reboot }}"
+    allow_reboot: "{{ _gpu_may_reboot }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
   register: _nvidia_vgpu_guest_result
-  changed_when: _gpu_file_counts

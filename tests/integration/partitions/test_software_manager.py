@@ -175,7 +175,7 @@ def test_an_install_that_was_killed_is_finished(node, form):
     content = getattr(guest_driver, form)()
     node.write("/srv/guest", content)
     values = {"src": "/srv/guest", "checksum": checksum(content), "license_timeout": 0, "gridd": {}}
-    unset = dict.fromkeys(("upload", "preview", "token", "feature_type", "allow_reboot", "allow_disruption"))
+    unset = {**dict.fromkeys(("token", "feature_type", "allow_reboot", "allow_disruption")), "remote_src": True}
     node.write("/srv/install.py", CORE.format(f"guest.plan(guest.Request.of({values | unset}, False))"))
     node.run(f"touch {PAUSE}; systemd-run --unit=install-{form} python3 /srv/install.py")
     node.run(f"until [ -s {PAUSE} ]; do sleep 0.1; done; systemctl kill -s KILL install-{form}; rm {PAUSE}", timeout=60)

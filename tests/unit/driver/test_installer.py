@@ -56,16 +56,16 @@ def test_a_runfile_builds_with_the_kernels_compiler(folder, monkeypatch, built_b
 )
 def test_a_runfile_is_refused_where_its_module_could_not_load(folder, name, lax, strict):
     (folder / name).write_text(lax)
-    installer.look_ahead_of_runfile(GUEST)
+    installer.preflight_runfile(GUEST)
     (folder / name).write_text(strict)
     with pytest.raises(GpuError, match=r"only signed modules.*nvidia_vgpu_guest_src"):
-        installer.look_ahead_of_runfile(GUEST)
+        installer.preflight_runfile(GUEST)
 
 
 def test_a_runfile_is_refused_where_it_has_no_place_to_run(folder, monkeypatch):
     monkeypatch.setattr(installer, "WORK_PARENTS", (str(folder / "absent"),))
     with pytest.raises(GpuError, match="the installer cannot run"):
-        installer.look_ahead_of_runfile(GUEST)
+        installer.preflight_runfile(GUEST)
 
 
 def test_dkms_is_asked_for_this_driver_by_name(folder, monkeypatch):

@@ -3,6 +3,7 @@
 import contextlib
 
 import pytest
+from ansible_collections.gpunode.provision.plugins.lookup._nvidia_role import by_family
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import companions, installed
@@ -74,7 +75,7 @@ def test_every_setting_lasts_until_it_is_empty_or_has_its_default():
 
 def test_the_variables_of_nvidias_role_last_too(monkeypatch):
     monkeypatch.setattr(platforms, "this_node", lambda: platforms.Platform("ubuntu", "24.04", "x86_64"))
-    run(nvidia_role_variables={"nvidia_driver_ubuntu_cuda_repo_baseurl": f"{MIRROR}/ubuntu2404/x86_64"})
+    run(family_options=by_family({"nvidia_driver_ubuntu_cuda_repo_baseurl": f"{MIRROR}/ubuntu2404/x86_64"}))
     assert run().wanted.repo_url == MIRROR
 
 
@@ -132,4 +133,4 @@ def test_a_runfiles_module_that_is_only_in_memory_does_not_count(monkeypatch, on
     monkeypatch.setattr(installed, "other_owner", lambda: None)
     request = software.Request(installed.DATA_CENTER, None, False, False, check=True, after_switch=False)
     with contextlib.nullcontext() if is_whole else pytest.raises(GpuError, match="has no module for this kernel"):
-        assert not software.plan(request).steps
+        assert not software.plan(request).plan.steps

@@ -1,17 +1,20 @@
 """The variables of NVIDIA's own driver role keep their meaning, or fail with the name to use."""
 
-import re
+import json
+import os
+import subprocess
+import sys
 
 import pytest
-import yaml
 from ansible_collections.gpunode.provision.plugins.filter._variables import spelling_errors
+from ansible_collections.gpunode.provision.plugins.lookup import _nvidia_role
 from ansible_collections.gpunode.provision.plugins.module_utils._arguments.driver import DRIVER
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import settings
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.request import Wanted
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.selection import Wish
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import platforms
-from harness import ROOT
+from harness import COLLECTIONS, ROOT
 
 UBUNTU = platforms.Platform("ubuntu", "22.04", "x86_64")
 ROCKY = platforms.Platform("rocky", "9", "aarch64")
@@ -64,7 +67,13 @@ def wanted(monkeypatch):
     def of(platform, variables, **ours):
         monkeypatch.setattr(platforms, "this_node", lambda: platform)
         defaults = {name: spec.get("default") for name, spec in DRIVER.items()}
-        given = {**defaults, "src": None, "upload": False, "nvidia_role_variables": variables, **ours}
+        given = {
+            **defaults,
+            "src": None,
+            "remote_src": True,
+            "family_options": _nvidia_role.by_family(variables),
+            **ours,
+        }
         return Wanted.of(settings.of_driver(given))
 
     return of
@@ -97,7 +106,17 @@ def test_on_rhel_a_version_may_name_a_stream(wanted):
 
 
 def test_each_variable_reaches_the_module_and_is_documented():
-    query = yaml.safe_load((ROOT / "roles/gpu/vars/main.yml").read_text())["_gpu_nvidia_role_names"]
     manual = (ROOT / "docs/migrating.md").read_text()
-    assert [name for name in NAMES if not re.search(query.split("'")[3], name) or f"`{name}`" not in manual] == []
+    assert [name for name in NAMES if not _nvidia_role.NAMES.fullmatch(name) or f"`{name}`" not in manual] == []
     assert spelling_errors(NAMES) == []
+
+
+def test_the_lookup_templates_the_plays_variables_and_an_undefined_one_stops_only_its_own_system():
+    variables = {U + "branch": "{{ 500 + 35 }}", R + "cuda_repo_baseurl": ["{{ ansible_facts.nobody_gathered }}"]}
+    task = ["-m", "debug", "-a", "msg={{ lookup('gpunode.provision._nvidia_role') }}", "-e", json.dumps(variables)]
+    argv = [sys.executable, "-m", "ansible.cli.adhoc", "localhost", *task]
+    environment = {**os.environ, "ANSIBLE_COLLECTIONS_PATH": str(COLLECTIONS)}
+    printed = subprocess.check_output(argv, env=environment, stdin=subprocess.DEVNULL, text=True)
+    found = json.loads(printed.partition("=>")[2])["msg"]
+    assert (found["ubuntu"], found["other"]) == ({"branch": "535"}, {})
+    assert found["rhel"]["refusal"].startswith(f"{R}cuda_repo_baseurl refers to a variable that is undefined")

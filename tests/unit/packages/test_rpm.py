@@ -47,7 +47,7 @@ def build(folder, name, version, release, program, more=""):
 def test_headers_that_no_repository_offers_are_refused_without_a_trace():
     with Simulation("ubuntu-t4") as node:
         node.write("/etc/os-release", 'ID="rocky"\nID_LIKE="rhel"\nVERSION_ID="9.4"\n')
-        code = shlex.quote(f"{IMPORTS}\ninstaller.look_ahead()")
+        code = shlex.quote(f"{IMPORTS}\ninstaller.preflight_build()")
         traces = "find /var/cache /var/log -path '*dnf*' -type f"
         before = node.run(traces).stdout
         done = node.run(f"PYTHONPATH={COLLECTIONS} {sys.executable} -c {code}", check=False)

@@ -63,8 +63,7 @@ class Request:
 def plan_and_record(request: Request) -> Plan:
     """Plan the driver and then the record of its settings, so that those which cannot work are never recorded."""
     result = plan(request)
-    awaits_file = result.result["upload_to"] and not request.file.check
-    if not awaits_file and not installed.other_owner(request.driver_root or ""):
+    if not installed.other_owner(request.driver_root or ""):
         result.extend(settings.plan_record(settings.DRIVER, request.stored))
     return result
 
@@ -72,7 +71,7 @@ def plan_and_record(request: Request) -> Plan:
 def plan(request: Request) -> Plan:
     gpus = [] if request.is_image else guards.host_gpus(released=request.after_switch)
     root, loaded = roots.find(request.driver_root), kmod.loaded()
-    result = Plan(result={"reboot_required": False, "upload_to": None, "control_plane": processes.is_control_plane()})
+    result = Plan(result={"reboot_required": False, "control_plane": processes.is_control_plane()})
     result.result["reload_pending"] = False
     if system.IS_COS and loaded is None:
         raise Refused(kmod.NOT_ON_COS)
@@ -96,8 +95,6 @@ def plan(request: Request) -> Plan:
         _plan_in_place_of(found, result, request, gpus)
     else:
         _plan_own(result, request, gpus, loaded, root.library_version)
-    if result.result["upload_to"] and not request.file.check:
-        return result
     result.result.update(first.result)
     return Plan([*first.steps, *result.steps], [*first.warnings, *result.warnings], result.result)
 
@@ -117,21 +114,25 @@ def _plan_own(
         _plan_files(result, request, gpus, None, libraries)
         result.extend(nouveau.plan() if result.steps else Plan())
         return result.then("pin the driver", partial(_plan_pin, request))
+    version, reboots = libraries, False
     if wanted.origin == recipes.RUNFILE:
         if loaded and loaded.version == libraries:
             _refuse_change(wanted.wish, loaded.version, loaded.flavour)
         result.extend(Plan() if loaded or kmod.on_disk() else secure_boot.plan(request.options.signing))
-        result.extend(software.plan(replace(request.file, runfile_options=partial(runfile.options, gpus, wanted.wish))))
+        file = replace(request.file, runfile_options=partial(runfile.options, gpus, wanted.wish))
+        steps, version, reboots = software.plan(file)
+        result.extend(steps)
     elif loaded and loaded.version == libraries and _is_whole(loaded.version):
         _refuse_change(request.wanted.wish, loaded.version, loaded.flavour)
         if any(gpu.driver != "nvidia" for gpu in gpus):
             selection.choose(gpus, Wish(loaded.flavour, selection.branch_of(loaded.version)))
     else:
-        _plan_driver(result, request, gpus, loaded, libraries)
-    companions.preflight(request.options.beside, result.result.get("version") or libraries)
-    if wanted.origin == recipes.RUNFILE and software.is_waiting(result):
+        reboots = _plan_driver(result, request, gpus, loaded, libraries)
+    companions.preflight(request.options.beside, version)
+    if wanted.origin == recipes.RUNFILE and reboots:
         return result
-    if result.result["reboot_required"]:
+    if reboots:
+        result.result["reboot_required"] = True
         result.then("pin the driver", partial(_plan_pin, request))
         result.add("ask for a reboot", partial(guards.at_reboot, "The driver is installed", request.allow_disruption))
         return result
@@ -155,7 +156,7 @@ def _plan_in_place_of(manager: installed.Driver, result: Plan, request: Request,
     signing = replace(request.options.signing, password=None)
     if request.wanted.origin == recipes.RUNFILE:
         secure_boot.plan(signing)
-        result.extend(software.plan(request.file))
+        result.extend(software.plan(request.file).plan)
         return result
     _require_a_source(request.wanted)
     choice, source = request.wanted.choose(gpus, request.wanted.wish), request.source()
@@ -199,16 +200,20 @@ def _require_a_source(wanted: Wanted) -> None:
 
 def _plan_driver(
     result: Plan, request: Request, gpus: list[pci.Device], loaded: kmod.Module | None, libraries: str | None
-) -> None:
-    """Plan whatever is lacking for a driver that is not running as it should."""
+) -> bool:
+    """Plan whatever is lacking for a driver that is not running as it should. Return whether that takes a reboot."""
     steps_before = len(result.steps)
     version = _plan_files(result, request, gpus, loaded, libraries)
     if result.steps[steps_before:] or nouveau.loaded():
         result.extend(nouveau.plan())
     if nouveau.in_use():
-        _require_reboot(result, request, "nouveau holds the GPUs and is in use, so it cannot be unloaded")
+        reason = "nouveau holds the GPUs and is in use, so it cannot be unloaded"
     elif loaded and loaded.version != version:
-        _require_reboot(result, request, f"The loaded NVIDIA module is {loaded.version}, but {version} is installed")
+        reason = f"The loaded NVIDIA module is {loaded.version}, but {version} is installed"
+    else:
+        return False
+    guards.before_rebooting(reason, request.allow_reboot, request.allow_disruption)
+    return True
 
 
 def _plan_files(
@@ -248,11 +253,6 @@ def _plan_files(
         rebuild = partial(driver_packages.rebuild, libraries, request.release)
         result.add(f"build driver {libraries} for kernel {request.release}", rebuild)
     return version
-
-
-def _require_reboot(result: Plan, request: Request, reason: str) -> None:
-    guards.before_rebooting(reason, request.allow_reboot, request.allow_disruption)
-    result.result["reboot_required"] = True
 
 
 def _plan_pin(request: Request) -> Plan:

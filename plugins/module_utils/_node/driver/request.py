@@ -14,6 +14,7 @@ from ..packages import platforms, recipes
 from ..packages.recipes import Recipe
 from ..packages.repository import URL, Repository
 from . import nvlink, selection
+from .file import delivery
 from .packages import STACK, Source
 from .selection import Choice, Wish
 
@@ -43,7 +44,7 @@ class Wanted:
                 "nvidia_driver_epel_package must be a package's name, or the absolute path or URL of an .rpm, "
                 "with no password."
             )
-        has_file = bool(values["src"] or values["upload"])
+        has_file = delivery.is_given(values)
         if has_file and values["source"] not in ("auto", recipes.RUNFILE):
             raise Refused(f"nvidia_driver_runfile_src is set, but nvidia_driver_source is {values['source']}.")
         plain = {key: values[key] for key in cls.__annotations__ if key != "wish"}

@@ -17,6 +17,7 @@ from ..packages.pinning import Stack
 from ..packages.repository import Repository
 from . import nvidia_role, selection
 from . import packages as driver_packages
+from .file import delivery
 
 _REPOSITORY = {"add_repository": True, "repo_key": None, "repo_key_fingerprint": None, "pin": True}
 DRIVER = StoredSettings(
@@ -43,10 +44,10 @@ _NVIDIAS_KEYS = {fingerprint for _file, fingerprint in (*platforms.SYSTEMS.value
 
 def of_driver(given: dict[str, Any]) -> Values:
     """Return a module's arguments, with those that it left out as previous runs had them."""
-    given = {**given, **nvidia_role.translate(given, platforms.this_node()), "nvidia_role_variables": {}}
+    given = {**given, **nvidia_role.options(given, platforms.this_node()), "family_options": {}}
     if given["companion_packages"] is not None:
         given["companion_packages"] = {part: names for part, names in given["companion_packages"].items() if names}
-    if given["source"] is None and (given["src"] or given["upload"]):
+    if given["source"] is None and delivery.is_given(given):
         given["source"] = "auto"
     if given["module_file"] is None:
         given["module_file"] = (records.MODULE_PARAMS.load() or {}).get("file")

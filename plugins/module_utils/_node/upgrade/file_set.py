@@ -7,7 +7,6 @@ import shutil
 from dataclasses import dataclass
 
 from ..._core import files
-from ..._core.errors import Refused
 from ..driver import installed, removal
 from ..driver.file import installer, payload, software
 from ..driver.file.delivery import Delivery
@@ -58,11 +57,9 @@ class FileSet:
 
 
 def identify(wanted: Delivery, kind: Kind, *, keep: bool = False) -> Payload:
-    preview, arrived = wanted.look(keep=keep)
-    if preview is None or (keep and not arrived):
-        raise Refused("The driver's file has yet to be copied from the controller.")
+    preview = wanted.fetch() if keep else wanted.inspect()
     file = payload.identify(preview, kind)
-    installer.look_ahead_of_file(preview.name, file)
+    installer.preflight_file(preview.name, file)
     return file
 
 

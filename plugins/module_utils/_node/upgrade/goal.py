@@ -13,6 +13,7 @@ from ..._core.errors import Failed, GpuError, Refused
 from ..driver import installed
 from ..driver import packages as driver_packages
 from ..driver.file import runfile
+from ..driver.file.delivery import UploadNeeded
 from ..driver.selection import Choice, Wish, branch_of
 from ..gpu import kmod, pci, roots
 from ..host import records
@@ -195,12 +196,14 @@ class Driver:
             return offered
         return [each for each in offered if versions.key(each) >= versions.key(self.version)]
 
-    def uploads(self) -> dict[str, str]:
-        """Return where the role has to copy each file that is on the controller."""
+    def require_files(self) -> None:
+        """Raise UploadNeeded for the files that are still on the controller."""
         wanted = {self.kind.record: self.request.delivery(self.kind)}
         # Whoever asks for the old file again may name the new one for the rollback, which must not replace it.
         wanted[ROLLBACK] = None if self._has_rollback() else self.request.delivery(self.kind, old=True)
-        return {name: each.path for name, each in wanted.items() if each and each.src is None and self.method == FILE}
+        names = [name for name, each in wanted.items() if each and self.method == FILE and each.needs_upload]
+        if names:
+            raise UploadNeeded(needs_files=names)
 
     def fetch(self, target: str, begun: Journal) -> None:
         """Download the drivers, and set the journal's `new` and `old`. Once a switch has begun, `old` stays."""

@@ -87,7 +87,7 @@ def drop_cache() -> None:
 
 
 def file_path(name: str) -> str:
-    """Return the path for a driver that comes as one file. The role copies it there, so its folder must exist."""
+    """Return where a driver that comes as one file is kept."""
     return f"{CACHE}-{name}.download"
 
 

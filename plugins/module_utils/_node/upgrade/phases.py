@@ -10,6 +10,7 @@ from ..._core import system, wait
 from ..._core.errors import Failed, Refused
 from ..._core.plan import Plan
 from ..driver import settings
+from ..driver.file.delivery import UploadNeeded
 from ..gpu import roots, usage
 from ..host import network, processes, program, records
 from ..host.lock import node_lock
@@ -41,7 +42,10 @@ def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
         downtime.await_boot(journal.held(request.turn))
     with node_lock():
         if phase == "prepare":
-            prepared = prepare.run(request)
+            try:
+                prepared = prepare.run(request)
+            except UploadNeeded as needed:
+                return needed.result
             return {**_status(prepared), "changed": prepared is not None, "drains": prepared.drains if prepared else []}
         begun = journal.held(request.turn)
         if phase == "switch" and os.path.exists(program.PATH):
@@ -96,7 +100,6 @@ def _preflight(request: Request) -> dict[str, Any]:
         "resumes": bool(driver and driver.resumes),
         "reconfigures": bool(applying) or pending.reconfigures(request, driver is not None),
         "system": driver.system(offered) if driver else "passthrough",
-        "uploads": driver.uploads() if driver else {},
         "reasons": ["an earlier upgrade is unfinished", *reasons] if begun else reasons,
         "drains": drains,
         "skewed": skewed,

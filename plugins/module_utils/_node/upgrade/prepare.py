@@ -34,6 +34,8 @@ def run(request: Request) -> Journal | None:
         journal.drop_cache()
         return None
     check(request)
+    if driver and (changing or found):
+        driver.require_files()
     begun = found or _new_journal(driver)
     if found is None:
         _fetch(changing, begun)

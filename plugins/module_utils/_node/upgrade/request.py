@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._core.errors import Refused
 from ..driver import installed, settings
-from ..driver.file.delivery import Delivery
+from ..driver.file.delivery import Delivery, is_given
 from ..driver.request import Wanted
 from ..kernel import module_params
 from . import journal
@@ -45,8 +45,11 @@ class Request:
     def of(cls, values: dict[str, Any]) -> Request:
         if values["timeout"] < 1:
             raise Refused("nvidia_upgrade_drain_timeout must be a number of seconds, from 1 on.")
-        given = {each["name"]: each for each in values["files"]}
-        values = settings.of_driver({**values, "src": None, "upload": installed.DATA_CENTER.record in given})
+        given = {each["name"]: each for each in values["files"] if is_given(each)}
+        runfile = given.get(installed.DATA_CENTER.record, {})
+        values = settings.of_driver(
+            {**values, "src": runfile.get("src"), "remote_src": runfile.get("remote_src", True)}
+        )
         made: dict[str, Any] = {
             "wanted": Wanted.of(values),
             "stored_settings": {name: values[name] for name in settings.DRIVER.defaults},
@@ -60,5 +63,5 @@ class Request:
         if values is None:
             return None
         named = replace(kind, variables="nvidia_upgrade_rollback") if old else kind
-        found = Delivery.of(named, {**values, "upload": bool(values["preview"])})
+        found = Delivery.of(named, values)
         return found and replace(found, path=journal.file_path("old" if old else "new"))

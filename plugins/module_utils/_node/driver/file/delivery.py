@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 from dataclasses import dataclass, field
 from typing import Any
 
 from ...._core import files
-from ...._core.errors import GpuError
+from ...._core.errors import Failed, GpuError, Refused
 from ..installed import Kind
 from . import source
 from .source import Preview
@@ -15,8 +16,24 @@ from .source import Preview
 FOLDER = "/var/lib"
 
 
+class UploadNeeded(Exception):
+    """Planning cannot go on without a file of the controller. The action plugin uploads it, and calls again.
+
+    This is no GpuError, so that nothing takes it for a failure. `result` is what the module answers.
+    """
+
+    def __init__(self, **needs: Any) -> None:
+        super().__init__()
+        self.result = {"changed": False, **needs}
+
+
 def path(kind: Kind) -> str:
     return f"{FOLDER}/gpu-node-{kind.record}.download"
+
+
+def is_given(values: dict[str, Any]) -> bool:
+    """Return whether the options name a file. For one on the controller, `src` is its preview, or at first nothing."""
+    return bool((values["src"] or "").strip()) or not values["remote_src"]
 
 
 @dataclass(frozen=True)
@@ -24,41 +41,48 @@ class Delivery:
     path: str
     checksum: str
     src: str | None = field(repr=False)
-    """None for a file on the controller, which the role describes in `preview` and then copies to `path`."""
+    """This is None for a file that is still on the controller."""
     preview: Preview | None
+    """The action plugin made this of such a file."""
 
     @classmethod
     def of(cls, kind: Kind, values: dict[str, Any]) -> Delivery | None:
-        src = (values["src"] or "").strip()
-        if not (src or values["upload"]):
+        if not is_given(values):
             return None
+        src = (values["src"] or "").strip()
         if src and not source.is_url(src) and not os.path.isabs(src):
-            raise GpuError(f"{kind.variables}_src must be a URL or an absolute path, for a file on the node.")
+            raise Refused(f"{kind.variables}_src must be a URL or an absolute path, for a file on the node.")
         checksum = source.parse_checksum(values["checksum"], f"{kind.variables}_checksum")
-        return cls(path(kind), checksum, src or None, Preview.decode(values["preview"]) if values["preview"] else None)
+        if values["remote_src"]:
+            return cls(path(kind), checksum, src, None)
+        return cls(path(kind), checksum, None, Preview.decode(json.loads(files.peek(src))) if src else None)
 
-    def look(self, *, keep: bool) -> tuple[Preview | None, bool]:
-        """The checked file, if it can be seen from here, and whether it is at `path`. `keep` brings it there."""
-        if self.preview:
-            self.preview.require(self.checksum)
-        arrived = self._arrived()
-        if arrived:
-            return self.preview or arrived, True
+    @property
+    def needs_upload(self) -> bool:
+        return self.src is None and self._at_path() is None
+
+    def inspect(self) -> Preview:
+        """Return the preview of the file, whose checksum is right. This leaves nothing on the node."""
+        found = self.preview or self._at_path() or (source.read(self.src) if self.src else None)
+        if found is None:
+            raise UploadNeeded(needs_preview=True)
+        return found.require(self.checksum)
+
+    def fetch(self) -> Preview:
+        """Bring the file to `path`, and return its preview."""
+        if kept := self._at_path():
+            return kept
         if self.src is None:
-            if keep and self.preview and os.path.exists(self.path):
-                raise GpuError(f"{self.preview.name} changed while it was copied to the node. Run again.")
-            return self.preview, False
-        if not keep:
-            return source.read(self.src).require(self.checksum), False
+            raise UploadNeeded(needs_files=[source.ONLY_FILE])
         files.remove(self.path)
         try:
             with open(self.path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as copy:
-                return source.read(self.src, copy).require(self.checksum), True
+                return source.read(self.src, copy).require(self.checksum)
         except OSError as error:
-            raise GpuError(f"Cannot write {self.path}: {error.strerror}.") from error
+            raise Failed(f"Cannot write {self.path}: {error.strerror}.") from error
 
-    def _arrived(self) -> Preview | None:
-        """A run that was cut off may have left a part of the file, or another file."""
+    def _at_path(self) -> Preview | None:
+        """Return None unless the file is there. A run that was cut off may have left a part of it, or another file."""
         try:
             return source.read(self.path).require(self.checksum)
         except GpuError:

@@ -1,4 +1,4 @@
-"""Run a checked runfile, or install a checked package, and prove that it built its module."""
+"""Run a checked runfile, or install a checked package, and verify that it built its module."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 
 from ...._core import commands, files
-from ...._core.errors import GpuError
+from ...._core.errors import Failed, Refused
 from ...gpu import roots, signing
 from ...kernel import compiler, dkms
 from ...packages import managers
@@ -24,36 +24,36 @@ BUILD_TOOLS = ("gcc", "make", "libc6-dev")
 LOG = "/var/log/nvidia-installer.log"
 
 
-def look_ahead() -> None:
+def preflight_build() -> None:
     """Refuse a node on which no module can be built, before any change."""
     if has_headers() and (commands.which("dkms") or not _needs_dkms()):
         return
     if not managers.exists():
-        raise GpuError("The running kernel's headers are missing, and the node has no apt, dnf or zypper to get them.")
+        raise Refused("The running kernel's headers are missing, and the node has no apt, dnf or zypper to get them.")
     manager = managers.native()
     with manager.fresh() as offers:
         manager.build_needs(offers, os.uname().release)
         if _needs_dkms() and not (commands.which("dkms") or offers("dkms")):
-            raise GpuError("No repository offers dkms, which builds the module for each kernel. Check apt's sources.")
+            raise Refused("No repository offers dkms, which builds the module for each kernel. Check apt's sources.")
 
 
 def _needs_dkms() -> bool:
-    """On RPM systems it is in a repository apart. A runfile does without it, until the next kernel."""
+    """Return False on RPM systems, where it is in a repository apart. A runfile does without, until the next kernel."""
     return managers.backend().has_dkms and managers.exists()
 
 
-def look_ahead_of_file(name: str, payload: Payload) -> None:
+def preflight_file(name: str, payload: Payload) -> None:
     if payload.form == "run":
-        look_ahead_of_runfile(payload.kind)
+        preflight_runfile(payload.kind)
     elif payload.kind == DATA_CENTER:
-        raise GpuError(f"{name} is a package, not a runfile. Serve it from a repository, with the others.")
+        raise Refused(f"{name} is a package, not a runfile. Serve it from a repository, with the others.")
 
 
-def look_ahead_of_runfile(kind: Kind) -> None:
+def preflight_runfile(kind: Kind) -> None:
     """Refuse a node on which NVIDIA's installer is sure to fail, before any change."""
     _work_parent()
     if kind in LICENSED and signing.enforced():
-        raise GpuError(
+        raise Refused(
             "The kernel loads only signed modules, as under Secure Boot, and NVIDIA's installer gives up when it "
             f"cannot load the one it builds. Set {kind.variables}_src to the .deb or .rpm, or run the installer "
             "yourself with your signing key, and the driver will be adopted."
@@ -76,7 +76,7 @@ def install_build_tools() -> None:
 
 
 def install(path: str, payload: Payload, options: Sequence[str] = ()) -> None:
-    """Uses up the file. `options` are for a runfile."""
+    """Install the file, which uses it up. `options` are for a runfile."""
     with work_folder() as folder:
         # Package managers know a file by its ending.
         file = shutil.move(path, f"{folder}/driver.{payload.form}")
@@ -86,7 +86,7 @@ def install(path: str, payload: Payload, options: Sequence[str] = ()) -> None:
             with dkms.explaining(payload.version):
                 managers.native().install([file], replace=True)
     if payload.kind.lacks_program or roots.DriverRoot().library_version != payload.version:
-        raise GpuError(
+        raise Failed(
             f"The {payload.kind.title} {payload.version} was installed without an error, "
             f"but {payload.kind.program or 'a program'} or its {roots.NVML} is missing."
         )
@@ -101,7 +101,7 @@ def _work_parent() -> str:
     usable = (path for path in WORK_PARENTS if os.path.isdir(path))
     parent = next((path for path in usable if not os.statvfs(path).f_flag & (os.ST_NOEXEC | os.ST_RDONLY)), None)
     if parent is None:
-        raise GpuError(f"{', '.join(WORK_PARENTS)} are all mounted noexec or read-only, so the installer cannot run.")
+        raise Refused(f"{', '.join(WORK_PARENTS)} are all mounted noexec or read-only, so the installer cannot run.")
     return parent
 
 
@@ -117,7 +117,7 @@ def work_folder() -> Iterator[str]:
 
 
 def _run(file: str, folder: str, options: Sequence[str] = ()) -> None:
-    """Its own options are those that every release knows."""
+    """Run a runfile. The options that are added here are those that every release knows."""
     argv = ["sh", file, "--silent", *options, *(["--dkms"] if commands.which("dkms") else [])]
     settings = {"TMPDIR": folder, **compiler.environment(os.uname().release)}
     mask = os.umask(0o022)
@@ -127,4 +127,4 @@ def _run(file: str, folder: str, options: Sequence[str] = ()) -> None:
         os.umask(mask)
     if result.code:
         errors = [line.strip() for line in files.peek(LOG).splitlines() if "error:" in line.lower()][:5]
-        raise GpuError("\n".join([f"NVIDIA's installer failed: {result.reason}", f"{LOG} has the details.", *errors]))
+        raise Failed("\n".join([f"NVIDIA's installer failed: {result.reason}", f"{LOG} has the details.", *errors]))

@@ -20,17 +20,17 @@ VERSION = r"(?<![\d.])[1-9]\d\d(?:\.\d+){1,2}"
 @dataclass(frozen=True)
 class Payload:
     form: str
-    """run, deb or rpm."""
+    """This is run, deb or rpm."""
     kind: Kind
     version: str
     machine: str
     package: str | None = None
     rhel: str | None = None
-    """The release of RHEL whose kernel its modules were built for."""
+    """Its modules were built for the kernel of this release of RHEL."""
 
 
 def identify(preview: Preview, wanted: Kind) -> Payload:
-    """Refuses a file that is not `wanted`, or not for this node."""
+    """Return what the file is. Raise Refused if it is not `wanted`, or not for this node."""
     formats = (each.file_format for each in managers.BACKENDS)
     file_format = next((each for each in formats if preview.head.startswith(each.magic)), None)
     found = _package(preview, file_format) if file_format else _runfile(preview.head, wanted)
@@ -83,7 +83,7 @@ def _kind(name: str) -> Kind:
 
 
 def _query(preview: Preview, argv: tuple[str, ...]) -> list[str]:
-    """Both tools stop reading before a package's files."""
+    """Return the words that the tool prints. It stops reading before a package's files, so the head is enough."""
     with tempfile.NamedTemporaryFile() as stream:
         stream.write(preview.head)
         stream.flush()

@@ -9,19 +9,21 @@ import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...._core import files, system
-from ...._core.errors import GpuError
+from ...._core.errors import GpuError, Refused
 from ...._core.plan import Plan
 from ...gpu import kmod, roots
-from ...host import own_files, processes, state, systemd
+from ...host import lock, own_files, processes, records, systemd
+from ...host.record_types import Software
+from ...host.state import Record
 from ...kernel import dkms, guards, next_kernel, nouveau, unload
 from ...packages import recipes
 from .. import installed, removal
 from ..installed import Driver, Kind
 from . import delivery, installer, payload
-from .delivery import Delivery
+from .delivery import Delivery, UploadNeeded
 from .payload import Payload
 
 
@@ -34,7 +36,7 @@ class Request:
     check: bool
     after_switch: bool
     runfile_options: Callable[[str], list[str]] = lambda _version: []
-    """For a version. It may refuse that version."""
+    """This returns the installer's options for a version, or raises Refused."""
 
     @classmethod
     def of(cls, kind: Kind, values: dict[str, Any], check: bool) -> Request:
@@ -44,54 +46,68 @@ class Request:
         )
 
 
-def plan(request: Request) -> Plan:
-    """Unless `is_waiting` says otherwise, the driver can be loaded after these steps."""
+class Planned(NamedTuple):
+    plan: Plan
+    version: str
+    reboot_required: bool
+    """If this is false, the driver can be loaded after the plan's steps."""
+
+
+def converge(request: Request, make_plan: Callable[[], Plan]) -> dict[str, Any]:
+    """Plan and apply, and return a module's result. A file that was fetched only to be refused does not stay."""
+
+    def plan_or_discard() -> Plan:
+        try:
+            return make_plan()
+        except GpuError:
+            if not request.check:
+                files.remove(delivery.path(request.kind))
+            raise
+
     try:
-        result = _plan(request)
-    except GpuError:
-        if not request.check:
-            files.remove(delivery.path(request.kind))
-        raise
-    if result.result["upload_to"] and not request.check:
-        return Plan(result=result.result)
-    return result
+        return lock.converge(plan_or_discard, check=request.check).report()
+    except UploadNeeded as needed:
+        return needed.result
 
 
-def is_waiting(result: Plan) -> bool:
-    return bool(result.result["reboot_required"] or result.result["upload_to"])
-
-
-def _plan(request: Request) -> Plan:
-    kind, found = request.kind, _own_driver(request)
-    result = Plan(result={"reboot_required": False, "upload_to": None, "control_plane": processes.is_control_plane()})
-    loaded = kmod.loaded() if found else None
-    record = state.load(kind.record)
+def plan(request: Request) -> Planned:
+    """Return what gives the node this driver. To judge a file that it will install, a real run fetches it."""
+    found, result = _own_driver(request), Plan()
+    loaded, record = kmod.loaded() if found else None, _record(request.kind).load() or {}
     unfinished = bool(found and record.get("unfinished") and found.version in (None, record.get("version")))
-    if nouveau.in_use():
-        _require_reboot(result, request, "nouveau holds the GPUs and is in use, so it cannot be unloaded")
+    reboots = nouveau.in_use()
+    if reboots:
+        _require_reboot(request, "nouveau holds the GPUs and is in use, so it cannot be unloaded")
 
     # A driver that looks whole is kept even if its install was cut off, unless the file is there to finish it.
     if found and found.version and _is_whole(found) and not (unfinished and request.delivery):
-        _plan_adopt(result, request, found.version)
-        if loaded and loaded.version != found.version:
-            _require_reboot(result, request, f"The loaded NVIDIA module is {loaded.version}, but {found} is installed")
+        version = found.version
+        _plan_adopt(result, request, version)
+        if loaded and loaded.version != version:
+            _require_reboot(request, f"The loaded NVIDIA module is {loaded.version}, but {found} is installed")
+            reboots = True
         if nouveau.loaded():
             result.extend(nouveau.plan())
     else:
-        _plan_install(result, request, found, unfinished)
+        version = _plan_install(result, request, found, unfinished=unfinished, reboots=reboots)
     result.extend(removal.plan_forget())
-    if result.result["reboot_required"]:
+    if reboots:
         result.add("ask for a reboot", partial(guards.at_reboot, "A reboot is due", request.allow_disruption))
-    return result
+    result.result.update(version=version, reboot_required=reboots, control_plane=processes.is_control_plane())
+    return Planned(result, version, reboots)
+
+
+def _record(kind: Kind) -> Record[Software]:
+    return records.by_name(kind.record)
 
 
 def _own_driver(request: Request) -> Driver | None:
-    """Refuses a node whose driver is another's, or of another kind."""
+    """Return the node's driver. Raise Refused if it has another owner, or is of another kind."""
     kind, owner = request.kind, installed.other_owner()
     if owner:
-        raise GpuError(f"The driver in {owner[0]} belongs to {owner[1]}, so the {kind.title} cannot be set up here.")
+        raise Refused(f"The driver in {owner[0]} belongs to {owner[1]}, so the {kind.title} cannot be set up here.")
     if not systemd.booted():
-        raise GpuError(f"systemd is not running on this node, and the {kind.title}'s services need it.")
+        raise Refused(f"systemd is not running on this node, and the {kind.title}'s services need it.")
     found = installed.find()
     if found is None or found.kind == kind:
         return found
@@ -102,11 +118,11 @@ def _own_driver(request: Request) -> Driver | None:
         if kind == installed.MANAGER
         else "Remove it, or unset the nvidia_vgpu_guest variables if this is no virtual machine with a vGPU."
     )
-    raise GpuError(f"The node has the {found}, and cannot have the {kind.title} beside it. {advice}")
+    raise Refused(f"The node has the {found}, and cannot have the {kind.title} beside it. {advice}")
 
 
 def _is_whole(found: Driver) -> bool:
-    """Whether its files are all there, and a module for the running kernel exists or can be built."""
+    """Return whether its files are all there, and a module for the running kernel exists or can be built."""
     if found.kind.lacks_program or roots.DriverRoot().library_version != found.version:
         return False
     if not installed.is_configured(found.version):
@@ -115,7 +131,7 @@ def _is_whole(found: Driver) -> bool:
 
 
 def _has_module(version: str | None) -> bool:
-    """A module that is only in memory does not count, since the next boot would be without it."""
+    """Return whether the module is on disk. One that is only in memory would be gone at the next boot."""
     loaded, on_disk = kmod.loaded(), kmod.on_disk()
     if on_disk and on_disk.version == version:
         return True
@@ -123,24 +139,15 @@ def _has_module(version: str | None) -> bool:
 
 
 def _plan_adopt(result: Plan, request: Request, version: str) -> None:
-    kind, wanted, record = request.kind, request.delivery, state.load(request.kind.record)
-    result.result["version"] = version
+    kind, wanted, record = request.kind, request.delivery, _record(request.kind).load() or {}
     if wanted and (record.get("checksum"), record.get("version")) != (wanted.checksum, version):
-        preview, _arrived = wanted.look(keep=False)
-        if preview is None:
-            result.result["upload_to"] = wanted.path
-            return
-        _refuse_change(kind, version, payload.identify(preview, kind))
+        _refuse_change(kind, version, payload.identify(wanted.inspect(), kind))
         # What is recorded of another version, such as that its install failed, is not true of this one.
-        known = {
-            **(record if record.get("version") == version else _holds(kind)),
-            "checksum": wanted.checksum,
-            "version": version,
-        }
-        own_files.plan_write(result, state.path(kind.record), state.render(known))
+        known = record if record.get("version") == version else _holds(kind)
+        _record(kind).plan_save(result, {**known, "checksum": wanted.checksum, "version": version})
     if not _has_module(version):
         guards.before_installing("the kernel's headers", request.allow_disruption)
-        installer.look_ahead()
+        installer.preflight_build()
         result.add("install the kernel's headers and the build tools", installer.install_build_tools)
         result.add(f"build the {kind.title} {version} for the running kernel", partial(dkms.ensure_built, version))
     own_files.plan_remove(result, delivery.path(kind))
@@ -148,46 +155,45 @@ def _plan_adopt(result: Plan, request: Request, version: str) -> None:
         result.add(f"remove {folder}", partial(shutil.rmtree, folder))
 
 
-def _plan_install(result: Plan, request: Request, found: Driver | None, unfinished: bool) -> None:
+def _plan_install(result: Plan, request: Request, found: Driver | None, *, unfinished: bool, reboots: bool) -> str:
+    """Add the steps that install the user's file, and return its version."""
     kind, wanted = request.kind, request.delivery
     if wanted is None:
         seen = (
             f"The {found} is incomplete, or has no module for this kernel" if found else f"No {kind.title} is installed"
         )
         why = "only NVIDIA's licensing portal offers it" if kind in installed.LICENSED else "its source is a runfile"
-        raise GpuError(
+        raise Refused(
             f"{seen}, and {why}. Set {kind.variables}_src to the file or its URL, "
             f"such as {kind.example}, and {kind.variables}_checksum to its SHA-256 checksum."
         )
     guards.before_installing(f"the {kind.title}", request.allow_disruption)
-    preview, arrived = wanted.look(keep=not request.check)
-    if not arrived and wanted.src is None:
-        result.result["upload_to"] = wanted.path
-    if preview is None:
-        result.add(f"install the {kind.title}", _never)
-        return
+    # A download is made only once. A file on the controller is judged before it is uploaded.
+    preview = wanted.fetch() if wanted.src and not request.check else wanted.inspect()
     file = payload.identify(preview, kind)
     # What a failed install left may give way to another version, as long as it does not run.
     if found and found.version and (kmod.loaded() or not unfinished):
         _refuse_change(kind, found.version, file)
     options = request.runfile_options(file.version)
-    installer.look_ahead_of_file(preview.name, file)
+    installer.preflight_file(preview.name, file)
     if not file.rhel:
-        installer.look_ahead()
-    result.result["version"] = file.version
+        installer.preflight_build()
     if file.rhel not in (None, system.os_release().get("VERSION_ID")):
         result.warnings.append(f"The package was built for RHEL {file.rhel}, and its module may not fit this kernel.")
 
     result.extend(nouveau.plan())
-    if result.result["reboot_required"]:
-        return  # NVIDIA's installer loads the module that it builds, so it waits for the reboot.
+    if reboots:
+        return file.version  # NVIDIA's installer loads the module that it builds, so it waits for the reboot.
     if found:
         result.extend(_plan_clear(request, found, file))
+    if wanted.src is None and not request.check:
+        wanted.fetch()
     if not file.rhel:
         result.add("install the kernel's headers and the build tools", installer.install_build_tools)
     result.add(
         f"install the {kind.title} {file.version}", partial(install, wanted.path, wanted.checksum, file, options)
     )
+    return file.version
 
 
 def _plan_clear(request: Request, found: Driver, file: Payload) -> Plan:
@@ -198,31 +204,28 @@ def _plan_clear(request: Request, found: Driver, file: Payload) -> Plan:
 
 
 def install(path: str, checksum: str, file: Payload, options: Sequence[str]) -> None:
-    record = {**_holds(file.kind), "checksum": checksum, "version": file.version, "package": file.package}
-    record.update({"source": recipes.RUNFILE} if file.kind == installed.DATA_CENTER else {})
-    state.save(file.kind.record, {**record, "unfinished": True})
+    record: Software = {**_holds(file.kind), "checksum": checksum, "version": file.version, "package": file.package}
+    if file.kind == installed.DATA_CENTER:
+        record["source"] = recipes.RUNFILE
+    _record(file.kind).save({**record, "unfinished": True})
     installer.install(path, file, options)
-    state.save(file.kind.record, record)
+    _record(file.kind).save(record)
 
 
-def _holds(kind: Kind) -> dict[str, Any]:
-    """The part of a record that outlasts a version."""
-    return {key: value for key, value in state.load(kind.record).items() if key == "held"}
-
-
-def _never() -> None:
-    raise GpuError("The file has yet to be copied from the controller.")
+def _holds(kind: Kind) -> Software:
+    """Return the part of a record that outlasts a version."""
+    record = _record(kind).load() or {}
+    return {"held": record["held"]} if "held" in record else {}
 
 
 def _refuse_change(kind: Kind, version: str, file: Payload) -> None:
     if file.version != version:
-        raise GpuError(
+        raise Refused(
             f"The node has the {kind.title} {version}, and the file is version {file.version}. An installed driver is "
             "never replaced here, because that takes the GPUs from their users. "
             f"Run the upgrade playbook, or unset {kind.variables}_src to adopt it."
         )
 
 
-def _require_reboot(result: Plan, request: Request, reason: str) -> None:
+def _require_reboot(request: Request, reason: str) -> None:
     guards.before_rebooting(reason, request.allow_reboot, request.allow_disruption)
-    result.result["reboot_required"] = True

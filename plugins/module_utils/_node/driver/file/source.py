@@ -20,7 +20,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import IO
 
-from ...._core.errors import GpuError
+from ...._core.errors import Failed, Refused
 from ...host import network
 
 MAX_BYTES = 2 * 1024**3
@@ -28,12 +28,14 @@ MAX_SECONDS = 1800
 IDLE_SECONDS = 60
 # Enough for the description at the start of a runfile or package.
 HEAD_BYTES = 512 * 1024
+# The name by which a module that takes one file asks the action plugin for it.
+ONLY_FILE = "driver"
 ZIP = b"PK\x03\x04"
 
 
 @dataclass(frozen=True)
 class Preview:
-    """All that planning needs of a file."""
+    """This is all that planning needs of a file."""
 
     name: str
     sha256: str
@@ -41,7 +43,7 @@ class Preview:
 
     def require(self, checksum: str) -> Preview:
         if self.sha256 != checksum:
-            raise GpuError(
+            raise Refused(
                 f"The checksum of {self.name} is sha256:{self.sha256}, not sha256:{checksum}. "
                 "Nothing was installed. Fetch the file again, or correct the checksum."
             )
@@ -56,10 +58,10 @@ class Preview:
 
 
 def parse_checksum(text: str | None, variable: str) -> str:
-    """A line that sha256sum printed will do."""
+    """Return the 64 digits. A line that sha256sum printed will do."""
     match = re.fullmatch(r"(?:sha256:\s*)?([0-9a-f]{64})(?:[ \t].*)?", (text or "").strip("\ufeff \t\r\n").lower())
     if match is None:
-        raise GpuError(
+        raise Refused(
             f"{variable} must be the file's SHA-256 checksum: 64 hexadecimal digits, with or without sha256: before "
             "them. The file is run as root, so it is not taken without one."
         )
@@ -80,7 +82,7 @@ def read(src: str, copy: IO[bytes] | None = None) -> Preview:
         _refuse_zip(head, name)
         _refuse_size(size, name)
         if time.monotonic() > deadline:
-            raise GpuError(f"Reading {name} took more than the limit of {MAX_SECONDS} s.")
+            raise Failed(f"Reading {name} took more than the limit of {MAX_SECONDS} s.")
         digest.update(chunk)
         if copy:
             copy.write(chunk)
@@ -88,12 +90,12 @@ def read(src: str, copy: IO[bytes] | None = None) -> Preview:
 
 
 def _name(src: str) -> str:
-    """Never the whole of `src`, which Ansible would blank out."""
+    """Return a name for messages. It is never the whole of `src`, which Ansible would blank out."""
     if not is_url(src):
         return os.path.basename(src.rstrip("/"))
     match = re.fullmatch(r"(?i)https?://(?:[^/?#\s]*@)?([\w.-]+|\[[0-9a-f:]+\])(:\d+)?([/?#][!-~]*)?", src)
     if match is None:
-        raise GpuError(
+        raise Refused(
             "The URL must start with https:// or http://, and have blanks and other special signs percent-encoded."
         )
     return f"the file from {match[1]}"
@@ -109,7 +111,7 @@ def _chunks(src: str, name: str) -> Iterator[bytes]:
             yield from iter(lambda: stream.read1(1024 * 1024), b"")
     except (OSError, ValueError, http.client.HTTPException) as error:
         where = "" if is_url(src) else f" in {os.path.dirname(src.rstrip('/'))}"
-        raise GpuError(f"Cannot read {name}{where}: {network.reason(error)}.") from None
+        raise Failed(f"Cannot read {name}{where}: {network.reason(error)}.") from None
 
 
 @contextlib.contextmanager
@@ -117,7 +119,7 @@ def _open_file(path: str, name: str) -> Iterator[tuple[io.BufferedIOBase, int]]:
     with open(path, "rb", opener=lambda file, flags: os.open(file, flags | os.O_NONBLOCK)) as stream:
         status = os.fstat(stream.fileno())
         if not stat.S_ISREG(status.st_mode):
-            raise GpuError(f"{name} is not a regular file.")
+            raise Refused(f"{name} is not a regular file.")
         yield stream, status.st_size
 
 
@@ -136,7 +138,7 @@ def _open_url(url: str) -> Iterator[tuple[io.BufferedIOBase, int]]:
 
 def _refuse_zip(head: bytes, name: str) -> None:
     if head.startswith(ZIP):
-        raise GpuError(
+        raise Refused(
             f"Cannot install {name}: it is a zip archive, as NVIDIA's portal gives. Unpack it, and name one file from "
             "its Host_Drivers or Guest_Drivers, with that file's checksum."
         )
@@ -144,4 +146,4 @@ def _refuse_zip(head: bytes, name: str) -> None:
 
 def _refuse_size(size: int, name: str) -> None:
     if size > MAX_BYTES:
-        raise GpuError(f"Cannot install {name}: it is larger than the limit of {MAX_BYTES // 1024**2} MiB.")
+        raise Refused(f"Cannot install {name}: it is larger than the limit of {MAX_BYTES // 1024**2} MiB.")

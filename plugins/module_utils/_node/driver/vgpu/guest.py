@@ -53,8 +53,8 @@ def plan(request: Request) -> Plan:
     guards.host_gpus()
     # What is wrong with the settings is refused before the driver is installed.
     _wanted_files(request)
-    result = software.plan(request.software)
-    if software.is_waiting(result):
+    result, _version, reboots = software.plan(request.software)
+    if reboots:
         return result
     result.then("load the guest driver", kmod.plan_load)
     return result.then("set up the licence", partial(_plan_licence, request))

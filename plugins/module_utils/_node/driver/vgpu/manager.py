@@ -12,8 +12,8 @@ from ..file import software
 
 def plan(request: software.Request) -> Plan:
     guards.host_gpus(released=request.after_switch)
-    result = software.plan(request)
-    if software.is_waiting(result):
+    result, _version, reboots = software.plan(request)
+    if reboots:
         return result
     result.extend(_plan_lspci(request))
     return result.then("load the vGPU manager and start its services", vgpu_manager.plan_running)
