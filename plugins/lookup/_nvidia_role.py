@@ -45,7 +45,7 @@ class LookupModule(LookupBase):
 
     def _value(self, template: Any) -> Any:
         try:
-            return self._templar.template(template)
+            return self._templar.template(template)  # type: ignore[union-attr]
         except AnsibleUndefinedVariable:
             return UNDEFINED
 

@@ -92,7 +92,7 @@ class Record(Generic[T]):
 def _by_name(name: str) -> Record[Any]:
     from . import records
 
-    return cast("Record[Any]", records.by_name(name))
+    return records.by_name(name)
 
 
 def names() -> list[str]:
