@@ -9,7 +9,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._core.plan impor
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import install as driver_install
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import installed as driver_installed
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import kmod, nested, pci, roots
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state, systemd
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import records, state, systemd
 from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import initramfs, module_params
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.model import Layout
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import kubelet
@@ -196,7 +196,7 @@ def test_the_memory_mode_gives_way_to_mig(in_cluster):
     in_cluster.gpu(GH200)
     in_cluster.apply(branch="580")
     layout = {"mig": True, "instances": None, "functions": None, "mixed_sizes": None, "vgpus": None}
-    state.save("partitions", {"gpus": {"0000:01:00.0": layout}})
+    records.PARTITIONS.save({"gpus": {"0000:01:00.0": layout}})
     assert in_cluster.apply(branch="580")["changed"] and not in_cluster.options()
 
 

@@ -11,7 +11,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.driver imp
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import options as driver_options
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.file import software
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import daemons, kmod, roots
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import records, state
 from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import guards, next_kernel
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import platforms
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.apt import apt
@@ -80,7 +80,7 @@ def test_the_variables_of_nvidias_role_last_too(monkeypatch):
 
 
 def test_new_module_parameters_go_to_the_file_that_was_named():
-    state.save("module_params", {"file": "/etc/modprobe.d/mine.conf"})
+    records.MODULE_PARAMS.save({"file": "/etc/modprobe.d/mine.conf"})
     assert run(module_params="A=1").options.parameters.path == "/etc/modprobe.d/mine.conf"
     assert run(module_params="A=1", module_file="").options.parameters.path.endswith("gpu-node-nvidia.conf")
 
@@ -97,9 +97,7 @@ def test_neither_consent_nor_a_secret_is_recorded(tmp_path):
 def test_a_node_without_the_record_tells_its_mirror_packages_and_pin(tmp_path, monkeypatch):
     source = f"Types: deb\nURIs: {MIRROR}/debian13/x86_64\nSuites: ./\nSigned-By: /key.asc {FINGERPRINT}\n"
     (tmp_path / "gpu-node-driver.sources").write_text(source)
-    state.save(
-        "driver", {"version": VERSION, "source": "nvidia", "packages": ["my-driver-580", "nvidia-fabricmanager"]}
-    )
+    records.DRIVER.save({"version": VERSION, "source": "nvidia", "packages": ["my-driver-580", "nvidia-fabricmanager"]})
     monkeypatch.setattr(roots.DriverRoot, "library_version", VERSION)
     monkeypatch.setattr(
         apt, "installed", lambda: {"libcuda1": Package("libcuda1", f"{VERSION}-1", held=False, configured=True)}
@@ -110,7 +108,7 @@ def test_a_node_without_the_record_tells_its_mirror_packages_and_pin(tmp_path, m
 
 
 def test_a_damaged_record_is_named():
-    state.save("driver-settings", {"settings": {"pin": "no"}})
+    records.DRIVER_SETTINGS.save({"settings": {"pin": "no"}})
     with pytest.raises(GpuError, match=r"driver-settings\.json.*pin"):
         run()
 

@@ -4,13 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import settings
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import records, state
 
 ENABLED_BY_US = {"driver": {"units": {"nvidia-persistenced.service": False}}}
 
 
 @pytest.mark.parametrize(
-    ("records", "starts", "declined"),
+    ("stored", "starts", "declined"),
     [
         ({}, False, []),
         ({"driver": {"packages": ["nvidia-open"]}}, False, ["persistence_mode", "pin"]),
@@ -20,11 +20,11 @@ ENABLED_BY_US = {"driver": {"units": {"nvidia-persistenced.service": False}}}
     ids=["only-the-spec", "installed", "adopted-and-pinned", "adopted-and-enabled"],
 )
 def test_a_setting_counts_as_declined_only_where_the_driver_role_has_run(
-    monkeypatch, tmp_path, records, starts, declined
+    monkeypatch, tmp_path, stored, starts, declined
 ):
     monkeypatch.setattr(state, "FOLDER", str(tmp_path))
-    for name, content in {"cdi": {"generator": "auto"}, **records}.items():
-        state.save(name, content)
+    for name, content in {"cdi": {"generator": "auto"}, **stored}.items():
+        records.by_name(name).save(content)
     package = SimpleNamespace(name="nvidia-open", version="580.65.06-1", held=False)
     manager = SimpleNamespace(
         has_preference=lambda _name: False,

@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError, Refused
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import packages as driver_packages
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.selection import Choice
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import managers, recipes
@@ -40,7 +40,7 @@ def test_the_newest_driver_that_has_modules_is_taken_with_them(asked, version, m
 
 def test_a_version_without_modules_is_not_built_unasked():
     def refuse():
-        raise GpuError("no trusted key")
+        raise Refused("no trusted key")
 
     with pytest.raises(GpuError, match="no trusted key"):
         driver_packages.install(SOURCE, Choice("open", (580,), "580.178.04"), refuse)

@@ -4,9 +4,8 @@ import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver import leftovers
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import toolkit
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import backups, state
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import backups, records, state
 from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import dkms, initramfs, nouveau
-from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import base as packages_base
 from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import config as toolkit_config
 
 CONFIG = b'\xef\xbb\xbf[nvidia-container-runtime]\r\nmode = "auto"  # usual\r\n'
@@ -69,6 +68,6 @@ def test_a_failed_rebuild_of_the_initramfs_is_repeated(tmp_path, monkeypatch):
 def test_build_tools_stay_for_another_dkms_module(config, tmp_path, monkeypatch):
     monkeypatch.setattr(dkms, "TREES", str(tmp_path / "dkms"))
     (tmp_path / "dkms/lustre").mkdir(parents=True)
-    state.save(packages_base.ADDED, {"packages": ["dpkg"], "named": ["dpkg"]})
+    records.PACKAGES.save({"packages": ["dpkg"], "named": ["dpkg"]})
     plan = leftovers.plan_of_driver()
     assert not plan.steps and "lustre" in plan.warnings[0]

@@ -7,7 +7,7 @@ from unittest.mock import Mock
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core import files
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError, Refused
 from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import toolkit
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import backups, lock, state
@@ -164,7 +164,7 @@ def test_a_check_that_meets_half_a_change_looks_again_when_that_has_ended(tmp_pa
     def make_plan():
         if not (tmp_path / "done").exists():
             writer.stdin.close()
-            raise GpuError("The toolkit is not from a package.")
+            raise Refused("The toolkit is not from a package.")
         return Plan(result={"whole": True})
 
     assert converge(make_plan, check=True).result == {"whole": True}
@@ -174,7 +174,7 @@ def test_a_check_that_meets_half_a_change_looks_again_when_that_has_ended(tmp_pa
 def test_a_check_that_refuses_a_quiet_node_leaves_no_lock(tmp_path, monkeypatch):
     monkeypatch.setattr(lock, "PATH", str(tmp_path / "lock"))
     with pytest.raises(GpuError, match="No"):
-        converge(Mock(side_effect=[GpuError("No."), Plan()]), check=True)
+        converge(Mock(side_effect=[Refused("No."), Plan()]), check=True)
     assert not list(tmp_path.iterdir())
 
 

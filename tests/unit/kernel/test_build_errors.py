@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import Failed, GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import dkms
 
 VERSION = "550.163.01"
@@ -49,7 +49,7 @@ def test_only_a_build_of_this_run_explains_its_failure(log):
     log.write_text(f"{TITLE}old.c:1:1: error: old\n")
     os.utime(log, (0, 0))
     with pytest.raises(GpuError, match=r"^no network$"), dkms.explaining(VERSION):
-        raise GpuError("no network")
+        raise Failed("no network")
     with pytest.raises(GpuError, match=r"error: new\nheaders failed$"), dkms.explaining(VERSION):
         log.write_text(f"{TITLE}new.c:1:1: error: new\n")
-        raise GpuError("headers failed")
+        raise Failed("headers failed")

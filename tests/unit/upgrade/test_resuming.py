@@ -307,7 +307,7 @@ def test_consent_leaves_no_trace_in_the_journal(node, monkeypatch):
     assert len(texts) == 1
 
 
-@pytest.mark.parametrize("kind", installed.LICENSED, ids=lambda kind: kind.record)
+@pytest.mark.parametrize("kind", installed.LICENSED, ids=lambda kind: kind.name)
 @pytest.mark.parametrize(
     ("asked", "name"),
     [

@@ -22,7 +22,6 @@ from . import leftovers, nvlink, selection
 from . import packages as driver_packages
 from .request import Wanted
 
-RECORD = "dcgm"
 NVLSM = "/opt/nvidia/nvlsm/sbin/nvlsm"
 PARTS = {services.DCGM: "dcgm", services.EXPORTER: "dcgm_exporter"}
 

@@ -71,8 +71,8 @@ def plan_and_record(request: Request) -> Plan:
 def plan(request: Request) -> Plan:
     gpus = [] if request.is_image else guards.host_gpus(released=request.after_switch)
     root, loaded = roots.find(request.driver_root), kmod.loaded()
-    result = Plan(result={"reboot_required": False, "control_plane": processes.is_control_plane()})
-    result.result["reload_pending"] = False
+    control_plane = processes.is_control_plane()
+    result = Plan(result={"reboot_required": False, "reload_pending": False, "control_plane": control_plane})
     if system.IS_COS and loaded is None:
         raise Refused(kmod.NOT_ON_COS)
     if nested.is_nested():

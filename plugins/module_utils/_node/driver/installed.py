@@ -13,11 +13,11 @@ from ..._core.names import OPERATOR_DRIVER_ROOT
 from ..cdi import previous
 from ..gpu import kmod, nested, pci, roots, vgpu_manager, vgpu_profiles
 from ..host import records
+from ..host.record_types import Software
+from ..host.state import Record
 from ..packages import managers
 from .packages import STACK
 
-# Names the version that is being removed, since the files that tell it are not the last to go.
-REMOVAL_RECORD = "removal"
 # The packages that hold the libraries of a data center driver.
 DATA_CENTER_PACKAGES = ("libnvidia-compute*", "libnvidia-ml*", "nvidia-compute-G*", "nvidia-driver-cuda*")
 
@@ -25,7 +25,7 @@ DATA_CENTER_PACKAGES = ("libnvidia-compute*", "libnvidia-ml*", "nvidia-compute-G
 @dataclass(frozen=True)
 class Kind:
     title: str
-    record: str
+    record: Record[Software]
     program: str = ""
     """Only this kind has this file."""
     variables: str = ""
@@ -33,16 +33,30 @@ class Kind:
     example: str = ""
 
     @property
+    def name(self) -> str:
+        return self.record.name
+
+    @property
     def lacks_program(self) -> bool:
         return bool(self.program) and not os.path.exists(self.program)
 
 
-DATA_CENTER = Kind("data center driver", STACK.name, "", "nvidia_driver_runfile", "NVIDIA-Linux-x86_64-580.178.04.run")
+DATA_CENTER = Kind(
+    "data center driver", STACK.record, "", "nvidia_driver_runfile", "NVIDIA-Linux-x86_64-580.178.04.run"
+)
 MANAGER = Kind(
-    "vGPU manager", "vgpu-manager", vgpu_manager.PROGRAM, "nvidia_vgpu_manager", "Host_Drivers/NVIDIA-*-vgpu-kvm.run"
+    "vGPU manager",
+    records.VGPU_MANAGER,
+    vgpu_manager.PROGRAM,
+    "nvidia_vgpu_manager",
+    "Host_Drivers/NVIDIA-*-vgpu-kvm.run",
 )
 GUEST = Kind(
-    "vGPU guest driver", "vgpu-guest", "/usr/bin/nvidia-gridd", "nvidia_vgpu_guest", "Guest_Drivers/NVIDIA-*-grid.run"
+    "vGPU guest driver",
+    records.VGPU_GUEST,
+    "/usr/bin/nvidia-gridd",
+    "nvidia_vgpu_guest",
+    "Guest_Drivers/NVIDIA-*-grid.run",
 )
 LICENSED = (MANAGER, GUEST)
 KINDS = (DATA_CENTER, *LICENSED)
@@ -57,8 +71,8 @@ class Driver:
         return f"{self.kind.title} {self.version or 'of an unknown version'}"
 
 
-def kind_of(record: str) -> Kind:
-    return next(kind for kind in KINDS if kind.record == record)
+def kind_of(name: str) -> Kind:
+    return next(kind for kind in KINDS if kind.name == name)
 
 
 def find() -> Driver | None:
@@ -70,7 +84,7 @@ def find() -> Driver | None:
     if version is None:
         return None
     for kind in LICENSED:
-        record = records.by_name(kind.record).load() or {}
+        record = kind.record.load() or {}
         if record.get("version") == version and set(packages(version)) <= {record.get("package")}:
             return Driver(kind, version)
     return Driver(DATA_CENTER, version)
@@ -133,6 +147,7 @@ def _module_version() -> str | None:
 
 
 def _recorded_version() -> str | None:
-    names = (REMOVAL_RECORD, *(kind.record for kind in KINDS))
-    recorded = ((records.by_name(name).load() or {}).get("version") for name in names)
+    """Return the version on record. A removal records it too, since the files that tell it are not the last to go."""
+    recorded = [(records.REMOVAL.load() or {}).get("version")]
+    recorded += [(kind.record.load() or {}).get("version") for kind in KINDS]
     return next((version for version in recorded if version and packages(version)), None)

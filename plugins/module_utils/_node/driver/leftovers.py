@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from ..._core.plan import Plan
@@ -28,11 +28,6 @@ def plan_of_driver() -> Plan:
     return result.then("remove what came along", plan_unneeded)
 
 
-def plan_purge(names: Collection[str]) -> Plan:
-    """Plan to delete the settings of those that were removed, except where somebody has edited them."""
-    return managers.native().plan_purge(names, spare_edits=True)
-
-
 def _mark_automatic(names: Sequence[str]) -> None:
     managers.native().mark_automatic(names)
     named = [name for name in base.added_by_name() if name not in names]
@@ -51,4 +46,4 @@ def plan_unneeded() -> Plan:
     # Somebody else's package can be unneeded too, and depend on one of these.
     if names and not manager.dependents(names):
         result.add(f"remove {', '.join(names)}", partial(manager.remove, names))
-    return result.then("delete their settings", partial(plan_purge, ours))
+    return result.then("delete their settings", partial(manager.plan_purge, ours))

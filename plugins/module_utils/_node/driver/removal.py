@@ -51,7 +51,7 @@ def plan_remove(allow_disruption: bool, *, spare_edits: bool = False) -> Plan:
         remove = partial(files.remove_with_empty_folder, daemons.PERSISTENCE_DROP_IN)
         result.add(f"remove {daemons.PERSISTENCE_DROP_IN}", remove)
     for kind in installed.KINDS:
-        records.by_name(kind.record).plan_remove(result)
+        kind.record.plan_remove(result)
     return result.then("finish the removal", plan_forget)
 
 

@@ -19,7 +19,6 @@ from ..host.state import Record
 from . import initramfs
 
 FILE = "/etc/modprobe.d/gpu-node-nvidia.conf"
-RECORD = "module_params"
 BACKUP_LAYER = "module_params"
 # This name sorts first in modprobe.d, so that a value in any other file wins.
 DEFAULTS_NAME = "00-gpu-node-defaults.conf"

@@ -14,8 +14,6 @@ from ..._core import commands, wait
 from ..host import records
 from .recipes import DRIVER_STACK
 
-# The record of the packages that our installs added, and of those among them that we asked for by name.
-ADDED = "packages"
 LOCK_WAIT = 300
 
 # It returns the versions of a package, newest first.

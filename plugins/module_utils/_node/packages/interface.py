@@ -100,7 +100,7 @@ class Manager(Protocol):
         """Return the packages of which only the settings are left."""
         return {}
 
-    def plan_purge(self, names: Collection[str], *, spare_edits: bool) -> Plan:
+    def plan_purge(self, names: Collection[str], *, spare_edits: bool = True) -> Plan:
         """Plan to delete the settings of those that were removed. `spare_edits` skips a package with an edited one."""
         return Plan()
 

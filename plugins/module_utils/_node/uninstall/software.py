@@ -59,7 +59,7 @@ def plan_toolkit(allow_disruption: bool, undone: Collection[str]) -> Plan:
         result.add("remove the spec that the toolkit made", partial(generated_files.plan_remove_spec, package_files))
     elif toolkit.ctk() and result.steps:
         result.warnings.append("The container toolkit stays, since the collection did not install it.")
-    result.then("delete the settings of the toolkit's packages", partial(leftovers.plan_purge, ours))
+    result.then("delete the settings of the toolkit's packages", partial(manager.plan_purge, ours))
     result.then("put the toolkit's config back", partial(backups.plan_restore, backups.TOOLKIT))
     result.extend(managers.sources().plan_remove("toolkit"))
     result.extend(settings.TOOLKIT.plan_forget())
@@ -121,7 +121,7 @@ def removes_driver() -> bool:
         return True
     if found is None:
         return False
-    record = records.by_name(found.kind.record).load() or {}
+    record = found.kind.record.load() or {}
     if found.kind in driver_installed.LICENSED or "package" in record:
         return "package" in record and record["version"] == found.version
     ours = {*record.get("packages", []), *(records.PACKAGES.load() or {}).get("packages", [])}
@@ -145,5 +145,5 @@ def _plan_let_go(allow_disruption: bool) -> Plan:
         legacy_hook.refuse_reload("Removing our unit for nvidia-persistenced", allow_disruption)
     result.extend(own_unit)
     for kind in driver_installed.KINDS:
-        records.by_name(kind.record).plan_remove(result)
+        kind.record.plan_remove(result)
     return result

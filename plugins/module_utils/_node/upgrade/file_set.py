@@ -13,7 +13,6 @@ from ..driver.file.delivery import Delivery
 from ..driver.file.payload import Payload
 from ..driver.installed import Kind
 from ..gpu import kmod, roots
-from ..host import records
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class FileSet:
         return os.path.exists(self.path)
 
     def is_installed(self) -> bool:
-        module, record = kmod.on_disk(), records.by_name(self.kind).load() or {}
+        module, record = kmod.on_disk(), installed.kind_of(self.kind).record.load() or {}
         if record.get("unfinished") or roots.DriverRoot().library_version != self.version:
             return False
         return module is not None and self.flavour in (None, module.flavour)
@@ -69,4 +68,4 @@ def fetch(wanted: Delivery, kind: Kind, flavour: str | None, options: list[str])
         installer.install_build_tools()
     with open(wanted.path, "rb") as stream:
         os.fsync(stream.fileno())
-    return FileSet(file.version, flavour, kind.record, wanted.path, wanted.checksum, file.form, file.package, options)
+    return FileSet(file.version, flavour, kind.name, wanted.path, wanted.checksum, file.form, file.package, options)

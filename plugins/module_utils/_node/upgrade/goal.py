@@ -16,7 +16,6 @@ from ..driver.file import runfile
 from ..driver.file.delivery import UploadNeeded
 from ..driver.selection import Choice, Wish, branch_of
 from ..gpu import kmod, pci, roots
-from ..host import records
 from ..kernel import guards, next_kernel
 from ..packages import offers, platforms, recipes
 from . import file_set, package_set
@@ -108,7 +107,7 @@ class Driver:
 
     @property
     def method(self) -> str:
-        has_file, source = self.kind.record in self.request.files, self.request.wanted.source
+        has_file, source = self.kind.name in self.request.files, self.request.wanted.source
         if self.kind != installed.DATA_CENTER:
             return FILE if has_file else FIXED
         if has_file if self.packaged else source in (recipes.NVIDIA, recipes.DISTRIBUTION):
@@ -154,7 +153,7 @@ class Driver:
             "nvidia_driver_flavour": Wish(asked.flavour),
         }
         unmet = {name: wish.unmet_by(version, self.flavour) for name, wish in settings.items()}
-        if self.method == FIXED and installed.DATA_CENTER.record in self.request.files:
+        if self.method == FIXED and installed.DATA_CENTER.name in self.request.files:
             unmet["nvidia_driver_runfile_src"] = "a data center driver"
         for name, what in unmet.items():
             if what:
@@ -198,7 +197,7 @@ class Driver:
 
     def require_files(self) -> None:
         """Raise UploadNeeded for the files that are still on the controller."""
-        wanted = {self.kind.record: self.request.delivery(self.kind)}
+        wanted = {self.kind.name: self.request.delivery(self.kind)}
         # Whoever asks for the old file again may name the new one for the rollback, which must not replace it.
         wanted[ROLLBACK] = None if self._has_rollback() else self.request.delivery(self.kind, old=True)
         names = [name for name, each in wanted.items() if each and self.method == FILE and each.needs_upload]
@@ -277,7 +276,7 @@ class Driver:
         return found
 
     def _file_version(self) -> str:
-        wanted, record = self.request.delivery(self.kind), records.by_name(self.kind.record).load() or {}
+        wanted, record = self.request.delivery(self.kind), self.kind.record.load() or {}
         if wanted is None or (record.get("checksum"), record.get("version")) == (wanted.checksum, self.version):
             version = self.version
         else:

@@ -237,7 +237,7 @@ def _empty(folder: str) -> None:
 
 def _contents(folder: str) -> tuple[list[str], list[Package]]:
     names = (os.path.join(parent, name) for parent, _folders, found in os.walk(folder) for name in found)
-    paths = sorted(name for name in names if name.endswith((".deb", ".rpm")))
+    paths = sorted(name for name in names if name.endswith(f".{managers.backend().file_format.suffix}"))
     # The journal that names them must not outlast them in a power loss.
     for path in paths:
         with open(path, "rb") as stream:

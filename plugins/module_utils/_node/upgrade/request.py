@@ -46,7 +46,7 @@ class Request:
         if values["timeout"] < 1:
             raise Refused("nvidia_upgrade_drain_timeout must be a number of seconds, from 1 on.")
         given = {each["name"]: each for each in values["files"] if is_given(each)}
-        runfile = given.get(installed.DATA_CENTER.record, {})
+        runfile = given.get(installed.DATA_CENTER.name, {})
         values = settings.of_driver(
             {**values, "src": runfile.get("src"), "remote_src": runfile.get("remote_src", True)}
         )
@@ -59,7 +59,7 @@ class Request:
         return cls(**{key: made[key] if key in made else values[key] for key in cls.__annotations__})
 
     def delivery(self, kind: installed.Kind, *, old: bool = False) -> Delivery | None:
-        values = self.files.get(ROLLBACK if old else kind.record)
+        values = self.files.get(ROLLBACK if old else kind.name)
         if values is None:
             return None
         named = replace(kind, variables="nvidia_upgrade_rollback") if old else kind

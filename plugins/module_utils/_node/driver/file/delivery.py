@@ -28,7 +28,7 @@ class UploadNeeded(Exception):
 
 
 def path(kind: Kind) -> str:
-    return f"{FOLDER}/gpu-node-{kind.record}.download"
+    return f"{FOLDER}/gpu-node-{kind.name}.download"
 
 
 def is_given(values: dict[str, Any]) -> bool:

@@ -15,9 +15,8 @@ from ...._core import files, system
 from ...._core.errors import GpuError, Refused
 from ...._core.plan import Plan
 from ...gpu import kmod, roots
-from ...host import lock, own_files, processes, records, systemd
+from ...host import lock, own_files, processes, systemd
 from ...host.record_types import Software
-from ...host.state import Record
 from ...kernel import dkms, guards, next_kernel, nouveau, unload
 from ...packages import recipes
 from .. import installed, removal
@@ -73,7 +72,7 @@ def converge(request: Request, make_plan: Callable[[], Plan]) -> dict[str, Any]:
 def plan(request: Request) -> Planned:
     """Return what gives the node this driver. To judge a file that it will install, a real run fetches it."""
     found, result = _own_driver(request), Plan()
-    loaded, record = kmod.loaded() if found else None, _record(request.kind).load() or {}
+    loaded, record = kmod.loaded() if found else None, request.kind.record.load() or {}
     unfinished = bool(found and record.get("unfinished") and found.version in (None, record.get("version")))
     reboots = nouveau.in_use()
     if reboots:
@@ -95,10 +94,6 @@ def plan(request: Request) -> Planned:
         result.add("ask for a reboot", partial(guards.at_reboot, "A reboot is due", request.allow_disruption))
     result.result.update(version=version, reboot_required=reboots, control_plane=processes.is_control_plane())
     return Planned(result, version, reboots)
-
-
-def _record(kind: Kind) -> Record[Software]:
-    return records.by_name(kind.record)
 
 
 def _own_driver(request: Request) -> Driver | None:
@@ -139,12 +134,12 @@ def _has_module(version: str | None) -> bool:
 
 
 def _plan_adopt(result: Plan, request: Request, version: str) -> None:
-    kind, wanted, record = request.kind, request.delivery, _record(request.kind).load() or {}
+    kind, wanted, record = request.kind, request.delivery, request.kind.record.load() or {}
     if wanted and (record.get("checksum"), record.get("version")) != (wanted.checksum, version):
         _refuse_change(kind, version, payload.identify(wanted.inspect(), kind))
         # What is recorded of another version, such as that its install failed, is not true of this one.
         known = record if record.get("version") == version else _holds(kind)
-        _record(kind).plan_save(result, {**known, "checksum": wanted.checksum, "version": version})
+        kind.record.plan_save(result, {**known, "checksum": wanted.checksum, "version": version})
     if not _has_module(version):
         guards.before_installing("the kernel's headers", request.allow_disruption)
         installer.preflight_build()
@@ -207,14 +202,14 @@ def install(path: str, checksum: str, file: Payload, options: Sequence[str]) -> 
     record: Software = {**_holds(file.kind), "checksum": checksum, "version": file.version, "package": file.package}
     if file.kind == installed.DATA_CENTER:
         record["source"] = recipes.RUNFILE
-    _record(file.kind).save({**record, "unfinished": True})
+    file.kind.record.save({**record, "unfinished": True})
     installer.install(path, file, options)
-    _record(file.kind).save(record)
+    file.kind.record.save(record)
 
 
 def _holds(kind: Kind) -> Software:
     """Return the part of a record that outlasts a version."""
-    record = _record(kind).load() or {}
+    record = kind.record.load() or {}
     return {"held": record["held"]} if "held" in record else {}
 
 

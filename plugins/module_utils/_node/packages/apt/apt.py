@@ -329,7 +329,7 @@ def remove(names: Sequence[str]) -> None:
     _close_install()
 
 
-def plan_purge(names: Collection[str], *, spare_edits: bool) -> Plan:
+def plan_purge(names: Collection[str], *, spare_edits: bool = True) -> Plan:
     plan, going = Plan(), []
     for name in sorted(set(names) & set(removed())):
         if spare_edits and (edited := list(_edited_settings(name))):
