@@ -110,6 +110,12 @@ def test_a_loop_over_includes_leaves_item_to_the_loops_inside():
     assert loops and [task["name"] for task in loops if "loop_var" not in task.get("loop_control", {})] == []
 
 
+def test_nothing_reaches_into_a_role_by_path():
+    pattern = re.compile(r"(include|import)_(tasks|vars|playbook)$|^file$")
+    paths = [(path, str(value)) for path in FILES for key, value in entries_of(path) if pattern.search(key or "")]
+    assert paths and [(path, value) for path, value in paths if ".." in value or "roles/" in value] == []
+
+
 @pytest.mark.parametrize("role", ROLES)
 def test_a_role_reads_only_its_own_variables_and_the_shared_ones(role):
     handover = ROOT / "roles/gpu/vars/main.yml"
@@ -130,6 +136,12 @@ def test_one_task_reboots():
         path for path in FILES for key, _value in entries_of(path) if key in ("reboot", "ansible.builtin.reboot")
     ]
     assert reboots == [ROOT / "roles/_common/tasks/reboot.yml"]
+
+
+def test_lists_are_computed_by_filters_of_our_own():
+    """Jinja may only gather a variable from some hosts, or keep the hosts that are in a group."""
+    computes = re.compile(r"\| (selectattr|rejectattr|reject|zip|product|map\((?!'', hostvars))|['\]] \* ")
+    assert [(path.name, each) for path in FILES for each in expressions(path) if computes.search(each)] == []
 
 
 @pytest.mark.parametrize(
