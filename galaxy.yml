@@ -17,6 +17,7 @@ issues: https://example.com/gpunode/provision/issues
 build_ignore:
   - .ansible
   - .ansible-lint
+  - .ansible-lint-ignore
   - .cache
   - .ci
   - .config

@@ -15,10 +15,10 @@ description:
   - In check mode V(prepare) makes its refusals, and every other phase only looks.
   - Each phase returns the C(stage), the C(turn) of the run in charge, and as C(failure) why the node is going back.
     Each is null where there is none.
-  - V(look) also returns the C(version) that the node has or had when the upgrade began, the versions C(offered), newest
-    first, and those that it C(accepts), since it goes down only when asked to. C(keeps) is the version that needs no
-    further change, and C(resumes) says that an earlier run sent the node there. Nodes of one C(system) should get one
-    version. C(skewed) says that a load would give another module than the loaded one.
+  - V(preflight) also returns the C(version) that the node has or had when the upgrade began, the versions C(offered),
+    newest first, and those that it C(accepts), since it goes down only when asked to. C(keeps) is the version that
+    needs no further change, and C(resumes) says that an earlier run sent the node there. Nodes of one C(system) should
+    get one version. C(skewed) says that a load would give another module than the loaded one.
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._driver
@@ -26,7 +26,7 @@ extends_documentation_fragment:
 options:
   phase:
     description:
-      - V(look) tells what is on offer and what is pending, and changes nothing.
+      - V(preflight) tells what is on offer and what is pending, and changes nothing.
       - V(prepare) downloads the new driver and the way back, and gives this run its C(turn).
       - V(stop) stops the driver's daemons, and fails with the names of the holders that are left.
       - V(switch) changes the driver, or after V(revert) changes it back.
@@ -35,8 +35,8 @@ options:
       - V(commit) accepts the change and starts the virtual machines that were stopped.
       - V(end) removes the record and the downloads. Until then V(prepare) can reopen the upgrade with another goal.
     type: str
-    choices: [look, prepare, stop, switch, start, await, revert, commit, end]
-    default: look
+    choices: [preflight, prepare, stop, switch, start, await, revert, commit, end]
+    default: preflight
   target:
     description: The version that V(prepare) gets. By default the installed one, or that of an unfinished upgrade.
     type: str
@@ -143,7 +143,7 @@ ARGUMENTS: dict[str, Any] = {
     **driver_arguments.DRIVER,
     **{name: {"type": "bool", "default": False} for name in CONSENTS},
     **{name: {"type": "str"} for name in ("target", "turn", "failure")},
-    "phase": {"type": "str", "choices": ["look", "prepare", *phases.STEPS], "default": "look"},
+    "phase": {"type": "str", "choices": ["preflight", "prepare", *phases.STEPS], "default": "preflight"},
     "files": {"type": "list", "elements": "dict", "default": [], "options": FILE},
     "own_verification": {"type": "bool"},
     "own_return": {"type": "bool"},

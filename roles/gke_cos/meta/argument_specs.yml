@@ -4,7 +4,7 @@ argument_specs:
     short_description: Set up a GKE pool on Container-Optimized OS for HAMi or NVIDIA's plugin
     description: >-
       Checks the pool, applies the DaemonSets that install the driver and set up each node at each boot, writes or
-      installs Helm values, and proves every node. It needs only cluster access.
+      installs Helm values, and verifies every node. It needs only cluster access.
     author: The gpunode.provision maintainers (@gpunode)
     options:
       gke_cos_pool:
@@ -110,7 +110,7 @@ argument_specs:
         default: 900
       gke_cos_verify:
         description: >-
-          Whether to run pods on every node. Without a device plugin, auto proves the handler alone, and always fails.
+          Whether to run pods on every node. Without a device plugin, auto verifies the handler alone, and always fails.
         type: str
         choices: [auto, always, never]
         default: auto

@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Hand the GPUs on to KubeVirt, libvirt, Slurm and the GPU Operator
+    short_description: Publish the GPUs to KubeVirt, libvirt, Slurm and the GPU Operator
     description: >-
       Writes their settings on the controller, from what the nodes have, and labels a cluster's nodes with their
       workload. It changes nothing on a node.

@@ -13,6 +13,7 @@
   ansible.builtin.include_tasks: cluster.yml
   when: _gpu_has_cluster and _nvidia_doctor_result.findings is defined
 
-- name: Note the diagnosis
+# The role nvidia_report reads this too, so it has the shared prefix.
+- name: Note the diagnosis  # noqa: var-naming[no-role-prefix]
   ansible.builtin.set_fact:
     _gpu_diagnosis: "{{ _nvidia_doctor_result | gpunode.provision._diagnosis(inventory_hostname, _nvidia_doctor_cluster | default({})) }}"

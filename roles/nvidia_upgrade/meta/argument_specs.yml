@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Change the driver or the layout of a node in service, with a way back
+    short_description: Change the driver or the layout of a node in service, with a rollback
     version_added: 0.2.0
     description:
       - The variables of C(nvidia_driver), C(nvidia_mig) and C(nvidia_vgpu) say what the node should have.

@@ -6,7 +6,7 @@
     target: "{{ _nvidia_upgrade_target | default(omit) }}"
     turn: "{{ _nvidia_upgrade_begun.turn | default(omit, true) }}"
     failure: "{{ _nvidia_upgrade_error if _nvidia_upgrade_phase == 'revert' else omit }}"
-    files: "{{ _nvidia_upgrade_sources if _nvidia_upgrade_phase in ['look', 'prepare'] else [] }}"
+    files: "{{ _nvidia_upgrade_sources if _nvidia_upgrade_phase in ['preflight', 'prepare'] else [] }}"
     flavour: "{{ _gpu_driver.flavour }}"
     branch: "{{ _gpu_driver.branch }}"
     version: "{{ _gpu_driver.version }}"

@@ -11,7 +11,7 @@
 - name: Inspect the node
   ansible.builtin.import_tasks: call.yml
   vars:
-    _nvidia_upgrade_phase: look
+    _nvidia_upgrade_phase: preflight
 
 - name: Note what was seen
   ansible.builtin.set_fact:

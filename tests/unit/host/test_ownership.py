@@ -93,7 +93,7 @@ def test_the_program_states_the_collections_release():
 
 def test_a_newer_program_is_refused_by_site_upgrade_and_uninstall(node):
     node.write(program.PATH, gpu_node("10.0.0"), "755")
-    calls = {"_gpu_workload": {}, "_gpu_upgrade": {"phase": "look"}, "_gpu_uninstall": {"layers": LAYERS}}
+    calls = {"_gpu_workload": {}, "_gpu_upgrade": {"phase": "preflight"}, "_gpu_uninstall": {"layers": LAYERS}}
     for name, arguments in calls.items():
         assert f"{program.PATH} is from release 10.0.0" in node.module(name, **arguments).get("msg", ""), name
     node.run(f"test -s {program.PATH}")

@@ -108,7 +108,7 @@ def goal_of(begun):
 def test_a_released_journal_resumes_at_its_stage_and_keeps_its_version(node, stage):
     released(node, stage)
     before = records.UPGRADE.load()
-    assert call("look")["offered"] == [NEW]
+    assert call("preflight")["offered"] == [NEW]
     assert call("prepare", target=NEW)["stage"] == stage
     after = records.UPGRADE.load()
     assert {key for key in before if before[key] != after[key]} == {"turn"}
@@ -118,13 +118,13 @@ def test_a_released_journal_resumes_at_its_stage_and_keeps_its_version(node, sta
 @pytest.mark.parametrize("stage", ["prepared", "stopped", "switched", "closing"])
 def test_a_released_journal_that_was_going_back_ends_with_its_first_reason(node, stage):
     released(node, stage, failure="It broke.")
-    assert call("prepare", target=call("look")["offered"][0])["failure"] == "It broke."
+    assert call("prepare", target=call("preflight")["offered"][0])["failure"] == "It broke."
 
 
 def test_going_back_before_the_return_needs_no_repository(node):
     closing(node)
     node.offered = []
-    assert call("look", version=OLD)["offered"] == [OLD]
+    assert call("preflight", version=OLD)["offered"] == [OLD]
     assert call("prepare", target=OLD, version=OLD)["drains"] == ["tasks"]
     assert goal_of(journal.load()) == ("switched", OLD, OLD, None)
     assert goal.load(journal.load().new).is_cached()
@@ -153,7 +153,7 @@ def test_any_other_change_comes_before_the_return_too(node, change):
 
 def test_a_driver_that_the_patch_tasks_brought_can_be_left_before_the_return(node):
     closing(node, target=OLD, force=True)
-    assert call("look")["offered"] == [NEW]
+    assert call("preflight")["offered"] == [NEW]
     call("prepare", target=OLD, version=OLD)
     assert goal_of(journal.load()) == ("switched", OLD, OLD, None)
 
@@ -169,23 +169,23 @@ def test_a_node_that_failed_and_is_still_drained_goes_straight_to_another_versio
 def test_a_flavour_and_a_lower_version_that_are_left_out_on_resuming_are_not_undone(node):
     node.installed = NEWEST
     closing(node, version=NEW, flavour="proprietary", source="nvidia")
-    assert call("look")["accepts"] == [NEW]
+    assert call("preflight")["accepts"] == [NEW]
     assert call("prepare", target=NEW)["stage"] == "closing"
 
 
 def test_parameters_that_are_already_written_still_keep_the_version_of_a_resumed_run(node):
     call("prepare", module_params=PARAMETERS)
     switched()
-    seen = call("look")
+    seen = call("preflight")
     assert (seen["offered"], seen["resumes"], seen["reconfigures"]) == ([OLD], True, True)
 
 
 def test_parameters_that_site_has_written_count_as_new(node, monkeypatch):
-    assert not call("look")["reconfigures"]
+    assert not call("preflight")["reconfigures"]
     monkeypatch.setattr(pending.module_params, "awaits_reload", lambda: True)
-    seen = call("look", branch="580")
+    seen = call("preflight", branch="580")
     assert (seen["reconfigures"], seen["keeps"]) == (True, OLD)
-    assert call("look", version=NEW)["keeps"] == ""
+    assert call("preflight", version=NEW)["keeps"] == ""
 
 
 @pytest.mark.parametrize("way_on", [{"own_verification": True}, {"own_verification": False}, {"version": OLD}])
@@ -214,7 +214,7 @@ NO_WAY_BACK = [{"target": NEW, "require_rollback": False}, {"target": OLD, "forc
 @pytest.mark.parametrize("named", [True, False])
 def test_verify_tasks_that_failed_are_not_skipped_by_leaving_them_out(node, began, asked, named):
     rejected(node, **began)
-    assert call("look")["offered"] == [NEW]
+    assert call("preflight")["offered"] == [NEW]
     with pytest.raises(GpuError, match="nvidia_upgrade_verify_tasks"):
         call("prepare", **asked)
     assert journal.load().failure == "Too slow."
@@ -224,9 +224,9 @@ def test_verify_tasks_that_failed_are_not_skipped_by_leaving_them_out(node, bega
 @pytest.mark.parametrize("began", NO_WAY_BACK, ids=["asked", "patched"])
 def test_a_rejected_driver_is_left_for_the_old_one_without_the_verify_tasks(node, began):
     rejected(node, **began)
-    assert call("look", version=OLD)["offered"] == [OLD]
+    assert call("preflight", version=OLD)["offered"] == [OLD]
     call("prepare", target=OLD, version=OLD)
-    call("prepare", target=call("look")["offered"][0])
+    call("prepare", target=call("preflight")["offered"][0])
     assert (journal.load().new["version"], journal.load().failure) == (OLD, None)
 
 
@@ -319,6 +319,6 @@ def test_consent_leaves_no_trace_in_the_journal(node, monkeypatch):
 )
 def test_vgpu_software_refuses_a_request_that_it_cannot_meet_by_name(node, kind, asked, name):
     node.kind = kind
-    assert call("look", version=OLD, flavour="open")["offered"] == [OLD]
+    assert call("preflight", version=OLD, flavour="open")["offered"] == [OLD]
     with pytest.raises(GpuError, match=f"{name} asks for .* {kind.title} {OLD}.*{kind.variables}_src"):
-        call("look", **asked)
+        call("preflight", **asked)

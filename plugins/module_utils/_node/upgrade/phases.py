@@ -28,12 +28,12 @@ LEAVING_SECONDS = 5
 def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
     network.use(values)
     request, phase = Request.of(values), values["phase"]
-    if phase in ("look", "prepare"):
+    if phase in ("preflight", "prepare"):
         program.preflight(values["bundle"])
     if phase == "prepare" and check:
         prepare.check(request)
         return {**_status(journal.load()), "changed": True}
-    if phase == "look" or check:
+    if phase == "preflight" or check:
         return _preflight(request)
     if phase in ("revert", "commit", "end") and journal.load() is None:
         # This run may have drained the node after the other returned it, so it has to return it too.
