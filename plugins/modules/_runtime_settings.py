@@ -43,13 +43,13 @@ from typing import Any
 
 from ..module_utils import _module
 from ..module_utils._node.host.lock import converge
-from ..module_utils._node.runtimes import settings
+from ..module_utils._node.runtimes import registry, settings
 
 ARGUMENTS = {
     "manage": {
         "type": "list",
         "elements": "str",
-        "choices": ["containerd", "crio", "docker", "k3s", "podman", "rke2", "none"],
+        "choices": [*sorted(registry.BY_NAME), "none"],
     },
     "config_path": {"type": "path"},
     "executable": {"type": "path"},

@@ -138,8 +138,8 @@ method:
 
 from ..module_utils import _module
 from ..module_utils._arguments import runtimes as runtimes_arguments
-from ..module_utils._node.runtimes import installed
-from ..module_utils._node.runtimes.containerd import runtime
+from ..module_utils._node.runtimes import configure, installed
+from ..module_utils._node.runtimes.containerd.runtime import ContainerdRuntime
 
 
 def main() -> None:
@@ -155,7 +155,7 @@ def main() -> None:
             "allow_disruption": {"type": "bool", "default": False},
             "required": {"type": "bool", "default": True},
         },
-        lambda params, check: {**runtime.run(params, check), "runtimes": installed.names()},
+        lambda params, check: {**configure.run(ContainerdRuntime(), params, check), "runtimes": installed.names()},
     )
 
 

@@ -75,11 +75,15 @@ handlers:
 
 from ..module_utils import _module
 from ..module_utils._arguments import runtimes as runtimes_arguments
-from ..module_utils._node.runtimes.crio import runtime
+from ..module_utils._node.runtimes import configure
+from ..module_utils._node.runtimes.crio.runtime import CrioRuntime
 
 
 def main() -> None:
-    _module.run({**runtimes_arguments.DOCKER_AND_CRIO, "default_handler": {"type": "str"}}, runtime.run)
+    _module.run(
+        {**runtimes_arguments.DOCKER_AND_CRIO, "default_handler": {"type": "str"}},
+        lambda params, check: configure.run(CrioRuntime(), params, check),
+    )
 
 
 if __name__ == "__main__":

@@ -97,7 +97,8 @@ cdi:
 
 from ..module_utils import _module
 from ..module_utils._arguments import runtimes as runtimes_arguments
-from ..module_utils._node.runtimes.docker import runtime
+from ..module_utils._node.runtimes import configure
+from ..module_utils._node.runtimes.docker.runtime import DockerRuntime
 
 ARGUMENTS = {
     **runtimes_arguments.DOCKER_AND_CRIO,
@@ -108,7 +109,7 @@ ARGUMENTS = {
 
 
 def main() -> None:
-    _module.run(ARGUMENTS, runtime.run)
+    _module.run(ARGUMENTS, lambda params, check: configure.run(DockerRuntime(), params, check))
 
 
 if __name__ == "__main__":

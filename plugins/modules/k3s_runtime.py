@@ -119,7 +119,8 @@ method:
 
 from ..module_utils import _module
 from ..module_utils._arguments import runtimes as runtimes_arguments
-from ..module_utils._node.runtimes.k3s import runtime
+from ..module_utils._node.runtimes import configure
+from ..module_utils._node.runtimes.k3s.runtime import on_node
 
 
 def main() -> None:
@@ -132,7 +133,7 @@ def main() -> None:
             "allow_disruption": {"type": "bool", "default": False},
             "required": {"type": "bool", "default": True},
         },
-        runtime.run,
+        lambda params, check: configure.run(on_node(), params, check),
     )
 
 

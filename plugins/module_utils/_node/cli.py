@@ -50,17 +50,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _register_the_rest(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     from .pod import serve
-    from .runtimes.containerd import nodeadm
-    from .runtimes.containerd.journal import Journal as ContainerdJournal
-    from .runtimes.crio.journal import Journal as CrioJournal
-    from .runtimes.docker.journal import Journal as DockerJournal
-    from .runtimes.k3s.journal import K3sJournal, Rke2Journal
-    from .runtimes.transaction import cli
+    from .runtimes import registry
 
     serve.register(subparsers)
-    nodeadm.register(subparsers)
-    for kind in (ContainerdJournal, CrioJournal, DockerJournal, K3sJournal, Rke2Journal):
-        cli.register(subparsers, kind)
+    for runtime in registry.MANAGED:
+        runtime.register_commands(subparsers)
 
 
 def _doctor() -> ModuleType:

@@ -7,9 +7,8 @@ from ansible_collections.gpunode.provision.plugins.module_utils._core import sel
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import pod_runtime
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import effective
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd_shared import (
-    cri,
+    daemon,
     dump,
-    validation,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.request import Request
 
@@ -22,10 +21,10 @@ def runtime(monkeypatch):
     """Describes a containerd whose CRI reports this config."""
 
     def describe(config):
-        daemon = SimpleNamespace(executable="", config_path="", address="a", pid=1, embedder=None, version=lambda: "2")
+        found = SimpleNamespace(executable="", config_path="", address="a", pid=1, embedder=None, version=lambda: "2")
         monkeypatch.setattr(dump, "of_file", lambda *_arguments: DUMP)
-        monkeypatch.setattr(cri, "running_config", lambda *_arguments: config)
-        monkeypatch.setattr(effective, "observe_for_pods", lambda: effective.of(daemon, ask_daemon=True))
+        monkeypatch.setattr(daemon, "running_config", lambda *_arguments: config)
+        monkeypatch.setattr(effective, "observe_for_pods", lambda: effective.of(found, ask_daemon=True))
         return vars(pod_runtime.observe([]))
 
     return describe
@@ -45,9 +44,9 @@ def test_a_containerd_that_has_spec_folders_and_no_switch_has_cdi_on(runtime, co
 
 
 def test_cdi_cannot_be_turned_off_where_the_switch_is_gone():
-    validation.request_holds(DUMP, Request(handlers={}))
-    with pytest.raises(validation.GpuError, match="enable_cdi"):
-        validation.request_holds(DUMP, Request(handlers={}, enable_cdi=False))
+    dump.require_request_holds(DUMP, Request(handlers={}))
+    with pytest.raises(dump.Refused, match="enable_cdi"):
+        dump.require_request_holds(DUMP, Request(handlers={}, enable_cdi=False))
 
 
 @pytest.mark.parametrize(("in_kernel", "in_runtime"), [(True, True), (True, False), (False, True)])

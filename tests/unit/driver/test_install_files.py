@@ -5,7 +5,7 @@ import tomlkit
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import repository
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.apt import sources as apt_sources
-from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import wrapper
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import wrapper_text
 
 URL = "repo.example.com/stable/deb/amd64"
 
@@ -44,7 +44,7 @@ def test_the_wrapper_keeps_the_nodes_limits_and_sets_our_kind():
         "\ufeffaccept-nvidia-visible-devices-envvar-when-unprivileged = false\r\n"
         "[nvidia-container-runtime]\r\nmode = 'legacy'\r\nmodes.cdi.default-kind = 'management.nvidia.com/gpu'\r\n"
     )
-    assert tomlkit.parse(wrapper.config(theirs.encode(), ['/a "b"'])).unwrap() == {
+    assert tomlkit.parse(wrapper_text.config(theirs.encode(), ['/a "b"'])).unwrap() == {
         "accept-nvidia-visible-devices-envvar-when-unprivileged": False,
         "nvidia-container-runtime": {
             "mode": "cdi",
@@ -56,4 +56,4 @@ def test_the_wrapper_keeps_the_nodes_limits_and_sets_our_kind():
 @pytest.mark.parametrize("text", [b"[broken", b"nvidia-container-runtime = 1", b"\xff", b"a = " + b"[" * 5000])
 def test_broken_toolkit_settings_are_named(text):
     with pytest.raises(GpuError, match=r"nvidia-container-runtime/config\.toml"):
-        wrapper.config(text, ["/etc/cdi"])
+        wrapper_text.config(text, ["/etc/cdi"])

@@ -12,9 +12,9 @@ from ansible_collections.gpunode.provision.plugins.module_utils._core.plan impor
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import toolkit
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import backups, lock, state
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host.lock import converge
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import installed as runtimes
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import wrapper_text
 from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import config as toolkit_config
-from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import wrapper
-from ansible_collections.gpunode.provision.plugins.module_utils._node.uninstall import runtimes
 from harness.simulation import Simulation
 from lab.packages import toolkit as lab_toolkit
 
@@ -59,7 +59,7 @@ def installed():
     with Simulation("ubuntu-t4", own_processes=True) as node:
         for program in ("containerd", "dockerd", "crio", "k3s", "podman"):
             node.write(f"/usr/local/bin/{program}", "#!/bin/sh\necho 1.7.27\n", "755")
-        node.write(WRAPPER, wrapper.script(RUNTIME), "755")
+        node.write(WRAPPER, wrapper_text.script(RUNTIME), "755")
         node.run(f"ln -s {RUNTIME} /usr/local/bin/gpu-runc")
         yield with_toolkit(node)
 
@@ -198,9 +198,9 @@ def test_an_edit_that_was_killed_before_it_was_noted_is_still_undone(tmp_path, m
 
 def test_only_a_record_says_that_a_runtime_has_changes_of_ours(tmp_path, monkeypatch):
     monkeypatch.setattr(state, "FOLDER", str(tmp_path))
-    monkeypatch.setattr(runtimes.installed, "names", lambda: ["docker"])
+    monkeypatch.setattr(runtimes, "names", lambda: ["docker"])
     (tmp_path / "docker-nvidia").mkdir()
     (tmp_path / "docker.json.bad").touch()
-    assert runtimes.changed() == []
+    assert runtimes.changed_by_us() == []
     (tmp_path / "docker-0123456789ab.json").touch()
-    assert runtimes.changed() == ["docker"]
+    assert runtimes.changed_by_us() == ["docker"]

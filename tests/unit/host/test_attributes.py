@@ -91,7 +91,7 @@ def test_a_file_whose_attributes_cannot_be_kept_is_not_replaced(config, monkeypa
 @pytest.mark.parametrize("new", [b"edited", None])
 def test_a_rollback_from_the_stored_journal_keeps_them(config, new):
     before, change = attributes(config), Journal(changes=[Change.of(str(config), b"password", new)])
-    change.record()
+    change.save()
     change.write()
     Journal.load().restore()
     assert (config.read_bytes(), attributes(config)) == (b"password", before)

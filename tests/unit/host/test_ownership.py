@@ -12,7 +12,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import own_files, program
 from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel import iommu, module_params, nouveau
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import nodeadm
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import planner, record
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import planner
 from ansible_collections.gpunode.provision.plugins.plugin_utils import _bundle
 from harness import ROOT
 from harness.simulation import Simulation, bundle
@@ -119,7 +119,7 @@ def test_somebody_elses_drop_in_under_our_name_is_refused_and_stays(node):
 def test_so_does_one_in_the_folder_of_k3s(tmp_path):
     (tmp_path / "config.toml.d").mkdir()
     (tmp_path / "config.toml.d/zz-gpu-node.toml").write_text(THEIRS)
-    assert str(tmp_path / "config.toml.d/zz-gpu-node.toml") not in planner.without_ours(str(tmp_path), record.Record())
+    assert str(tmp_path / "config.toml.d/zz-gpu-node.toml") not in planner.without_ours(str(tmp_path), planner.Record())
 
 
 @pytest.mark.parametrize(("section", "anothers"), [("gpu-node-driver", False), ("cuda", True)])

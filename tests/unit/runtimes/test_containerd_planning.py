@@ -9,15 +9,13 @@ import pytest
 import tomllib
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import service
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import prepare, record, undo
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import edit, record
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd_shared import (
     config,
     daemon,
-    diff,
-    handlers,
+    dump,
     pod_annotations,
     settings,
-    validation,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.request import Request
 
@@ -51,13 +49,13 @@ class Folder:
 
     def present(self, release, **arguments):
         found, request = self.load(release), Request(**arguments)
-        edit = handlers.add(prepare.prepare(found, request).config, request, self.kept.claims)
-        self.kept = undo.remembering(self.kept, found, edit.config.changes_from(found), edit.claims)
-        self.save(edit.config)
-        return edit.method
+        added = edit.add_handlers(edit.prepare(found, request).config, request, self.kept.claims)
+        self.kept = record.updated(self.kept, found, added.config.changes_from(found), added.claims)
+        self.save(added.config)
+        return added.method
 
     def absent(self, release):
-        self.save(undo.everything(self.load(release), self.kept))
+        self.save(record.undone(self.load(release), self.kept))
 
     def save(self, edited):
         for name, content in edited.edits.items():
@@ -251,18 +249,18 @@ def test_the_diff_has_no_secret_from_inline_tables_comments_or_handler_options(f
     )
     before = folder.root.read_bytes()
     folder.present(V1_7)
-    shown = diff.of_file("f", before, folder.root.read_bytes())
-    assert "nvidia-container-runtime" in shown["after"]
+    shown = [config.view("f", content) for content in (before, folder.root.read_bytes())]
+    assert "nvidia-container-runtime" in shown[1]
     assert "hunter2" not in str(shown)
 
 
 def test_the_proof_names_what_moved_but_no_value_or_registry_address():
-    def dump(secret):
+    def dumped(secret):
         cri = {"sandbox_image": secret, "registry": {"auths": {f"https://me:{secret}@r": {"auth": secret}}}}
         return {"version": 2, "plugins": {config.CRI_V2: cri}}
 
     with pytest.raises(GpuError, match=r"sandbox_image.*registry\.auths") as raised:
-        validation.nothing_else_moved(dump("hunter2"), dump("hunter3"), ["nvidia"], ["enable_cdi"])
+        dump.require_nothing_else_moved(dumped("hunter2"), dumped("hunter3"), ["nvidia"], ["enable_cdi"])
     assert "hunter" not in str(raised.value)
 
 

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 import tomllib
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import service
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import (
     config,
     daemon,
@@ -14,6 +15,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.c
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.request import Request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.service import Service
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.transaction.planning import Transaction
 
 CRUN = b"""[crio.runtime.runtimes.crun]
 runtime_path = "/usr/libexec/crio/crun"
@@ -59,7 +61,7 @@ def test_handlers_copy_a_plain_handler_and_never_allow_cdi_annotations(default):
         "monitor_env": ["TOKEN=secret"],
         "allowed_annotations": ["io.kubernetes.cri-o.Devices"],
     }
-    assert "secret" not in drop_in.view(content, "f")
+    assert "secret" not in drop_in.view("f", content)
 
 
 def test_a_handler_that_already_runs_our_binary_is_left_to_its_owner():
@@ -100,14 +102,15 @@ def test_the_nvidia_runtimes_list_is_edited_in_place():
 def test_a_restart_into_another_minor_version_counts_as_removing_the_pods(tmp_path, monkeypatch, last, busy, wipes):
     if last:
         (tmp_path / "version").write_text(last)
-    monkeypatch.setattr(runtime.disruption.processes, "running", lambda: [SimpleNamespace(name="conmon", pid=0)] * busy)
-    monkeypatch.setattr(runtime.service, "followers", lambda _unit: [])
+    monkeypatch.setattr(daemon.processes, "running", lambda: [SimpleNamespace(name="conmon", pid=0)] * busy)
+    monkeypatch.setattr(service, "followers", lambda _unit: [])
+    monkeypatch.setattr(service, "invocation", lambda _unit: "")
     goal = daemon.Crio(Service("crio", folder=str(tmp_path))).settings(
         {"f": b'crio.version_file = "version"'}, "1.33.4"
     )
-    plan, journal = runtime.Plan(), runtime.Journal(unit="crio.service")
-    runtime._plan_restart(plan, journal, (goal, goal, goal), Request(required=False), "1.33.4", edited=True)
-    assert (journal.restart, "remove every pod" in str(plan.warnings)) == (not wipes, wipes)
+    planned = Transaction(runtime.Journal(unit="crio.service"))
+    runtime._plan_restart(planned, (goal, goal, goal), Request(required=False), "1.33.4", edited=True)
+    assert (planned.journal.restart, "remove every pod" in str(planned.warnings)) == (not wipes, wipes)
 
 
 def test_a_default_that_does_not_exist_is_traced_to_its_file_in_any_letter_case():

@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._node.doctor import engines
 from ansible_collections.gpunode.provision.plugins.module_utils._node.doctor.faults import handlers
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio.effective import Effective
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.installed import Runtime
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.installed import Installation
 
 PLAIN = {"crun": "/usr/libexec/crio/crun"}
 WRITTEN = {**PLAIN, "nvidia": "/usr/bin/nvidia-container-runtime", "kata": "/opt/kata"}
@@ -20,6 +20,6 @@ def test_a_handler_that_only_the_files_have_is_reported(monkeypatch, live, found
     monkeypatch.setattr(engines.crio_effective, "observe", lambda: crio)
     monkeypatch.setattr(handlers.commands, "which", lambda name: name)
     node = SimpleNamespace(
-        engines=lambda: engines.others([Runtime("crio", "", "1.36.3", True)]), containerd=lambda: None
+        engines=lambda: engines.others([Installation("crio", "", "1.36.3", True)]), containerd=lambda: None
     )
     assert [each.id for each in handlers.check(node)] == found

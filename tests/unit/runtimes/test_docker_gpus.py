@@ -61,14 +61,14 @@ def docker(tmp_path, monkeypatch):
         arguments = [f"--host=unix://{tmp_path}/sock", f"--config-file={tmp_path}/daemon.json"]
         found = Service("/bin/true", arguments, {"PATH": str(tmp_path)}, unit="docker.service", pid=node.pid)
         monkeypatch.setattr(daemon.service, "find", lambda *_arguments: found)
-        return runtime._make(Request(**request), {}, True)[0].report()
+        return runtime.DockerRuntime().plan(Request(**request), check=True).report()
 
     node.install, node.plan = install, plan
     (tmp_path / "daemon.json").write_text(json.dumps({"runtimes": RUNTIMES, "features": {"cdi": True}}))
     monkeypatch.setattr(Service, "version", lambda _self: node.version)
     monkeypatch.setattr(daemon, "rootless", list)
     monkeypatch.setattr(runtime.service, "followers", lambda _unit: [])
-    monkeypatch.setattr(runtime.oci_runtime, "invocation", lambda _service: "")
+    monkeypatch.setattr(runtime.service, "invocation", lambda _unit: "")
     monkeypatch.setattr(state, "FOLDER", str(tmp_path))
     monkeypatch.setattr(toolkit, "CONFIG", f"{tmp_path}/config.toml")
     monkeypatch.setattr(toolkit, "ctk", lambda: "/usr/bin/nvidia-ctk")

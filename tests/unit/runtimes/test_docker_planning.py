@@ -5,15 +5,18 @@ import json
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import records
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import configure, needed
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import (
     daemon,
+    document,
     edits,
     runtime,
     settings,
 )
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker.document import Document
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.request import Request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.service import Service
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.transaction.planning import Transaction
 
 RUNTIMES = {("runtimes", "nvidia"), ("runtimes", "nvidia-cdi")}
 CDI = ("features", "cdi")
@@ -24,16 +27,16 @@ def wanted(data, version="26.1.5", arguments=(), **request):
 
 
 def converge(content, kept=None, **request):
-    kept, document = kept or edits.Record(), Document.parse(content, "f")
-    members, _warnings = edits.wanted(document.data, [], "26.1.5", Request(**request), kept)
-    document, record = edits.apply(content, document, members, kept)
-    stored = json.loads(record.render())
+    kept, data = kept or edits.Record(), document.parse(content, "f")
+    members, _warnings = edits.wanted(data, [], "26.1.5", Request(**request), kept)
+    written, record = edits.apply(content, data, members, kept)
+    stored = json.loads(records.DOCKER.render(record))
     del stored["format"]
-    return document.render(), edits.Record(**stored)
+    return written, edits.Record(**stored)
 
 
 def undo(content, record):
-    return edits.undo(content, Document.parse(content, "f"), record)
+    return edits.undo(content, document.parse(content, "f"), record)
 
 
 @pytest.mark.parametrize(
@@ -81,12 +84,26 @@ def test_a_member_of_the_wrong_type_or_case_is_named(data):
         settings.check_types(data, "f")
 
 
-@pytest.mark.parametrize("original", [None, b"", b'{"runtimes": null}', b'{ "runtimes": {"nvidia": {"path": "/o"}} }'])
+@pytest.mark.parametrize(
+    "original",
+    [
+        None,
+        b"",
+        b'\xef\xbb\xbf{\r\n\t"mtu": 1e3}',
+        b'{"runtimes": null}',
+        b'{ "runtimes": {"nvidia": {"path": "/o"}} }',
+    ],
+)
 def test_several_runs_are_undone_byte_for_byte(original):
     content, record = converge(original, take_over=True)
     content, record = converge(content, record, default_handler="nvidia", handlers={"nvidia": "/opt/new"})
     assert json.loads(content)["runtimes"]["nvidia"] == {"path": "/opt/new"}
     assert undo(content, record) == original
+
+
+def test_an_undo_that_finds_nothing_of_ours_does_not_reformat_the_file():
+    _content, record = converge(b"{}")
+    assert undo(b'{"debug":true}', record) == b'{"debug":true}'
 
 
 @pytest.mark.parametrize("run_again", [False, True])
@@ -119,7 +136,7 @@ def test_the_socket_comes_from_the_flags_or_the_file(arguments, data, address):
 
 def test_neither_the_diff_nor_an_error_of_dockerd_holds_a_secret():
     data = {"proxies": {"http-proxy": "http://u:secret@proxy"}, "runtimes": {"r": {"runtimeArgs": ["--key=secret"]}}}
-    assert "secret" not in runtime._view(json.dumps(data).encode(), "f")
+    assert "secret" not in runtime._view("f", json.dumps(data).encode())
     message = "both: log-opts: (from flag: map[t:secret], from file: map[t:(x)]), mtu: (from flag: 1, from file: 2)"
     assert daemon.without_values(message, data) == "both: log-opts, mtu"
     assert "secret" not in daemon.without_values("bad --key=secret and https://v:secret@mirror", data)
@@ -131,10 +148,12 @@ def test_neither_the_diff_nor_an_error_of_dockerd_holds_a_secret():
 def test_rootless_and_snap_are_explained(monkeypatch, found, cause):
     monkeypatch.setattr(daemon.service, "find", lambda *_arguments: found and Service(found))
     monkeypatch.setattr(daemon.service, "on_host", lambda _name, root: ["dockerd (pid 7)"])
-    monkeypatch.setattr(runtime.needed, "why", lambda _name: "")
+    monkeypatch.setattr(needed, "why", lambda _name: "")
     with pytest.raises(GpuError, match=cause):
-        runtime.run({"default_runtime": None, "bundle": b""}, check=True)
-    result = runtime.run({"default_runtime": None, "bundle": b"", "required": False}, check=True)
+        configure.run(runtime.DockerRuntime(), {"default_runtime": None, "bundle": b""}, check=True)
+    result = configure.run(
+        runtime.DockerRuntime(), {"default_runtime": None, "bundle": b"", "required": False}, check=True
+    )
     assert not result["changed"]
     assert cause in result["warnings"][0]
 
@@ -153,9 +172,10 @@ def test_rootless_and_snap_are_explained(monkeypatch, found, cause):
 def test_live_restore_counts_only_if_the_next_daemon_has_it_too(monkeypatch, now, data, arguments, restarts):
     monkeypatch.setattr(daemon, "info", lambda _address: {"ContainersRunning": 1, "LiveRestoreEnabled": now})
     monkeypatch.setattr(runtime.service, "followers", lambda _unit: [])
+    monkeypatch.setattr(runtime.service, "invocation", lambda _unit: "")
     journal, goal = runtime.Journal(unit="docker.service"), settings.configured(data, arguments, "29.0.0")
     with contextlib.nullcontext() if restarts else pytest.raises(GpuError, match="stop 1 running"):
-        runtime._plan_daemon(runtime.Plan(), journal, goal, (data, arguments), Request(), edits.Record())
+        runtime._plan_daemon(Transaction(journal), goal, (data, arguments), Request(), edits.Record())
     assert journal.restart == restarts
 
 

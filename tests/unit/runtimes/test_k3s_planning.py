@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 import tomllib
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import k3s_service
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import configure, k3s_service
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import (
     forecast,
     goal,
@@ -27,9 +27,9 @@ def plan(tmp_path):
     def make(release, generated, templates=None, path=("/usr/local/bin", "/usr/bin"), **arguments):
         for name, text in {"config.toml": generated, **(templates or {})}.items():
             (tmp_path / name).write_text(text)
-        request = Request(**arguments)
+        request = Request(**arguments, copy_cri_table=False)
         ahead = forecast.make(str(tmp_path), release, list(path), request.handlers)
-        return ahead, goal.make(ahead, request, copy_cri_table=False)
+        return ahead, goal.make(ahead, request)
 
     return make
 
@@ -193,8 +193,8 @@ def test_an_unreadable_config_yaml_is_refused_unless_the_service_is_disabled(tmp
     monkeypatch.setattr(k3s_service.daemon, "embedded", list)
     params = {"copy_cri_table": False, "bundle": b""}
     with pytest.raises(GpuError, match="line 2"):
-        runtime.run(params, check=True)
+        configure.run(runtime.on_node(), params, check=True)
     with pytest.raises(GpuError, match="line 2"):
-        runtime.run({**params, "required": False}, check=True)
+        configure.run(runtime.on_node(), {**params, "required": False}, check=True)
     unit.update(ActiveState="failed", UnitFileState="disabled")
     assert k3s_service.find() is None

@@ -7,19 +7,19 @@ from types import SimpleNamespace
 
 import pytest
 import tomllib
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import records, state
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import (
+    edit,
     nodeadm,
     previous,
     record,
-    undo,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd_shared import config, handlers
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import config as crio_config
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import drop_in
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import edits
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker.document import Document
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import document, edits
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import forecast, goal
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s.record import Record as K3sRecord
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s.planner import Record as K3sRecord
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.request import Request
 
 V1_7, V2_1 = (1, 7, 24), (2, 1, 4)
@@ -55,9 +55,9 @@ class Containerd:
         """The record is left without the CDI switch, as earlier releases wrote it."""
         found = self.load()
         request = previous.completed(found, asked(**params), self.record)
-        edit = handlers.add(previous.taken_back(found, found, request, self.record), request, self.record.claims)
-        self.record = undo.remembering(self.record, found, edit.config.changes_from(found), edit.claims)
-        save(edit.config.changes_from(found))
+        added = edit.add_handlers(previous.taken_back(found, found, request, self.record), request, self.record.claims)
+        self.record = record.updated(self.record, found, added.config.changes_from(found), added.claims)
+        save(added.config.changes_from(found))
         table = handlers.in_force(self.load())
         return table["containerd"]["default_runtime_name"], table.get("cdi_spec_dirs"), table["enable_cdi"]
 
@@ -99,18 +99,18 @@ def test_a_snippet_keeps_the_settings_in_force(tmp_path):
 
 
 def test_the_next_boot_on_eks_keeps_them_too():
-    wish = nodeadm.Wish().completed_by(asked(**CHOSEN, enable_cdi=False)).completed_by(asked())
-    assert (wish.default_handler, wish.spec_dirs, wish.enable_cdi) == ("nvidia", ["/opt/cdi"], False)
-    wish = wish.completed_by(asked(**EMPTY))
-    assert (wish.default_handler, wish.spec_dirs) == (None, None)
+    stored = nodeadm.BootRequest().completed_by(asked(**CHOSEN, enable_cdi=False)).completed_by(asked())
+    assert (stored.default_handler, stored.spec_dirs, stored.enable_cdi) == ("nvidia", ["/opt/cdi"], False)
+    stored = stored.completed_by(asked(**EMPTY))
+    assert (stored.default_handler, stored.spec_dirs) == (None, None)
 
 
 def k3s(folder, release, copy=None, **params):
     """Return the drop-in's CRI table after a run, or None if there is no drop-in."""
     (folder / "config.toml").write_text(stock(release))
-    request = asked(**params)
+    request = asked(**params, copy_cri_table=copy)
     ahead = forecast.make(str(folder), release, ["/usr/local/bin", "/usr/bin"], request.handlers)
-    content = goal.make(ahead, request, copy_cri_table=copy).drop_in
+    content = goal.make(ahead, request).drop_in
     save({ahead.drop_in: content} if content else {})
     return content and next(iter(tomllib.loads(content.decode())["plugins"].values()))
 
@@ -144,11 +144,10 @@ def test_crio_forgets_what_is_taken_back():
 
 def test_docker_keeps_cdi_off_and_gets_its_owners_default_back():
     def run(content, earlier, **params):
-        document = Document.parse(content, "daemon.json")
-        request = edits.completed(document.data, [], "26.1.5", asked(**params), earlier)
-        members = edits.wanted(document.data, [], "26.1.5", request, earlier)[0]
-        document, earlier = edits.apply(content, document, members, earlier)
-        return document.render(), earlier
+        data = document.parse(content, "daemon.json")
+        request = edits.completed(data, [], "26.1.5", asked(**params), earlier)
+        members = edits.wanted(data, [], "26.1.5", request, earlier)[0]
+        return edits.apply(content, data, members, earlier)
 
     theirs = b'{"default-runtime": "crun", "runtimes": {"crun": {"path": "/usr/bin/crun"}}}'
     chosen = run(theirs, edits.Record(), default_handler="nvidia", enable_cdi=False)
@@ -161,21 +160,21 @@ def test_docker_keeps_cdi_off_and_gets_its_owners_default_back():
 def test_eks_without_a_record_for_the_boot_keeps_what_we_set_but_not_what_nodeadm_did(tmp_path, monkeypatch, release):
     node = Containerd(tmp_path, release, 'cdi_spec_dirs = ["/theirs"]\n')
     found = SimpleNamespace(config_path=str(node.root), version=lambda: ".".join(map(str, release)))
-    monkeypatch.setattr(nodeadm.state, "FOLDER", str(tmp_path))
+    monkeypatch.setattr(state, "FOLDER", str(tmp_path))
     monkeypatch.setattr(nodeadm, "DROP_IN", str(tmp_path / "unit.conf"))
     monkeypatch.setattr(nodeadm.program, "plan", lambda _bundle: nodeadm.Plan())
     monkeypatch.setattr(nodeadm.daemon, "find", lambda *_arguments: found)
     monkeypatch.setattr(record, "load", lambda _path: node.record)
 
     def next_boot(**params):
-        (tmp_path / f"{nodeadm.RECORD}.json").unlink(missing_ok=True)
+        records.NODEADM.remove()
         nodeadm.plan(asked(**params), b"").apply()
         return nodeadm.load()
 
     node.run()
-    assert next_boot() == nodeadm.Wish(asked().handlers)
+    assert next_boot() == nodeadm.BootRequest(asked().handlers)
     own = {"name": "own", "binary": "/bin/own", "container_annotations": ["a/*"]}
     node.run(handlers=[own], default_handler="own", spec_dirs=["/opt/cdi"])
     every = {**asked().handlers, "own": "/bin/own"}
-    assert next_boot() == nodeadm.Wish(every, {"own": ["a/*"]}, None, ["/opt/cdi"], "own")
-    assert next_boot(**EMPTY) == nodeadm.Wish(every, {"own": ["a/*"]})
+    assert next_boot() == nodeadm.BootRequest(every, {"own": ["a/*"]}, ["/opt/cdi"], "own")
+    assert next_boot(**EMPTY) == nodeadm.BootRequest(every, {"own": ["a/*"]})

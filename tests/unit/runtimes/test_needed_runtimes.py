@@ -4,17 +4,18 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core import commands
-from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
-from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state, systemd
+from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError, Refused
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import records, state, systemd
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import (
+    configure,
     installed,
+    k3s_service,
     kubelet,
     needed,
-    oci_runtime,
     owner,
     pod_runtime,
     podman,
+    service,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import effective
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd_shared import daemon
@@ -47,11 +48,11 @@ class Machine:
             (daemon, "embedded"),
             (kubelet, "on_host"),
             (daemon, "has_kubelet"),
-            (verification.handover, "drift"),
+            (verification.vm_host, "drift"),
         ):
             self.set(module, name, list)
         for module, name in (
-            *((each, "find") for each in (daemon, k3s.k3s_service, crio.daemon, docker.daemon, owner)),
+            *((each, "find") for each in (daemon, k3s_service, crio.daemon, docker.daemon, owner)),
             (strategies.crio_effective, "observe"),
             (podman, "observe"),
         ):
@@ -63,7 +64,7 @@ class Machine:
         self.set(verification.nvml, "snapshot", lambda *_arguments: SimpleNamespace(gpus=[GPU], error=None))
         self.set(runners, "Containerd", lambda *_arguments: None)
         proved = [(SimpleNamespace(gpu=GPU, uuid=GPU.uuid), runners.ON_HOST, Verdict(PROVED))]
-        self.set(verification, "_probe_ways", lambda _chooser, found, *_rest: [(way, proved) for way in found])
+        self.set(verification, "_probe_strategies", lambda _chooser, found, *_rest: [(each, proved) for each in found])
 
     def containerd(self, handlers=HANDLERS, live=HANDLERS, cri=True, distribution=None):
         found = effective.Effective("c", "2.1", "f", "a", True, cri, handlers, live, [], distribution=distribution)
@@ -76,8 +77,8 @@ class Machine:
             self.set(daemon, "find", lambda: process)
 
     def rancher(self, program, external=None):
-        found = k3s.k3s_service.Service(program, True, f"{program}.service", "active", "/d", external)
-        self.set(k3s.k3s_service, "find", lambda: found)
+        found = k3s_service.Service(program, True, f"{program}.service", "active", "/d", external)
+        self.set(k3s_service, "find", lambda: found)
 
     def crio(self, handlers=BINARIES, live=BINARIES):
         self.names.append("crio")
@@ -89,15 +90,15 @@ class Machine:
         self.names.append("docker")
         path = self.folder / "daemon.json"
         path.write_text(config)
-        service = Service("dockerd", unit="docker.service", pid=9 if unit == "active" else None)
-        self.set(docker.daemon, "find", lambda: docker.daemon.Docker(service, str(path)))
+        dockerd = Service("dockerd", unit="docker.service", pid=9 if unit == "active" else None)
+        self.set(docker.daemon, "find", lambda: docker.daemon.Docker(dockerd, str(path)))
         self.set(docker.daemon, "info", lambda _address: {"ServerVersion": "26.1.5", **(info or {})})
         self.set(Service, "version", lambda _self: "26.1.5")
         self.set(systemd, "active_state", lambda _unit: unit)
-        self.set(oci_runtime, "invocation", lambda _service: "")
+        self.set(service, "invocation", lambda _unit: "")
         if claims is not None:
             record = docker.Record([{"path": each, "value": True} for each in claims])
-            (self.folder / f"{record.name(str(path))}.json").write_bytes(record.render())
+            record.file(str(path)).save(record)
 
     def kubelet(self, argv):
         self.set(kubelet, "on_host", lambda: [argv])
@@ -219,31 +220,34 @@ OPTIONAL = {"required": False, "bundle": b"", "default_runtime": None, "copy_cri
 @pytest.mark.parametrize("program", ["k3s", "rke2"])
 def test_a_refusal_on_k3s_fails_the_run_though_nobody_named_it(node, program):
     def refuse(*_arguments, **_options):
-        raise GpuError("It needs a restart.")
+        raise Refused("It needs a restart.")
 
     node.rancher(program)
     node.set(k3s.planner, "make", refuse)
     with pytest.raises(
         GpuError, match=r"needs a restart\. kubelet runs .* nvidia_runtime_manage.* Nothing was changed"
     ):
-        k3s.run(OPTIONAL, True)
-    assert "left as it is" in k3s.run({**OPTIONAL, "state": "absent"}, True)["warnings"][0]
+        configure.run(k3s.on_node(), OPTIONAL, True)
+    assert "left as it is" in configure.run(k3s.on_node(), {**OPTIONAL, "state": "absent"}, True)["warnings"][0]
 
 
 def test_a_restart_of_crio_without_consent_is_refused_where_kubelet_uses_it(node):
-    def plan_restart():
-        plan, settings = Plan(), (crio_config.Settings(),) * 3
-        crio._plan_restart(plan, crio.Journal(unit="crio.service"), settings, Request(required=False), "1", edited=True)
-        return plan
-
     node.containerd()
     node.crio()
-    node.set(crio.service, "followers", lambda _unit: [])
-    node.set(crio.disruption, "of_restart", lambda *_arguments: ["stop 3 containers"])
-    assert "gpu_allow_disruption" in plan_restart().warnings[0]
+    node.set(crio.daemon.Crio, "folder", str(node.folder / "crio.conf.d"))
+    node.set(crio.daemon.Crio, "main", "")
+    node.set(crio.daemon, "find", lambda: crio.daemon.Crio(Service("crio", unit="crio.service", pid=8)))
+    node.set(crio.daemon, "running", lambda _address: crio_config.Settings())
+    node.set(crio.daemon, "validate", lambda _command: None)
+    node.set(crio.daemon, "harm_of_restart", lambda *_arguments: ["stop 3 containers"])
+    node.set(Service, "version", lambda _self: "1.33.0")
+    node.set(service, "followers", lambda _unit: [])
+    node.set(service, "invocation", lambda _unit: "")
+    result = configure.run(crio.CrioRuntime(), OPTIONAL, True)
+    assert result["configured"] and result["restart_required"] and "gpu_allow_disruption" in result["warnings"][0]
     node.kubelet(ON_CRIO)
-    with pytest.raises(GpuError, match="gpu_allow_disruption"):
-        plan_restart()
+    with pytest.raises(Refused, match=r"stop 3 containers.*gpu_allow_disruption.*kubelet runs its pods on CRI-O"):
+        configure.run(crio.CrioRuntime(), OPTIONAL, True)
 
 
 @pytest.mark.parametrize("config", ["{", '{"features": {"cdi": true}, "cdi-spec-dirs": ["/etc/cdi"]}'])
@@ -251,12 +255,12 @@ def test_a_docker_that_cannot_be_set_up_is_passed_over_only_if_it_is_new_and_not
     node.docker(config, unit="inactive")
     node.set(docker.daemon.Docker, "validate", lambda *_arguments: None)
     with pytest.raises(GpuError, match="only container runtime"):
-        docker.run(OPTIONAL, True)
+        configure.run(docker.DockerRuntime(), OPTIONAL, True)
     node.containerd()
-    assert "Docker was left as it is" in docker.run(OPTIONAL, True)["warnings"][0]
+    assert "Docker was left as it is" in configure.run(docker.DockerRuntime(), OPTIONAL, True)["warnings"][0]
     node.docker(config, unit="inactive", claims=[])
     with pytest.raises(GpuError, match="An earlier run set Docker up"):
-        docker.run(OPTIONAL, True)
+        configure.run(docker.DockerRuntime(), OPTIONAL, True)
 
 
 ONLY_ETC = '{"features": {"cdi": true}, "cdi-spec-dirs": ["/etc/cdi"]}'
@@ -265,11 +269,11 @@ ONLY_ETC = '{"features": {"cdi": true}, "cdi-spec-dirs": ["/etc/cdi"]}'
 def test_dockers_folders_are_held_against_where_the_spec_is_going(node):
     node.docker(ONLY_ETC, unit="inactive")
     node.set(docker.daemon.Docker, "validate", lambda *_arguments: None)
-    assert docker.run({**OPTIONAL, "spec_path": "/etc/cdi/nvidia.yaml"}, True)["configured"]
-    state.save("cdi", {"path": "/etc/cdi/nvidia.yaml"})
-    assert docker.run(OPTIONAL, True)["configured"]
+    assert configure.run(docker.DockerRuntime(), {**OPTIONAL, "spec_path": "/etc/cdi/nvidia.yaml"}, True)["configured"]
+    records.CDI.save({"path": "/etc/cdi/nvidia.yaml"})
+    assert configure.run(docker.DockerRuntime(), OPTIONAL, True)["configured"]
     with pytest.raises(GpuError, match="leave out /var/run/cdi"):
-        docker.run({**OPTIONAL, "spec_path": ""}, True)
+        configure.run(docker.DockerRuntime(), {**OPTIONAL, "spec_path": ""}, True)
 
 
 @pytest.mark.parametrize(
@@ -279,7 +283,9 @@ def test_dockers_folders_are_held_against_where_the_spec_is_going(node):
 def test_dockers_folders_do_not_matter_where_cdi_was_declined(node, record, content):
     node.docker(ONLY_ETC, {"Runtimes": RUNTIMES, "CDISpecDirs": ["/etc/cdi"]})
     assert "cdi-spec-dirs leave out" in node.fails()
-    state.save(docker.Record.name(str(node.folder / "daemon.json")) if record == "docker" else record, content)
+    (docker.Record.file(str(node.folder / "daemon.json")) if record == "docker" else records.by_name(record)).save(
+        content
+    )
     assert not node.verify()["failed"]
 
 
@@ -296,9 +302,9 @@ def test_the_endpoint_of_k3s_tells_which_runtime_runs_its_pods(node, socket, nam
     node.set(systemd, "booted", lambda: True)
     node.set(systemd, "systemctl", lambda *_arguments, **_options: SimpleNamespace(out="k3s.service enabled\n"))
     node.set(systemd, "show", lambda *_arguments: unit)
-    node.set(k3s.k3s_service, "environment", lambda _unit: {})
-    node.set(k3s.k3s_service, "command_line", lambda *_arguments: argv)
-    node.set(k3s.k3s_service, "find", lambda: k3s.k3s_service._from_units([]))
+    node.set(k3s_service, "environment", lambda _unit: {})
+    node.set(k3s_service, "command_line", lambda *_arguments: argv)
+    node.set(k3s_service, "find", lambda: k3s_service._from_units([]))
     assert needed.of_kubelet() == name
     assert docker.exemption.runs_pods() == (name == "docker")
     assert (pod_runtime.observe([["k3s server"]]).name == "crio") == (name == "crio")

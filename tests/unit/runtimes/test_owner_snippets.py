@@ -13,8 +13,8 @@ import tomllib
 import yaml
 from ansible_collections.gpunode.provision.plugins.filter._site_plan import runtime_summary
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import record
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd_shared import config
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd_shared.handlers import Claims
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.request import Request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.snippets import (
     kubespray,
@@ -32,7 +32,7 @@ SECRET = f'[{OLD}.registry.configs.r.auth]\npassword = "hunter2"\n'
 
 def needs_of(folder, text, **arguments):
     (folder / "config.toml").write_text(text)
-    return needs.of(config.load(str(folder / "config.toml"), (1, 7, 24)), Request(**arguments), record.Claims())
+    return needs.of(config.load(str(folder / "config.toml"), (1, 7, 24)), Request(**arguments), Claims())
 
 
 @pytest.mark.parametrize("render", [toml_snippets.k0s, toml_snippets.microk8s, toml_snippets.eks, kubespray.render])

@@ -5,15 +5,12 @@ import json
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._core.names import CDI_WRAPPER_NAME
-from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi import default_kind, registry, schema
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi.settings import Settings
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import toolkit
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.effective import (
-    Effective,
-    Handler,
-)
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.effective import Effective
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd_shared.settings import (
+    Handler,
     from_daemon,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio import config, drop_in
@@ -26,6 +23,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.d
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import journal as k3s
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.request import Request
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.transaction.planning import Transaction
 from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import strategies
 
 
@@ -45,10 +43,11 @@ def plan_docker(monkeypatch, written, reported):
     info = {"CDISpecDirs": ["/etc/cdi", f"{reported}/cdi"], "Runtimes": runtimes(reported), "DefaultRuntime": "runc"}
     monkeypatch.setattr(daemon, "info", lambda *_arguments: info)
     monkeypatch.setattr(runtime.service, "followers", lambda _unit: [])
+    monkeypatch.setattr(runtime.service, "invocation", lambda _unit: "")
     data = {"cdi-spec-dirs": ["/etc/cdi", f"{written}/cdi"], "runtimes": runtimes(written)}
     journal, goal = runtime.Journal(unit="docker.service"), settings.configured(data, [], "29.2.0")
     request = Request(handlers={"nvidia": f"{written}/nvidia-container-runtime"})
-    runtime._plan_daemon(Plan(), journal, goal, (data, []), request, edits.Record())
+    runtime._plan_daemon(Transaction(journal), goal, (data, []), request, edits.Record())
     return journal
 
 
@@ -83,9 +82,12 @@ def test_crio_is_not_restarted_for_another_name_of_the_same_paths(folders):
         config.Settings({"nvidia": {"runtime_path": f"{folder}/runtime"}}, "crun", [f"{folder}/cdi"])
         for folder in folders
     )
-    plan, request = Plan(), Request(handlers=goal.binaries, spec_dirs=goal.spec_dirs, restart=False)
-    crio._plan_restart(plan, crio.Journal(), (live, goal, goal), request, "1.36.3", edited=False)
-    assert not plan.result.get("restart_required")
+    planned, request = (
+        Transaction(crio.Journal()),
+        Request(handlers=goal.binaries, spec_dirs=goal.spec_dirs, restart=False),
+    )
+    crio._plan_restart(planned, (live, goal, goal), request, "1.36.3", edited=False)
+    assert not planned.restart_required
 
 
 def test_k3s_agrees_with_its_config_under_other_names_of_the_same_paths(folders):

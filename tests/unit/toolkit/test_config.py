@@ -7,8 +7,8 @@ import pytest
 import tomlkit
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu.toolkit import ACCEPT_MOUNTS, ACCEPT_VARIABLE
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import wrapper_text
 from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import config as toolkit_config
-from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import wrapper
 from harness import COLLECTIONS
 from harness.simulation import Simulation
 
@@ -58,7 +58,7 @@ def test_a_bad_file_is_refused(config, cause):
 
 def test_the_wrapper_takes_the_annotations_that_device_plugins_write():
     config = b'[nvidia-container-runtime.modes.cdi]\nannotation-prefixes = ["nvidia.cdi.k8s.io/"]\n'
-    cdi = tomlkit.parse(wrapper.config(config, ["/etc/cdi"]))["nvidia-container-runtime"]["modes"]["cdi"]
+    cdi = tomlkit.parse(wrapper_text.config(config, ["/etc/cdi"]))["nvidia-container-runtime"]["modes"]["cdi"]
     assert cdi["annotation-prefixes"] == ["nvidia.cdi.k8s.io/", "cdi.k8s.io/"]
 
 

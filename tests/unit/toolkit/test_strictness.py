@@ -15,13 +15,13 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes i
     allocation,
     device_plugin,
     pod_runtime,
+    wrapper_text,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import exemption
 from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import config as toolkit_config
 from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import (
     docker_programs,
     strictness,
-    wrapper,
 )
 from lab.standin.toolkit import config as stand_in_config
 from lab.standin.toolkit import runtime as stand_in
@@ -34,7 +34,7 @@ class Node:
 
     def __init__(self, folder):
         self.folder, self.specs = folder, []
-        self.runtime = pod_runtime.Runtime("containerd", "2.1.4", True, handlers={"runc": ""})
+        self.runtime = pod_runtime.PodRuntime("containerd", "2.1.4", True, handlers={"runc": ""})
 
     def add_plugin(self, env, capabilities=(), mounts=None, image="nvcr.io/nvidia/k8s-device-plugin:v0.20.0"):
         mounts = {"/var/lib/kubelet/device-plugins": "/var/lib/kubelet/device-plugins", **(mounts or {})}
@@ -58,7 +58,7 @@ class Node:
         """What NVIDIA's runtime takes a container to ask for, with the toolkit's config and with the wrapper's."""
         path = self.folder / "config.toml"
         own = path.read_bytes() if path.exists() else b""
-        texts = (own.decode(), wrapper.config(own, ["/etc/cdi"]))
+        texts = (own.decode(), wrapper_text.config(own, ["/etc/cdi"]))
         defaults = {toolkit.PREFIXES: ["cdi.k8s.io/"]}
         configs = ({**defaults, **dict(stand_in_config._flatten(tomllib.loads(text)))} for text in texts)
         return {name for settings in configs for name in stand_in.requests(settings, bundle)}

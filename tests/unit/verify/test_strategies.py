@@ -3,10 +3,8 @@
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi.settings import Settings
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.effective import (
-    Effective,
-    Handler,
-)
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd.effective import Effective
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd_shared.settings import Handler
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s_service import Service
 from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import strategies
 

@@ -12,7 +12,7 @@ from ..cdi.schema import SPEC_DIRS
 from ..formats import tables
 from ..formats.tables import Table
 from ..runtimes import installed, k3s_service, kubelet, oci_runtime, podman
-from ..runtimes.containerd_shared import checks, config, cri, daemon, handlers, settings
+from ..runtimes.containerd_shared import checks, config, daemon, handlers, settings
 from ..runtimes.containerd_shared.config import BINARY, DEFAULT_NAME, RUNTIMES, Config
 from ..runtimes.crio import effective as crio_effective
 from ..runtimes.docker import daemon as docker_daemon
@@ -140,7 +140,7 @@ def _implied_version(path: str) -> str:
     return "2.0" if re.search(r"(?m)^[ \t]*version[ \t]*=[ \t]*[3-9]", files.peek(path)) else "1.7"
 
 
-def others(runtimes: list[installed.Runtime]) -> list[Engine]:
+def others(runtimes: list[installed.Installation]) -> list[Engine]:
     found = []
     for runtime in runtimes:
         try:
@@ -153,11 +153,11 @@ def others(runtimes: list[installed.Runtime]) -> list[Engine]:
     return found
 
 
-def _docker(runtime: installed.Runtime) -> Engine | None:
+def _docker(runtime: installed.Installation) -> Engine | None:
     docker = docker_daemon.find()
     if docker is None or not (docker.service.pid or docker.service.unit or os.path.exists(docker.config_path)):
         return None
-    data = docker.read()[1].data
+    data = docker.config()
     docker_settings.check_types(data, docker.config_path)
     told = docker_settings.configured(data, docker.service.arguments, runtime.version or "")
     driver = re.findall(r"cgroupdriver=(\w+)", f"{data.get('exec-opts')} {docker.service.arguments}")
@@ -166,7 +166,7 @@ def _docker(runtime: installed.Runtime) -> Engine | None:
     return Engine("docker", runtime.version, told.runtimes, told.default_runtime, told.spec_dirs, by_systemd)
 
 
-def _crio(_runtime: installed.Runtime) -> Engine | None:
+def _crio(_runtime: installed.Installation) -> Engine | None:
     crio = crio_effective.observe()
     if crio is None:
         return None
@@ -174,7 +174,7 @@ def _crio(_runtime: installed.Runtime) -> Engine | None:
     return Engine("crio", crio.version, crio.handlers, crio.default_handler, crio.spec_dirs, True, unread=unread)
 
 
-def _podman(_runtime: installed.Runtime) -> Engine | None:
+def _podman(_runtime: installed.Installation) -> Engine | None:
     found = podman.observe(SPEC_DIRS[-1])
     return Engine("podman", found.version, spec_dirs=found.spec_dirs) if found else None
 
@@ -184,7 +184,7 @@ def running_containerd(found: Containerd) -> settings.Settings | None:
     if not (found.daemon.pid and found.config):
         return None
     address = found.daemon.address or settings.address(tables.merged(*(each.data for each in found.config.sources)))
-    return settings.from_daemon(cri.running_config(address, CRI_SECONDS))
+    return settings.from_daemon(daemon.running_config(address, CRI_SECONDS))
 
 
 def running_docker() -> docker_settings.Settings | None:
@@ -192,7 +192,7 @@ def running_docker() -> docker_settings.Settings | None:
     docker = docker_daemon.find()
     if not (docker and docker.service.pid):
         return None
-    return docker_settings.running(docker_daemon.info(docker.address(docker.read()[1].data), DOCKER_SECONDS))
+    return docker_settings.running(docker_daemon.info(docker.address(docker.config()), DOCKER_SECONDS))
 
 
 def has_legacy_hook() -> bool:

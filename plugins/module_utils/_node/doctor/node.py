@@ -192,7 +192,7 @@ class Node:
         return kubelet.on_host()
 
     @observed
-    def runtimes(self) -> list[installed.Runtime]:
+    def runtimes(self) -> list[installed.Installation]:
         return installed.find()
 
     @observed
@@ -230,7 +230,9 @@ class Node:
             for path in (folder, *registry.spec_files(folder)):
                 if os.path.exists(path) and not os.access(path, os.R_OK):
                     raise Refused(f"{path} cannot be read by this user: use `become: true`.")
-        readers = [installed.Runtime(each.name, "", each.version, True) for each in self.engines() if each.spec_dirs]
+        readers = [
+            installed.Installation(each.name, "", each.version, True) for each in self.engines() if each.spec_dirs
+        ]
         folders, newest = self.spec_dirs(), installed.newest_cdi_version(readers)
         found = isolate.call("Reading the CDI specs", lambda: asdict(registry.inspect(folders, newest)), self.timeout)
         problems, notes = ([Problem(**each) for each in found[key]] for key in ("problems", "notes"))

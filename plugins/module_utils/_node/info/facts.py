@@ -25,7 +25,7 @@ def describe(
     device_nodes: list[str],
     details: dict[str, procfs.Details],
     snapshot: nvml.Snapshot,
-    runtimes: list[installed.Runtime],
+    runtimes: list[installed.Installation],
     timeout: float,
 ) -> dict[str, Any]:
     """Return the facts, for a caller that has made the slow observations itself."""

@@ -18,6 +18,7 @@ from ..host.lock import converge
 from ..runtimes.containerd import effective, planner
 from ..runtimes.containerd.journal import Journal
 from ..runtimes.containerd_shared import daemon
+from ..runtimes.plugin_settings import CDI_PREFIX
 from ..runtimes.request import Request
 from ..runtimes.transaction import flow
 from ..toolkit import config as toolkit_config
@@ -64,7 +65,7 @@ def _told(plan: Plan) -> list[str]:
 
 def _plan_toolkit(wish: Wish, settings: Settings) -> Plan:
     # containerd has CDI on here, so it reads a plugin's annotations itself, unless it is too old for that.
-    prefixes = [wrapper.ANNOTATION_PREFIX] if wish.strategy == "cdi-annotations" else []
+    prefixes = [CDI_PREFIX] if wish.strategy == "cdi-annotations" else []
     switches = {**toolkit_config.switches(wish.strategy, wish.strict), toolkit.PREFIXES: prefixes}
     # After a boot there is no wrapper's config, and no pod that has got a GPU through it.
     if wish.strict and not toolkit.needs_privilege() and os.path.exists(toolkit.WRAPPER_CONFIG):
@@ -82,20 +83,18 @@ def _plan_records(settings: Settings) -> Plan:
 def _containerd(wish: Wish, settings: Settings) -> list[str]:
     request = Request(
         handlers={HANDLER: toolkit.CDI_WRAPPER},
-        container_annotations={HANDLER: [f"{wrapper.ANNOTATION_PREFIX}*"]}
-        if wish.strategy == "cdi-annotations"
-        else {},
+        container_annotations={HANDLER: [f"{CDI_PREFIX}*"]} if wish.strategy == "cdi-annotations" else {},
         spec_dirs=settings.spec_dirs,
         take_over=wish.take_over,
         allow_disruption=wish.allow_disruption,
     )
     before = daemon.find()
     try:
-        result = flow.run(Journal, partial(planner.make, request, check=False), {}, None, check=False)
+        done = flow.run(Journal, partial(planner.make, request, check=False), None, check=False)
     except GpuError as error:
         after = daemon.find()
         raise (RestartError if before and after and before.pid != after.pid else Failed)(str(error)) from error
     found = effective.observe()
     if not found or HANDLER not in (found.live_handlers or {}):
         raise Failed(f"containerd is not running with the handler {HANDLER}.")
-    return [*result["changes"], *result["warnings"]]
+    return [*(change.summary for change in done.changes), *done.warnings]

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from ..._core import commands
 from ..gpu import toolkit
-from ..host import state
+from ..host import records
 from . import kubelet
 
-RECORD = "requests"
 # These bring their own kubelet, which may be stopped or yet to start.
 DISTRIBUTIONS = ("k3s", "rke2", "k0s", "microk8s")
 
@@ -18,7 +17,8 @@ def has_kubelet() -> bool:
 
 def recorded() -> bool | None:
     """Return whether an earlier run made the node strict, or was told not to. None if none has decided."""
-    accepts = state.load(RECORD).get("ours", {}).get(toolkit.ACCEPT_VARIABLE)
+    record = records.TOOLKIT_CONFIG.load()
+    accepts = record["ours"].get(toolkit.ACCEPT_VARIABLE) if record else None
     return None if accepts is None else not accepts
 
 

@@ -13,13 +13,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._core import commands, files, yaml_reader
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError
 from ..gpu import toolkit
 from ..host import processes
 from . import plugin_settings
 from .containerd import effective
 from .plugin_settings import PluginSettings
-from .pod_runtime import Runtime
+from .pod_runtime import PodRuntime
 
 CHECKPOINT = "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"
 CRIO_BUNDLES = "/run/containers/storage/*-containers/*/userdata/config.json"
@@ -36,7 +36,7 @@ class Plugin:
     settings: PluginSettings
     has_sys_admin: bool
 
-    def under_strictness(self, runtime: Runtime) -> str | None:
+    def under_strictness(self, runtime: PodRuntime) -> str | None:
         """Return why the plugin does not work on a node with strict allocation."""
         if self.settings.bypasses_toolkit:
             return None
@@ -49,7 +49,7 @@ class Plugin:
         return None if self.has_sys_admin else plugin_settings.LACKS_SYS_ADMIN
 
 
-def find(runtime: Runtime) -> list[Plugin]:
+def find(runtime: PodRuntime) -> list[Plugin]:
     """Return one for each pod. A container that has ended counts, since a plugin without GPUs keeps ending."""
     specs = _of_crio() if runtime.name == "crio" else _of_containerd()
     return list({plugin.pod: plugin for plugin in map(from_spec, specs) if plugin}.values())
@@ -114,7 +114,7 @@ def _checkpoint() -> dict[str, Any]:
     try:
         return dict(json.loads(files.read_bytes(CHECKPOINT) or b"{}").get("Data", {}))
     except (ValueError, AttributeError, TypeError) as error:
-        raise GpuError(f"kubelet's checkpoint {CHECKPOINT} cannot be read: {error}.") from error
+        raise Failed(f"kubelet's checkpoint {CHECKPOINT} cannot be read: {error}.") from error
 
 
 def is_registered() -> bool:

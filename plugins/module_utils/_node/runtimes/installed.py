@@ -6,49 +6,27 @@ from dataclasses import dataclass
 
 from ..._core import commands, versions
 from ..._core.errors import GpuError
-from ..host import processes
-from . import owner
-
-# Runtime, its program, and the names its daemon runs under.
-RUNTIMES = (
-    ("containerd", "containerd", ("containerd",)),
-    ("docker", "dockerd", ("dockerd",)),
-    ("podman", "podman", ()),
-    ("crio", "crio", ("crio",)),
-    ("k3s", "k3s", ("k3s", "k3s-server", "k3s-agent")),
-    ("rke2", "rke2", ("rke2",)),
-)
-# A runtime whose home folder cannot be made keeps no state in one. Podman 5 refuses a home that is a file.
-NO_HOME = {"HOME": "/proc/none"}
-USUAL_CDI_VERSION = "1.0.0"
-# From this runtime version on, that CDI version. Earlier releases read no spec themselves.
-CDI_VERSIONS = {
-    "containerd": {
-        "1.7": "0.5.0",
-        "1.7.12": "0.6.0",
-        "1.7.16": "0.7.0",
-        "1.7.27": "0.8.0",
-        "2.1": "1.0.0",
-        "2.2.1": "1.1.0",
-    },
-    "crio": {"1.28": "0.6.0", "1.30": "0.7.0", "1.31": "0.8.0", "1.33": "1.0.0", "1.35": "1.1.0"},
-    "docker": {"25.0": "0.6.0", "26.1": USUAL_CDI_VERSION},
-    "podman": {"4.1": "0.6.0", "5.1": USUAL_CDI_VERSION},
-}
+from ..host import processes, records
+from . import owner, registry
+from .interface import USUAL_CDI_VERSION
+from .podman import NO_HOME
 
 
 @dataclass(frozen=True)
-class Runtime:
+class Installation:
     name: str
     path: str
     version: str | None
     running: bool
 
 
-def find() -> list[Runtime]:
-    names = {process.name for process in processes.running()}
-    paths = ((name, commands.which(program), daemons) for name, program, daemons in RUNTIMES)
-    return [Runtime(name, path, _version(path), not names.isdisjoint(daemons)) for name, path, daemons in paths if path]
+def find() -> list[Installation]:
+    running = {process.name for process in processes.running()}
+    return [
+        Installation(runtime.name, path, _version(path), not running.isdisjoint(runtime.daemons))
+        for runtime in registry.RUNTIMES
+        if (path := commands.which(runtime.program))
+    ]
 
 
 def names() -> list[str]:
@@ -60,15 +38,26 @@ def names() -> list[str]:
     if owned_by == "openshift":
         return [owned_by]
     running = {process.name for process in processes.running()}
-    found = [name for name, program, daemons in RUNTIMES if commands.which(program) or not running.isdisjoint(daemons)]
+    found = [each.name for each in registry.RUNTIMES if commands.which(each.program) or running & {*each.daemons}]
     return [*found, owned_by] if owned_by else found
 
 
-def newest_cdi_version(runtimes: list[Runtime]) -> str:
+def changed_by_us() -> list[str]:
+    """Return the runtimes whose records or files show changes of ours. One that has since been removed is left out."""
+    recorded = {record.name.partition("-")[0] for record in records.present()}
+    present = names()
+    return sorted(
+        each.name
+        for each in registry.MANAGED
+        if each.name in present and (each.name in recorded or each.has_our_header())
+    )
+
+
+def newest_cdi_version(runtimes: list[Installation]) -> str:
     """The newest format that every one of these runtimes reads."""
     limits = []
     for runtime in runtimes:
-        table = CDI_VERSIONS.get(runtime.name, {})
+        table = registry.BY_NAME[runtime.name].cdi_versions
         reached = [cdi for first, cdi in table.items() if versions.key(first) <= versions.key(runtime.version or "")]
         limits += reached[-1:]
     return min(limits, key=versions.key, default=USUAL_CDI_VERSION)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..._core import commands, files, yaml_reader
-from ..._core.errors import GpuError
+from ..._core.errors import GpuError, Refused
 from ..host import systemd
 from .containerd_shared import daemon
 from .containerd_shared.daemon import Daemon
@@ -150,10 +150,10 @@ def _settings(program: str, argv: list[str], variables: dict[str, str]) -> dict[
         try:
             data = yaml_reader.load(content) or {}
             if not isinstance(data, dict):
-                raise GpuError("it is not a mapping of settings")
+                raise Refused("it is not a mapping of settings")
         except GpuError as error:
-            raise GpuError(
-                f"{path} cannot be read: {error}. {LABELS[program]} would not come back from a restart, so mend it."
+            raise Refused(
+                f"{path} cannot be read: {error}. {LABELS[program]} would not come back from a restart, so fix it."
             ) from None
         settings.update({key: value for key, value in data.items() if not isinstance(value, (list, dict))})
     return settings

@@ -33,18 +33,20 @@ def setting(kubelets: list[list[str]], option: str, key: str) -> str:
     return flag(kubelets, option) or (configured[1] if configured else "")
 
 
+def endpoint(kubelets: list[list[str]]) -> str:
+    return setting(kubelets, "container-runtime-endpoint", "containerRuntimeEndpoint")
+
+
 def uses_crio(kubelets: list[list[str]]) -> bool:
-    return "crio" in setting(kubelets, "container-runtime-endpoint", "containerRuntimeEndpoint")
+    return "crio" in endpoint(kubelets)
 
 
 def uses_docker(kubelets: list[list[str]]) -> bool:
-    endpoint = setting(kubelets, "container-runtime-endpoint", "containerRuntimeEndpoint")
-    return bool(re.search("dockerd|dockershim", endpoint))
+    return bool(re.search("dockerd|dockershim", endpoint(kubelets)))
 
 
 def uses_containerd(kubelets: list[list[str]]) -> bool:
-    endpoint = setting(kubelets, "container-runtime-endpoint", "containerRuntimeEndpoint")
-    return is_present(kubelets) and not re.search("crio|dockerd|dockershim", endpoint)
+    return is_present(kubelets) and not (uses_crio(kubelets) or uses_docker(kubelets))
 
 
 def on_host() -> list[list[str]]:

@@ -6,23 +6,18 @@ import contextlib
 import os
 
 from ..._core.errors import GpuError
-from ..host import state
-from . import installed, k3s_service, kubelet
+from . import installed, k3s_service, kubelet, owner, registry
 from .containerd import effective
 from .containerd_shared import daemon
 from .crio import daemon as crio
-from .docker import daemon as docker
-from .docker.edits import Record
-from .request import Request
 
-LABELS = {"crio": "CRI-O", "docker": "Docker", "podman": "Podman", "microk8s": "MicroK8s", **k3s_service.LABELS}
 # These have no program on the PATH that runs containers, so a stopped one is known by its containerd's config.
 EMBEDDED_CONFIGS = {"k0s": "/etc/k0s/containerd.toml", "microk8s": "/var/snap/microk8s/current/args/containerd.toml"}
 LEAVE_OUT = "To go on without it, name the other runtimes in nvidia_runtime_manage, or set that to none."
 
 
 def label(name: str) -> str:
-    return LABELS.get(name, name)
+    return registry.BY_NAME[name].label if name in registry.BY_NAME else owner.LABELS.get(name, name)
 
 
 def of_kubelet() -> str | None:
@@ -37,11 +32,9 @@ def of_kubelet() -> str | None:
     kubelets = kubelet.on_host()
     if not (rancher or kubelets or daemon.has_kubelet()):
         return None
-    endpoint = kubelet.setting(
-        k3s_service.with_its_kubelet(rancher, kubelets), "container-runtime-endpoint", "containerRuntimeEndpoint"
-    )
-    for word, name in (("crio", "crio"), ("docker", "docker"), ("containerd", "containerd")):
-        if word in os.path.basename(endpoint):
+    endpoint = kubelet.endpoint(k3s_service.with_its_kubelet(rancher, kubelets))
+    for name in ("crio", "docker", "containerd"):
+        if name in os.path.basename(endpoint):
             return name
     # A socket's name may not tell, and a kubelet that has not joined a cluster has no arguments yet.
     own, other = daemon.find(), crio.find()
@@ -55,7 +48,8 @@ def on_node() -> list[str]:
 
     A containerd that only works for Docker is none, and neither is the program of a K3s or RKE2 that runs no pods.
     """
-    names = [name for name in installed.names() if name in ("crio", "docker", "podman")]
+    standalone = [runtime.name for runtime in registry.RUNTIMES if runtime.is_standalone]
+    names = [name for name in installed.names() if name in standalone]
     if daemon.find() and ("docker" not in names or _serves_cri()):
         names.append("containerd")
     pods = of_kubelet()
@@ -75,17 +69,8 @@ def why(name: str) -> str:
     return why_vital(name) or (f"An earlier run set {label(name)} up for GPUs." if was_set_up(name) else "")
 
 
-def for_change(name: str, request: Request) -> str:
-    """Return what to add to a refusal that has to fail the run, or an empty string if a warning will do."""
-    reason = why(name) if request.state == "present" else ""
-    return reason and f"{reason} {LEAVE_OUT}"
-
-
 def was_set_up(name: str) -> bool:
-    if name == "docker":
-        found = docker.find()
-        return bool(found and os.path.exists(state.path(Record.name(found.config_path))))
-    return name == "crio" and bool(crio.find()) and os.path.exists(state.path(name))
+    return name in registry.BY_NAME and registry.BY_NAME[name].was_set_up()
 
 
 def _serves_cri() -> bool:

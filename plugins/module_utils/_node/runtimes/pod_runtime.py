@@ -12,7 +12,7 @@ from .crio import effective as crio_effective
 
 
 @dataclass
-class Runtime:
+class PodRuntime:
     name: str | None = None
     version: str | None = None
     native_cdi: bool = False
@@ -30,31 +30,31 @@ class Runtime:
     """Whether SELinux confines its pods."""
 
 
-def observe(kubelets: list[list[str]]) -> Runtime:
+def observe(kubelets: list[list[str]]) -> PodRuntime:
     """A node may run containerd and CRI-O, and then kubelet's endpoint tells which it uses."""
     kubelets = k3s_service.with_its_kubelet(k3s_service.find(), kubelets)
-    return (_crio() if kubelet.uses_crio(kubelets) else _containerd() or _crio()) or Runtime()
+    return (_crio() if kubelet.uses_crio(kubelets) else _containerd() or _crio()) or PodRuntime()
 
 
-def _crio() -> Runtime | None:
+def _crio() -> PodRuntime | None:
     crio = crio_effective.observe()
     if crio is None:
         return None
     handlers = crio.live_handlers or {}
     # CRI-O passes all of a pod's annotations on.
-    runtime = Runtime("crio", crio.version, True, crio.spec_dirs, handlers, crio.default_handler, ["*"], ["*"])
+    runtime = PodRuntime("crio", crio.version, True, crio.spec_dirs, handlers, crio.default_handler, ["*"], ["*"])
     # It uses SELinux by default wherever the kernel has it.
     runtime.selinux = selinux_labels.enabled()
     return runtime
 
 
-def _containerd() -> Runtime | None:
+def _containerd() -> PodRuntime | None:
     containerd = effective.observe_for_pods()
     if containerd is None or not containerd.cri_enabled:
         return None
     handlers = containerd.live_handlers or {}
     ours = [handler for handler in handlers.values() if oci_runtime.is_nvidia(handler.binary)]
-    return Runtime(
+    return PodRuntime(
         name="containerd",
         version=containerd.version,
         native_cdi=bool(containerd.enable_cdi),

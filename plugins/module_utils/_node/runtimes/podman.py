@@ -6,13 +6,16 @@ import glob
 import json
 import os
 from dataclasses import dataclass
+from typing import ClassVar
 
 from ..._core import commands, files, versions
-from ..._core.errors import GpuError
+from ..._core.errors import Failed, GpuError
 from ..cdi.schema import SPEC_DIRS
 from ..formats import toml_syntax
-from .installed import NO_HOME
+from .interface import USUAL_CDI_VERSION, Runtime, Texts, read_matching
 
+# A runtime whose home folder cannot be made keeps no state in one. Podman 5 refuses a home that is a file.
+NO_HOME = {"HOME": "/proc/none"}
 FIRST_WITH_CDI = (4, 1)
 # 5.5 is the first to obey cdi_spec_dirs, and its default leaves out /var/run/cdi. 5.6 has it again.
 FIRST_WITH_SETTING = (5, 5)
@@ -26,6 +29,15 @@ CONFIGS = (
     "/root/.config/containers/containers.conf",
     "/root/.config/containers/containers.conf.d/*.conf",
 )
+
+
+class PodmanRuntime(Runtime):
+    name, label, program = "podman", "Podman", "podman"
+    cdi_versions: ClassVar = {"4.1": "0.6.0", "5.1": USUAL_CDI_VERSION}
+
+    def references(self, *, undone: bool) -> Texts:
+        if commands.which(self.program):
+            yield from read_matching(*CONFIGS)
 
 
 @dataclass(frozen=True)
@@ -46,7 +58,7 @@ def observe(spec_folder: str) -> Podman | None:
     try:
         version = versions.find(commands.run([executable, "--version"], timeout=30, env=NO_HOME).out)
         if version is None:
-            raise GpuError(f"{executable} does not print a version.")
+            raise Failed(f"{executable} does not print a version.")
         folders = spec_dirs(version, [path for pattern in CONFIGS for path in sorted(glob.glob(pattern))])
     except GpuError as error:
         return Podman(executable, version, [], f"Podman's settings cannot be read. {error}")

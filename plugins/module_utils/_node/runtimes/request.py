@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from ..._core import system
-from ..._core.errors import GpuError
+from ..._core.errors import Refused
 from ..gpu.toolkit import CDI_WRAPPER
 
 DEFAULT_HANDLERS = {
@@ -40,21 +40,29 @@ class Request:
     take_over: bool = False
     allow_disruption: bool = False
     required: bool = True
+    copy_cri_table: bool | None = None
+    spec_path: str | None = None
+    """This run gives the CDI spec this path, which a check has not recorded. An empty one stands for the default."""
     take_back: frozenset[str] = frozenset()
     """Those of `default_handler` and `spec_dirs` that are to be as they were before we set them."""
+
+    @property
+    def present(self) -> bool:
+        return self.state == "present"
 
     @classmethod
     def from_params(cls, params: dict[str, Any]) -> Request:
         """Null means unset. An empty default handler or list of folders takes back what an earlier run set."""
         given = {item.name: params[item.name] for item in fields(cls) if params.get(item.name) not in (None, "")}
         given["take_back"] = frozenset(key for key in ("default_handler", "spec_dirs") if params.get(key) in ("", []))
-        given.update(enable_cdi=params.get("enable_cdi"), spec_dirs=params.get("spec_dirs") or None)
+        given.update(enable_cdi=params.get("enable_cdi"), spec_path=params.get("spec_path"))
+        given["spec_dirs"] = params.get("spec_dirs") or None
         if "handlers" in given:
             given["handlers"] = {
                 item["name"]: item["binary"] or DEFAULT_HANDLERS.get(item["name"]) for item in params["handlers"]
             }
             if len(given["handlers"]) < len(params["handlers"]):
-                raise GpuError("`handlers` names a handler twice.")
+                raise Refused("`handlers` names a handler twice.")
             given["container_annotations"] = {
                 item["name"]: item["container_annotations"]
                 for item in params["handlers"]
@@ -69,17 +77,17 @@ class Request:
     def _validate(self) -> None:
         for name, binary in self.handlers.items():
             if not _DNS_LABEL.fullmatch(name or ""):
-                raise GpuError(
+                raise Refused(
                     f"No RuntimeClass can name the handler {name!r}. Use up to 63 lower-case letters, digits and "
                     "inner hyphens."
                 )
             if name == "runc":
-                raise GpuError("The handler runc is containerd's own. Choose another name, and set `default_handler`.")
+                raise Refused("The handler runc is containerd's own. Choose another name, and set `default_handler`.")
             _require_absolute(f"The binary of handler {name}", binary)
         for name, globs in self.container_annotations.items():
             for glob in globs:
                 if not _GLOB.fullmatch(glob or ""):
-                    raise GpuError(
+                    raise Refused(
                         f"{glob!r} in the container_annotations of handler {name} matches no annotation's name. "
                         "Give a name or a glob, such as cdi.k8s.io/*."
                     )
@@ -89,6 +97,27 @@ class Request:
             _require_absolute("`config_path`", self.config_path)
 
 
+@dataclass(frozen=True)
+class StoredRequest:
+    """These settings of earlier requests are on record, where the config is written anew and so cannot tell them."""
+
+    handlers: dict[str, str] = field(default_factory=dict)
+    container_annotations: dict[str, list[str]] = field(default_factory=dict)
+    spec_dirs: list[str] | None = None
+    default_handler: str | None = None
+
+    def completing(self, request: Request) -> Request:
+        """Return the request with the stored value of each setting that it leaves unset."""
+        back = request.take_back
+        return replace(
+            request,
+            handlers={**self.handlers, **request.handlers},
+            container_annotations={**self.container_annotations, **request.container_annotations},
+            spec_dirs=None if "spec_dirs" in back else request.spec_dirs or self.spec_dirs,
+            default_handler=None if "default_handler" in back else request.default_handler or self.default_handler,
+        )
+
+
 def _require_absolute(what: str, path: str | None) -> None:
     if not (path and os.path.isabs(path) and path.isprintable()):
-        raise GpuError(f"{what} must be an absolute path, not {path!r}.")
+        raise Refused(f"{what} must be an absolute path, not {path!r}.")

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import time
 from dataclasses import dataclass, field, replace
 
 from ..._core import commands, files, versions
-from ..._core.errors import GpuError
+from ..._core.errors import Failed
 from ..host import processes, systemd
 
 # The relations along which systemd passes on a restart or a stop.
@@ -29,10 +30,7 @@ class Service:
     pid: int | None = None
 
     def version(self) -> str:
-        found = versions.find(commands.run([self.executable, "--version"], timeout=30).out)
-        if not found:
-            raise GpuError(f"{self.executable} does not print a version.")
-        return found
+        return version_of(self.executable)
 
     def options(self, *names: str) -> list[str]:
         return options(self.arguments, *names)
@@ -49,6 +47,13 @@ def find(program: str, unit: str, verbs: tuple[str, ...]) -> Service | None:
         return min(found, key=lambda each: each.unit != unit)
     binary = commands.which(program)
     return of_unit(program, unit) or (Service(binary) if binary else None)
+
+
+def version_of(executable: str, advice: str = "") -> str:
+    found = versions.find(commands.run([executable, "--version"], timeout=30).out)
+    if not found:
+        raise Failed(f"{executable} does not print a version. {advice}".rstrip())
+    return found
 
 
 def options(argv: list[str], *names: str) -> list[str]:
@@ -85,6 +90,14 @@ def link(pid: int, name: str) -> str:
         return ""
 
 
+def start_time(pid: int) -> float:
+    """Return when a process started, on the clock of file times. One that is gone started at 0."""
+    fields = files.peek(f"/proc/{pid}/stat").rpartition(")")[2].split()
+    if not fields:
+        return 0
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + int(fields[19]) / os.sysconf("SC_CLK_TCK")
+
+
 def unit_of(pid: int, usual: str) -> str | None:
     """The service that exists to run this process. One that merely happens to hold it must not be restarted."""
     units = units_holding(pid)
@@ -98,6 +111,17 @@ def unit_of(pid: int, usual: str) -> str | None:
 
 def units_holding(pid: int) -> list[str]:
     return re.findall(r"/([^/\n]+\.service)(?=/|$)", files.peek(f"/proc/{pid}/cgroup"), re.M)
+
+
+def unit_state(unit: str) -> dict[str, str]:
+    """Return a unit's ActiveState and InvocationID. One that is reloading counts as active."""
+    state = systemd.show([unit], "ActiveState", "InvocationID")[unit]
+    return {**state, "ActiveState": "active"} if state["ActiveState"] in RUNNING else state
+
+
+def invocation(unit: str) -> str:
+    """Return the id that systemd gave the unit's present start."""
+    return unit_state(unit)["InvocationID"]
 
 
 def followers(unit: str) -> list[str]:

@@ -16,11 +16,10 @@ from ..kernel import guards, unload
 from ..packages import managers
 from ..partitions import record
 from ..partitions.vfio import binding as vfio_binding
-from ..runtimes import settings
+from ..runtimes import installed, settings
 from ..runtimes.containerd import preload
 from ..upgrade import journal
 from . import boot, partitions, software
-from .runtimes import changed as changed_runtimes
 
 # From the top. The cluster and the runtimes have modules of their own.
 LAYERS = ("kubernetes", "runtimes", "cdi", "partitions", "toolkit", "driver")
@@ -32,7 +31,7 @@ def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
         raise Refused("Container-Optimized OS forgets this set-up at its next boot. For a pool, set gke_cos_pool.")
     program.refuse_newer(values["bundle"])
     guards.refuse_unfinished_upgrade()
-    layers, allowed, runtimes = values["layers"], values["allow_disruption"], changed_runtimes()
+    layers, allowed, runtimes = values["layers"], values["allow_disruption"], installed.changed_by_us()
     # A check comes before the runtimes' modules, and a real run after them.
     _refuse_gaps(layers, [] if check and "runtimes" in layers else runtimes)
     restarts = bool(runtimes and "runtimes" in layers)

@@ -18,7 +18,7 @@ from ..cdi.settings import Settings
 from ..gpu.roots import DriverRoot
 from ..host import systemd
 from ..runtimes import oci_runtime, podman
-from ..runtimes.containerd.effective import Handler
+from ..runtimes.containerd_shared.settings import Handler
 from ..runtimes.docker import daemon, edits, exemption, gpus, settings
 from ..runtimes.settings import RUNTIMES
 from . import rootfs, runners
@@ -122,7 +122,7 @@ def docker(spec: Settings, bundle: bytes, root: DriverRoot, timeout: float) -> F
         raise Failed(f"It has failed to start: see `journalctl -u {unit}`.")
     if not (found.service.pid and program):
         raise IdleError("It is not running. Start it." if program else "Its client, docker, is not installed.")
-    data = found.read()[1].data
+    data = found.config()
     address = found.address(data)
     info = daemon.info(address)
     live = settings.running(info)

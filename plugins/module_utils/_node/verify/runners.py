@@ -14,7 +14,8 @@ from ..._core.errors import Failed, GpuError
 from ..cdi.devices import Device
 from ..gpu import toolkit
 from ..gpu.roots import NVML, DriverRoot
-from ..runtimes.containerd.effective import Effective, Handler
+from ..runtimes.containerd.effective import Effective
+from ..runtimes.containerd_shared.settings import Handler
 from . import rootfs
 
 NAMESPACE = "gpu-node-verify"

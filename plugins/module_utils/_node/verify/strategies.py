@@ -13,8 +13,9 @@ from ..gpu import toolkit
 from ..gpu.roots import DriverRoot
 from ..runtimes import k3s_service, needed, owner, paths
 from ..runtimes.containerd import effective
-from ..runtimes.containerd.effective import Effective, Handler
+from ..runtimes.containerd.effective import Effective
 from ..runtimes.containerd_shared import daemon
+from ..runtimes.containerd_shared.settings import Handler
 from ..runtimes.crio import effective as crio_effective
 from . import crio, engines, runners
 from .obstacles import IdleError, NoHandlerError, PendingError

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from ...._core.finding import Finding, site
 from ...cdi.health import listing
 from ...runtimes import oci_runtime
-from ...runtimes.docker import daemon, settings
-from ...runtimes.docker.document import Document
+from ...runtimes.docker import daemon, document, settings
 from ...runtimes.docker.edits import Record
 from ...runtimes.docker.settings import Settings
-from ...runtimes.transaction.journal import decode
+from ...runtimes.stored import decode
 from ..node import Node
 
 RESTART = "If a restart would stop containers, drain the node first or add gpu_allow_disruption=true."
@@ -29,14 +28,14 @@ def check(node: Node) -> Iterator[Finding]:
         return
     now = Settings(engine.handlers, engine.default_handler, engine.spec_dirs)
     # Where the file had all that was wanted, it was not edited, and there is no record.
-    left = settings.configured(Document.parse(written, path).data, arguments, engine.version or "") if written else now
+    left = settings.configured(document.parse(written, path), arguments, engine.version or "") if written else now
     had_it = f"{path} had it when this collection last wrote the file"
 
     if lost := _lacking(now, left):
         message = f"Docker's config has lost the runtime {listing(lost)}."
         yield _runtime_absent(message, lost, had_it, "")
     if left.spec_dirs and not now.spec_dirs:
-        is_false = settings.cdi_switch(docker.read()[1].data, arguments) is False
+        is_false = settings.cdi_switch(docker.config(), arguments) is False
         repair = site(nvidia_runtime_take_over=True) if is_false else site()
         message = f"Docker's config has lost CDI support, so from the start that reads it {NO_DRIVER}."
         evidence = [had_it, "features.cdi is false" if is_false else "It has no features.cdi, or no spec folder"]

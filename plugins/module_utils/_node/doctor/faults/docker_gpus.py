@@ -17,7 +17,7 @@ def check(node: Node) -> Iterator[Finding]:
     if not (engine and docker and docker.service.pid) or docker.is_snap:
         return
     version = engine.version or ""
-    if gpus.needs_restart(docker.service, version, docker.address(docker.read()[1].data), ANSWER_SECONDS):
+    if gpus.needs_restart(docker.service, version, docker.address(docker.config()), ANSWER_SECONDS):
         yield Finding(
             "docker-gpus-unavailable",
             "runtime",

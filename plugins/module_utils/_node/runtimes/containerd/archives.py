@@ -8,7 +8,7 @@ import tarfile
 from dataclasses import dataclass
 from typing import Any
 
-from ...._core.errors import GpuError
+from ...._core.errors import Refused
 
 MAX_INDEX_BYTES = 1024 * 1024
 FORMS = "Make it with `ctr images export`, `docker save` or `podman save`, and do not compress it."
@@ -23,7 +23,7 @@ class Image:
 
 def read(path: str) -> list[Image]:
     if not (os.path.isabs(path) and os.path.isfile(path)):
-        raise GpuError(f"The image archive {path} is not the absolute path of a file on the node.")
+        raise Refused(f"The image archive {path} is not the absolute path of a file on the node.")
     try:
         with tarfile.open(path, "r:") as archive:
             members = {os.path.normpath(member.name): member for member in archive}
@@ -32,11 +32,11 @@ def read(path: str) -> list[Image]:
             else:
                 images = _of_docker(_json(archive, members["manifest.json"]))
     except tarfile.TarError as error:
-        raise GpuError(f"{path} is not a whole, plain tar file ({error}). {FORMS}") from error
+        raise Refused(f"{path} is not a whole, plain tar file ({error}). {FORMS}") from error
     except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
-        raise GpuError(f"{path} has no valid index.json or manifest.json of at most 1 MiB. {FORMS}") from error
+        raise Refused(f"{path} has no valid index.json or manifest.json of at most 1 MiB. {FORMS}") from error
     if not images:
-        raise GpuError(f"No image in {path} has a full name, so no pod could use it. Save it by its name, not its id.")
+        raise Refused(f"No image in {path} has a full name, so no pod could use it. Save it by its name, not its id.")
     return images
 
 
@@ -71,4 +71,6 @@ def _in_full(name: str) -> str:
     first, slash, rest = name.partition("/")
     has_registry = slash and (first == "localhost" or "." in first or ":" in first)
     registry, path = (first, rest) if has_registry else ("docker.io", name)
-    return f"{registry}/{'library/' * (registry == 'docker.io' and '/' not in path)}{path}"
+    if registry == "docker.io" and "/" not in path:
+        path = f"library/{path}"
+    return f"{registry}/{path}"

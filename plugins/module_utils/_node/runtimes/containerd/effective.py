@@ -9,10 +9,8 @@ from dataclasses import dataclass
 from ...._core import commands
 from ...._core.errors import GpuError
 from .. import k3s_service
-from ..containerd_shared import cri, daemon, dump, settings
+from ..containerd_shared import daemon, dump, settings
 from ..containerd_shared.settings import Handler
-
-__all__ = ["Effective", "Handler", "observe", "observe_for_pods", "of"]
 
 WAIT_SECONDS = 10
 
@@ -63,7 +61,7 @@ def of(found: daemon.Daemon, *, ask_daemon: bool) -> Effective:
     live = None
     if found.pid and ask_daemon:
         with contextlib.suppress(GpuError):
-            live = settings.from_daemon(cri.running_config(address, WAIT_SECONDS))
+            live = settings.from_daemon(daemon.running_config(address, WAIT_SECONDS))
     return Effective(
         executable=found.executable,
         version=found.version(),

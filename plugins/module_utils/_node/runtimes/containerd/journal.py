@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ...._core.errors import GpuError
+from ...._core.errors import Failed
 from ...formats import tables
-from ..containerd_shared import cri, dump, settings, validation
+from ..containerd_shared import daemon, dump, settings
 from ..transaction import journal
 
 CRI_SECONDS = 120
@@ -27,24 +27,24 @@ class Journal(journal.Journal):
     expected: dict[str, Any] | None = None
     """Names of handlers and settings, and what CRI must report for them. None if CRI need not answer."""
 
-    def prove_files(self) -> None:
-        if validation.digest(dump.of_file(self.executable, self.config_path)) != self.digest:
-            raise GpuError("containerd reads the written files otherwise than their tested copies.")
+    def verify_files(self) -> None:
+        if dump.digest(dump.of_file(self.executable, self.config_path)) != self.digest:
+            raise Failed("containerd reads the written files otherwise than their tested copies.")
 
     def check_health(self, require_alive: Callable[[], None]) -> None:
         expected = self.expected
         try:
-            live = settings.from_daemon(cri.running_config(self.address, CRI_SECONDS, require_alive))
-        except cri.NotServedError:
+            live = settings.from_daemon(daemon.running_config(self.address, CRI_SECONDS, require_alive))
+        except daemon.NotServedError:
             if expected is not None:
                 raise
             return
         if expected and not tables.same(live.pick(expected["handlers"], expected["keys"]), expected["values"]):
-            raise GpuError("containerd came back, but does not report the new settings: it reads another file.")
+            raise Failed("containerd came back, but does not report the new settings: it reads another file.")
 
     def await_daemon(self) -> str:
         try:
-            cri.running_config(self.address, CRI_SECONDS)
-        except cri.NotServedError:
+            daemon.running_config(self.address, CRI_SECONDS)
+        except daemon.NotServedError:
             return "running without CRI"
         return "running"

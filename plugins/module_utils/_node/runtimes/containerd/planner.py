@@ -1,87 +1,88 @@
-"""Plan a run: which files to write, and whether the daemon needs a restart. Read-only."""
+"""Plan a transaction for containerd: which files to write, verified with its binary, and whether to restart it."""
 
 from __future__ import annotations
 
 import os
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, field, replace
 
-from ...._core import files, versions
+from ...._core import versions
 from ...._core.attributes import Attributes
-from ...._core.errors import GpuError
-from ...._core.plan import Plan
+from ...._core.errors import GpuError, Refused
 from ...formats import tables
-from ...host import own_files, state
-from .. import oci_runtime, service
-from ..containerd_shared import checks, config, cri, daemon, diff, disruption, settings, validation
-from ..containerd_shared.config import Config
+from ...formats.tables import Table, subtable
+from ...host import own_files
+from .. import oci_runtime
+from ..containerd_shared import checks, config, daemon, dump, pod_annotations, settings
+from ..containerd_shared.config import RUNTIMES, Config
 from ..containerd_shared.daemon import Daemon
+from ..containerd_shared.handlers import Claims
 from ..request import Request
-from ..transaction.journal import Change, encode, missing_folders
-from . import goal, record, undo
-from .goal import Goal
+from ..stored import encode
+from ..transaction.journal import Change, missing_folders
+from ..transaction.planning import Transaction
+from . import edit, previous, record
 from .journal import Journal
 from .record import Record
 
 CRI_SECONDS = 30
-RESULT = {
-    "configured": False,
-    "reason": "",
-    "restart_required": False,
-    "restarted": False,
-    "version": None,
-    "config_path": None,
-    "method": "none",
-    "handlers": [],
-}
 
 
-def make(request: Request, *, check: bool) -> tuple[Plan, Journal | None]:
-    """Applying the plan only fills in the journal, which is then carried out as a whole."""
-    plan = Plan(result=dict(RESULT))
-    present = request.state == "present"
+@dataclass(frozen=True)
+class Goal:
+    edits: dict[str, bytes | None]
+    """The files that differ from what is on disk."""
+    dump: Table
+    handlers: list[str]
+    keys: list[str]
+    """With `handlers`: what the daemon has to agree on."""
+    method: str
+    claims: Claims | None = None
+    """None when we are leaving."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def make(request: Request, *, check: bool) -> Transaction[Journal]:
+    transaction = Transaction(Journal())
     node = daemon.find(request.config_path, request.executable)
     if node is None:
-        plan.result["reason"] = _why_no_containerd()
-        if present and request.required:
-            raise GpuError(f"{plan.result['reason']} If this node needs no handlers, set required=false.")
-        return plan, None
+        transaction.reason = _why_no_containerd()
+        if request.present and request.required:
+            raise Refused(f"{transaction.reason} If this node needs no handlers, set required=false.")
+        return transaction
     version = node.version()
-    plan.result.update(version=version, config_path=node.config_path)
-    kept = record.load(node.config_path)
-    if present:
+    transaction.result.update(version=version, config_path=node.config_path)
+    recorded = record.load(node.config_path)
+    if request.present:
         checks.refuse_generated(node.config_path)
-        own_files.refuse_anothers({config.drop_in_of(node.config_path)} - kept.written.keys())
+        own_files.refuse_anothers({config.drop_in_of(node.config_path)} - recorded.written.keys())
     try:
         found = config.load(node.config_path, versions.key(version))
-        if present and found.cri_disabled and not request.enable_cri and (reason := _why_no_cri_needed()):
-            plan.result["reason"] = reason
-            return plan, None
-        if present:
-            wanted = goal.present(found, node.executable, request, kept, check=check)
+        if request.present and found.cri_disabled and not request.enable_cri and (reason := _why_no_cri_needed()):
+            transaction.reason = reason
+            return transaction
+        if request.present:
+            wanted = _present(found, node.executable, request, recorded, check=check)
         else:
-            wanted = goal.absent(found, node.executable, request, kept)
+            wanted = _absent(found, node.executable, request, recorded)
     except GpuError:
         # A config that we never touched has nothing to undo, whatever is wrong with it.
-        if present or kept.written or os.path.exists(config.drop_in_of(node.config_path)):
+        if request.present or recorded.written or os.path.exists(config.drop_in_of(node.config_path)):
             raise
-        return plan, None
-    plan.result.update(configured=present, method=wanted.method)
-    plan.result["handlers"] = sorted(settings.from_dump(wanted.dump).handlers)
-    plan.warnings += wanted.warnings
+        return transaction
+    transaction.configured = request.present
+    transaction.result.update(method=wanted.method, handlers=sorted(settings.from_dump(wanted.dump).handlers))
+    transaction.warnings += wanted.warnings
     if node.other_config:
-        plan.warnings.append(f"This node's containerd reads {node.other_config}, so it is not restarted or asked.")
-    journal = Journal(
-        executable=node.executable,
-        config_path=node.config_path,
-        digest=validation.digest(wanted.dump),
-        unit=node.unit or "",
+        transaction.warnings.append(
+            f"This node's containerd reads {node.other_config}, so it is not restarted or asked."
+        )
+    transaction.journal = Journal(
+        executable=node.executable, config_path=node.config_path, digest=dump.digest(wanted.dump), unit=node.unit or ""
     )
     if node.pid:
-        _plan_restart(plan, journal, node, found, wanted, request)
-    _plan_files(plan, journal, found, wanted, kept)
-    oci_runtime.add_restart(plan, journal)
-    return plan, journal if plan.steps else None
+        _plan_restart(transaction, node, found, wanted, request)
+    _plan_edits(transaction, found, wanted, recorded)
+    return transaction
 
 
 def _why_no_containerd() -> str:
@@ -100,32 +101,69 @@ def _why_no_cri_needed() -> str | None:
     return None
 
 
-def _plan_restart(plan: Plan, journal: Journal, node: Daemon, found: Config, wanted: Goal, request: Request) -> None:
+def _present(found: Config, executable: str, request: Request, recorded: Record, *, check: bool) -> Goal:
+    request = previous.completed(found, request, recorded)
+    prepared = edit.prepare(found, request)
+    added = edit.add_handlers(previous.taken_back(prepared.config, found, request, recorded), request, recorded.claims)
+    edits = added.config.changes_from(found)
+    keys = dump.asked_keys(request)
+    if prepared.on_purpose:
+        before = dump.of_plan(executable, prepared.config)
+    else:
+        before = dump.of_file(executable, found.root.path)
+    after = dump.of_plan(executable, added.config) if edits else before
+    dump.require_nothing_else_moved(before, after, request.handlers, keys)
+    dump.require_request_holds(after, request)
+    dump.require_default_handler(after)
+    if not check:
+        oci_runtime.require_binaries(request.handlers)
+    warnings = checks.shadowed_settings(added.config)
+    warnings += pod_annotations.warnings(
+        settings.from_dump(after).handlers, list(request.handlers), added.claims.template
+    )
+    if request.spec_dirs and found.release < (1, 7):
+        warnings.append("containerd 1.6 reads no CDI specs itself, so `spec_dirs` has no effect on it.")
+    claims = replace(added.claims, enable_cdi=request.enable_cdi)
+    return Goal(edits, after, list(request.handlers), keys, added.method, claims, warnings)
+
+
+def _absent(found: Config, executable: str, request: Request, recorded: Record) -> Goal:
+    config = record.undone(found, recorded)
+    edits = config.changes_from(found)
+    ours = found.cri_table(*(source for source in found.sources if source.path == found.drop_in))
+    names = sorted({*request.handlers, *recorded.claims.keys, *subtable(ours, RUNTIMES)})
+    if not edits:
+        return Goal({}, dump.of_file(executable, found.root.path), names, [], "none")
+    after = dump.of_plan(executable, config)
+    dump.require_default_handler(after)
+    # Undoing a conversion, or disabling CRI again, is meant to move other settings.
+    if config.version == found.version and config.cri_disabled == found.cri_disabled:
+        dump.require_nothing_else_moved(dump.of_file(executable, found.root.path), after, names, dump.SETTING_PATHS)
+    return Goal(edits, after, names, list(dump.SETTING_PATHS), "drop-in" if found.drop_in in edits else "in-place")
+
+
+def _plan_restart(
+    transaction: Transaction[Journal], node: Daemon, found: Config, wanted: Goal, request: Request
+) -> None:
+    journal = transaction.journal
     journal.address = node.address or settings.address(wanted.dump)
     on_disk = settings.from_dump(wanted.dump)
     values = on_disk.pick(wanted.handlers, wanted.keys)
     live = _ask_daemon(journal.address, node, found, request)
-    if request.state == "present":
+    if request.present:
         stale = live is None or not tables.same(live.pick(wanted.handlers, wanted.keys), values)
     else:
         stale = live is not None and any(name in live.handlers.keys() - on_disk.handlers for name in wanted.handlers)
     if not (stale or wanted.edits):
         return
-    if not oci_runtime.note_restart(plan, journal, f"containerd (pid {node.pid})", allowed=request.restart):
-        return
-    if live:
+    if live and request.restart and journal.unit:
         _require_base_specs(on_disk)
     serves_cri = settings.cri_enabled(wanted.dump)
-    journal.restart = True
-    journal.followers = service.followers(journal.unit)
-    if serves_cri and (live or request.state == "present"):
+    transaction.plan_restart(
+        request, lambda: daemon.harm_of_restart(journal.unit, journal.followers, ends_cri=not serves_cri)
+    )
+    if journal.restart and serves_cri and (live or request.present):
         journal.expected = {"handlers": wanted.handlers, "keys": wanted.keys, "values": values}
-    harm = disruption.of_restart(journal.unit, journal.followers, ends_cri=not serves_cri)
-    if harm and not request.allow_disruption:
-        raise GpuError(
-            f"containerd needs a restart, which would {'; and '.join(harm)}. Drain the node, or run again with "
-            "allow_disruption=true (gpu_allow_disruption)."
-        )
 
 
 def _require_base_specs(on_disk: settings.Settings) -> None:
@@ -133,7 +171,7 @@ def _require_base_specs(on_disk: settings.Settings) -> None:
     for name, handler in on_disk.handlers.items():
         spec = handler.details.get("baseruntimespec")
         if spec and not os.path.isfile(spec):
-            raise GpuError(
+            raise Refused(
                 f"The base_runtime_spec of handler {name}, {spec}, does not exist, so CRI would not load after a "
                 "restart. Restore that file, or remove the setting."
             )
@@ -141,52 +179,43 @@ def _require_base_specs(on_disk: settings.Settings) -> None:
 
 def _ask_daemon(address: str, node: Daemon, found: Config, request: Request) -> settings.Settings | None:
     try:
-        return settings.from_daemon(cri.running_config(address, CRI_SECONDS))
-    except cri.NotServedError as error:
+        return settings.from_daemon(daemon.running_config(address, CRI_SECONDS))
+    except daemon.NotServedError as error:
         paths = [path for source in found.sources for path in (source.path, os.path.dirname(source.path))]
-        if request.state == "present" and request.restart and not found.cri_disabled and node.started_after(paths):
-            raise GpuError(
+        if request.present and request.restart and not found.cri_disabled and node.started_after(paths):
+            raise Refused(
                 f"{error} It has read the present config, so a restart would not help. "
                 f"`journalctl -u {node.unit or 'containerd'} --grep 'failed to load plugin'` gives the cause."
             ) from None
         return None
 
 
-def _plan_files(plan: Plan, journal: Journal, found: Config, wanted: Goal, kept: Record) -> None:
-    """The record is written before the files that it describes, and removed after them."""
-    running = _as_daemon_read(found, kept, journal.invocation)
-    record_path = state.path(record.name(found.root.path))
-    old_record = encode(files.read_bytes(record_path))
-    journal.folders = sorted({*kept.folders, *missing_folders(list(wanted.edits))})
+def _plan_edits(transaction: Transaction[Journal], found: Config, wanted: Goal, recorded: Record) -> None:
+    journal = transaction.journal
+    running = _as_daemon_read(found, recorded, journal.invocation)
+    journal.folders = sorted({*recorded.folders, *missing_folders(list(wanted.edits))})
+    updated, note = None, ""
     if wanted.claims and wanted.edits:
-        updated = undo.remembering(kept, found, wanted.edits, wanted.claims)
+        updated = record.updated(recorded, found, wanted.edits, wanted.claims)
         updated.folders = journal.folders
-        pending = {path: encode(found.content(path)) for path in wanted.edits}
-        updated.running = {} if journal.restart or not journal.invocation else {**pending, **running}
-        updated.invocation = journal.invocation if updated.running else ""
-        journal.changes.append(Change(record_path, old_record, encode(updated.render()), old_record, 0o600))
-    elif wanted.claims and kept.written and wanted.claims.enable_cdi != kept.claims.enable_cdi:
-        noted = replace(kept, claims=replace(kept.claims, enable_cdi=wanted.claims.enable_cdi))
-        change = Change(record_path, old_record, encode(noted.render()), old_record, 0o600)
-        plan.add("record whether CDI is wanted", partial(journal.changes.append, change))
-    if journal.restart:
-        for path in running.keys() - wanted.edits.keys():
-            journal.changes.append(Change(path, kept.written[path], kept.written[path], running[path]))
-    for path, content in wanted.edits.items():
-        old = found.content(path)
-        fallback = running[path] if journal.restart and path in running else encode(old)
-        change = Change(path, encode(old), encode(content), fallback, _mode(path, found.root.path))
-        summary = f"{'remove' if content is None else 'write'} {path}"
-        plan.add(summary, partial(journal.changes.append, change), diff.of_file(path, old, content))
-    if not wanted.claims and old_record:
-        change = Change(record_path, old_record, None, old_record, 0o600)
-        plan.add(f"remove {record_path}", partial(journal.changes.append, change))
+        if journal.invocation and not journal.restart:
+            updated.running = {**{path: encode(found.content(path)) for path in wanted.edits}, **running}
+            updated.invocation = journal.invocation
+    elif wanted.claims:
+        updated = replace(recorded, claims=replace(recorded.claims, enable_cdi=wanted.claims.enable_cdi))
+        note = "record whether CDI is wanted" if recorded.written and updated != recorded else ""
+    unedited = {path: found.content(path) for path in running if path not in wanted.edits}
+    changes = [
+        Change.of(path, found.content(path), content, _mode(path, found.root.path))
+        for path, content in {**unedited, **wanted.edits}.items()
+    ]
+    transaction.plan_files(changes, config.view, running, record.file(found.root.path), updated, note=note)
 
 
-def _as_daemon_read(found: Config, kept: Record, invocation: str) -> dict[str, str | None]:
+def _as_daemon_read(found: Config, recorded: Record, invocation: str) -> dict[str, str | None]:
     """The files that the daemon runs with, where we have since edited them without a restart and nobody else has."""
-    ours = all(encode(found.content(path)) == kept.written.get(path) for path in kept.running)
-    return kept.running if ours and kept.invocation == invocation else {}
+    ours = all(encode(found.content(path)) == recorded.written.get(path) for path in recorded.running)
+    return recorded.running if ours and recorded.invocation == invocation else {}
 
 
 def _mode(*paths: str) -> int:

@@ -7,14 +7,12 @@ from collections.abc import Sequence
 from functools import partial
 
 from ...._core import commands
-from ...._core.errors import GpuError
+from ...._core.errors import Failed, GpuError, Refused
 from ...._core.plan import Plan
-from ...host import own_files, state
+from ...host import records
 from . import archives, effective
 from .archives import Image
 
-# The images that were not there before we loaded them, each with its digest in the archive.
-RECORD = "images"
 IMPORT_SECONDS = 1800
 
 
@@ -24,7 +22,7 @@ class Store:
     def __init__(self) -> None:
         containerd = effective.observe_for_pods(ask_daemon=False)
         if containerd is None or not (containerd.running and containerd.ctr):
-            raise GpuError(
+            raise Refused(
                 "Image archives need a running containerd, with its ctr. For CRI-O, use `podman load` as root."
             )
         self.ctr = [*containerd.ctr, f"--address={containerd.address}", "--namespace=k8s.io"]
@@ -49,11 +47,11 @@ def plan(paths: Sequence[str]) -> Plan:
     wanted: dict[str, str] = {}
     for image in (image for images in contents.values() for image in images):
         if wanted.setdefault(image.name, image.digest) != image.digest:
-            raise GpuError(f"The archives have different images with the name {image.name}. Keep one of them.")
+            raise Refused(f"The archives have different images with the name {image.name}. Keep one of them.")
     result.result["images"] = sorted(wanted)
     if not wanted:
         return result
-    store, record = Store(), state.load(RECORD)
+    store, record = Store(), records.IMAGES.load() or {}
     present = store.among([Image(*pair) for pair in wanted.items()])
     for path, images in contents.items():
         lacking = [image for image in images if image not in present]
@@ -65,7 +63,7 @@ def plan(paths: Sequence[str]) -> Plan:
 
 def plan_undo() -> Plan:
     """An image that has been replaced since is somebody else's."""
-    result, ours = Plan(), state.load(RECORD).get("images", {})
+    result, ours = Plan(), _loaded_by_us()
     try:
         store = Store() if ours else None
     except GpuError:
@@ -74,21 +72,26 @@ def plan_undo() -> Plan:
     names = [image.name for image in store.among([Image(*pair) for pair in ours.items()])] if store else []
     if store and names:
         result.add(f"remove the images {', '.join(names)}", partial(_remove, store, names))
-    own_files.plan_remove(result, state.path(RECORD))
+    records.IMAGES.plan_remove(result)
     return result
+
+
+def _loaded_by_us() -> dict[str, str]:
+    """Return the images that were not there before we loaded them, each with its digest in the archive."""
+    return (records.IMAGES.load() or {}).get("images", {})
 
 
 def _load(store: Store, path: str, images: list[Image]) -> None:
     """containerd lists an image before it has all of it, so the record tells of an import that was cut off."""
-    ours, before = state.load(RECORD).get("images", {}), store.digests()
+    ours, before = _loaded_by_us(), store.digests()
     ours.update({image.name: image.digest for image in images if image.name in ours or image.name not in before})
-    state.save(RECORD, {"images": ours, "unfinished": path})
+    records.IMAGES.save({"images": ours, "unfinished": path})
     commands.run([*store.ctr, "images", "import", path], timeout=IMPORT_SECONDS)
     loaded = store.among(images)
     lacking = [image.name for image in images if image not in loaded]
     if lacking:
-        raise GpuError(f"containerd read {path}, and has no {', '.join(lacking)}. Is it for this architecture?")
-    state.save(RECORD, {"images": ours})
+        raise Failed(f"containerd read {path}, and has no {', '.join(lacking)}. Is it for this architecture?")
+    records.IMAGES.save({"images": ours})
 
 
 def _remove(store: Store, names: list[str]) -> None:

@@ -1,38 +1,81 @@
-"""One run of the containerd_runtime module."""
+"""The node's own containerd."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+import argparse
+import contextlib
+import os
+from typing import Any, ClassVar
 
+from ...._core import versions
+from ...._core.errors import GpuError
 from ...._core.plan import Plan
-from ...host.lock import converge
-from .. import owner, settings
-from ..containerd_shared import daemon
+from .. import k3s_service, owner, settings, stored
+from ..containerd_shared import config, daemon
+from ..interface import ManagedRuntime, Texts, as_text, read_matching
 from ..request import Request
-from ..transaction import flow
-from . import nodeadm, planner
+from ..transaction.planning import Transaction
+from . import effective, nodeadm, planner, record
 from .journal import Journal
 
 
-def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    """Do not call this under the node lock: the unit that carries out the change has to take it."""
-    request = Request.from_params(settings.with_containerd(params))
-    make_lasting = _for_next_boot(request, params["bundle"])
-    # Its refusals come before the first change.
-    has_work = bool(make_lasting().steps)
-    make = partial(planner.make, request, check=check)
-    result = flow.run(Journal, make, planner.RESULT, params["bundle"], check=check)
-    if has_work and (result["configured"] or request.state == "absent"):
-        lasting = converge(make_lasting, check=check).report()
-        result.update({key: result[key] + lasting[key] for key in ("changes", "diff", "warnings")}, changed=True)
-    return result
+class ContainerdRuntime(ManagedRuntime):
+    name = label = program = "containerd"
+    daemons = ("containerd",)
+    cdi_versions: ClassVar = {
+        "1.7": "0.5.0",
+        "1.7.12": "0.6.0",
+        "1.7.16": "0.7.0",
+        "1.7.27": "0.8.0",
+        "2.1": "1.0.0",
+        "2.2.1": "1.1.0",
+    }
+    is_standalone = may_be_left_out = False
+    journal = Journal
+    result: ClassVar = {"version": None, "config_path": None, "method": "none", "handlers": []}
+
+    def request(self, params: dict[str, Any]) -> Request:
+        return Request.from_params(settings.with_containerd(params))
+
+    def plan(self, request: Request, *, check: bool) -> Transaction[Journal]:
+        return planner.make(request, check=check)
+
+    def plan_for_boot(self, request: Request, bundle: bytes) -> Plan:
+        if request.config_path not in (None, daemon.DEFAULT_CONFIG):
+            return Plan()
+        if not request.present:
+            return nodeadm.plan_absent()
+        return nodeadm.plan(request, bundle) if owner.find() == "eks" else Plan()
+
+    def register_commands(self, subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+        super().register_commands(subparsers)
+        nodeadm.register(subparsers)
+
+    def has_our_header(self) -> bool:
+        own = daemon.find()
+        return own is not None and stored.is_our_drop_in(config.drop_in_of(own.config_path))
+
+    def references(self, *, undone: bool) -> Texts:
+        own = daemon.find() or daemon.find(daemon.DEFAULT_CONFIG)
+        if own:
+            yield from _files(own, undone=undone)
+        # The undo restarts a daemon that still has our handlers.
+        if own and own.pid and not undone:
+            with contextlib.suppress(GpuError):
+                live = effective.of(own, ask_daemon=True).live_handlers or {}
+                yield "the running containerd", " ".join(handler.binary for handler in live.values())
+        for embedded in daemon.embedded():
+            if embedded.embedder not in k3s_service.LABELS.values():
+                yield from _files(embedded, undone=False)
 
 
-def _for_next_boot(request: Request, bundle: bytes) -> Callable[[], Plan]:
-    if request.config_path not in (None, daemon.DEFAULT_CONFIG):
-        return Plan
-    if request.state == "absent":
-        return nodeadm.plan_absent
-    return partial(nodeadm.plan, request, bundle) if owner.find() == "eks" else Plan
+def _files(node: daemon.Daemon, *, undone: bool) -> Texts:
+    recorded = record.load(node.config_path) if undone else None
+    try:
+        found = config.load(node.config_path, versions.key(node.version()))
+        found = record.undone(found, recorded) if recorded else found
+    except GpuError:
+        # With edits of ours in it, the undo refuses such a config, and says what is wrong with it.
+        drop_ins = f"{os.path.dirname(config.drop_in_of(node.config_path))}/*.toml"
+        return read_matching() if recorded and recorded.written else read_matching(node.config_path, drop_ins)
+    return ((source.path, as_text(source.content)) for source in found.sources)

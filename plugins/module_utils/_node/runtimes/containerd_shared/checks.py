@@ -6,7 +6,7 @@ import os
 import re
 
 from ...._core import files
-from ...._core.errors import GpuError
+from ...._core.errors import Refused
 from ...formats import tables, toml_syntax
 from ...formats.tables import Path
 from . import daemon
@@ -28,7 +28,7 @@ def refuse_generated(path: str) -> None:
         elif "config.toml.tmpl" in siblings or "config-v3.toml.tmpl" in siblings:
             owner = "K3s or RKE2"
     if owner:
-        raise GpuError(
+        raise Refused(
             f"{owner} regenerates {path} at each start, so an edit would be lost. Add the handlers through {owner}; "
             "k3s_runtime does that for K3s and RKE2, and runtime_snippet says how for the others."
         )
@@ -39,12 +39,12 @@ def refuse_unreadable(config: Config) -> None:
     highest = 3 if config.merges else 2
     for source in config.sources:
         if config.merges and (source.content or b"").startswith(toml_syntax.BOM):
-            raise GpuError(
+            raise Refused(
                 f"{source.path} starts with a byte-order mark (BOM), which containerd {release} cannot read. "
                 "Save it as UTF-8 without one."
             )
         if config.release < (2, 3) and source.data.get("version", 1) > highest:
-            raise GpuError(
+            raise Refused(
                 f"{source.path} is config version {source.data['version']}, and containerd {release} honours versions "
                 f"up to {highest}. Upgrade containerd, or rewrite the file as version {highest}."
             )
@@ -58,7 +58,7 @@ def refuse_ignored_settings(config: Config) -> None:
             stated = ", ".join(
                 f"{item.path}: {item.data['version']}" for item in config.sources if "version" in item.data
             )
-            raise GpuError(
+            raise Refused(
                 f"containerd reads its config as version {version} ({stated}), so it ignores these settings of "
                 f"{source.path}: {describe_all(ignored)}. Give all files one version, with that version's table names."
             )

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ...._core import files
-from ...._core.errors import GpuError
+from ...._core.errors import Refused
 from ...formats import tables, toml_editor, toml_syntax
 from ...formats.tables import Path, Table
 
@@ -26,6 +26,12 @@ RUNTIMES = ("containerd", "runtimes")
 DEFAULT_NAME = ("containerd", "default_runtime_name")
 BINARY = ("options", "BinaryName")
 RUNC_TYPE = "io.containerd.runc.v2"
+_ANNOTATIONS = ("container_annotations", "pod_annotations")
+
+# A diff shows these.
+_TOP = ("version", "imports", "disabled_plugins", "required_plugins")
+_SETTINGS = (("enable_cdi",), ("cdi_spec_dirs",), DEFAULT_NAME)
+_HANDLER_KEYS = ("runtime_type", "base_runtime_spec", "sandbox_mode", "sandboxer", "BinaryName", *_ANNOTATIONS)
 
 
 @dataclass(frozen=True)
@@ -139,13 +145,13 @@ def load(root: str, release: tuple[int, ...], edits: Mapping[str, bytes | None] 
     for path in queue:
         content = _read(path, edits)
         if content is None and path != root:
-            raise GpuError(
+            raise Refused(
                 f"{importers[path]} imports {path}, which does not exist, so containerd cannot start. "
                 "Restore that file, or remove it from `imports`."
             )
         size += len(content or b"")
         if size > MAX_TOTAL_BYTES:
-            raise GpuError(f"{root} and its imports are larger than the limit of {MAX_TOTAL_BYTES // 1024} KiB.")
+            raise Refused(f"{root} and its imports are larger than the limit of {MAX_TOTAL_BYTES // 1024} KiB.")
         source = Source(path, content, toml_syntax.parse(content or b"", path))
         _check_types(source)
         sources.append(source)
@@ -155,7 +161,7 @@ def load(root: str, release: tuple[int, ...], edits: Mapping[str, bytes | None] 
                     importers[found] = path
                     queue.append(found)
             if len(queue) > MAX_FILES:
-                raise GpuError(f"{root} and its imports are more than the limit of {MAX_FILES} files.")
+                raise Refused(f"{root} and its imports are more than the limit of {MAX_FILES} files.")
     return Config(release, sources, edits)
 
 
@@ -174,6 +180,25 @@ def describe_all(paths: list[Path]) -> str:
     return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
 
 
+def view(name: str, content: bytes | None) -> str:
+    """Return chosen settings of a file for a diff. Its text could hold a secret."""
+    data = toml_syntax.parse(content or b"", name)
+    lines = [f"{key} = {toml_syntax.render(data[key])}" for key in _TOP if key in data]
+    for plugin in (CRI_V1, CRI_V2, CRI_V3):
+        section: Path | None = None
+        for path, value in tables.leaves(tables.subtable(data, ("plugins", plugin))):
+            if path not in _SETTINGS and not tables.within(path, RUNTIMES):
+                continue
+            if path[:-1] != section:
+                section = path[:-1]
+                lines.append(f"[{toml_syntax.dotted(('plugins', plugin, *section))}]")
+            harmless = path in _SETTINGS or path[-1] in _HANDLER_KEYS or isinstance(value, bool) or not value
+            lines.append(
+                f"  {toml_syntax.dotted(path[-1:])} = {toml_syntax.render(value) if harmless else '(not shown)'}"
+            )
+    return "".join(line + "\n" for line in lines)
+
+
 def _read(path: str, edits: Mapping[str, bytes | None]) -> bytes | None:
     return edits[path] if path in edits else files.read_bytes(path, MAX_FILE_BYTES)
 
@@ -181,11 +206,11 @@ def _read(path: str, edits: Mapping[str, bytes | None]) -> bytes | None:
 def _check_types(source: Source) -> None:
     version = source.data.get("version", 1)
     if type(version) is not int or version < 0:
-        raise GpuError(f"`version` in {source.path} must be a number without quotes, such as `version = 2`.")
+        raise Refused(f"`version` in {source.path} must be a number without quotes, such as `version = 2`.")
     for key in ("imports", "disabled_plugins", "required_plugins"):
         value = source.data.get(key, [])
         if not isinstance(value, list) or not all(isinstance(item, str) and "\0" not in item for item in value):
-            raise GpuError(f"`{key}` in {source.path} must be a list of strings.")
+            raise Refused(f"`{key}` in {source.path} must be a list of strings.")
     expected: list[Path] = [("plugins",)]
     for name in (CRI_V1, CRI_V2, CRI_V3):
         runtimes = ("plugins", name, *RUNTIMES)
@@ -194,7 +219,7 @@ def _check_types(source: Source) -> None:
             expected += [(*runtimes, handler), (*runtimes, handler, "options")]
     for path in expected:
         if not isinstance(tables.get(source.data, path), (dict, type(None))):
-            raise GpuError(f"{describe(path)} in {source.path} must be a table.")
+            raise Refused(f"{describe(path)} in {source.path} must be a table.")
 
 
 def _resolve(entry: str, importer: str, release: tuple[int, ...], edits: Mapping[str, bytes | None]) -> list[str]:
@@ -207,7 +232,7 @@ def _resolve(entry: str, importer: str, release: tuple[int, ...], edits: Mapping
     for part in path.strip("/").split("/"):
         found = [match for folder in found for match in _matches(folder, part, edits)]
         if len(found) > MAX_FILES:
-            raise GpuError(f"An import of {importer} matches more than the limit of {MAX_FILES} files.")
+            raise Refused(f"An import of {importer} matches more than the limit of {MAX_FILES} files.")
     return [match for match in found if edits.get(match, b"") is not None]
 
 

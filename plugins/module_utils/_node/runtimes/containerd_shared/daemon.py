@@ -1,15 +1,18 @@
-"""Find the node's own containerd: its binary, config file and unit."""
+"""Find a containerd, ask its CRI for its config, and tell what its restart would stop."""
 
 from __future__ import annotations
 
+import json
 import os
 import re
-import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from ...._core import commands, files, versions
-from ...._core.errors import GpuError
-from ...host import systemd
+from ...._core import commands, files, wait
+from ...._core.errors import Failed, HungError, Refused
+from ...formats import grpc
+from ...formats.tables import Table
+from ...host import processes, systemd
 from .. import service
 
 UNIT = "containerd.service"
@@ -27,6 +30,16 @@ EMBEDDERS = {
 }
 # The same by the parent process, which holds wherever their data folder is.
 _PARENTS = {"k3s": "K3s", "k3s-server": "K3s", "k3s-agent": "K3s", "rke2": "RKE2", "k0s": "k0s"}
+_LEAVE_CONTAINERS_RUNNING = ("kubelet.service", "cri-docker.service")
+_CONTROL_PLANE = ("etcd", "k3s", "rke2-server", "kube-apiserver", "kube-scheduler", "kube-controller-manager")
+
+_STATUS = "/runtime.v1.RuntimeService/Status"
+_VERBOSE = b"\x08\x01"  # In the request, field 1 (verbose) is true.
+_INFO_FIELD = 2
+
+
+class NotServedError(Failed):
+    """The daemon answers, but CRI is disabled or failed to load."""
 
 
 @dataclass(frozen=True)
@@ -42,18 +55,12 @@ class Daemon:
     embedder: str | None = None
 
     def version(self) -> str:
-        found = versions.find(commands.run([self.executable, "--version"], timeout=30).out)
-        if not found:
-            raise GpuError(f"{self.executable} does not print a version. Set `executable` to containerd's binary.")
-        return found
+        return service.version_of(self.executable, "Set `executable` to containerd's binary.")
 
     def started_after(self, paths: list[str], slack: float = 0) -> bool:
         """Whether the running daemon has read these files as they are now."""
-        ticks = files.peek(f"/proc/{self.pid}/stat").rpartition(")")[2].split()[19:20]
-        if not ticks:
-            return False
-        started = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + int(ticks[0]) / os.sysconf("SC_CLK_TCK")
-        return all(os.stat(path).st_ctime < started + slack for path in paths if os.path.exists(path))
+        started = service.start_time(self.pid) if self.pid else 0
+        return bool(started) and all(os.stat(path).st_ctime < started + slack for path in filter(os.path.exists, paths))
 
 
 def find(config_path: str | None = None, executable: str | None = None) -> Daemon | None:
@@ -92,6 +99,58 @@ def has_docker() -> bool:
 
 def has_kubelet() -> bool:
     return _present("kubelet")
+
+
+def running_config(address: str, seconds: float, before_retry: Callable[[], None] = lambda: None) -> Table:
+    """Return CRI's config. A daemon that is still recovering its containers gets `seconds` to answer."""
+    for left in wait.attempts(seconds, 0.1):
+        try:
+            return _config_in(grpc.call(address, _STATUS, _VERBOSE, max(left, 2)))
+        except grpc.UnimplementedError:
+            raise NotServedError("containerd runs, but its CRI plugin did not load.") from None
+        except PermissionError:
+            raise Refused(f"Only root may use {address}: use `become: true`.") from None
+        except (OSError, Failed) as error:
+            cause = error
+        before_retry()
+    raise HungError(f"containerd did not answer on {address} within {seconds:g} s ({cause}).")
+
+
+def _config_in(status: bytes) -> Table:
+    try:
+        entries = (dict(grpc.fields(value)) for number, value in grpc.fields(status) if number == _INFO_FIELD)
+        info = {entry.get(1): entry.get(2, b"") for entry in entries}
+        return dict(json.loads(info[b"config"]))
+    except (LookupError, TypeError, ValueError):
+        raise Failed("the reply holds no config") from None
+
+
+def harm_of_restart(unit: str, following: list[str], *, ends_cri: bool) -> list[str]:
+    """The harm, in words. Empty if every container and control plane would keep running."""
+    namespaces = [service.option(process.argv, "namespace") for process in processes.containers()]
+    running = [name for name in namespaces if name]
+    harm = []
+    kill_mode = systemd.show([unit], "KillMode")[unit]["KillMode"]
+    if running and kill_mode not in ("process", "none"):
+        harm.append(f"stop {len(running)} running container(s) or pod(s), because its unit has KillMode={kill_mode}")
+    if ends_cri and "k8s.io" in running:
+        harm.append("disable CRI under running pods")
+    for name in following:
+        if name.removesuffix(".service") in _CONTROL_PLANE:
+            harm.append(f"restart the control plane's {name}")
+        elif name == "docker.service":
+            if "moby" in running and not _docker_restores():
+                harm.append(f"restart {name}, which stops its containers unless live-restore is on")
+        elif running and name not in _LEAVE_CONTAINERS_RUNNING:
+            harm.append(f"restart {name}, which depends on it and may run containers")
+    return harm
+
+
+def _docker_restores() -> bool:
+    if not commands.which("docker"):
+        return False
+    argv = ["docker", "--host", "unix:///var/run/docker.sock", "info", "--format", "{{.LiveRestoreEnabled}}"]
+    return commands.run(argv, timeout=30, check=False).out.strip() == "true"
 
 
 def _present(program: str) -> bool:

@@ -1,16 +1,14 @@
-"""Work out the edit that gives a prepared config its handlers and CDI settings."""
+"""Work out what a config lacks of the handlers and CDI settings that a request asks for."""
 
 from __future__ import annotations
 
 import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from ...._core.errors import GpuError
+from ...._core.errors import Refused
 from ...formats import tables
 from ...formats.tables import Path, Table
 from .. import oci_runtime
-from ..containerd import prepare
-from ..containerd.record import DROP_IN_HEADER, Claims, is_operators, was_taken_from_us
 from ..request import Request
 from . import pod_annotations, settings
 from .config import BINARY, DEFAULT_NAME, RUNC_TYPE, RUNTIMES, Config
@@ -19,14 +17,21 @@ CGROUP = ("options", "SystemdCgroup")
 
 
 @dataclass(frozen=True)
-class Edit:
-    config: Config
-    claims: Claims
-    method: str
+class Claims:
+    """Which handlers are ours."""
 
-
-def add(config: Config, request: Request, claims: Claims) -> Edit:
-    return _written(config, *needs(config, request, claims))
+    keys: dict[str, list[list[str]]] = field(default_factory=dict)
+    """The keys that we wrote for each handler. Any others in its table are the user's."""
+    binaries: dict[str, str] = field(default_factory=dict)
+    taken: list[str] = field(default_factory=list)
+    template: str = "runc"
+    target: str = ""
+    annotations: dict[str, list[str]] = field(default_factory=dict)
+    """The container annotations that were last asked for."""
+    annotated: dict[str, list[str]] = field(default_factory=dict)
+    """Those and the inherited ones. Any others in a handler's list are the user's."""
+    enable_cdi: bool | None = None
+    """What was last asked for, also of a containerd that has no CDI."""
 
 
 def needs(config: Config, request: Request, claims: Claims) -> tuple[Table, list[Path], Claims]:
@@ -61,7 +66,7 @@ def needs(config: Config, request: Request, claims: Claims) -> tuple[Table, list
             tables.put(handler, CGROUP, False)
         claims.keys[name], claims.binaries[name] = keys, binary
         tables.put(wanted, (*RUNTIMES, name), handler)
-    if not config.merges and RUNTIMES[0] in wanted and not _declared(config):
+    if not config.merges and RUNTIMES[0] in wanted and not declared_in(config):
         # Declaring any handler on 1.x removes the built-in one.
         wanted = tables.merged({"containerd": {"runtimes": runtimes}}, wanted)
     return wanted, stale, claims
@@ -77,7 +82,7 @@ def _annotate(handler: Table, name: str, current: Table, asked: list[str], claim
         handler[pod_annotations.CONTAINER] = pod_annotations.joined(users, ours)
 
 
-def _declared(config: Config) -> Table:
+def declared_in(config: Config) -> Table:
     return tables.subtable(config.cri_table(*config.cri_sources), RUNTIMES)
 
 
@@ -86,7 +91,7 @@ def in_force(config: Config) -> Table:
     runc = {"runtime_type": RUNC_TYPE}
     if config.release[:2] == (1, 7):
         runc["sandbox_mode"] = "podsandbox"
-    built_in = {"runc": runc} if config.merges or not _declared(config) else {}
+    built_in = {"runc": runc} if config.merges or not declared_in(config) else {}
     defaults = {"enable_cdi": config.merges, "containerd": {"default_runtime_name": "runc", "runtimes": built_in}}
     table = tables.merged(defaults, config.cri_table(*config.cri_sources))
     return table if config.merges else settings.with_legacy_default(table)
@@ -95,9 +100,9 @@ def in_force(config: Config) -> Table:
 def _check_default(config: Config, table: Table, request: Request) -> None:
     known = sorted({*tables.subtable(table, RUNTIMES), *request.handlers})
     if request.default_handler and request.default_handler not in known:
-        raise GpuError(f"`default_handler` is {request.default_handler!r}, but the handlers are: {', '.join(known)}.")
+        raise Refused(f"`default_handler` is {request.default_handler!r}, but the handlers are: {', '.join(known)}.")
     if not request.default_handler and tables.get(table, DEFAULT_NAME) not in known:
-        raise GpuError(
+        raise Refused(
             f"The default handler of {config.root.path}, {tables.get(table, DEFAULT_NAME)!r}, is not declared, so CRI "
             f'cannot load. Declare it with runtime_type = "{RUNC_TYPE}", or set `default_handler`.'
         )
@@ -146,48 +151,17 @@ def _adopts(config: Config, name: str, binary: str, request: Request, claims: Cl
     theirs = tables.get(config.cri_table(*definers), (*RUNTIMES, name, *BINARY))
     path = definers[-1].path
     if name in claims.keys:
-        written_here = path == claims.target and not was_taken_from_us(theirs, claims.binaries.get(name))
+        written_here = path == claims.target and not oci_runtime.was_taken_from_us(theirs, claims.binaries.get(name))
         if written_here or theirs in (binary, None) or (name in claims.taken and path != claims.target):
             return False
     elif theirs == binary:
         return True
     if not request.take_over:
-        owner = "The NVIDIA GPU Operator" if is_operators(theirs) else "Another tool or an administrator"
-        raise GpuError(
+        owner = "The NVIDIA GPU Operator" if oci_runtime.is_operators(theirs) else "Another tool or an administrator"
+        raise Refused(
             f"{owner} owns the handler {name} in {path}: it runs {theirs or 'runc'}, not {binary}. To keep it, give "
             "that binary in `handlers`. To replace it, run again with take_over=true (nvidia_runtime_take_over)."
         )
     if name not in claims.taken:
         claims.taken.append(name)
     return False
-
-
-def _written(config: Config, wanted: Table, stale: list[Path], claims: Claims) -> Edit:
-    if not wanted:
-        return Edit(config, claims, "none")
-    target = config.cri_sources[-1].path if config.cri_sources else config.root.path
-    began_in_place = claims.target != config.drop_in and any(name in _declared(config) for name in claims.keys)
-    if config.merges and not (claims.target and began_in_place):
-        trial = _with_drop_in(config)
-        if not _overridden(trial, wanted):
-            config, target = trial, config.drop_in
-    data = config.data(target)
-    for path in stale:
-        tables.drop(data, config.cri_path + path)
-    for path, value in tables.leaves(wanted):
-        tables.put(data, config.cri_path + path, value)
-    method = "drop-in" if target == config.drop_in else "in-place"
-    return Edit(config.with_data(target, data), replace(claims, target=target), method)
-
-
-def _with_drop_in(config: Config) -> Config:
-    if config.content(config.drop_in) is None:
-        config = config.with_content(config.drop_in, DROP_IN_HEADER + f"version = {config.version}\n".encode())
-    return prepare.importing_drop_in(config)
-
-
-def _overridden(config: Config, wanted: Table) -> bool:
-    """Whether a file that loads after the drop-in would undo a part of it."""
-    position = [source.path for source in config.sources].index(config.drop_in)
-    later = config.cri_table(*config.sources[position + 1 :])
-    return any(tables.get(later, path) not in (None, value) for path, value in tables.leaves(wanted))

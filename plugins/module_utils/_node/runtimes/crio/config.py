@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...._core import commands, files, versions
-from ...._core.errors import GpuError
+from ...._core.errors import Refused
 from ...cdi.schema import SPEC_DIRS
 from ...formats import toml_syntax
 from .. import paths
@@ -79,7 +79,7 @@ def read(main: str, folder: str) -> dict[str, bytes]:
     found: dict[str, bytes] = {}
     for path in filter(None, [main, *_walk(folder, 0)]):
         if len(found) >= MAX_FILES:
-            raise GpuError(f"{folder} has more files than the limit of {MAX_FILES}.")
+            raise Refused(f"{folder} has more files than the limit of {MAX_FILES}.")
         if (content := files.read_bytes(path)) is not None:
             found[path] = content
     return found
@@ -93,7 +93,7 @@ def with_file(sources: dict[str, bytes], main: str, path: str, content: bytes | 
 
 def _walk(folder: str, depth: int) -> Iterator[str]:
     if depth > MAX_FOLDER_DEPTH:
-        raise GpuError(f"{folder} lies deeper than the limit of {MAX_FOLDER_DEPTH} folders.")
+        raise Refused(f"{folder} lies deeper than the limit of {MAX_FOLDER_DEPTH} folders.")
     for name in files.listdir(folder):
         path = os.path.join(folder, name)
         yield from _walk(path, depth + 1) if os.path.isdir(path) and not os.path.islink(path) else [path]
@@ -103,5 +103,5 @@ def _typed(table: dict[str, Any], key: str, kind: type, path: str) -> Any:
     """CRI-O takes the names of its fields in any letter case."""
     value = table.get(key, next((value for name, value in table.items() if name.lower() == key), None))
     if value is not None and not isinstance(value, kind):
-        raise GpuError(f"{key} in {path} has the wrong type. Mend it and run again.")
+        raise Refused(f"{key} in {path} has the wrong type. Fix it and run again.")
     return value

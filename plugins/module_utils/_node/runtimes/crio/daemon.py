@@ -1,4 +1,4 @@
-"""Find the node's CRI-O, and put questions to it."""
+"""Find the node's CRI-O, put questions to it, and tell what its restart would stop."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...._core import commands
-from ...._core.errors import GpuError
+from ...._core import commands, files, versions
+from ...._core.errors import Refused
 from ...formats import unix_http
+from ...host import processes, systemd
 from .. import service
 from ..service import Service
 from . import config
@@ -83,4 +84,24 @@ def running(address: str, seconds: float = ANSWER_SECONDS, alive: Callable[[], N
 def validate(command: list[str]) -> None:
     result = commands.run(command, check=False)
     if result.code:
-        raise GpuError(f"crio does not accept its config: {result.reason.splitlines()[-1]}")
+        raise Refused(f"crio does not accept its config: {result.reason.splitlines()[-1]}")
+
+
+def harm_of_restart(unit: str, followers: list[str], goal: Settings, version: str) -> list[str]:
+    """Return what a restart would stop. Containers outlive CRI-O, unless their monitors are in its unit."""
+    harm = [f"restart {name}, which depends on it" for name in followers if name != "kubelet.service"]
+    inside = [each for each in processes.containers() if f"/{unit}" in files.peek(f"/proc/{each.pid}/cgroup")]
+    if inside and systemd.show([unit], "KillMode")[unit]["KillMode"] not in ("process", "none"):
+        harm.append(f"stop {len(inside)} container(s) whose conmon runs in {unit}")
+    return harm + _wipe(goal, version)
+
+
+def _wipe(goal: Settings, version: str) -> list[str]:
+    """CRI-O removes all pods as it starts, unless its version files name its own minor version."""
+    for path in filter(None, goal.version_files.values()):
+        last = versions.find(files.peek(path))
+        if versions.key(last or "")[:2] == versions.key(version)[:2]:
+            continue
+        if processes.containers() or any(each.name == "conmonrs" for each in processes.running()):
+            return [f"remove every pod, because CRI-O {version} is installed and {path} names {last or 'no version'}"]
+    return []

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...._core.errors import GpuError
+from ...._core.errors import Refused
 from ...formats import toml_syntax
 from .. import oci_runtime, paths
-from ..containerd.record import DROP_IN_HEADER
 from ..request import Request
+from ..stored import DROP_IN_HEADER
 from .config import Settings
 
 # These choose the default handler's program, or hold for that program alone.
@@ -29,7 +29,7 @@ def template(theirs: Settings) -> str:
         plain = table is not None and table.get("runtime_type", "") in ("", "oci")
         if plain and not oci_runtime.is_nvidia(theirs.binaries[name]):
             return name
-    raise GpuError("CRI-O has no plain OCI handler, such as crun or runc, whose settings ours could copy.")
+    raise Refused("CRI-O has no plain OCI handler, such as crun or runc, whose settings ours could copy.")
 
 
 def conflicts(theirs: Settings, handlers: dict[str, str]) -> list[str]:
@@ -45,7 +45,7 @@ def render(theirs: Settings, ours: Settings, request: Request) -> bytes | None:
     handlers = {**ours.binaries, **request.handlers}
     default = None if "default_handler" in request.take_back else request.default_handler or ours.default_handler
     if default and default not in {*handlers, *theirs.handlers}:
-        raise GpuError(f"CRI-O has no handler {default} to make the default: {sorted({*handlers, *theirs.handlers})}.")
+        raise Refused(f"CRI-O has no handler {default} to make the default: {sorted({*handlers, *theirs.handlers})}.")
     keeps_folders = "cdi_spec_dirs" in ours.origins and "spec_dirs" not in request.take_back
     folders = request.spec_dirs or (ours.spec_dirs if keeps_folders else None)
     runtime: dict[str, Any] = {}
@@ -65,7 +65,7 @@ def render(theirs: Settings, ours: Settings, request: Request) -> bytes | None:
     return DROP_IN_HEADER + "".join(line + "\n" for line in lines).encode() if lines else None
 
 
-def view(content: bytes | None, path: str) -> str:
+def view(path: str, content: bytes | None) -> str:
     """For the diff. The copied environment and annotations are the user's, and may hold secrets."""
     found = Settings()
     found.update(content or b"", path)

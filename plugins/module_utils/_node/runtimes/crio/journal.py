@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...._core.errors import GpuError
+from ...._core.errors import Failed
 from ..transaction import journal
 from . import daemon
 
@@ -26,14 +26,12 @@ class Journal(journal.Journal):
     expected: dict[str, Any] = field(default_factory=dict)
     """What the daemon must report for those handlers and keys."""
 
-    def prove_files(self) -> None:
+    def verify_files(self) -> None:
         daemon.validate(self.check_command)
 
     def check_health(self, require_alive: Callable[[], None]) -> None:
         if daemon.running(self.address, ANSWER_SECONDS, require_alive).pick(self.names, self.keys) != self.expected:
-            raise GpuError(
-                "CRI-O came back without the new settings: it found a handler invalid, or reads other files."
-            )
+            raise Failed("CRI-O came back without the new settings: it found a handler invalid, or reads other files.")
 
     def await_daemon(self) -> str:
         daemon.running(self.address, ANSWER_SECONDS)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 
 from ...._core import commands
-from ...._core.errors import GpuError
+from ...._core.errors import Refused
 from ...formats import tables, toml_editor, toml_syntax
 
 TABLE = "nvidia-container-runtime"
@@ -16,7 +16,7 @@ def listed(content: bytes, path: str) -> list[str]:
     table = toml_syntax.parse(content, path).get(TABLE, {})
     names = table.get("runtimes", DEFAULT) if isinstance(table, dict) else None
     if not isinstance(names, list):
-        raise GpuError(f"{TABLE}.runtimes in {path} is not a list. Mend it and run again.")
+        raise Refused(f"{TABLE}.runtimes in {path} is not a list. Fix it and run again.")
     return list(map(str, names))
 
 

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...._core import commands, files, versions
-from ...._core.errors import GpuError
+from ...._core.errors import Failed, Refused
 from ...formats import unix_http
 from ...host import systemd
 from .. import service
 from ..service import Service
-from .document import MAX_BYTES, Document
+from . import document
 
 UNIT = "docker.service"
 DEFAULT_CONFIG = "/etc/docker/daemon.json"
@@ -45,9 +45,11 @@ class Docker:
     def version(self) -> str:
         return self.service.version()
 
-    def read(self) -> tuple[bytes | None, Document]:
-        content = files.read_bytes(self.config_path, MAX_BYTES)
-        return content, Document.parse(content, self.config_path)
+    def content(self) -> bytes | None:
+        return files.read_bytes(self.config_path, document.MAX_BYTES)
+
+    def config(self) -> dict[str, Any]:
+        return document.parse(self.content(), self.config_path)
 
     def address(self, data: dict[str, Any]) -> str:
         """Connecting to it may start a stopped daemon."""
@@ -58,21 +60,21 @@ class Docker:
                 return self.service.path(host.removeprefix("unix://") or DEFAULT_SOCKET)
             if host.startswith("fd://"):
                 return _activated_socket(self.service.unit or UNIT)
-        raise GpuError("dockerd listens on no Unix socket, so it cannot be asked for its settings. Add one.")
+        raise Refused("dockerd listens on no Unix socket, so it cannot be asked for its settings. Add one.")
 
-    def validate(self, document: Document, version: str) -> None:
+    def validate(self, data: dict[str, Any], version: str) -> None:
         """Have dockerd judge a file together with its flags. An older one is judged by its reload or restart."""
         if versions.key(version) < FIRST_WITH_VALIDATE:
             return
         with tempfile.NamedTemporaryFile(prefix="gpu-node-") as copy:
-            copy.write(document.render())
+            copy.write(document.render(data))
             copy.flush()
             # Of two --config-file flags the last one counts.
             argv = [self.service.executable, "--validate", *self.service.arguments, f"--config-file={copy.name}"]
             result = commands.run(argv, check=False)
         if result.code:
-            reason = without_values(result.reason.replace(copy.name, self.config_path), document.data)
-            raise GpuError(f"dockerd does not accept {self.config_path}: {reason}. Mend it and run again.")
+            reason = without_values(result.reason.replace(copy.name, self.config_path), data)
+            raise Refused(f"dockerd does not accept {self.config_path}: {reason}. Fix it and run again.")
 
 
 def find() -> Docker | None:
@@ -92,7 +94,7 @@ def info(address: str, seconds: float = ANSWER_SECONDS, alive: Callable[[], None
     try:
         return dict(json.loads(unix_http.get(address, "/info", seconds, alive)))
     except (ValueError, TypeError):
-        raise GpuError(f"What listens on {address} does not answer as Docker does.") from None
+        raise Failed(f"What listens on {address} does not answer as Docker does.") from None
 
 
 def without_values(message: str, data: dict[str, Any]) -> str:

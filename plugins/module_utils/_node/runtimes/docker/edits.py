@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import hashlib
-from dataclasses import asdict, dataclass, field, replace
+import copy
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...._core import versions
-from ...._core.errors import GpuError
+from ...._core.errors import Refused
 from ...cdi.schema import SPEC_DIRS
-from ...host import state
-from .. import oci_runtime, paths
+from ...formats import tables
+from ...formats.tables import Path
+from ...host import records, state
+from .. import oci_runtime, paths, stored
 from ..request import Request
 from ..service import options
-from ..transaction.journal import decode, encode
-from . import exemption, settings
+from ..stored import decode, encode
+from . import document, exemption, settings
 from .daemon import DEFAULT_CONFIG
-from .document import Document
 
-Path = tuple[str, ...]
 _MISSING = object()
 
 
@@ -42,19 +42,12 @@ class Record:
     """What was last asked for, also of a Docker that has no CDI."""
 
     @staticmethod
-    def name(config_path: str) -> str:
-        suffix = "" if config_path == DEFAULT_CONFIG else "-" + hashlib.sha256(config_path.encode()).hexdigest()[:12]
-        return f"docker{suffix}"
+    def file(config_path: str) -> state.Record[Any]:
+        return stored.for_config(records.DOCKER, config_path, DEFAULT_CONFIG)
 
     @classmethod
     def load(cls, config_path: str) -> Record:
-        try:
-            return cls(**state.load(cls.name(config_path)))
-        except TypeError:
-            raise GpuError(f"{state.path(cls.name(config_path))} is not a record of this release.") from None
-
-    def render(self) -> bytes:
-        return state.render(asdict(self)).encode()
+        return stored.load(cls.file(config_path), cls)
 
     def claim(self, data: dict[str, Any], path: Path) -> dict[str, Any] | None:
         """Ours, if the member still has our value."""
@@ -63,25 +56,27 @@ class Record:
         )
 
 
-def completed(data: dict[str, Any], arguments: list[str], version: str, request: Request, kept: Record) -> Request:
+def completed(data: dict[str, Any], arguments: list[str], version: str, request: Request, recorded: Record) -> Request:
     """Return the request with the CDI switch decided, and with the earlier values of what it takes back.
 
     Those are stated, not removed, since a reload takes a new default runtime and does not forget an old one.
     """
     if request.enable_cdi is None:
         needs_switch = settings.FIRST_WITH_CDI <= versions.key(version) < settings.CDI_BY_DEFAULT
-        turned_on = any(claim["path"][0] == "features" for claim in kept.claims)
-        left_off = bool(kept.claims) and needs_switch and not turned_on and settings.cdi_switch(data, arguments) is None
-        request = replace(request, enable_cdi=not left_off if kept.enable_cdi is None else kept.enable_cdi)
-    if "default_handler" in request.take_back and (claim := kept.claim(data, ("default-runtime",))):
+        turned_on = any(claim["path"][0] == "features" for claim in recorded.claims)
+        left_off = (
+            bool(recorded.claims) and needs_switch and not turned_on and settings.cdi_switch(data, arguments) is None
+        )
+        request = replace(request, enable_cdi=not left_off if recorded.enable_cdi is None else recorded.enable_cdi)
+    if "default_handler" in request.take_back and (claim := recorded.claim(data, ("default-runtime",))):
         request = replace(request, default_handler=claim.get("before") or settings.STOCK)
-    if "spec_dirs" in request.take_back and (claim := kept.claim(data, ("cdi-spec-dirs",))):
+    if "spec_dirs" in request.take_back and (claim := recorded.claim(data, ("cdi-spec-dirs",))):
         request = replace(request, spec_dirs=claim.get("before") or list(SPEC_DIRS))
     return request
 
 
 def wanted(
-    data: dict[str, Any], arguments: list[str], version: str, request: Request, kept: Record
+    data: dict[str, Any], arguments: list[str], version: str, request: Request, recorded: Record
 ) -> tuple[dict[Path, Any], list[str]]:
     """The members to set, and warnings."""
     now = settings.configured(data, arguments, version)
@@ -94,8 +89,8 @@ def wanted(
             # This keeps the runtime doing what it did, so it needs no consent, whoever added it.
             edits["runtimes", name] = {**(data.get("runtimes") or {}).get(name, {}), "path": binary}
             continue
-        if name in now.runtimes and not request.take_over and not kept.claim(data, ("runtimes", name)):
-            raise GpuError(
+        if name in now.runtimes and not request.take_over and not recorded.claim(data, ("runtimes", name)):
+            raise Refused(
                 f"Docker's runtime {name} is somebody else's: it runs {now.runtimes[name] or 'a shim'}, not {binary}. "
                 "Set take_over=true (nvidia_runtime_take_over) to replace it."
             )
@@ -103,7 +98,7 @@ def wanted(
     if request.default_handler not in (None, now.default_runtime):
         known = sorted({settings.STOCK, *now.runtimes, *request.handlers})
         if request.default_handler not in known:
-            raise GpuError(f"Docker has no runtime {request.default_handler} to make the default, only {known}.")
+            raise Refused(f"Docker has no runtime {request.default_handler} to make the default, only {known}.")
         edits[("default-runtime",)] = request.default_handler
     if request.enable_cdi and versions.key(version) >= settings.FIRST_WITH_CDI:
         switch = settings.cdi_switch(data, arguments)
@@ -118,41 +113,47 @@ def wanted(
             edits[("cdi-spec-dirs",)] = request.spec_dirs
     for key in {path[0] for path in edits}:
         if options(arguments, settings.FLAGS[key]):
-            raise GpuError(
+            raise Refused(
                 f'dockerd is started with --{settings.FLAGS[key]}, which clashes with "{key}" in its file. '
                 "Move that setting from the unit's command line into the file, and run again."
             )
     return edits, warnings
 
 
-def apply(content: bytes | None, document: Document, edits: dict[Path, Any], kept: Record) -> tuple[Document, Record]:
-    data = document.data
-    claims = {(*each["path"],): each for each in kept.claims if kept.claim(data, (*each["path"],))}
-    created = {*kept.created, *(path[0] for path in edits if len(path) > 1 and path[0] not in data)}
-    record = Record(created=sorted(created), original=encode(undo(content, document, kept)))
+def apply(
+    content: bytes | None, data: dict[str, Any], edits: dict[Path, Any], recorded: Record
+) -> tuple[bytes, Record]:
+    """Return the file with these members set, and the record of that. `data` is the parsed `content`."""
+    claims = {(*each["path"],): each for each in recorded.claims if recorded.claim(data, (*each["path"],))}
+    created = {*recorded.created, *(path[0] for path in edits if len(path) > 1 and path[0] not in data)}
+    edited = copy.deepcopy(data)
     for path, value in edits.items():
         before = {} if _at(data, path) is _MISSING else {"before": _at(data, path)}
         claims[path] = {**claims.get(path, before), "path": list(path), "value": value}
-        document = document.with_value(path, value)
-    record.claims, record.written = list(claims.values()), encode(document.render())
-    return document, record
+        tables.put(edited, path, value)
+    written = document.render(edited)
+    return written, Record(
+        list(claims.values()), sorted(created), encode(undo(content, data, recorded)), encode(written)
+    )
 
 
-def undo(content: bytes | None, document: Document, kept: Record) -> bytes | None:
-    """The file without our edits. A member that somebody has changed since is theirs."""
-    if content is None or not kept.claims:
+def undo(content: bytes | None, data: dict[str, Any], recorded: Record) -> bytes | None:
+    """Return the file without our edits. A member that somebody has changed since is theirs."""
+    if content is None or not recorded.claims:
         return content
-    if content == decode(kept.written):
-        return decode(kept.original)
-    edited = document
-    for claim in kept.claims:
-        path = (*claim["path"],)
-        if kept.claim(edited.data, path):
-            edited = edited.with_value(path, claim["before"]) if "before" in claim else edited.without(path)
-    for key in kept.created:
-        if edited.data.get(key) == {}:
-            edited = edited.without([key])
-    return content if edited == document else edited.render()
+    if content == decode(recorded.written):
+        return decode(recorded.original)
+    edited = copy.deepcopy(data)
+    for path in ((*each["path"],) for each in recorded.claims):
+        claim = recorded.claim(data, path)
+        if claim and "before" in claim:
+            tables.put(edited, path, claim["before"])
+        elif claim:
+            tables.drop(edited, path)
+    for key in recorded.created:
+        if edited.get(key) == {}:
+            del edited[key]
+    return content if edited == data else document.render(edited)
 
 
 def _at(data: Any, path: Path) -> Any:

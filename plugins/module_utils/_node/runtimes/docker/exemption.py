@@ -62,5 +62,5 @@ def lacking() -> list[str]:
     docker = daemon.find() if is_wanted() else None
     if docker is None or docker.is_snap:
         return []
-    configured = settings.configured(docker.read()[1].data, docker.service.arguments, docker.version())
+    configured = settings.configured(docker.config(), docker.service.arguments, docker.version())
     return [name for name, binary in configured.runtimes.items() if counterpart(binary)]

@@ -9,15 +9,14 @@ from __future__ import annotations
 import http.client
 import os
 import shutil
-import time
 
-from ...._core import commands, files, versions
-from ...._core.errors import GpuError
+from ...._core import commands, versions
+from ...._core.errors import Failed
 from ...cdi import default_kind
 from ...formats import unix_http
 from ...gpu import toolkit
 from .. import oci_runtime
-from ..service import Service
+from ..service import Service, start_time
 from .settings import STOCK, Settings
 
 LEGACY_HOOK = "nvidia-container-runtime-hook"
@@ -58,7 +57,7 @@ def needs_restart(dockerd: Service, version: str, address: str, seconds: float =
     found = hooks(dockerd, version)
     if not (found and dockerd.pid):
         return False
-    started = _started(dockerd.pid)
+    started = start_time(dockerd.pid)
     if any(max(os.lstat(path).st_ctime, os.stat(path).st_ctime) < started for path in found):
         return False
     return NO_DRIVER in _refusal(address, seconds)
@@ -93,14 +92,6 @@ def obstacle(dockerd: Service, version: str, settings: Settings) -> str:
     )
 
 
-def _started(pid: int) -> float:
-    """Return when a process started, on the clock of file times. One that is gone started at 0."""
-    fields = files.peek(f"/proc/{pid}/stat").rpartition(")")[2].split()
-    if not fields:
-        return 0
-    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + int(fields[19]) / os.sysconf("SC_CLK_TCK")
-
-
 def _refusal(address: str, seconds: float) -> str:
     """Return dockerd's reason for not starting QUESTION, whose container is removed again."""
     name = f"gpu-node-check-{os.urandom(4).hex()}"
@@ -113,4 +104,4 @@ def _refusal(address: str, seconds: float) -> str:
         finally:
             unix_http.send(address, "DELETE", f"/containers/{name}?force=true", seconds)
     except (OSError, http.client.HTTPException) as error:
-        raise GpuError(f"Docker could not be asked whether it takes --gpus: {error}") from None
+        raise Failed(f"Docker could not be asked whether it takes --gpus: {error}") from None

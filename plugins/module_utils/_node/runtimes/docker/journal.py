@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import signal
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...._core.errors import GpuError
+from ...._core import wait
+from ...._core.errors import Failed
 from ..transaction import journal
 from . import daemon, settings
 
@@ -37,19 +37,16 @@ class Journal(journal.Journal):
         try:
             os.kill(found.service.pid, signal.SIGHUP)
         except OSError as error:
-            raise GpuError(f"dockerd could not be told to reload: {error.strerror}.") from error
+            raise Failed(f"dockerd could not be told to reload: {error.strerror}.") from error
         return True
 
     def check_health(self, require_alive: Callable[[], None]) -> None:
         """A reload takes effect a little later, and one that fails is only logged."""
-        deadline = time.monotonic() + (0 if self.restart else RELOAD_SECONDS)
-        while True:
+        for _left in wait.attempts(0 if self.restart else RELOAD_SECONDS, 0.2):
             live = settings.running(daemon.info(self.address, ANSWER_SECONDS, require_alive))
             if settings.pick(live, self.names, self.keys) == self.expected:
                 return
-            if time.monotonic() >= deadline:
-                raise GpuError("Docker does not report the new settings: it rejected the file, or reads another.")
-            time.sleep(0.2)
+        raise Failed("Docker does not report the new settings: it rejected the file, or reads another.")
 
     def await_daemon(self) -> str:
         daemon.info(self.address, ANSWER_SECONDS)

@@ -1,158 +1,165 @@
-"""One run of the docker_runtime module: which edits daemon.json needs, and whether to reload or restart."""
+"""The node's system-wide Docker: which edits daemon.json needs, and whether to reload or restart."""
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
-from ...._core import files, versions
-from ...._core.errors import GpuError
-from ...._core.plan import Plan, text_diff
-from ...cdi import previous as kept_spec
+from ...._core import files
+from ...._core.errors import GpuError, Refused
+from ...cdi import previous
 from ...gpu import toolkit
-from ...host import state
-from .. import needed, oci_runtime, service
+from .. import oci_runtime, service
+from ..interface import USUAL_CDI_VERSION, ManagedRuntime, Texts
 from ..request import Request
-from ..transaction import flow
-from ..transaction.journal import Change, encode, missing_folders
-from . import daemon, edits, exemption, gpus, settings
+from ..transaction.journal import Change, missing_folders
+from ..transaction.planning import Description, Transaction
+from . import daemon, document, edits, exemption, gpus, settings
 from .daemon import Docker
-from .document import Document
 from .edits import Record
 from .journal import Journal
 from .settings import Settings
 
-FIRST_WITH_BOM = (23,)
-RESULT = {
-    "configured": False,
-    "reason": "",
-    "restart_required": False,
-    "restarted": False,
-    "reloaded": False,
-    "version": None,
-    "config_path": None,
-    "runtimes": [],
-    "cdi": False,
-}
+ANSWER_SECONDS = 10
 EXPOSURE = (
     "With {} as Docker's default runtime, every container can ask for any GPU: with a cdi.k8s.io/ annotation, or "
     "by setting NVIDIA_VISIBLE_DEVICES as CUDA images do."
 )
 
 
-def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    request = Request.from_params({**params, "default_handler": params["default_runtime"]})
-    why_needed = partial(needed.for_change, "docker", request)
-    spec = {"path": params.get("spec_path"), "spec_dirs": params.get("spec_dirs")}
-    make = partial(
-        oci_runtime.or_warn,
-        partial(_make, request, spec, check),
-        "Docker",
-        RESULT,
-        why_needed,
-        required=request.required,
-    )
-    return flow.run(Journal, make, RESULT, params["bundle"], check=check)
+class DockerRuntime(ManagedRuntime):
+    name, label, program = Journal.KIND, Journal.LABEL, "dockerd"
+    daemons = ("dockerd",)
+    cdi_versions: ClassVar = {"25.0": "0.6.0", "26.1": USUAL_CDI_VERSION}
+    journal = Journal
+    result: ClassVar = {"reloaded": False, "version": None, "config_path": None, "runtimes": [], "cdi": False}
+
+    def request(self, params: dict[str, Any]) -> Request:
+        return Request.from_params({**params, "default_handler": params["default_runtime"]})
+
+    def plan(self, request: Request, *, check: bool) -> Transaction[Journal]:
+        transaction = Transaction(Journal(), warnings=daemon.rootless())
+        docker = daemon.find()
+        if docker and not docker.is_snap:
+            _plan(transaction, docker, request, check)
+            return transaction
+        transaction.reason = daemon.SNAP if docker else "The node has no system-wide Docker."
+        if request.present and (docker or request.required):
+            raise Refused(" ".join([transaction.reason, *transaction.warnings]))
+        return transaction
+
+    def was_set_up(self) -> bool:
+        docker = daemon.find()
+        return docker is not None and Record.file(docker.config_path).exists()
+
+    def references(self, *, undone: bool) -> Texts:
+        docker = daemon.find()
+        if docker is None or docker.is_snap:
+            return
+        path = docker.config_path
+        yield "dockerd's command line", " ".join(docker.service.arguments)
+        recorded = Record.load(path) if undone else Record()
+        try:
+            content = docker.content()
+            data = document.parse(content, path)
+        except GpuError:
+            # With edits of ours in it, the undo refuses such a file, and says what is wrong with it.
+            yield path, "" if recorded.claims else files.peek(path)
+            return
+        yield path, json.dumps(document.parse(edits.undo(content, data, recorded), path), indent=0)
+        if docker.service.pid and not undone:
+            with contextlib.suppress(GpuError):
+                live = settings.running(daemon.info(docker.address(data), ANSWER_SECONDS))
+                yield "the running Docker", " ".join(live.runtimes.values())
 
 
-def _make(request: Request, spec: dict[str, Any], check: bool) -> tuple[Plan, Journal | None]:
-    plan = Plan(warnings=daemon.rootless(), result=dict(RESULT))
-    present = request.state == "present"
-    docker = daemon.find()
-    if docker is None or docker.is_snap:
-        plan.result["reason"] = daemon.SNAP if docker else "The node has no system-wide Docker."
-        if present and (docker or request.required):
-            raise GpuError(" ".join([plan.result["reason"], *plan.warnings]))
-        return plan, None
-    version, kept = docker.version(), Record.load(docker.config_path)
-    plan.result.update(version=version, config_path=docker.config_path, configured=present)
+def _plan(transaction: Transaction[Journal], docker: Docker, request: Request, check: bool) -> None:
+    journal, path, arguments = transaction.journal, docker.config_path, docker.service.arguments
+    version, recorded = docker.version(), Record.load(path)
+    transaction.configured = request.present
+    transaction.result.update(version=version, config_path=path)
     try:
-        old, document = docker.read()
-        settings.check_types(document.data, docker.config_path)
+        old = docker.content()
+        data = document.parse(old, path)
+        settings.check_types(data, path)
     except GpuError:
         # A file that we never touched has nothing to undo, whatever is wrong with it.
-        if present or kept.claims:
+        if request.present or recorded.claims:
             raise
-        return plan, None
-    if present:
-        configured = settings.configured(document.data, docker.service.arguments, version).runtimes
-        request = replace(request, handlers=exemption.handlers(request.handlers, configured))
-        request = edits.completed(document.data, docker.service.arguments, version, request, kept)
-        new, record = _present(plan, docker, version, (old, document), request, kept)
+        return
+    before = settings.configured(data, arguments, version)
+    if request.present:
+        request = replace(request, handlers=exemption.handlers(request.handlers, before.runtimes))
+        request = edits.completed(data, arguments, version, request, recorded)
+        members, warnings = edits.wanted(data, arguments, version, request, recorded)
+        transaction.warnings += warnings
+        new, record = edits.apply(old, data, members, recorded) if members else (old, recorded)
+        updated = replace(record, enable_cdi=request.enable_cdi)
+        if not check:
+            oci_runtime.require_binaries(request.handlers)
     else:
-        new, record = edits.undo(old, document, kept), None
-    if present and not check:
-        oci_runtime.require_binaries(request.handlers)
-    after = Document.parse(new, docker.config_path)
-    goal = settings.configured(after.data, docker.service.arguments, version)
-    plan.result.update(runtimes=sorted({settings.STOCK, *goal.runtimes}), cdi=bool(goal.spec_dirs))
-    _review(goal, request, kept, spec)
-    plan.warnings += _exposure(settings.configured(document.data, docker.service.arguments, version), goal)
+        new, updated = edits.undo(old, data, recorded), None
+    after = document.parse(new, path)
+    goal = settings.configured(after, arguments, version)
+    transaction.result.update(runtimes=sorted({settings.STOCK, *goal.runtimes}), cdi=bool(goal.spec_dirs))
+    _review(goal, request, recorded)
+    transaction.warnings += _exposure(before, goal)
 
-    journal = Journal(unit=docker.service.unit or "", invocation=oci_runtime.invocation(docker.service))
+    journal.unit = docker.service.unit or ""
     if docker.service.pid:
-        journal.address = docker.address(after.data)
-        lacks_gpus = present and _review_gpus(
-            plan, docker, version, goal, journal.address, check and bool(request.handlers)
-        )
-        _plan_daemon(plan, journal, goal, (after.data, docker.service.arguments), request, kept, lacks_gpus=lacks_gpus)
+        journal.invocation = journal.unit and service.invocation(journal.unit)
+        journal.address = docker.address(after)
+        toolkit_to_come = check and bool(request.handlers)
+        lacks_gpus = request.present and _review_gpus(transaction, docker, version, goal, toolkit_to_come)
+        _plan_daemon(transaction, goal, (after, arguments), request, recorded, lacks_gpus=lacks_gpus)
         if lacks_gpus and not journal.restart:
-            plan.warnings.append(gpus.PENDING)
+            transaction.warnings.append(gpus.PENDING)
     if new != old or journal.restart or journal.reloads:
         docker.validate(after, version)
-    _plan_files(plan, journal, docker.config_path, (old, new), (kept, record))
+    _plan_edit(transaction, Change.of(path, old, new), recorded, updated)
     if journal.reloads:
-        plan.add("reload Docker", partial(plan.result.update, reloaded=True))
-    oci_runtime.add_restart(plan, journal)
-    return plan, journal if plan.steps else None
+        transaction.described.append(Description("reload Docker"))
+        transaction.result_once_done["reloaded"] = True
 
 
-def _present(
-    plan: Plan, docker: Docker, version: str, found: tuple[bytes | None, Document], request: Request, kept: Record
-) -> tuple[bytes | None, Record]:
-    old, document = found
-    members, warnings = edits.wanted(document.data, docker.service.arguments, version, request, kept)
-    plan.warnings += warnings
-    if not members:
-        return old, replace(kept, enable_cdi=request.enable_cdi)
-    if versions.key(version) < FIRST_WITH_BOM:
-        document = document.unmarked
-    document, record = edits.apply(old, document, members, kept)
-    return document.render(), replace(record, enable_cdi=request.enable_cdi)
-
-
-def _review(goal: Settings, request: Request, kept: Record, spec: dict[str, Any]) -> None:
-    """`spec` has the settings that this run gives the spec, which a check has not recorded."""
-    if request.state == "absent":
-        if goal.default_runtime in _claimed(kept) and goal.default_runtime not in goal.runtimes:
-            raise GpuError(
+def _review(goal: Settings, request: Request, recorded: Record) -> None:
+    """Raise Refused if dockerd would not start with these settings, or would not find our spec."""
+    if not request.present:
+        if goal.default_runtime in _claimed(recorded) and goal.default_runtime not in goal.runtimes:
+            raise Refused(
                 f"Somebody made {goal.default_runtime} Docker's default runtime, and dockerd would not start without "
                 "it. Choose another default, and run again."
             )
     elif goal.spec_dirs and request.enable_cdi and not request.spec_dirs:
-        ours = os.path.dirname(kept_spec.completed(spec).target)
+        spec: dict[str, Any] = {
+            "path": request.spec_path,
+            "spec_dirs": [] if "spec_dirs" in request.take_back else None,
+        }
+        ours = os.path.dirname(previous.completed(spec).target)
         if os.path.realpath(ours) not in map(os.path.realpath, goal.spec_dirs):
-            raise GpuError(
+            raise Refused(
                 f"Docker's cdi-spec-dirs leave out {ours}, so --device would find no GPU. Add that folder, or set "
                 "gpu_cdi_spec_dirs to the folders that everything should use, or nvidia_cdi_spec_path to a file in "
                 "one of Docker's."
             )
 
 
-def _review_gpus(plan: Plan, docker: Docker, version: str, goal: Settings, address: str, toolkit_to_come: bool) -> bool:
+def _review_gpus(
+    transaction: Transaction[Journal], docker: Docker, version: str, goal: Settings, toolkit_to_come: bool
+) -> bool:
     """Return whether --gpus needs a restart, and warn of what a restart cannot cure."""
     if not (toolkit.ctk() or gpus.hooks(docker.service, version)):
         # In a check of a bare node, this daemon will have started without the toolkit that the handlers need.
         return toolkit_to_come
     try:
         if obstacle := gpus.obstacle(docker.service, version, goal):
-            plan.warnings.append(obstacle)
-        return gpus.needs_restart(docker.service, version, address)
+            transaction.warnings.append(obstacle)
+        return gpus.needs_restart(docker.service, version, transaction.journal.address)
     except GpuError as error:
-        plan.warnings.append(str(error))
+        transaction.warnings.append(str(error))
         return False
 
 
@@ -161,27 +168,26 @@ def _exposure(before: Settings, after: Settings) -> list[str]:
     return [EXPOSURE.format(after.default_runtime)] if becomes and not was else []
 
 
-def _claimed(kept: Record) -> list[str]:
-    return [claim["path"][1] for claim in kept.claims if claim["path"][0] == "runtimes"]
+def _claimed(recorded: Record) -> list[str]:
+    return [claim["path"][1] for claim in recorded.claims if claim["path"][0] == "runtimes"]
 
 
 def _plan_daemon(
-    plan: Plan,
-    journal: Journal,
+    transaction: Transaction[Journal],
     goal: Settings,
     start: tuple[dict[str, Any], list[str]],
     request: Request,
-    kept: Record,
+    recorded: Record,
     *,
     lacks_gpus: bool = False,
 ) -> None:
     """A reload takes the runtimes and the default that the file names. It forgets none, and leaves CDI as it is."""
-    data, arguments = start
+    journal, (data, arguments) = transaction.journal, start
     info = daemon.info(journal.address)
     live = settings.running(info)
-    claimed = {claim["path"][0] for claim in kept.claims}
-    present = request.state == "present"
-    journal.names = sorted({*request.handlers, *([] if present else _claimed(kept))})
+    claimed = {claim["path"][0] for claim in recorded.claims}
+    present = request.present
+    journal.names = sorted({*request.handlers, *([] if present else _claimed(recorded))})
     if request.default_handler if present else "default-runtime" in claimed or live.default_runtime in journal.names:
         journal.keys.append("default_runtime")
     if (request.enable_cdi and goal.spec_dirs) if present else claimed & {"features", "cdi-spec-dirs"}:
@@ -195,11 +201,13 @@ def _plan_daemon(
         # The runtime that is still the default could not be dropped.
         reloadable = set()
     if lagging - reloadable or lacks_gpus:
-        journal.followers = service.followers(journal.unit) if journal.unit else []
-        need = _before(lacks_gpus, bool(lagging - reloadable)) if present else "to drop its old settings"
         restores = settings.live_restore(data, arguments)
-        harm = [] if request.allow_disruption else _harm(info, journal.followers, restores, asked_for=request.required)
-        oci_runtime.decide_restart(plan, journal, need, harm, allowed=request.restart, required=request.required)
+        transaction.plan_restart(
+            request,
+            lambda: _harm(info, journal.followers, restores, asked_for=request.required),
+            _purpose(lacks_gpus, bool(lagging - reloadable)) if present else "to drop its old settings",
+            may_defer=not request.required,
+        )
     if not journal.restart and lagging & reloadable:
         journal.reloads = True
         journal.keys = [key for key in journal.keys if key in reloadable]
@@ -207,7 +215,7 @@ def _plan_daemon(
         journal.expected = settings.pick(goal, journal.names, journal.keys)
 
 
-def _before(lacks_gpus: bool, lacks_cdi: bool) -> str:
+def _purpose(lacks_gpus: bool, lacks_cdi: bool) -> str:
     if lacks_gpus and lacks_cdi:
         return "before --gpus and --device nvidia.com/gpu=N work"
     return "before --gpus works" if lacks_gpus else "before --device nvidia.com/gpu=N works"
@@ -228,42 +236,22 @@ def _harm(info: dict[str, Any], followers: list[str], restores: bool, *, asked_f
     return harm
 
 
-def _plan_files(
-    plan: Plan,
-    journal: Journal,
-    path: str,
-    contents: tuple[bytes | None, bytes | None],
-    records: tuple[Record, Record | None],
-) -> None:
-    """The record is written before the file that it describes, and removed after it."""
-    (old, new), (kept, record) = contents, records
-    record_path = state.path(Record.name(path))
-    old_record = files.read_bytes(record_path)
-    deferred = kept.invocation and kept.invocation == journal.invocation and kept.written == encode(old)
-    started_with = kept.started_with if deferred else encode(old)
-    journal.folders = sorted({*kept.folders, *missing_folders([path])})
-    if record and new != old:
-        record.folders = journal.folders
+def _plan_edit(transaction: Transaction[Journal], change: Change, recorded: Record, updated: Record | None) -> None:
+    journal, path = transaction.journal, change.path
+    deferred = recorded.invocation and recorded.invocation == journal.invocation and recorded.written == change.old
+    started_with = {path: recorded.started_with} if deferred else {}
+    journal.folders = sorted({*recorded.folders, *missing_folders([path])})
+    if updated and change.new != change.old:
+        updated.folders = journal.folders
         if not journal.restart:
-            record.started_with, record.invocation = started_with, journal.invocation
-        journal.changes.append(Change.of(record_path, old_record, record.render(), 0o600))
-    elif record and kept.claims and record.enable_cdi != kept.enable_cdi:
-        change = Change.of(record_path, old_record, record.render(), 0o600)
-        plan.add("record whether CDI is wanted", partial(journal.changes.append, change))
-    if new != old or (journal.restart and deferred):
-        journal.changes.append(Change(path, encode(old), encode(new), started_with if journal.restart else encode(old)))
-    if new != old:
-        diff = text_diff(path, _view(old, path), _view(new, path))
-        plan.add(f"{'remove' if new is None else 'write'} {path}", lambda: None, diff)
-    if record is None and old_record:
-        plan.add(
-            f"remove {record_path}", partial(journal.changes.append, Change.of(record_path, old_record, None, 0o600))
-        )
+            updated.started_with, updated.invocation = started_with.get(path, change.old), journal.invocation
+    note = "record whether CDI is wanted" if recorded.claims and updated != recorded else ""
+    transaction.plan_files([change], _view, started_with, Record.file(path), updated, note=note)
 
 
-def _view(content: bytes | None, path: str) -> str:
+def _view(path: str, content: bytes | None) -> str:
     """For the diff. It is made from chosen settings, so it cannot hold a secret."""
-    data = Document.parse(content, path).data
+    data = document.parse(content, path)
     shown = {key: data[key] for key in settings.FLAGS if data.get(key) is not None}
     if "runtimes" in shown:
         shown["runtimes"] = {name: {"path": settings.program_of(entry)} for name, entry in data["runtimes"].items()}

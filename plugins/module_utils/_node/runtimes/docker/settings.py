@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...._core import versions
-from ...._core.errors import GpuError
+from ...._core.errors import Refused
 from ...cdi.schema import SPEC_DIRS
 from .. import paths
 from ..service import options
@@ -39,10 +39,10 @@ def check_types(data: dict[str, Any], name: str) -> None:
         value = data.get(key)
         items = value if isinstance(value, list) else []
         if value is not None and not (isinstance(value, kind) and all(isinstance(item, str) for item in items)):
-            raise GpuError(f'"{key}" in {name} must be {_WORDS[kind]}. Mend it and run again.')
+            raise Refused(f'"{key}" in {name} must be {_WORDS[kind]}. Fix it and run again.')
     for key in data:
         if key not in _TYPES and key.lower() in _TYPES:
-            raise GpuError(f'{name} has "{key}", which dockerd knows only as "{key.lower()}". Mend it and run again.')
+            raise Refused(f'{name} has "{key}", which dockerd knows only as "{key.lower()}". Fix it and run again.')
 
 
 def configured(data: dict[str, Any], arguments: list[str], version: str) -> Settings:

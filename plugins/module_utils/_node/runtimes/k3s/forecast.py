@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ...._core import files
-from ...._core.errors import GpuError
+from ...._core.errors import Refused
 from ...formats import tables
+from .. import oci_runtime
 from ..containerd_shared import config, handlers
 from ..containerd_shared.config import BINARY, MAX_FILE_BYTES, RUNC_TYPE, RUNTIMES, Config
 from . import template
@@ -61,7 +62,7 @@ def make(folder: str, release: tuple[int, ...], search_path: list[str], coming: 
         place = (*found.cri_path, *RUNTIMES, name)
         if template.defines(text, name):
             if binary and b"ExtraRuntimes" not in text:
-                raise GpuError(
+                raise Refused(
                     f"{path} declares the handler {name}, and so does the base template once {binary} is there. A "
                     "table that comes twice keeps containerd from starting. Take that handler out of the template."
                 )
@@ -80,7 +81,7 @@ def make(folder: str, release: tuple[int, ...], search_path: list[str], coming: 
 
 def _look_up(program: str, search_path: list[str], coming: list[str]) -> str | None:
     paths = (os.path.join(folder, program) for folder in search_path)
-    return next((path for path in paths if path in coming or (os.path.isfile(path) and os.access(path, os.X_OK))), None)
+    return next((path for path in paths if path in coming or oci_runtime.is_executable(path)), None)
 
 
 def _as_detected(found: Config, text: bytes) -> tables.Table:

@@ -6,12 +6,12 @@ import os
 from dataclasses import dataclass, field, replace
 
 from ...._core import files
-from ...._core.errors import GpuError
+from ...._core.errors import GpuError, Refused
 from ...formats import tables, toml_editor, toml_syntax
 from ...formats.tables import Table
-from ..containerd.record import Claims
 from ..containerd_shared import checks, handlers
 from ..containerd_shared.config import BINARY, CRI_V2, CRI_V3, MAX_FILE_BYTES, RUNTIMES, Config, describe_all
+from ..containerd_shared.handlers import Claims
 from ..request import Request
 from . import forecast, template
 from .forecast import Forecast
@@ -36,12 +36,11 @@ class Goal:
     warnings: list[str] = field(default_factory=list)
 
 
-def make(ahead: Forecast, request: Request, *, copy_cri_table: bool | None) -> Goal:
+def make(ahead: Forecast, request: Request) -> Goal:
     """Where `copy_cri_table` or the CDI switch is None, our drop-in tells what an earlier run chose."""
     found, ours = ahead.config, _our_table(ahead)
-    if copy_cri_table is None:
-        # On containerd 1 a drop-in is always a copy.
-        copy_cri_table = ours is not None
+    # On containerd 1 a drop-in is always a copy.
+    copy_cri_table = ours is not None if request.copy_cri_table is None else request.copy_cri_table
     if request.enable_cdi is None:
         request = replace(request, enable_cdi=ours is None or bool(ours.get("enable_cdi", not _is_1_7(found))))
     checks.refuse_unreadable(found)
@@ -86,7 +85,7 @@ def _with_their_spelling(found: Config, request: Request) -> Request:
 def _by_drop_in(ahead: Forecast, goal: Goal, wanted: Table) -> Goal:
     found = ahead.config
     if found.merges and found.version == 1:
-        raise GpuError(
+        raise Refused(
             f"{ahead.template_path} gives a version 1 config, which containerd 2 does not merge with a drop-in. "
             f'Write it as {template.V3}, starting with {{{{ template "base" . }}}}.'
         )
@@ -100,7 +99,7 @@ def _by_drop_in(ahead: Forecast, goal: Goal, wanted: Table) -> Goal:
         return goal
     pattern = f"{os.path.dirname(ahead.drop_in)}/*.toml"
     if "imports" in found.root.data:
-        raise GpuError(f'{ahead.template_path} has its own `imports`. Add "{pattern}" to them, and restart.')
+        raise Refused(f'{ahead.template_path} has its own `imports`. Add "{pattern}" to them, and restart.')
     importing = goal.config.with_data(found.root.path, {**found.root.data, "imports": [pattern]})
     return replace(goal, config=importing, template=template.importing(_theirs(ahead), pattern))
 
@@ -120,7 +119,7 @@ def _by_template(ahead: Forecast, goal: Goal, wanted: Table) -> Goal:
         warning = f"CDI stays off in this containerd 1.7, so only the NVIDIA handlers give out GPUs. {remedy}"
         goal = replace(goal, request=replace(goal.request, enable_cdi=False), warnings=[warning])
     if closed:
-        raise GpuError(f"With containerd 1 no template or drop-in can change only {describe_all(closed)}. {remedy}")
+        raise Refused(f"With containerd 1 no template or drop-in can change only {describe_all(closed)}. {remedy}")
     if not new:
         return goal
     data = found.data(found.root.path)
@@ -131,7 +130,7 @@ def _by_template(ahead: Forecast, goal: Goal, wanted: Table) -> Goal:
 
 def _theirs(ahead: Forecast) -> bytes:
     if ahead.theirs is None and ahead.config.release < HAS_BASE:
-        raise GpuError(
+        raise Refused(
             f"This release is too old to extend its base template, and does not find "
             f"{forecast.DETECTED['nvidia-cdi']} by itself. Upgrade it, or write a whole {ahead.template_path}."
         )

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...._core.errors import GpuError
+from ...._core.errors import Failed
 from ...formats import tables
 from .. import paths
-from ..containerd_shared import cri, settings
+from ..containerd_shared import daemon, settings
 from ..transaction import journal
 
 CRI_SECONDS = 120
@@ -40,17 +40,17 @@ class K3sJournal(journal.Journal):
     values: dict[str, Any] = field(default_factory=dict)
 
     def check_health(self, require_alive: Callable[[], None]) -> None:
-        live = settings.from_daemon(cri.running_config(self.address, CRI_SECONDS, require_alive))
+        live = settings.from_daemon(daemon.running_config(self.address, CRI_SECONDS, require_alive))
         found = essentials(live, self.handlers, self.keys)
         wrong = [name for name, value in self.values.items() if not tables.same(found[name], value)]
         if wrong:
-            raise GpuError(
+            raise Failed(
                 f"{self.LABEL} came back, but its containerd reports other settings than planned: {', '.join(wrong)}. "
                 "Look at its template, and at the PATH of its unit."
             )
 
     def await_daemon(self) -> str:
-        cri.running_config(self.address, CRI_SECONDS)
+        daemon.running_config(self.address, CRI_SECONDS)
         return "running"
 
 

@@ -1,38 +1,76 @@
-"""One run of the k3s_runtime module."""
+"""K3s and RKE2, which generate the config of a containerd of their own at each start."""
 
 from __future__ import annotations
 
-from functools import partial
-from typing import Any
+import contextlib
+from typing import ClassVar
 
-from ...._core.errors import GpuError
-from ...._core.plan import Plan
-from .. import k3s_service, needed, oci_runtime
+from ...._core import commands, files
+from ...._core.errors import GpuError, Refused
+from ...formats import tables, toml_syntax
+from .. import k3s_service
+from ..containerd_shared import config
+from ..interface import ManagedRuntime, Texts, as_text, read_matching
 from ..request import Request
-from ..transaction import flow
-from ..transaction.journal import Journal
+from ..transaction.planning import Transaction
 from . import planner
-from .journal import JOURNALS
+from .journal import JOURNALS, K3sJournal
 
+_DAEMONS = {"k3s": ("k3s", "k3s-server", "k3s-agent"), "rke2": ("rke2",)}
 _NONE = "Neither K3s nor RKE2 runs on this node, or is enabled."
 
 
-def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    """Do not call this under the node lock: the unit that carries out the change has to take it."""
-    request = Request.from_params(params)
-    found = k3s_service.find()
-    kind = next((kind for kind in JOURNALS.values() if kind.is_open()), JOURNALS[found.program if found else "k3s"])
-    make = partial(_plan, request, params["copy_cri_table"], check)
-    return flow.run(kind, make, planner.RESULT, params["bundle"], check=check)
+class RancherRuntime(ManagedRuntime):
+    is_standalone = False
+    result: ClassVar = {
+        **dict.fromkeys(("distribution", "unit", "version", "config_path")),
+        "method": "none",
+        "handlers": [],
+    }
+
+    def __init__(self, program: str, unfinished: type[K3sJournal] | None = None) -> None:
+        """An `unfinished` change is taken back first, whichever of the two it was made to."""
+        self.name = self.program = program
+        self.label, self.daemons = k3s_service.LABELS[program], _DAEMONS[program]
+        self.journal = unfinished or JOURNALS[program]
+
+    def plan(self, request: Request, *, check: bool) -> Transaction[K3sJournal]:
+        # The service is looked for again, since a recovery or another run may have restarted it.
+        if found := k3s_service.find():
+            return planner.make(found, request, check=check)
+        if request.required and request.present:
+            raise Refused(f"{_NONE} If it needs no handlers, set required=false.")
+        return Transaction(K3sJournal(), reason=_NONE)
+
+    def has_our_header(self) -> bool:
+        folder = self._folder()
+        return bool(folder and planner.changed(planner.without_ours(folder, planner.Record())))
+
+    def references(self, *, undone: bool) -> Texts:
+        """K3s declares the runtimes that it finds at each start. That does harm only if one has to be the default."""
+        folder = self._folder()
+        if folder is None:
+            return
+        edits = planner.without_ours(folder, planner.Record()) if undone else {}
+        for path, text in read_matching(f"{folder}/*.tmpl", f"{folder}/*.toml.d/*.toml"):
+            yield path, as_text(edits[path]) if path in edits else text
+        generated = f"{folder}/config.toml"
+        with contextlib.suppress(GpuError):
+            data = toml_syntax.parse(files.read_bytes(generated) or b"", generated)
+            for cri in (tables.subtable(data, ("plugins", name)) for name in config.CRI_IDS):
+                default = str(tables.get(cri, config.DEFAULT_NAME))
+                yield generated, str(tables.get(cri, (*config.RUNTIMES, default, *config.BINARY)) or "")
+
+    def _folder(self) -> str | None:
+        """Return the folder of its containerd's config, or None if it is not installed."""
+        found = k3s_service.find()
+        if found and found.program == self.program:
+            return found.folder
+        return f"/var/lib/rancher/{self.program}/agent/etc/containerd" if commands.which(self.program) else None
 
 
-def _plan(request: Request, copy_cri_table: bool | None, check: bool) -> tuple[Plan, Journal | None]:
-    """The service is looked at again, since a recovery or another run may have restarted it."""
+def on_node() -> RancherRuntime:
+    """Return the one of the two that this node runs. A node with neither gets K3s."""
     found = k3s_service.find()
-    if found:
-        make = partial(planner.make, found, request, copy_cri_table=copy_cri_table, check=check)
-        why_needed = partial(needed.for_change, found.program, request)
-        return oci_runtime.or_warn(make, found.label, planner.RESULT, why_needed, required=request.required)
-    if request.required and request.state == "present":
-        raise GpuError(f"{_NONE} If it needs no handlers, set required=false.")
-    return Plan(result={**planner.RESULT, "reason": _NONE}), None
+    unfinished = next((kind for kind in JOURNALS.values() if kind.is_open()), None)
+    return RancherRuntime(found.program if found else (unfinished or K3sJournal).KIND, unfinished)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from ...formats import tables
 from ...formats.tables import Table
-from ..containerd.record import Claims
 from ..containerd_shared import handlers, pod_annotations, settings
 from ..containerd_shared.config import DEFAULT_NAME, RUNTIMES, Config
+from ..containerd_shared.handlers import Claims
 from ..request import Request
 
 

@@ -6,11 +6,11 @@ import base64
 from dataclasses import replace
 from typing import Any
 
-from ...._core.errors import GpuError
+from ...._core.errors import Refused
 from ...cdi.schema import SPEC_DIRS
 from ...formats import toml_editor
 from ...gpu.toolkit import ACCEPT_VARIABLE, CDI_WRAPPER, WRAPPER_CONFIG
-from ...toolkit import wrapper
+from .. import wrapper_text
 from ..plugin_settings import NEEDED_VALUES
 from ..request import DEFAULT_HANDLERS, Request
 from . import machine_config
@@ -29,12 +29,12 @@ def render(request: Request, pool: str, *, strict: bool = True) -> Snippet:
         handlers={name: CDI_WRAPPER if binary == stock else binary for name, binary in request.handlers.items()},
     )
     if request.default_handler not in (None, "crun", "runc", *request.handlers):
-        raise GpuError(f"`default_handler` is {request.default_handler!r}, which is not among the handlers.")
+        raise Refused(f"`default_handler` is {request.default_handler!r}, which is not among the handlers.")
     entries = [_file(DROP_IN, _drop_in(request), 0o644)]
     if CDI_WRAPPER in request.handlers.values():
         switch = f"{ACCEPT_VARIABLE} = {str(not strict).lower()}\n".encode()
-        config = wrapper.config(switch + _RUNTIME_CONFIG, request.spec_dirs or list(SPEC_DIRS))
-        entries.append(_file(CDI_WRAPPER, wrapper.script(stock), 0o755))
+        config = wrapper_text.config(switch + _RUNTIME_CONFIG, request.spec_dirs or list(SPEC_DIRS))
+        entries.append(_file(CDI_WRAPPER, wrapper_text.script(stock), 0o755))
         entries.append(_file(WRAPPER_CONFIG, config.partition("\n")[2], 0o644))
     data = machine_config.make(pool, "gpu-node", {"config": {**machine_config.IGNITION, "storage": {"files": entries}}})
     instructions = (
@@ -55,7 +55,7 @@ def _drop_in(request: Request) -> str:
         name: {"runtime_path": binary, "runtime_type": "oci", "monitor_cgroup": "pod"}
         for name, binary in request.handlers.items()
     }
-    return toml_editor.rewrite(f"{wrapper.MARK}\n".encode(), {"crio": {"runtime": runtime}}, DROP_IN).decode()
+    return toml_editor.rewrite(f"{wrapper_text.MARK}\n".encode(), {"crio": {"runtime": runtime}}, DROP_IN).decode()
 
 
 def _file(path: str, content: str, mode: int) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...._core import versions
-from ...._core.errors import GpuError
+from ...._core.errors import GpuError, Refused
 from .. import owner
 from ..containerd import effective, previous, record
 from ..containerd_shared import checks, config, daemon, settings
@@ -70,7 +70,7 @@ def _containerd(name: str, request: Request) -> Daemon:
     else:
         found = daemon.find(request.config_path, request.executable)
     if found is None:
-        raise GpuError(f"The snippet for {label} is made from its containerd's config, and none runs on this node.")
+        raise Refused(f"The snippet for {label} is made from its containerd's config, and none runs on this node.")
     return found
 
 

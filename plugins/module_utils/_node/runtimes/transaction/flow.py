@@ -1,66 +1,62 @@
-"""One run of a module that changes a runtime's config: recover, plan, and see the change through."""
+"""Take back a transaction that was never confirmed, plan a new one, and see it through."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
-from ...._core.errors import GpuError
-from ...._core.plan import Plan
+from ...._core.errors import Failed, GpuError
 from ...host import systemd
 from . import guard, steps, worker
 from .journal import Journal
+from .planning import Description, Transaction
+
+Planner = Callable[[], Transaction[Any]]
 
 
-def run(
-    kind: type[Journal],
-    make: Callable[[], tuple[Plan, Journal | None]],
-    result: dict[str, Any],
-    bundle: bytes | None,
-    *,
-    check: bool,
-) -> dict[str, Any]:
-    """Do not call this under the node lock: the unit that carries out the change has to take it.
+def run(kind: type[Journal], plan: Planner, bundle: bytes | None, *, check: bool) -> Transaction[Any]:
+    """Return what was done, or in a check what would be.
 
-    `make` is read-only, and applying its plan only fills in its journal. `result` is what is reported where no plan can
-    be made. Without a `bundle` for the node to run, or without systemd, this process carries out the change.
+    Do not call this under the node lock, which the unit that carries out the transaction has to take. Without a
+    `bundle` for the node to run, or without systemd, this process carries it out.
     """
     kind.refuse_anothers_unit()
-    plan = Plan(result=dict(result))
-    recovery = f"restore the {kind.LABEL} config after a change that was never confirmed"
+    recovery = Description(f"restore the {kind.LABEL} config after a change that was never confirmed")
     if check and kind.is_open():
-        plan.add(recovery, lambda: worker.recover(kind))
-        plan.warnings.append(
-            f"A change to {kind.LABEL}'s config is still open, so what would follow cannot be predicted."
-        )
-        return plan.report()
+        warning = f"A change to {kind.LABEL}'s config is still open, so what would follow cannot be predicted."
+        return Transaction(kind(), described=[recovery], warnings=[warning])
     if check:
-        return _plan(make, plan)[0].report()
-    outcome = None
-    with worker.turn():
-        if kind.is_open():
-            plan.add(recovery, lambda: plan.warnings.append(f"An earlier change was cut off. {worker.recover(kind)}"))
-            plan.apply()
-        fresh, change = _plan(make, plan)
-        if change:
-            fresh.apply()
-        if change and bundle is None:
-            with guard.watching(change):
-                steps.carry_out(change)
-        elif change and bundle is not None:
-            change.open(bundle)
-            if systemd.booted():
-                outcome = worker.start(change)
-            else:
-                steps.carry_out(change)
+        return _planned(plan, "")
+    with worker.lock_when_idle():
+        recovered = f"An earlier change was cut off. {worker.recover(kind)}" if kind.is_open() else ""
+        transaction = _planned(plan, recovered)
+        outcome = _begin(transaction.journal, bundle) if transaction.changes else None
     if outcome:
-        worker.wait(kind, outcome)
-    plan.extend(fresh)
-    return plan.report()
+        worker.await_outcome(transaction.journal, outcome)
+    transaction.result.update(transaction.result_once_done)
+    if recovered:
+        transaction.described.insert(0, recovery)
+        transaction.warnings.insert(0, recovered)
+    return transaction
 
 
-def _plan(make: Callable[[], tuple[Plan, Journal | None]], so_far: Plan) -> tuple[Plan, Journal | None]:
+def _planned(plan: Planner, recovered: str) -> Transaction[Any]:
     try:
-        return make()
+        return plan()
     except GpuError as error:
-        raise GpuError(" ".join([str(error), *(so_far.warnings or ["Nothing was changed."])])) from None
+        if recovered:
+            raise Failed(f"{error} {recovered}") from None
+        raise type(error)(f"{error} Nothing was changed.") from None
+
+
+def _begin(journal: Journal, bundle: bytes | None) -> str | None:
+    """Start the unit, and return the file of its outcome. Where no unit can run, do the work and return None."""
+    if bundle is None:
+        with guard.watching(journal):
+            steps.carry_out(journal)
+        return None
+    journal.open(bundle)
+    if systemd.booted():
+        return worker.start(journal)
+    steps.carry_out(journal)
+    return None

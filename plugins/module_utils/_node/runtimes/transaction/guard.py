@@ -12,15 +12,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ...._core import commands, files
-from ...host import lock, state, systemd
+from ...host import lock, systemd
+from ..stored import decode
 from . import worker
-from .journal import Journal, decode
+from .journal import Journal
 
 
 @contextmanager
 def watching(change: Journal) -> Iterator[None]:
     folder, unit = f"{os.path.dirname(lock.PATH)}/{change.KIND}-fallback", worker.UNIT.format(change.KIND)
-    journal = state.path(change.record_name())
+    journal = change.path()
     lines = [f"while kill -0 {os.getpid()} 2>/dev/null; do sleep 1; done", f"test -e {journal} || exit 0"]
     for number, each in enumerate(reversed(change.changes)):
         content, path = decode(each.fallback), shlex.quote(each.path)
@@ -34,7 +35,7 @@ def watching(change: Journal) -> Iterator[None]:
     description = f"--description=Restore the {change.LABEL} config if its change is cut off"
     commands.run(["systemd-run", "--quiet", "--collect", f"--unit={unit}", description, "/bin/sh", f"{folder}/script"])
     try:
-        change.record()
+        change.save()
         yield
     finally:
         # With the journal still open, the shell does its work once this process has ended.

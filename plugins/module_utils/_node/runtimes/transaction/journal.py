@@ -1,23 +1,24 @@
 """An open change to a runtime's config: what to write, how to take it back, and the boot unit that does so.
 
-Each runtime subclasses `Journal`, and `gpu-node` lists the subclasses, so that its units can load them.
+Each runtime subclasses `Journal` with what it takes to tell that the change worked.
 """
 
 from __future__ import annotations
 
-import base64
 import contextlib
 import os
 import shlex
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from ...._core import files
 from ...._core.attributes import Attributes
-from ...._core.errors import GpuError
-from ...host import own_files, program, state, systemd
+from ...._core.errors import Failed, GpuError
+from ...host import own_files, program, records, state, systemd
+from .. import stored
+from ..stored import decode, encode
 
 _Journal = TypeVar("_Journal", bound="Journal")
 
@@ -61,34 +62,32 @@ class Journal:
     removed: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The attributes of each file that the change removes, for a rollback."""
 
-    def prove_files(self) -> None:
-        """Raise GpuError unless the runtime accepts the files as they were written."""
+    def verify_files(self) -> None:
+        """Raise Failed unless the runtime accepts the files as they were written."""
 
     def reload(self) -> bool:
         """Without a restart: have the daemon read its files again, if the change calls for it. Says whether it did."""
         return False
 
     def check_health(self, require_alive: Callable[[], None]) -> None:
-        """Raise GpuError unless the daemon runs with the new settings. Call `require_alive` while waiting for it."""
+        """Raise Failed unless the daemon runs with the new settings. Call `require_alive` while waiting for it."""
         raise NotImplementedError
 
     def await_daemon(self) -> str:
-        """After a rollback: wait until the daemon answers, or raise GpuError. Returns its state, like "running"."""
+        """After a rollback: wait until the daemon answers, or raise Failed. Return its state, like "running"."""
         raise NotImplementedError
 
     @classmethod
     def load(cls: type[_Journal]) -> _Journal | None:
-        data = state.load(cls.record_name())
-        if not data:
-            return None
-        try:
-            data["changes"] = [Change(**change) for change in data["changes"]]
-            return cls(**data)
-        except (KeyError, TypeError):
-            raise GpuError(
-                f"{state.path(cls.record_name())} is not a journal of this release. Reboot the node, which restores "
-                "the previous config, or use the release that wrote it."
-            ) from None
+        def build(changes: list[dict[str, Any]], **others: Any) -> _Journal:
+            return cls([Change(**each) for each in changes], **others)
+
+        record, remedy = records.change(cls.KIND), "Reboot the node, which restores the previous config"
+        return stored.load(record, build, remedy) if record.exists() else None
+
+    @classmethod
+    def path(cls) -> str:
+        return records.change(cls.KIND).path
 
     @classmethod
     def refuse_anothers_unit(cls) -> None:
@@ -105,7 +104,7 @@ class Journal:
 
     @classmethod
     def program_path(cls) -> str:
-        return f"{state.FOLDER}/{cls.record_name()}.pyz"
+        return f"{state.FOLDER}/{cls.KIND}-change.pyz"
 
     @classmethod
     def command(cls, verb: str, *arguments: str) -> list[str]:
@@ -122,20 +121,20 @@ class Journal:
                 files.make_dirs(os.path.dirname(link))
                 os.symlink(unit_file, new_link)
                 files.rename(new_link, link)
-            self.record()
+            self.save()
         except (GpuError, OSError):
             self.close()
             raise
 
-    def record(self) -> None:
+    def save(self) -> None:
         going = (change.path for change in self.changes if change.new is None and os.path.exists(change.path))
         self.removed = {path: Attributes.of(path).encode() for path in going}
-        files.write(state.path(self.record_name()), state.render(asdict(self)).encode(), 0o600)
+        records.change(self.KIND).save(self, 0o600)
 
     def write(self) -> None:
         for change in self.changes:
             if files.read_bytes(change.path) != decode(change.old):
-                raise GpuError(f"Somebody else changed {change.path} during this run. Run again.")
+                raise Failed(f"Somebody else changed {change.path} during this run. Run again.")
         for change in self.changes:
             _put(change, change.new)
         self._prune()
@@ -151,15 +150,11 @@ class Journal:
         self._prune()
 
     @classmethod
-    def record_name(cls) -> str:
-        return f"{cls.KIND}-change"
-
-    @classmethod
     def _paths(cls) -> tuple[str, str, str, str, str]:
         """In the order of removal. Removing the first confirms the change."""
         unit = f"gpu-node-{cls.KIND}-restore.service"
         link = f"{systemd.UNIT_FOLDER}/multi-user.target.wants/{unit}"
-        return state.path(cls.record_name()), f"{link}.new", link, f"{systemd.UNIT_FOLDER}/{unit}", cls.program_path()
+        return cls.path(), f"{link}.new", link, f"{systemd.UNIT_FOLDER}/{unit}", cls.program_path()
 
     def _prune(self) -> None:
         for folder in sorted(self.folders, reverse=True):
@@ -175,14 +170,6 @@ class Journal:
             "TimeoutStartSec=300\n"
             f"ExecStart={shlex.join(self.command('restore', '--boot')).replace('%', '%%')}\n"
         )
-
-
-def encode(content: bytes | None) -> str | None:
-    return None if content is None else base64.b64encode(content).decode()
-
-
-def decode(text: str | None) -> bytes | None:
-    return None if text is None else base64.b64decode(text)
 
 
 def missing_folders(paths: list[str]) -> list[str]:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import time
 
-from ...._core.errors import GpuError
+from ...._core.errors import Failed, GpuError
 from ...host import systemd
-from ..service import RUNNING
+from ..service import unit_state
 from .journal import Journal
 
 SETTLE_SECONDS = 0.5
@@ -15,13 +15,13 @@ SETTLE_SECONDS = 0.5
 def carry_out(change: Journal) -> None:
     try:
         change.write()
-        change.prove_files()
+        change.verify_files()
         if change.restart:
             _restart(change)
         if change.restart or change.reload():
             _check_health(change)
     except (GpuError, OSError) as error:
-        raise GpuError(f"{error} {roll_back(change, may_restart=True)}") from None
+        raise Failed(f"{error} {roll_back(change, may_restart=True)}") from None
     change.close()
 
 
@@ -52,17 +52,11 @@ def _revive(change: Journal, may_restart: bool) -> str | None:
         return f"but {change.LABEL} is still DOWN"
 
 
-def unit_state(unit: str) -> dict[str, str]:
-    """Return a unit's ActiveState and InvocationID. One that is reloading counts as active."""
-    state = systemd.show([unit], "ActiveState", "InvocationID")[unit]
-    return {**state, "ActiveState": "active"} if state["ActiveState"] in RUNNING else state
-
-
 def _restart(change: Journal) -> None:
     # A crash loop on the config that is being replaced may have used up the unit's start limit.
     systemd.systemctl("reset-failed", change.unit, *change.followers, check=False)
     if systemd.systemctl("restart", change.unit, timeout=change.RESTART_SECONDS, check=False).code:
-        raise GpuError(f"{change.LABEL} did not come back after its restart.")
+        raise Failed(f"{change.LABEL} did not come back after its restart.")
     if change.followers:
         systemd.systemctl("start", "--no-block", *change.followers, check=False)
 
@@ -72,7 +66,7 @@ def _check_health(change: Journal) -> None:
 
     def require_alive() -> None:
         if started and (started["ActiveState"] != "active" or unit_state(change.unit) != started):
-            raise GpuError(f"{change.LABEL} did not come back: it stopped again after its restart.")
+            raise Failed(f"{change.LABEL} did not come back: it stopped again after its restart.")
 
     change.check_health(require_alive)
     time.sleep(SETTLE_SECONDS)

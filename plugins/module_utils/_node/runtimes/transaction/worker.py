@@ -6,15 +6,15 @@ Another caller that gets the lock in between finds the unit active, and waits in
 
 from __future__ import annotations
 
+import argparse
 import contextlib
 import json
 import os
 import shlex
-import time
 from collections.abc import Iterator
 
-from ...._core import commands, files
-from ...._core.errors import GpuError
+from ...._core import commands, files, wait
+from ...._core.errors import Failed, GpuError, HungError
 from ...host import lock, systemd
 from . import steps
 from .journal import Journal
@@ -24,15 +24,15 @@ WAIT_SECONDS = 900
 
 
 @contextlib.contextmanager
-def turn() -> Iterator[None]:
+def lock_when_idle() -> Iterator[None]:
     """Hold the node lock at a time when no change to any runtime is being carried out."""
-    deadline = time.monotonic() + WAIT_SECONDS
-    while True:
+    for left in wait.attempts(WAIT_SECONDS, 0):
         with lock.node_lock():
             if not _at_work("*"):
                 yield
                 return
-        _wait_until_done("*", deadline)
+        _wait_until_done("*", left)
+    raise HungError(f"Other runs have been changing this node's runtimes for {WAIT_SECONDS} s. Run again later.")
 
 
 def start(change: Journal) -> str:
@@ -51,32 +51,51 @@ def start(change: Journal) -> str:
     return outcome
 
 
-def wait(kind: type[Journal], outcome: str) -> None:
-    _wait_until_done(kind.KIND, time.monotonic() + max(WAIT_SECONDS, 3 * kind.RESTART_SECONDS))
+def await_outcome(change: Journal, outcome: str) -> None:
+    """Wait for the unit to end, and raise Failed unless it confirmed the change."""
+    _wait_until_done(change.KIND, max(WAIT_SECONDS, 3 * change.RESTART_SECONDS))
     content = files.read_bytes(outcome)
     files.remove(outcome)
     if content is None:
-        unit = UNIT.format(kind.KIND)
-        state = "The next run or boot restores" if kind.is_open() else "The node has"
-        raise GpuError(f"{unit} ended without a result: see `journalctl -u {unit}`. {state} the previous config.")
+        unit = UNIT.format(change.KIND)
+        state = "The next run or boot restores" if change.is_open() else "The node has"
+        raise Failed(f"{unit} ended without a result: see `journalctl -u {unit}`. {state} the previous config.")
     if error := json.loads(content)["error"]:
-        raise GpuError(error)
+        raise Failed(error)
 
 
-def work(kind: type[Journal], outcome: str) -> None:
+def register(subparsers: argparse._SubParsersAction[argparse.ArgumentParser], kind: type[Journal]) -> None:
+    """Add the sub-commands of gpu-node that the units of a change run."""
+    change = subparsers.add_parser(f"{kind.KIND}-change", description=f"Internal: carry out a {kind.LABEL} change.")
+    change.add_argument("outcome", help="the file to report to")
+    change.set_defaults(run=lambda arguments: _work(kind, arguments.outcome))
+    restore = subparsers.add_parser(
+        f"{kind.KIND}-restore", description=f"Internal: undo an unconfirmed {kind.LABEL} change."
+    )
+    restore.add_argument("--boot", action="store_true", help="restore the files only")
+    restore.set_defaults(run=lambda arguments: _restore(kind, arguments.boot))
+
+
+def _restore(kind: type[Journal], boot: bool) -> int:
+    print(recover(kind, boot=boot, may_restart=True))
+    return 0
+
+
+def _work(kind: type[Journal], outcome: str) -> int:
     """The unit's main process."""
     message = ""
     try:
         with lock.node_lock():
             change = kind.load()
             if change is None:
-                raise GpuError("The change was withdrawn before it began. Run again.")
+                raise Failed("The change was withdrawn before it began. Run again.")
             steps.carry_out(change)
     except GpuError as error:
         message = str(error)
     files.write(outcome, json.dumps({"error": message}).encode(), 0o600)
     if message:
-        raise GpuError(message)
+        raise Failed(message)
+    return 0
 
 
 def recover(kind: type[Journal], *, boot: bool = False, may_restart: bool = False) -> str:
@@ -101,8 +120,6 @@ def _at_work(kind: str) -> str | None:
     return next((row[0] for row in rows if len(row) > 2 and row[2] not in ("inactive", "failed")), None)
 
 
-def _wait_until_done(kind: str, deadline: float) -> None:
-    while unit := _at_work(kind):
-        if time.monotonic() > deadline:
-            raise GpuError(f"{unit} is still at work after {WAIT_SECONDS} s or more. It ends or rolls back by itself.")
-        time.sleep(0.2)
+def _wait_until_done(kind: str, seconds: float) -> None:
+    if unit := wait.until_clear(lambda: _at_work(kind), seconds, 0.2):
+        raise HungError(f"{unit} is still at work after {WAIT_SECONDS} s or more. It ends or rolls back by itself.")

@@ -1,14 +1,17 @@
-"""Bring a config to where it can take handlers: CRI on, a stated version, and our drop-in in step with it."""
+"""Edit a config in memory: turn CRI on, state its version, keep our drop-in in step, and add the handlers."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from ...._core.errors import GpuError
+from ...._core.errors import Refused
 from ...formats import tables
-from ..containerd_shared import checks
+from ...formats.tables import Table
+from ..containerd_shared import checks, handlers
 from ..containerd_shared.config import CRI_IDS, CRI_IMAGES, CRI_V2, CRI_V3, Config
+from ..containerd_shared.handlers import Claims
 from ..request import Request
+from ..stored import DROP_IN_HEADER
 from . import legacy
 
 
@@ -17,6 +20,13 @@ class Prepared:
     config: Config
     on_purpose: bool
     """Whether settings beyond the handlers are meant to take effect, as when CRI is enabled."""
+
+
+@dataclass(frozen=True)
+class Edit:
+    config: Config
+    claims: Claims
+    method: str
 
 
 def prepare(found: Config, request: Request) -> Prepared:
@@ -34,7 +44,42 @@ def prepare(found: Config, request: Request) -> Prepared:
     return Prepared(config, on_purpose)
 
 
-def importing_drop_in(config: Config) -> Config:
+def add_handlers(config: Config, request: Request, claims: Claims) -> Edit:
+    """Put what a prepared config lacks into our drop-in where that takes effect, and else into its CRI table."""
+    wanted, stale, claims = handlers.needs(config, request, claims)
+    if not wanted:
+        return Edit(config, claims, "none")
+    target = config.cri_sources[-1].path if config.cri_sources else config.root.path
+    began_in_place = claims.target != config.drop_in and any(
+        name in handlers.declared_in(config) for name in claims.keys
+    )
+    if config.merges and not (claims.target and began_in_place):
+        trial = _with_drop_in(config)
+        if not _overridden(trial, wanted):
+            config, target = trial, config.drop_in
+    data = config.data(target)
+    for path in stale:
+        tables.drop(data, config.cri_path + path)
+    for path, value in tables.leaves(wanted):
+        tables.put(data, config.cri_path + path, value)
+    method = "drop-in" if target == config.drop_in else "in-place"
+    return Edit(config.with_data(target, data), replace(claims, target=target), method)
+
+
+def _with_drop_in(config: Config) -> Config:
+    if config.content(config.drop_in) is None:
+        config = config.with_content(config.drop_in, DROP_IN_HEADER + f"version = {config.version}\n".encode())
+    return _importing_drop_in(config)
+
+
+def _overridden(config: Config, wanted: Table) -> bool:
+    """Whether a file that loads after the drop-in would undo a part of it."""
+    position = [source.path for source in config.sources].index(config.drop_in)
+    later = config.cri_table(*config.sources[position + 1 :])
+    return any(tables.get(later, path) not in (None, value) for path, value in tables.leaves(wanted))
+
+
+def _importing_drop_in(config: Config) -> Config:
     """The drop-in must exist in `config`, or no pattern would match it."""
     if config.loads(config.drop_in):
         return config
@@ -49,7 +94,7 @@ def _cri_enabled(config: Config, request: Request) -> Config:
         if others == disabled:
             continue
         if not request.enable_cri:
-            raise GpuError(
+            raise Refused(
                 f"CRI is disabled by `disabled_plugins` in {source.path}, and handlers are a part of CRI. If this "
                 "node is meant for Kubernetes, run again with enable_cri=true (nvidia_runtime_enable_cri)."
             )
@@ -70,7 +115,7 @@ def _converted(config: Config, request: Request) -> Config:
         if not needed:
             continue
         if not request.convert_version_1:
-            raise GpuError(
+            raise Refused(
                 f"{source.path} is written, or read, as config version 1: {cause}. Converting it makes all its "
                 "settings take effect. To do so, run again with convert_version_1=true "
                 "(nvidia_runtime_convert_version_1)."
@@ -97,4 +142,4 @@ def _drop_in_updated(config: Config, content: bytes) -> Config:
     data = config.data(config.drop_in)
     plugins = tables.subtable(data, ("plugins",))
     tables.put(data, cri_path, tables.merged(plugins.pop(CRI_V2, {}), plugins.pop(CRI_V3, {})))
-    return importing_drop_in(config.with_data(config.drop_in, {**data, "version": version}))
+    return _importing_drop_in(config.with_data(config.drop_in, {**data, "version": version}))
