@@ -5,8 +5,6 @@ from harness import checks, plays
 from harness.upgrades import DEFAULT, NEW
 from lab import Node
 
-testinfra_hosts = ["ansible://gpu_nodes?force_ansible=True"]
-
 METAPACKAGES = {
     "debian12": "cuda-drivers",
     "debian13": "nvidia-open",
@@ -15,32 +13,33 @@ METAPACKAGES = {
 }
 
 
-@pytest.fixture
-def node(host):
-    return Node(host.backend.get_hostname())
+@pytest.fixture(params=METAPACKAGES)
+def node(request):
+    return Node(request.param)
 
 
-def test_the_driver_suits_the_gpus_and_is_pinned(host, node):
+def held(node):
+    return set(node.run("apt-mark showhold").stdout.split())
+
+
+def test_the_driver_suits_the_gpus_and_is_pinned(node):
     # The V100 of debian12 needs branch 580.
-    assert host.package(METAPACKAGES[node.name]).version.startswith(NEW if node.name == "debian12" else DEFAULT)
-    assert {METAPACKAGES[node.name], "nvidia-container-toolkit-base"} <= set(
-        host.check_output("apt-mark showhold").split()
-    )
-    assert ("Open Kernel Module" in host.file("/proc/driver/nvidia/version").content_string) == (
-        node.name != "debian12"
-    )
+    installed = node.run(f"dpkg-query -Wf '${{db:Status-Status}} ${{Version}}' {METAPACKAGES[node.name]}").stdout
+    assert installed.startswith(f"installed {NEW if node.name == 'debian12' else DEFAULT}")
+    assert {METAPACKAGES[node.name], "nvidia-container-toolkit-base"} <= held(node)
+    assert ("Open Kernel Module" in node.run("cat /proc/driver/nvidia/version").stdout) == (node.name != "debian12")
 
 
-def test_a_node_with_switches_has_its_fabric_manager_held(host, node):
-    held = {name for name in host.check_output("apt-mark showhold").split() if "fabric" in name or "fmdrv" in name}
-    assert held == ({"nvidia-fabricmanager-direct", "libnvidia-fmdrv1"} if node.name == "debian13" else set())
+def test_a_node_with_switches_has_its_fabric_manager_held(node):
+    fabric = {name for name in held(node) if "fabric" in name or "fmdrv" in name}
+    assert fabric == ({"nvidia-fabricmanager-direct", "libnvidia-fmdrv1"} if node.name == "debian13" else set())
 
 
-def test_the_units_are_enabled_and_no_runtime_requires_them(host):
+def test_the_units_are_enabled_and_no_runtime_requires_them(node):
     units = "gpu-node-modules gpu-node gpu-node-refresh.path nvidia-persistenced"
-    assert host.check_output(f"systemctl is-enabled {units}").split() == ["enabled"] * 4
-    assert "gpu-node" in host.check_output("systemctl show -P After containerd")
-    assert "gpu-node" not in host.check_output("systemctl show -p Requires,Wants,BindsTo containerd")
+    assert node.run(f"systemctl is-enabled {units}").stdout.split() == ["enabled"] * 4
+    assert "gpu-node" in node.run("systemctl show -P After containerd").stdout
+    assert "gpu-node" not in node.run("systemctl show -p Requires,Wants,BindsTo containerd").stdout
 
 
 def test_containers_get_their_gpus_after_a_reboot(node):

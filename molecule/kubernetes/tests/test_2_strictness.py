@@ -23,6 +23,7 @@ def test_pods_that_cheat_get_no_gpu(cluster, nodes):
     assert clusters.taken_by_cheating(cluster, dict.fromkeys(nodes, ("nvidia", "nvidia-cdi"))) == set()
 
 
+@pytest.mark.extended
 def test_a_cluster_that_is_not_strict_fails_verification_and_is_made_strict_plugin_first(cluster, nodes, site, verify):
     node = nodes["kube17"]
     cluster.apply(clusters.deployment("job", clusters.pod_spec("kube17")))

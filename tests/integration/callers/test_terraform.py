@@ -6,6 +6,8 @@ import pytest
 from harness import ROOT, checks, plays
 from lab import conda
 
+pytestmark = pytest.mark.extended
+
 
 def test_it_runs_on_each_change_and_fails_with_the_proof(bare, shell, tmp_path):
     node, tofu = bare(), f"{conda.program('tofu')}"
@@ -37,7 +39,6 @@ def test_it_runs_on_each_change_and_fails_with_the_proof(bare, shell, tmp_path):
     assert "ansible_host" not in (tmp_path / "terraform.tfstate").read_text()
 
 
-@pytest.mark.extended
 def test_a_version_that_became_a_number_is_refused_by_name_unless_it_is_whole(ready):
     node = ready(nvidia_driver_package_version="580.142")
     numbers = {"nvidia_toolkit_version": 1.20, "nvidia_driver_package_version": 550.120, "nvidia_driver_branch": 580.0}

@@ -8,6 +8,8 @@ from harness import checks, kills, plays, upgrades
 from harness.slurm import Slurm
 from harness.upgrades import LOG, NEW, OLD, assert_serves, failure, hook, hook_log, logging_hooks, upgrade
 
+pytestmark = pytest.mark.extended
+
 LOADED = "$(cat /sys/module/nvidia/version)"
 PARAMETERS = {"nvidia_driver_module_params": {"NVreg_RestrictProfilingToAdminUsers": 0}}
 
@@ -31,7 +33,6 @@ def test_after_failed_return_tasks_the_old_version_comes_back_under_the_drain(no
     assert_serves(node, OLD)
 
 
-@pytest.mark.extended
 def test_a_node_that_lost_its_downloads_falls_back_past_the_driver_that_was_never_returned(node, tmp_path):
     failure(node, **hook(tmp_path, "return", "false"))
     node.run("rm -r /var/lib/gpu-node-upgrade")
@@ -42,7 +43,6 @@ def test_a_node_that_lost_its_downloads_falls_back_past_the_driver_that_was_neve
     assert_serves(node, OLD)
 
 
-@pytest.mark.extended
 def test_verify_tasks_outlast_a_killed_controller_and_a_reboot_and_their_failure_rolls_back(node, tmp_path):
     hooks = {
         **logging_hooks(tmp_path, ["return"]),
@@ -58,14 +58,12 @@ def test_verify_tasks_outlast_a_killed_controller_and_a_reboot_and_their_failure
     assert_serves(node, OLD)
 
 
-@pytest.mark.extended
 def test_a_node_that_its_verify_tasks_reboot_is_proved_again(node, tmp_path):
     (tmp_path / "verify.yml").write_text(json.dumps([{"ansible.builtin.reboot": {}}]))
     assert upgrade(node, nvidia_upgrade_verify_tasks=str(tmp_path / "verify.yml")).text.count("1 proved") == 2
     assert_serves(node, NEW)
 
 
-@pytest.mark.extended
 def test_a_rollout_of_parameters_changes_no_version_however_it_is_finished(ready, tmp_path):
     done, left = fleet = [ready(nvidia_driver_package_version=OLD) for _node in range(2)]
     upgrade(done, **PARAMETERS)
@@ -79,7 +77,6 @@ def test_a_rollout_of_parameters_changes_no_version_however_it_is_finished(ready
     assert upgrade(fleet, "--check", **PARAMETERS).text.count(f"driver {OLD} changes to {NEW}") == 2
 
 
-@pytest.mark.extended
 def test_an_upgrade_with_no_variables_keeps_what_site_set(bare):
     node = bare()
     settings = {"nvidia_driver_pin": False, "nvidia_cdi_name_strategies": ["uuid"], **PARAMETERS}
