@@ -98,7 +98,7 @@ def test_after_site_both_give_a_container_its_gpu_and_a_second_run_changes_nothi
     start = modules.start_of("docker")
     assert plays.play(node).changed == 0
     assert modules.start_of("docker") == start
-    assert node.read(CONFIG).decode().startswith(THEIRS.removesuffix("\r\n}\r\n") + ',\r\n\t"runtimes": {\r\n\t\t"')
+    assert list(json.loads(node.read(CONFIG)).items())[:2] == list(json.loads(THEIRS).items())
     assert modules.succeeds("gpu_facts")["ansible_facts"]["gpu"]["runtimes"]["podman"]["version"].startswith("5.")
     left = node.run("docker ps -aq; docker images --format '{{.Repository}}'; podman ps -aq; podman images -q")
     assert left.stdout == "busybox\n"

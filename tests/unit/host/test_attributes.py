@@ -11,7 +11,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._core.errors imp
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import backups, state, systemd
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import owners
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import planner
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker.journal import Journal
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker.daemon import DockerJournal
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.transaction.journal import Change
 
 ACL, DEFAULT_ACL = "system.posix_acl_access", "system.posix_acl_default"
@@ -90,10 +90,10 @@ def test_a_file_whose_attributes_cannot_be_kept_is_not_replaced(config, monkeypa
 
 @pytest.mark.parametrize("new", [b"edited", None])
 def test_a_rollback_from_the_stored_journal_keeps_them(config, new):
-    before, change = attributes(config), Journal(changes=[Change.of(str(config), b"password", new)])
+    before, change = attributes(config), DockerJournal(changes=[Change.of(str(config), b"password", new)])
     change.save()
     change.write()
-    Journal.load().restore()
+    DockerJournal.load().restore()
     assert (config.read_bytes(), attributes(config)) == (b"password", before)
 
 
@@ -122,7 +122,7 @@ def test_a_hard_link_stays_one_file(config, tmp_path):
 def test_a_hard_link_survives_a_kill_and_the_rollback(config, tmp_path, monkeypatch, after_replacing):
     other = tmp_path / "other"
     os.link(config, other)
-    change = Journal(changes=[Change.of(str(config), b"password", b"new")])
+    change = DockerJournal(changes=[Change.of(str(config), b"password", b"new")])
 
     def replace(*paths):
         if after_replacing:

@@ -17,7 +17,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.r
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import record
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.vfio import binding as vfio_binding
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import record as containerd
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import edits, journal
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.docker import daemon, edits
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import planner as k3s
 from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade import goal
 from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade import journal as upgrade
@@ -35,7 +35,7 @@ READERS = {
     "rpm": lambda: rpm_record.get("keys"),
     "containerd": lambda: sorted(containerd.load("/etc/containerd/config.toml").claims.keys.items()),
     "docker": lambda: edits.Record.load("/etc/docker/daemon.json").claim({}, ("features", "cdi")),
-    "docker-change": journal.Journal.load,
+    "docker-change": daemon.DockerJournal.load,
     "k3s": lambda: {**k3s.load_record("k3s").handlers},
     "upgrade": lambda: goal.load(upgrade.load().new),
 }

@@ -108,7 +108,7 @@ def test_a_restart_into_another_minor_version_counts_as_removing_the_pods(tmp_pa
     goal = daemon.Crio(Service("crio", folder=str(tmp_path))).settings(
         {"f": b'crio.version_file = "version"'}, "1.33.4"
     )
-    planned = Transaction(runtime.Journal(unit="crio.service"))
+    planned = Transaction(runtime.CrioJournal(unit="crio.service"))
     runtime._plan_restart(planned, (goal, goal, goal), Request(required=False), "1.33.4", edited=True)
     assert (planned.journal.restart, "remove every pod" in str(planned.warnings)) == (not wipes, wipes)
 

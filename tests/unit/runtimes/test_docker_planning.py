@@ -173,7 +173,7 @@ def test_live_restore_counts_only_if_the_next_daemon_has_it_too(monkeypatch, now
     monkeypatch.setattr(daemon, "info", lambda _address: {"ContainersRunning": 1, "LiveRestoreEnabled": now})
     monkeypatch.setattr(runtime.service, "followers", lambda _unit: [])
     monkeypatch.setattr(runtime.service, "invocation", lambda _unit: "")
-    journal, goal = runtime.Journal(unit="docker.service"), settings.configured(data, arguments, "29.0.0")
+    journal, goal = daemon.DockerJournal(unit="docker.service"), settings.configured(data, arguments, "29.0.0")
     with contextlib.nullcontext() if restarts else pytest.raises(GpuError, match="stop 1 running"):
         runtime._plan_daemon(Transaction(journal), goal, (data, arguments), Request(), edits.Record())
     assert journal.restart == restarts

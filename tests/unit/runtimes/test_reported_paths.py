@@ -21,7 +21,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.d
     runtime,
     settings,
 )
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import journal as k3s
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.k3s import planner as k3s
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.request import Request
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.transaction.planning import Transaction
 from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import strategies
@@ -45,7 +45,7 @@ def plan_docker(monkeypatch, written, reported):
     monkeypatch.setattr(runtime.service, "followers", lambda _unit: [])
     monkeypatch.setattr(runtime.service, "invocation", lambda _unit: "")
     data = {"cdi-spec-dirs": ["/etc/cdi", f"{written}/cdi"], "runtimes": runtimes(written)}
-    journal, goal = runtime.Journal(unit="docker.service"), settings.configured(data, [], "29.2.0")
+    journal, goal = daemon.DockerJournal(unit="docker.service"), settings.configured(data, [], "29.2.0")
     request = Request(handlers={"nvidia": f"{written}/nvidia-container-runtime"})
     runtime._plan_daemon(Transaction(journal), goal, (data, []), request, edits.Record())
     return journal
@@ -83,7 +83,7 @@ def test_crio_is_not_restarted_for_another_name_of_the_same_paths(folders):
         for folder in folders
     )
     planned, request = (
-        Transaction(crio.Journal()),
+        Transaction(crio.CrioJournal()),
         Request(handlers=goal.binaries, spec_dirs=goal.spec_dirs, restart=False),
     )
     crio._plan_restart(planned, (live, goal, goal), request, "1.36.3", edited=False)

@@ -16,7 +16,6 @@ from ..gpu import inventory, nvml, roots, toolkit
 from ..host import records
 from ..host.lock import converge
 from ..runtimes.containerd import effective, planner
-from ..runtimes.containerd.journal import Journal
 from ..runtimes.containerd_shared import daemon
 from ..runtimes.plugin_settings import CDI_PREFIX
 from ..runtimes.request import Request
@@ -90,7 +89,7 @@ def _containerd(wish: Wish, settings: Settings) -> list[str]:
     )
     before = daemon.find()
     try:
-        done = flow.run(Journal, partial(planner.make, request, check=False), None, check=False)
+        done = flow.run(planner.ContainerdJournal, partial(planner.make, request, check=False), None, check=False)
     except GpuError as error:
         after = daemon.find()
         raise (RestartError if before and after and before.pid != after.pid else Failed)(str(error)) from error

@@ -1,4 +1,4 @@
-"""Whether a node allocates GPUs strictly, so that a pod cannot take one by setting NVIDIA_VISIBLE_DEVICES."""
+"""Tell whether a node allocates GPUs strictly, so that a pod cannot take one by setting NVIDIA_VISIBLE_DEVICES."""
 
 from __future__ import annotations
 

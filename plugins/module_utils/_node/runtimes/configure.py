@@ -1,4 +1,4 @@
-"""One run of a module that sets a runtime up for GPUs, or undoes that."""
+"""Run a module that sets a runtime up for GPUs, or undoes that."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The NVIDIA device plugin on this node, read from the container runtime and from kubelet's checkpoint."""
+"""Find the NVIDIA device plugin on this node, through the container runtime and kubelet's checkpoint."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which container runtimes a node has, and the newest CDI format they read."""
+"""Find which container runtimes a node has, and the newest CDI format they read."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def find() -> list[Installation]:
 
 
 def names() -> list[str]:
-    """The runtimes that are installed or running, and the program that owns a config of theirs.
+    """Return the runtimes that are installed or running, and the program that owns a config of theirs.
 
     On OpenShift a file that differs from the MachineConfig degrades the pool, so its runtimes are not ours to set up.
     """
@@ -54,7 +54,7 @@ def changed_by_us() -> list[str]:
 
 
 def newest_cdi_version(runtimes: list[Installation]) -> str:
-    """The newest format that every one of these runtimes reads."""
+    """Return the newest format that every one of these runtimes reads."""
     limits = []
     for runtime in runtimes:
         table = registry.BY_NAME[runtime.name].cdi_versions

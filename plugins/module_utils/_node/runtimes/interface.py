@@ -1,4 +1,4 @@
-"""What the collection needs to know of a container runtime. Each one implements this, and `registry` lists them."""
+"""Define what the collection needs of a container runtime. Each one implements this, and `registry` lists them."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ class Runtime(ABC):
 
 
 class ManagedRuntime(Runtime):
-    """A runtime whose config we edit. `configure.run` is its module."""
+    """We edit this runtime's config, and its module calls `configure.run`."""
 
     journal: type[Journal]
     result: ClassVar[dict[str, Any]]

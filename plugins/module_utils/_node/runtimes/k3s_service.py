@@ -34,15 +34,15 @@ class Service:
     is_server: bool
     unit: str | None
     state: str
-    """The unit's ActiveState."""
+    """This is the unit's ActiveState."""
     data_dir: str
     external: str | None = None
-    """The setting by which it runs no containerd."""
+    """By this setting it runs no containerd."""
     variables: dict[str, str] = field(default_factory=dict, repr=False)
     problem: str | None = None
-    """Why config.yaml cannot be read. The other fields then come from the unit alone."""
+    """This says why config.yaml cannot be read. The other fields then come from the unit alone."""
     endpoint: str = ""
-    """The socket of the runtime that it is told to use in place of its own containerd."""
+    """It is told to use the runtime on this socket in place of its own containerd."""
 
     @property
     def label(self) -> str:
@@ -53,7 +53,7 @@ class Service:
         return f"{self.data_dir}/agent/etc/containerd"
 
     def search_path(self) -> list[str]:
-        """Where it looks for runtimes as it starts."""
+        """Return where it looks for runtimes as it starts."""
         path = self.variables.get("PATH")
         if path is None and systemd.booted():
             stated = re.search(r"^PATH=(.*)", systemd.systemctl("show-environment").out, re.M)
@@ -61,7 +61,7 @@ class Service:
         return [*_FIRST_FOLDERS, *filter(os.path.isabs, (path or commands.SYSTEM_PATH).split(":"))]
 
     def containerd(self) -> Daemon | None:
-        """None if it has never started one."""
+        """Return its containerd, or None if it has never started one."""
         config = f"{self.folder}/config.toml"
         running = next((found for found in daemon.embedded() if found.embedder == self.label), None)
         if running:
@@ -73,7 +73,7 @@ class Service:
 
 
 def find() -> Service | None:
-    """The one that runs, else the one that would start at boot."""
+    """Return the one that runs, else the one that would start at boot."""
     running = next((found for found in daemon.embedded() if found.embedder in LABELS.values()), None)
     found = _from_units(units_holding(running.pid) if running and running.pid else [])
     if running and not (found and found.label == running.embedder):
@@ -139,7 +139,7 @@ def _settings_or_problem(program: str, argv: list[str], variables: dict[str, str
 
 
 def _settings(program: str, argv: list[str], variables: dict[str, str]) -> dict[str, Any]:
-    """config.yaml and its drop-ins. They hold tokens, so an error quotes nothing."""
+    """Return the settings of config.yaml and its drop-ins. They hold tokens, so an error quotes nothing."""
     own = argv[next((at for at, word in enumerate(argv) if os.path.basename(word) == program), 0) :]
     root = option(own, "config", "c") or variables.get(f"{program.upper()}_CONFIG_FILE")
     root = root or f"/etc/rancher/{program}/config.yaml"

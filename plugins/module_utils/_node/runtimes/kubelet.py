@@ -1,4 +1,4 @@
-"""The node's kubelet: whether there is one, and the settings that its runtime must agree with."""
+"""Find the node's kubelet, and the settings that its runtime must agree with."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ USUAL_CONFIG = "/var/lib/kubelet/config.yaml"
 
 
 def running() -> list[list[str]]:
-    """Their command lines."""
+    """Return the command lines of the running kubelets."""
     return [process.argv for process in processes.running() if process.name in NAMES]
 
 
@@ -27,7 +27,7 @@ def flag(kubelets: list[list[str]], *names: str) -> str | None:
 
 
 def setting(kubelets: list[list[str]], option: str, key: str) -> str:
-    """From the command line, else from the config file, which is YAML or JSON. Empty if it is not set."""
+    """Return a setting from the command line, else from the YAML or JSON config, else an empty string."""
     config = files.peek(flag(kubelets, "config") or ("" if kubelets else USUAL_CONFIG))
     configured = re.search(rf"""^[^#\n]*\b{key}[^\w\n]+([^\s,"']+)""", config, re.MULTILINE)
     return flag(kubelets, option) or (configured[1] if configured else "")
@@ -50,5 +50,5 @@ def uses_containerd(kubelets: list[list[str]]) -> bool:
 
 
 def on_host() -> list[list[str]]:
-    """Without those of clusters that run in containers here, such as kind's."""
+    """Return the kubelets' command lines, without those of clusters that run in containers here, such as kind's."""
     return [process.argv for process in service.on_host(*NAMES)]

@@ -1,4 +1,4 @@
-"""Which runtimes a node cannot do without. A run fails if one of these gives no GPU, unless the user leaves it out."""
+"""Tell which runtimes a node cannot do without. A run fails if one gives no GPU, unless the user leaves it out."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The program that a handler runs, such as runc or NVIDIA's runtime: whose it is, and whether it is there."""
+"""Tell whose program a handler runs, and whether that program is there."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which program writes the config of this node's runtime, and would overwrite an edit."""
+"""Tell which program writes the config of this node's runtime, and would overwrite an edit."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Paths in the form in which they are compared, since a daemon may report one with its links resolved."""
+"""Compare paths with their links resolved, since a daemon may report them that way."""
 
 from __future__ import annotations
 

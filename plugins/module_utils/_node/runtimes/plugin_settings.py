@@ -1,4 +1,4 @@
-"""How a device plugin is recognised, and how it passes GPUs to pods. Pure functions, for nodes and clusters alike."""
+"""Recognise a device plugin, and tell how it passes GPUs to pods. Nodes and clusters share these pure functions."""
 
 from __future__ import annotations
 
@@ -65,12 +65,12 @@ def stated(container: Mapping[str, Any], name: str) -> str | None:
 
 @dataclass(frozen=True)
 class PluginSettings:
-    """A plugin's settings on one node."""
+    """These are a plugin's settings on one node."""
 
     container: Mapping[str, Any]
-    """Its container, in the form of a pod's spec."""
+    """This is its container, in the form of a pod's spec."""
     config: Mapping[str, Any] | None = None
-    """Its config file, if it has one that could be read."""
+    """This is its config file, if it has one that could be read."""
 
     def get(self, name: str) -> str | None:
         """Return a setting by its variable's name."""
@@ -84,23 +84,23 @@ class PluginSettings:
 
     @property
     def tells_strategy(self) -> bool:
-        """Whether the strategy is known. If only an unread file could name it, it is taken for envvar."""
+        """Return whether the strategy is known. If only an unread file could name it, it is taken for envvar."""
         return bool(self.config is not None or self.get("DEVICE_LIST_STRATEGY") or not self.get("CONFIG_FILE"))
 
     @property
     def annotation_prefix(self) -> str | None:
-        """The prefix of the CDI annotations that it gives pods, if it gives any."""
+        """Return the prefix of the CDI annotations that it gives pods, if it gives any."""
         if "cdi-annotations" not in (self.get("DEVICE_LIST_STRATEGY") or ""):
             return None
         return self.get("CDI_ANNOTATION_PREFIX") or CDI_PREFIX
 
     @property
     def strategies(self) -> list[str]:
-        """Its strategies, without annotations under a prefix that container runtimes ignore."""
+        """Return its strategies, without annotations under a prefix that container runtimes ignore."""
         given = (each.strip() for each in (self.get("DEVICE_LIST_STRATEGY") or "envvar").split(","))
         return [each for each in given if each != "cdi-annotations" or self.annotation_prefix == CDI_PREFIX]
 
     @property
     def bypasses_toolkit(self) -> bool:
-        """Whether it is GKE's plugin, which has kubelet mount the driver and the devices."""
+        """Return whether it is GKE's plugin, which has kubelet mount the driver and the devices."""
         return any(word.endswith(GKES_PROGRAM) for word in self.container.get("command", [])[:1])

@@ -1,4 +1,4 @@
-"""The container runtime behind kubelet, as it runs now. Read-only."""
+"""Observe the container runtime behind kubelet, as it runs now."""
 
 from __future__ import annotations
 
@@ -18,20 +18,20 @@ class PodRuntime:
     native_cdi: bool = False
     spec_dirs: list[str] = field(default_factory=list)
     handlers: dict[str, str] = field(default_factory=dict)
-    """Name to binary."""
+    """Each name has its binary."""
     default_handler: str = ""
     container_annotations: list[str] = field(default_factory=list)
-    """Those of nvidia-cdi."""
+    """These are those of nvidia-cdi."""
     pod_annotations: list[str] = field(default_factory=list)
-    """Those of every handler that runs NVIDIA's runtime."""
+    """These are those of every handler that runs NVIDIA's runtime."""
     plugin_annotations: list[str] = field(default_factory=list)
-    """The container annotations of those handlers."""
+    """These are the container annotations of those handlers."""
     selinux: bool = False
-    """Whether SELinux confines its pods."""
+    """SELinux confines its pods."""
 
 
 def observe(kubelets: list[list[str]]) -> PodRuntime:
-    """A node may run containerd and CRI-O, and then kubelet's endpoint tells which it uses."""
+    """Return kubelet's runtime. A node may run containerd and CRI-O, and then kubelet's endpoint decides."""
     kubelets = k3s_service.with_its_kubelet(k3s_service.find(), kubelets)
     return (_crio() if kubelet.uses_crio(kubelets) else _containerd() or _crio()) or PodRuntime()
 

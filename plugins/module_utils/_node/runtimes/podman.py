@@ -1,4 +1,4 @@
-"""Whether Podman would find our CDI spec. It has no daemon and needs no handlers, so nothing is changed."""
+"""Tell whether Podman would find our CDI spec. It has no daemon and needs no handlers, so nothing is changed."""
 
 from __future__ import annotations
 
@@ -46,11 +46,11 @@ class Podman:
     version: str | None
     spec_dirs: list[str]
     problem: str
-    """Why `--device nvidia.com/gpu=N` cannot work. Empty if nothing speaks against it."""
+    """This says why `--device nvidia.com/gpu=N` cannot work, and is empty if nothing speaks against it."""
 
 
 def observe(spec_folder: str) -> Podman | None:
-    """None if Podman is not installed. `spec_folder` holds our spec."""
+    """Return None if Podman is not installed. `spec_folder` holds our spec."""
     executable = commands.which("podman")
     if executable is None:
         return None

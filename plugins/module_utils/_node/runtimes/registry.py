@@ -1,4 +1,4 @@
-"""Every container runtime that the collection knows."""
+"""List every container runtime that the collection knows."""
 
 from __future__ import annotations
 

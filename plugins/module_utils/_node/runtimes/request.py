@@ -1,4 +1,4 @@
-"""What the user asks for."""
+"""Check and hold what the user asks of a runtime."""
 
 from __future__ import annotations
 
@@ -26,9 +26,9 @@ class Request:
     config_path: str | None = None
     executable: str | None = None
     handlers: dict[str, str] = field(default_factory=DEFAULT_HANDLERS.copy)
-    """Names and binaries."""
+    """Each name has its binary."""
     container_annotations: dict[str, list[str]] = field(default_factory=dict)
-    """By handler. One that is missing here is unmanaged."""
+    """These are by handler. One that is missing here is unmanaged."""
     enable_cdi: bool | None = True
     """None keeps what an earlier run chose."""
     spec_dirs: list[str] | None = None
@@ -44,7 +44,7 @@ class Request:
     spec_path: str | None = None
     """This run gives the CDI spec this path, which a check has not recorded. An empty one stands for the default."""
     take_back: frozenset[str] = frozenset()
-    """Those of `default_handler` and `spec_dirs` that are to be as they were before we set them."""
+    """Each of `default_handler` and `spec_dirs` that is named here goes back to what it was before we set it."""
 
     @property
     def present(self) -> bool:
@@ -52,7 +52,7 @@ class Request:
 
     @classmethod
     def from_params(cls, params: dict[str, Any]) -> Request:
-        """Null means unset. An empty default handler or list of folders takes back what an earlier run set."""
+        """Return a module's request. An empty default handler or list of folders takes back what an earlier run set."""
         given = {item.name: params[item.name] for item in fields(cls) if params.get(item.name) not in (None, "")}
         given["take_back"] = frozenset(key for key in ("default_handler", "spec_dirs") if params.get(key) in ("", []))
         given.update(enable_cdi=params.get("enable_cdi"), spec_path=params.get("spec_path"))

@@ -1,4 +1,4 @@
-"""How a daemon is started: by the process that runs, else by its unit."""
+"""Find out how a daemon is started, from the process that runs or else from its unit."""
 
 from __future__ import annotations
 
@@ -36,12 +36,12 @@ class Service:
         return options(self.arguments, *names)
 
     def path(self, name: str) -> str:
-        """A path from the command line, as the daemon resolves it."""
+        """Return a path from the command line, as the daemon resolves it."""
         return os.path.normpath(os.path.join(self.folder, name))
 
 
 def find(program: str, unit: str, verbs: tuple[str, ...]) -> Service | None:
-    """None if the program is not installed. A process with one of `verbs` among its arguments is not the daemon."""
+    """Return None if the program is not installed. A process with one of `verbs` as an argument is not the daemon."""
     found = [_of_process(process, unit) for process in on_host(program) if not {*verbs} & {*process.argv[1:]}]
     if found:
         return min(found, key=lambda each: each.unit != unit)
@@ -57,7 +57,7 @@ def version_of(executable: str, advice: str = "") -> str:
 
 
 def options(argv: list[str], *names: str) -> list[str]:
-    """The values of a Go-style option, which takes one dash or two, and a space or an equals sign."""
+    """Return the values of a Go-style option, which takes one dash or two, and a space or an equals sign."""
     found = []
     for word, following in zip(argv, [*argv[1:], ""]):
         name, equals, value = word.lstrip("-").partition("=")
@@ -67,12 +67,12 @@ def options(argv: list[str], *names: str) -> list[str]:
 
 
 def option(argv: list[str], *names: str) -> str | None:
-    """The last of them, which is the one that counts."""
+    """Return the last value of an option, which is the one that counts."""
     return next(reversed(options(argv, *names)), None)
 
 
 def on_host(*names: str, root: bool = True) -> list[processes.Process]:
-    """Processes outside containers: root's, or those of everyone else."""
+    """Return root's processes outside containers, or without `root` those of everyone else."""
     found = []
     for process in processes.running():
         if process.name in names:
@@ -99,7 +99,7 @@ def start_time(pid: int) -> float:
 
 
 def unit_of(pid: int, usual: str) -> str | None:
-    """The service that exists to run this process. One that merely happens to hold it must not be restarted."""
+    """Return the service that exists to run this process. One that merely holds it is not to be restarted."""
     units = units_holding(pid)
     if usual in units:
         return usual
@@ -125,7 +125,7 @@ def invocation(unit: str) -> str:
 
 
 def followers(unit: str) -> list[str]:
-    """The active services that restart along with a unit."""
+    """Return the active services that restart along with a unit."""
     seen, level, found = {unit}, [unit], []
     while level:
         states = systemd.show(level, "ActiveState", *_FOLLOWERS)
@@ -136,7 +136,7 @@ def followers(unit: str) -> list[str]:
 
 
 def environment(unit: str) -> dict[str, str]:
-    """What a unit sets for its commands. Its files win over its own lines."""
+    """Return what a unit sets for its commands. Its files win over its own lines."""
     shown = systemd.systemctl("show", "--property=Environment,EnvironmentFiles", "--", unit).out
     lines = [line for value in re.findall(r"^Environment=(.*)", shown, re.M) for line in shlex.split(value)]
     for path in re.findall(r"^EnvironmentFiles=(.*) \(", shown, re.M):
@@ -146,13 +146,13 @@ def environment(unit: str) -> dict[str, str]:
 
 
 def command_line(exec_start: str, variables: dict[str, str]) -> list[str]:
-    """The words of a unit's ExecStart property."""
+    """Return the words of a unit's ExecStart property."""
     command = re.search(r"argv\[\]=(.*?) ; ", exec_start)
     return re.sub(r"\$\{?(\w+)\}?", lambda match: variables.get(match[1], ""), command[1] if command else "").split()
 
 
 def of_unit(program: str, name: str) -> Service | None:
-    """What the unit would start."""
+    """Return what the unit would start."""
     if not systemd.booted():
         return None
     shown = systemd.show([name], "ExecStart", "WorkingDirectory")[name]
@@ -171,7 +171,7 @@ def of_unit(program: str, name: str) -> Service | None:
 
 
 def _script_at(words: list[str]) -> int:
-    """Where a command line names the script that starts the daemon, and may pass its arguments on."""
+    """Return where a command line names the script that starts the daemon, and may pass its arguments on."""
     if os.path.basename(words[0]) not in WRAPPERS:
         return 0
     commands_run = (at for at, word in enumerate(words) if "/" in word and os.path.basename(word) not in WRAPPERS)

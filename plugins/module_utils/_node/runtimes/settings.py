@@ -1,4 +1,4 @@
-"""The settings of the nvidia_runtime role that no runtime's config can tell, kept for later runs."""
+"""Store for later runs those settings of the nvidia_runtime role that no runtime's config can tell."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ RUNTIMES = StoredSettings(
 
 
 def plan(given: dict[str, Any]) -> Plan:
-    """The result's `settings` lacks those that each runtime is to keep as it has them."""
+    """Plan the record. The result's `settings` lacks those that each runtime is to keep as it has them."""
     values = RUNTIMES.complete(given)
     chosen = RUNTIMES.chosen(values)
     result = RUNTIMES.plan(values) if chosen else RUNTIMES.plan_forget()

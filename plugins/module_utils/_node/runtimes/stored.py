@@ -1,4 +1,4 @@
-"""What the records of all runtimes share: their names, how they are loaded, and how they hold a file's content."""
+"""Name and load the records of all runtimes, and encode the files' content for them."""
 
 from __future__ import annotations
 

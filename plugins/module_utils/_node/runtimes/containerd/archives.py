@@ -1,4 +1,4 @@
-"""Which images a tar file holds, under the names that containerd gives them. Only its tables of contents are read."""
+"""List the images of a tar file, under the names that containerd gives them. Only its tables of contents are read."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ FORMS = "Make it with `ctr images export`, `docker save` or `podman save`, and d
 class Image:
     name: str
     digest: str
-    """Of its manifest. Docker's older archives have none, and there it is that of its config."""
+    """This is its manifest's. Docker's older archives have no manifest, and there it is its config's."""
 
 
 def read(path: str) -> list[Image]:

@@ -19,7 +19,7 @@ from . import legacy
 class Prepared:
     config: Config
     on_purpose: bool
-    """Whether settings beyond the handlers are meant to take effect, as when CRI is enabled."""
+    """Settings beyond the handlers are meant to take effect, as when CRI is enabled."""
 
 
 @dataclass(frozen=True)
@@ -73,14 +73,14 @@ def _with_drop_in(config: Config) -> Config:
 
 
 def _overridden(config: Config, wanted: Table) -> bool:
-    """Whether a file that loads after the drop-in would undo a part of it."""
+    """Return whether a file that loads after the drop-in would undo a part of it."""
     position = [source.path for source in config.sources].index(config.drop_in)
     later = config.cri_table(*config.sources[position + 1 :])
     return any(tables.get(later, path) not in (None, value) for path, value in tables.leaves(wanted))
 
 
 def _importing_drop_in(config: Config) -> Config:
-    """The drop-in must exist in `config`, or no pattern would match it."""
+    """Have the root file import the drop-in. That must exist in `config`, or no pattern would match it."""
     if config.loads(config.drop_in):
         return config
     root = config.data(config.root.path)

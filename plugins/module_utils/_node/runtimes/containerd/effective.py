@@ -1,4 +1,4 @@
-"""What containerd's files say, and what its running daemon says. Read-only."""
+"""Read what containerd's files say, and what its running daemon says."""
 
 from __future__ import annotations
 
@@ -24,31 +24,31 @@ class Effective:
     running: bool
     cri_enabled: bool
     handlers: dict[str, Handler]
-    """From the config on disk. Empty where CRI is disabled."""
+    """These come from the config on disk. There are none where CRI is disabled."""
     live_handlers: dict[str, Handler] | None
-    """From the daemon. None where it is stopped, or its CRI does not answer."""
+    """These come from the daemon, unless it is stopped or its CRI does not answer."""
     spec_dirs: list[str]
     default_handler: str = ""
-    """The running daemon's where it answers, as is `enable_cdi`."""
+    """This and `enable_cdi` are the running daemon's where it answers."""
     enable_cdi: bool | None = None
-    """None on 1.6, which reads no specs."""
+    """This is None on 1.6, which reads no specs."""
     ctr: tuple[str, ...] = ()
-    """The command that runs this containerd's client, without --address. Empty if there is none."""
+    """This command runs its client, without --address. It is empty if there is no client."""
     distribution: str | None = None
-    """The program that starts this containerd, such as K3s. None for the node's own."""
+    """This program, such as K3s, starts it. The node's own containerd has None."""
     enable_selinux: bool = False
 
 
 def observe(
     config_path: str | None = None, executable: str | None = None, *, ask_daemon: bool = True
 ) -> Effective | None:
-    """None if the node has no containerd of its own. Raises GpuError if containerd rejects its config."""
+    """Return the node's own containerd, if it has one. Raise Refused if containerd rejects its config."""
     found = daemon.find(config_path, executable)
     return of(found, ask_daemon=ask_daemon) if found else None
 
 
 def observe_for_pods(*, ask_daemon: bool = True) -> Effective | None:
-    """The containerd that kubelet uses: a Kubernetes distribution's, else the node's own."""
+    """Return the containerd that kubelet uses: a Kubernetes distribution's, else the node's own."""
     rancher = k3s_service.find()
     found = (rancher.containerd() if rancher else None) or next(iter(daemon.embedded()), None)
     return of(found, ask_daemon=ask_daemon) if found else observe(ask_daemon=ask_daemon)

@@ -1,4 +1,4 @@
-"""Version 1 of the config format, which calls plugins by short names."""
+"""Recognise and convert version 1 of the config format, which calls plugins by short names."""
 
 from __future__ import annotations
 
@@ -52,7 +52,7 @@ def with_long_names(data: Table) -> Table:
 
 
 def converted(config: Config) -> Config:
-    """Every file as version 2. Tables are renamed where they stand, so comments stay with their settings."""
+    """Return every file as version 2. Tables are renamed where they stand, so comments stay with their settings."""
     for source in config.sources:
         content = source.content or b""
         for name in filter(is_short, source.plugins):

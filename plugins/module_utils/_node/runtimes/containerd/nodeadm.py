@@ -20,7 +20,7 @@ from ..containerd_shared import config, daemon
 from ..request import Request, StoredRequest
 from ..transaction import steps
 from . import planner, previous, record
-from .journal import Journal
+from .planner import ContainerdJournal
 
 COMMAND = "containerd-handlers"
 DROP_IN = f"{systemd.UNIT_FOLDER}/{daemon.UNIT}.d/gpu-node-handlers.conf"
@@ -50,7 +50,7 @@ def load() -> BootRequest:
 
 
 def plan(request: Request, bundle: bytes) -> Plan:
-    """systemd needs the drop-in only from the next boot on, so it is not reloaded."""
+    """Plan the record and the drop-in. systemd needs that only from the next boot on, so it is not reloaded."""
     result = program.plan(bundle)
     earlier = load() if records.NODEADM.load() else _in_force(request)
     records.NODEADM.plan_save(result, earlier.completed_by(request))
@@ -69,7 +69,7 @@ def _in_force(request: Request) -> BootRequest:
 
 
 def plan_absent() -> Plan:
-    """A unit that systemd still has loaded does nothing without the record."""
+    """Plan their removal. A unit that systemd still has loaded does nothing without the record."""
     result = Plan()
     if os.path.lexists(DROP_IN) and not own_files.is_anothers(DROP_IN):
         result.add(f"remove {DROP_IN}", partial(files.remove_with_empty_folder, DROP_IN))
@@ -85,7 +85,7 @@ def register(subparsers: argparse._SubParsersAction[argparse.ArgumentParser]) ->
 def _add_handlers() -> int:
     request = Request(**asdict(load()), restart=False)
     # Whoever restarts containerd may hold the node lock, so it is taken only if there is something to write.
-    if not request.handlers or Journal.is_open() or not planner.make(request, check=False).changes:
+    if not request.handlers or ContainerdJournal.is_open() or not planner.make(request, check=False).changes:
         return 0
     with node_lock():
         transaction = planner.make(request, check=False)

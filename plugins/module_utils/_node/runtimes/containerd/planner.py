@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ...._core import versions
 from ...._core.attributes import Attributes
-from ...._core.errors import GpuError, Refused
+from ...._core.errors import Failed, GpuError, Refused
 from ...formats import tables
 from ...formats.tables import Table, subtable
 from ...host import own_files
@@ -18,31 +20,66 @@ from ..containerd_shared.daemon import Daemon
 from ..containerd_shared.handlers import Claims
 from ..request import Request
 from ..stored import encode
-from ..transaction.journal import Change, missing_folders
+from ..transaction.journal import Change, Journal, missing_folders
 from ..transaction.planning import Transaction
 from . import edit, previous, record
-from .journal import Journal
 from .record import Record
 
 CRI_SECONDS = 30
 
 
+@dataclass
+class ContainerdJournal(Journal):
+    KIND = "containerd"
+    LABEL = "containerd"
+
+    executable: str = ""
+    config_path: str = ""
+    digest: str = ""
+    """The written files must give a dump with this digest."""
+    address: str = ""
+    expected: dict[str, Any] | None = None
+    """This names handlers and settings, and what CRI must report for them. It is None if CRI need not answer."""
+
+    def verify_files(self) -> None:
+        if dump.digest(dump.of_file(self.executable, self.config_path)) != self.digest:
+            raise Failed("containerd reads the written files otherwise than their tested copies.")
+
+    def check_health(self, require_alive: Callable[[], None]) -> None:
+        expected = self.expected
+        try:
+            live = settings.from_daemon(daemon.running_config(self.address, self.COMEBACK_SECONDS, require_alive))
+        except daemon.NotServedError:
+            if expected is not None:
+                raise
+            return
+        if expected and not tables.same(live.pick(expected["handlers"], expected["keys"]), expected["values"]):
+            raise Failed("containerd came back, but does not report the new settings: it reads another file.")
+
+    def await_daemon(self) -> str:
+        try:
+            daemon.running_config(self.address, self.COMEBACK_SECONDS)
+        except daemon.NotServedError:
+            return "running without CRI"
+        return "running"
+
+
 @dataclass(frozen=True)
 class Goal:
     edits: dict[str, bytes | None]
-    """The files that differ from what is on disk."""
+    """These files differ from what is on disk."""
     dump: Table
     handlers: list[str]
     keys: list[str]
-    """With `handlers`: what the daemon has to agree on."""
+    """The daemon has to agree on these and on `handlers`."""
     method: str
     claims: Claims | None = None
-    """None when we are leaving."""
+    """This is None when our edits are undone."""
     warnings: list[str] = field(default_factory=list)
 
 
-def make(request: Request, *, check: bool) -> Transaction[Journal]:
-    transaction = Transaction(Journal())
+def make(request: Request, *, check: bool) -> Transaction[ContainerdJournal]:
+    transaction = Transaction(ContainerdJournal())
     node = daemon.find(request.config_path, request.executable)
     if node is None:
         transaction.reason = _why_no_containerd()
@@ -76,7 +113,7 @@ def make(request: Request, *, check: bool) -> Transaction[Journal]:
         transaction.warnings.append(
             f"This node's containerd reads {node.other_config}, so it is not restarted or asked."
         )
-    transaction.journal = Journal(
+    transaction.journal = ContainerdJournal(
         executable=node.executable, config_path=node.config_path, digest=dump.digest(wanted.dump), unit=node.unit or ""
     )
     if node.pid:
@@ -143,7 +180,7 @@ def _absent(found: Config, executable: str, request: Request, recorded: Record) 
 
 
 def _plan_restart(
-    transaction: Transaction[Journal], node: Daemon, found: Config, wanted: Goal, request: Request
+    transaction: Transaction[ContainerdJournal], node: Daemon, found: Config, wanted: Goal, request: Request
 ) -> None:
     journal = transaction.journal
     journal.address = node.address or settings.address(wanted.dump)
@@ -167,7 +204,7 @@ def _plan_restart(
 
 
 def _require_base_specs(on_disk: settings.Settings) -> None:
-    """The dump passes without these files, and no rollback of ours would bring CRI back."""
+    """Raise Refused if one is missing. The dump passes without it, and no rollback of ours would bring CRI back."""
     for name, handler in on_disk.handlers.items():
         spec = handler.details.get("baseruntimespec")
         if spec and not os.path.isfile(spec):
@@ -190,7 +227,7 @@ def _ask_daemon(address: str, node: Daemon, found: Config, request: Request) -> 
         return None
 
 
-def _plan_edits(transaction: Transaction[Journal], found: Config, wanted: Goal, recorded: Record) -> None:
+def _plan_edits(transaction: Transaction[ContainerdJournal], found: Config, wanted: Goal, recorded: Record) -> None:
     journal = transaction.journal
     running = _as_daemon_read(found, recorded, journal.invocation)
     journal.folders = sorted({*recorded.folders, *missing_folders(list(wanted.edits))})
@@ -213,11 +250,11 @@ def _plan_edits(transaction: Transaction[Journal], found: Config, wanted: Goal, 
 
 
 def _as_daemon_read(found: Config, recorded: Record, invocation: str) -> dict[str, str | None]:
-    """The files that the daemon runs with, where we have since edited them without a restart and nobody else has."""
+    """Return the files that the daemon runs with, if we have since edited them and nobody else has."""
     ours = all(encode(found.content(path)) == recorded.written.get(path) for path in recorded.running)
     return recorded.running if ours and recorded.invocation == invocation else {}
 
 
 def _mode(*paths: str) -> int:
-    """A new drop-in repeats settings of the root file, so it is as private as that."""
+    """Return the first file's mode. A new drop-in repeats settings of the root file, so it is as private as that."""
     return next((Attributes.of(path).mode_without_acl for path in paths if os.path.exists(path)), 0o644)

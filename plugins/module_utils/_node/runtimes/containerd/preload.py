@@ -17,7 +17,7 @@ IMPORT_SECONDS = 1800
 
 
 class Store:
-    """The images that pods can use."""
+    """This holds the images that pods can use."""
 
     def __init__(self) -> None:
         containerd = effective.observe_for_pods(ask_daemon=False)
@@ -32,7 +32,7 @@ class Store:
         return {row[0]: row[2] for row in rows if len(row) > 2}
 
     def among(self, images: Sequence[Image]) -> list[Image]:
-        """Those that it has, by name and content."""
+        """Return those that it has, by name and content."""
         digests = self.digests()
         known = (image for image in images if image.name in digests)
         return [each for each in known if each.digest == digests[each.name] or self._has_config(each, digests)]
@@ -62,7 +62,7 @@ def plan(paths: Sequence[str]) -> Plan:
 
 
 def plan_undo() -> Plan:
-    """An image that has been replaced since is somebody else's."""
+    """Plan to remove the images that we loaded. An image that has been replaced since is somebody else's."""
     result, ours = Plan(), _loaded_by_us()
     try:
         store = Store() if ours else None
@@ -82,7 +82,7 @@ def _loaded_by_us() -> dict[str, str]:
 
 
 def _load(store: Store, path: str, images: list[Image]) -> None:
-    """containerd lists an image before it has all of it, so the record tells of an import that was cut off."""
+    """Import an archive. containerd lists an image before it has all of it, so the record tells of a cut-off import."""
     ours, before = _loaded_by_us(), store.digests()
     ours.update({image.name: image.digest for image in images if image.name in ours or image.name not in before})
     records.IMAGES.save({"images": ours, "unfinished": path})
@@ -95,7 +95,7 @@ def _load(store: Store, path: str, images: list[Image]) -> None:
 
 
 def _remove(store: Store, names: list[str]) -> None:
-    """The CRI plugin also names each image by its id, which would keep its layers."""
+    """Remove images. The CRI plugin also names each image by its id, which would keep its layers."""
     digests = store.digests()
     ids = [name for name in digests if name.startswith("sha256:")]
     going = {digests.get(name) for name in names} - {digests[name] for name in digests if name not in (*names, *ids)}

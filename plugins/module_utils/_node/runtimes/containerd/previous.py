@@ -1,4 +1,4 @@
-"""What earlier runs set in containerd's config: it stays if a request leaves it out, and goes if that is empty."""
+"""Keep what earlier runs set in containerd's config if a request leaves it out, and take it back if that is empty."""
 
 from __future__ import annotations
 
@@ -73,7 +73,7 @@ def set_by_us(found: Config, recorded: Record) -> Request:
 
 
 def _was_left_off(found: Config, recorded: Record) -> bool:
-    """For a record that does not tell, the files as we last wrote them do."""
+    """Return whether CDI was off in the files as we last wrote them, for a record that does not tell."""
     if not recorded.written or found.release < (1, 7) or handlers.in_force(found).get("enable_cdi"):
         return False
     for path, content in recorded.written.items():

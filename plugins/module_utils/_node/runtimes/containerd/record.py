@@ -22,14 +22,14 @@ _SETS = ("imports", *legacy.PLUGIN_LISTS)
 class Record:
     claims: Claims = field(default_factory=Claims)
     originals: dict[str, str | None] = field(default_factory=dict)
-    """Each file without our edits, encoded. None for one that we created."""
+    """This has each file without our edits, encoded, and None for one that we created."""
     written: dict[str, str | None] = field(default_factory=dict)
     folders: list[str] = field(default_factory=list)
-    """Those that we created."""
+    """We created these."""
     running: dict[str, str | None] = field(default_factory=dict)
-    """After an edit without a restart: the files as the daemon read them."""
+    """After an edit without a restart, this has the files as the daemon read them."""
     invocation: str = ""
-    """The start of the unit to which `running` applies."""
+    """`running` applies to this start of the unit."""
 
 
 def file(config_path: str) -> state.Record[Any]:
@@ -44,7 +44,7 @@ def load(config_path: str) -> Record:
 
 
 def updated(recorded: Record, found: Config, edits: dict[str, bytes | None], claims: Claims) -> Record:
-    """The record after these edits. What others changed in the meantime becomes a part of the originals."""
+    """Return the record after these edits. What others changed in the meantime becomes a part of the originals."""
     originals = {path: encode(_original(path, found.content(path), recorded)) for path in edits}
     if found.drop_in in originals and found.drop_in not in recorded.written:
         originals[found.drop_in] = None
@@ -53,7 +53,7 @@ def updated(recorded: Record, found: Config, edits: dict[str, bytes | None], cla
 
 
 def undone(config: Config, recorded: Record) -> Config:
-    """The config without us. The drop-in is known by its header, so it goes even if the record is lost."""
+    """Return the config without us. The drop-in is known by its header, so it goes even if the record is lost."""
     found = config
     for path in recorded.written:
         config = config.with_content(path, _original(path, found.content(path), recorded))
@@ -120,7 +120,7 @@ def _reverted(now: Table, ours: Table, before: Table) -> Table:
 
 
 def _settle_handlers(result: Table, now: Table, ours: Table, before: Table, path: tables.Path) -> None:
-    """A handler that we added goes or stays as a whole, because a part of one is a broken handler."""
+    """Keep or drop as a whole each handler that we added, because a part of one is a broken handler."""
     current, written = tables.subtable(now, path), tables.subtable(ours, path)
     added = [name for name in written if name in current and name not in tables.subtable(before, path)]
     # nodeadm writes the file anew, without our other handlers and with one of the same name as its default.
@@ -139,7 +139,7 @@ def _settle_handlers(result: Table, now: Table, ours: Table, before: Table, path
 
 
 def _pruned(table: Table, ours: Table, before: Table) -> Table:
-    """Without the tables that we added and that are now empty."""
+    """Return the table without the tables that we added and that are now empty."""
     result = {}
     for key, value in table.items():
         if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""The node's own containerd."""
+"""Implement the runtime interface for the node's own containerd."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ..interface import ManagedRuntime, Texts, as_text, read_matching
 from ..request import Request
 from ..transaction.planning import Transaction
 from . import effective, nodeadm, planner, record
-from .journal import Journal
+from .planner import ContainerdJournal
 
 
 class ContainerdRuntime(ManagedRuntime):
@@ -31,13 +31,13 @@ class ContainerdRuntime(ManagedRuntime):
         "2.2.1": "1.1.0",
     }
     is_standalone = may_be_left_out = False
-    journal = Journal
+    journal = ContainerdJournal
     result: ClassVar = {"version": None, "config_path": None, "method": "none", "handlers": []}
 
     def request(self, params: dict[str, Any]) -> Request:
         return Request.from_params(settings.with_containerd(params))
 
-    def plan(self, request: Request, *, check: bool) -> Transaction[Journal]:
+    def plan(self, request: Request, *, check: bool) -> Transaction[ContainerdJournal]:
         return planner.make(request, check=check)
 
     def plan_for_boot(self, request: Request, bundle: bytes) -> Plan:

@@ -1,4 +1,4 @@
-"""Configs that must be left alone: containerd does not honour them, or their owner rewrites them."""
+"""Refuse configs that must be left alone, because containerd does not honour them or their owner rewrites them."""
 
 from __future__ import annotations
 
@@ -65,13 +65,13 @@ def refuse_ignored_settings(config: Config) -> None:
 
 
 def old_table_settings(source: Source) -> list[Path]:
-    """The settings of a version 2 CRI table that version 3 keeps elsewhere."""
+    """Return the settings of a version 2 CRI table that version 3 keeps elsewhere."""
     table = tables.subtable(source.plugins, (CRI_V2,))
     return [(CRI_V2, *path) for path, _value in tables.leaves(table) if not _SERVER_KEYS.fullmatch(path[0])]
 
 
 def shadowed_settings(config: Config) -> list[str]:
-    """Warnings about CRI tables that a later file replaces, as happens on 1.x."""
+    """Return warnings about CRI tables that a later file replaces, as happens on 1.x."""
     if config.merges or not config.cri_sources:
         return []
     winner = config.cri_sources[0]

@@ -1,4 +1,4 @@
-"""A root config file and its imports, loaded in containerd's order."""
+"""Load a root config file and its imports in containerd's order."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ _HANDLER_KEYS = ("runtime_type", "base_runtime_spec", "sandbox_mode", "sandboxer
 class Source:
     path: str
     content: bytes | None
-    """None for a root file that does not exist."""
+    """This is None for a root file that does not exist."""
     data: Table
 
     @property
@@ -49,10 +49,10 @@ class Source:
 @dataclass(frozen=True)
 class Config:
     release: tuple[int, ...]
-    """The version of the containerd that reads it."""
+    """A containerd of this version reads it."""
     sources: list[Source]
     edits: Mapping[str, bytes | None]
-    """Content that stands in for what is on disk. None stands for a removed file."""
+    """This content stands in for what is on disk. None stands for a removed file."""
 
     @property
     def root(self) -> Source:
@@ -60,19 +60,19 @@ class Config:
 
     @property
     def merges(self) -> bool:
-        """Whether plugin tables merge key by key. On 1.x the last file's table replaces the others."""
+        """Return whether plugin tables merge key by key. On 1.x the last file's table replaces the others."""
         return self.release >= (2,)
 
     @property
     def version(self) -> int:
-        """The format version in force. Before 2.3 the last file that states one decides for all."""
+        """Return the format version in force. Before 2.3 the last file that states one decides for all."""
         sources = [self.root] if self.release >= (2, 3) else self.sources
         stated = [source.data["version"] for source in sources if source.data.get("version")]
         return int(stated[-1]) if stated else 1
 
     @property
     def cri_path(self) -> Path:
-        """The table in which this containerd looks for handlers."""
+        """Return the table in which this containerd looks for handlers."""
         new_style = any(tables.get(source.plugins, (CRI_V3, *RUNTIMES)) for source in self.sources)
         if self.merges and (self.version >= 3 or new_style):
             return ("plugins", CRI_V3)
@@ -80,7 +80,7 @@ class Config:
 
     @property
     def cri_sources(self) -> list[Source]:
-        """The files whose CRI table is in force."""
+        """Return the files whose CRI table is in force."""
         found = [source for source in self.sources if any(name in source.plugins for name in self._cri_names)]
         return found if self.merges else found[-1:]
 
@@ -94,7 +94,7 @@ class Config:
 
     @property
     def drop_in_import(self) -> str:
-        """A pattern, because a plain import stops containerd once its file is gone."""
+        """Return a pattern, because a plain import stops containerd once its file is gone."""
         return self.drop_in.removesuffix(".toml") + "*.toml"
 
     @property
@@ -105,7 +105,7 @@ class Config:
         return next((source for source in self.sources if source.path == path), None)
 
     def cri_table(self, *sources: Source) -> Table:
-        """What some files say to CRI, merged."""
+        """Return what some files say to CRI, merged."""
         return tables.merged(*(tables.subtable(item.plugins, (name,)) for item in sources for name in self._cri_names))
 
     def loads(self, path: str) -> bool:
@@ -116,12 +116,12 @@ class Config:
         return loaded.content if loaded else _read(path, self.edits)
 
     def data(self, path: str) -> Table:
-        """A file's data, as a copy that the caller may change."""
+        """Return a file's data, as a copy that the caller may change."""
         loaded = self._source(path)
         return tables.merged(loaded.data) if loaded else toml_syntax.parse(self.content(path) or b"", path)
 
     def changes_from(self, found: Config) -> dict[str, bytes | None]:
-        """The files that differ. The root comes last, so it never imports a file that is still to be written."""
+        """Return the files that differ. The root comes last, so it never imports a file that is yet to come."""
         paths = sorted(self.edits, key=lambda path: path == self.root.path)
         return {path: self.edits[path] for path in paths if self.edits[path] != found.content(path)}
 
@@ -166,12 +166,12 @@ def load(root: str, release: tuple[int, ...], edits: Mapping[str, bytes | None] 
 
 
 def drop_in_of(root: str) -> str:
-    """Our own file. Its name sorts after the numbered ones that other tools write."""
+    """Return our own file. Its name sorts after the numbered ones that other tools write."""
     return os.path.join(os.path.dirname(root), "conf.d", "zz-gpu-node.toml")
 
 
 def describe(path: Path) -> str:
-    """The name of a setting for a message. The keys below a registry table can be URLs with passwords."""
+    """Return the name of a setting for a message. The keys below a registry table can be URLs with passwords."""
     return toml_syntax.dotted(path[: path.index("registry") + 2] if "registry" in path else path)
 
 
@@ -223,7 +223,7 @@ def _check_types(source: Source) -> None:
 
 
 def _resolve(entry: str, importer: str, release: tuple[int, ...], edits: Mapping[str, bytes | None]) -> list[str]:
-    """The files that one entry of `imports` names. Older releases take a relative pattern from the working folder."""
+    """Return the files that an entry of `imports` names. Older releases take a relative pattern from the cwd."""
     from_importer = "*" not in entry or release >= (1, 7, 16) or (1, 6, 29) <= release < (1, 7)
     path = os.path.normpath(os.path.join(os.path.dirname(importer) if from_importer else "/", entry))
     if "*" not in path:
@@ -237,7 +237,7 @@ def _resolve(entry: str, importer: str, release: tuple[int, ...], edits: Mapping
 
 
 def _matches(folder: str, pattern: str, edits: Mapping[str, bytes | None]) -> list[str]:
-    """As in Go, a star also matches names that start with a dot."""
+    """Return the folder's entries that match. As in Go, a star also matches names that start with a dot."""
     prefix = folder.rstrip("/") + "/"
     planned = {path[len(prefix) :].split("/")[0] for path in edits if path.startswith(prefix)}
     names = sorted(planned.union(files.listdir(folder)))

@@ -49,22 +49,22 @@ class Daemon:
     unit: str | None = None
     pid: int | None = None
     address: str | None = None
-    """The socket, where the command line overrides the config."""
+    """This is the socket, where the command line overrides the config."""
     other_config: str | None = None
-    """What the node's containerd reads, where the caller named another file."""
+    """The node's containerd reads this file, where the caller named another."""
     embedder: str | None = None
 
     def version(self) -> str:
         return service.version_of(self.executable, "Set `executable` to containerd's binary.")
 
     def started_after(self, paths: list[str], slack: float = 0) -> bool:
-        """Whether the running daemon has read these files as they are now."""
+        """Return whether the running daemon has read these files as they are now."""
         started = service.start_time(self.pid) if self.pid else 0
         return bool(started) and all(os.stat(path).st_ctime < started + slack for path in filter(os.path.exists, paths))
 
 
 def find(config_path: str | None = None, executable: str | None = None) -> Daemon | None:
-    """What the running daemon uses, else what its unit would use. None if the node has no containerd of its own."""
+    """Return the node's own containerd as it runs, else as its unit would start it. Return None if there is none."""
     own = [daemon for daemon in _running() if not daemon.embedder]
     own.sort(key=lambda daemon: (daemon.config_path != config_path, daemon.unit != UNIT))
     daemon = own[0] if own else _from_unit()
@@ -82,12 +82,12 @@ def embedder_of(path: str) -> str | None:
 
 
 def embedded() -> list[Daemon]:
-    """The running ones that a Kubernetes distribution started."""
+    """Return the running ones that a Kubernetes distribution started."""
     return [daemon for daemon in _running() if daemon.embedder not in (None, "Docker")]
 
 
 def distribution() -> str | None:
-    """The Kubernetes distribution on this node that brings its own containerd."""
+    """Return the Kubernetes distribution on this node that brings its own containerd."""
     running = [daemon.embedder for daemon in embedded()]
     installed = [name for name in ("K3s", "RKE2") if os.path.isdir(f"/var/lib/rancher/{name.lower()}/agent")]
     return next(iter(running + installed), None)
@@ -126,7 +126,7 @@ def _config_in(status: bytes) -> Table:
 
 
 def harm_of_restart(unit: str, following: list[str], *, ends_cri: bool) -> list[str]:
-    """The harm, in words. Empty if every container and control plane would keep running."""
+    """Return what a restart would stop, in words, or nothing if every container and control plane would survive it."""
     namespaces = [service.option(process.argv, "namespace") for process in processes.containers()]
     running = [name for name in namespaces if name]
     harm = []

@@ -32,14 +32,14 @@ _HARMLESS = re.compile(
 
 
 def of_file(executable: str, path: str) -> Table:
-    """The effective config of a root file and its imports. With no such file, the defaults."""
+    """Return the effective config of a root file and its imports, or the defaults if there is no such file."""
     if not os.path.exists(path):
         path = os.devnull
     return _dump(executable, path, f"{path}. Run `{executable} --config {path} config dump` to see its full message")
 
 
 def of_plan(executable: str, config: Config) -> Table:
-    """The effective config of files that are not written yet, from copies in a private temporary folder."""
+    """Return the effective config of files that are not written yet, from copies in a private temporary folder."""
     with tempfile.TemporaryDirectory(prefix="gpu-node-") as folder:
         copies = [os.path.join(folder, f"{index}.toml") for index in range(len(config.sources))]
         for source, copy in zip(config.sources, copies):
@@ -62,7 +62,7 @@ def _dump(executable: str, path: str, subject: str) -> Table:
 
 
 def asked_keys(request: Request) -> list[str]:
-    """The CDI switch always has a value in the end, whether it is given or recorded."""
+    """Return the settings that the request decides. The CDI switch is always one, whether given or recorded."""
     decided = ("enable_cdi", *request.take_back)
     return [key for key in SETTING_PATHS if key in decided or getattr(request, key) is not None]
 
@@ -99,7 +99,7 @@ def require_request_holds(dump: Table, request: Request) -> None:
 
 
 def require_default_handler(dump: Table) -> None:
-    """The dump succeeds without a default handler, but CRI does not load."""
+    """Raise Refused if there is no default handler. The dump succeeds without one, but CRI does not load."""
     found = settings.from_dump(dump)
     if settings.cri_enabled(dump) and found.default_handler not in found.handlers:
         raise Refused(

@@ -18,24 +18,24 @@ CGROUP = ("options", "SystemdCgroup")
 
 @dataclass(frozen=True)
 class Claims:
-    """Which handlers are ours."""
+    """This tells which handlers are ours."""
 
     keys: dict[str, list[list[str]]] = field(default_factory=dict)
-    """The keys that we wrote for each handler. Any others in its table are the user's."""
+    """We wrote these keys of each handler. Any others in its table are the user's."""
     binaries: dict[str, str] = field(default_factory=dict)
     taken: list[str] = field(default_factory=list)
     template: str = "runc"
     target: str = ""
     annotations: dict[str, list[str]] = field(default_factory=dict)
-    """The container annotations that were last asked for."""
+    """These container annotations were last asked for."""
     annotated: dict[str, list[str]] = field(default_factory=dict)
-    """Those and the inherited ones. Any others in a handler's list are the user's."""
+    """We wrote these, which include the inherited ones. Any others in a handler's list are the user's."""
     enable_cdi: bool | None = None
-    """What was last asked for, also of a containerd that has no CDI."""
+    """This was last asked for, also of a containerd that has no CDI."""
 
 
 def needs(config: Config, request: Request, claims: Claims) -> tuple[Table, list[Path], Claims]:
-    """What to put into the CRI table, what to take out of it, and the claims after that."""
+    """Return what to put into the CRI table, what to take out of it, and the claims after that."""
     table = in_force(config)
     runtimes = tables.subtable(table, RUNTIMES)
     _check_default(config, table, request)
@@ -87,7 +87,7 @@ def declared_in(config: Config) -> Table:
 
 
 def in_force(config: Config) -> Table:
-    """The CRI table with the defaults that matter here."""
+    """Return the CRI table with the defaults that matter here."""
     runc = {"runtime_type": RUNC_TYPE}
     if config.release[:2] == (1, 7):
         runc["sandbox_mode"] = "podsandbox"
@@ -109,7 +109,7 @@ def _check_default(config: Config, table: Table, request: Request) -> None:
 
 
 def _template_name(config: Config, table: Table, claims: Claims) -> str:
-    """The handler to copy. Once one of ours is the default, its own model stays the model."""
+    """Return the handler to copy. Once one of ours is the default, its own model stays the model."""
     theirs = config.cri_table(*(source for source in config.cri_sources if source.path != config.drop_in))
     declared, default = tables.subtable(theirs, RUNTIMES), tables.get(table, DEFAULT_NAME)
     if (
@@ -131,7 +131,7 @@ def _template_name(config: Config, table: Table, claims: Claims) -> str:
 
 
 def _settings(config: Config, table: Table, request: Request) -> Table:
-    """Only those that differ: containerd 2.2 warns about any mention of enable_cdi."""
+    """Return only the settings that differ, since containerd 2.2 warns about any mention of enable_cdi."""
     asked: dict[Path, object] = {DEFAULT_NAME: request.default_handler}
     if config.release >= (1, 7):
         asked.update({("enable_cdi",): request.enable_cdi, ("cdi_spec_dirs",): request.spec_dirs})
@@ -143,7 +143,7 @@ def _settings(config: Config, table: Table, request: Request) -> Table:
 
 
 def _adopts(config: Config, name: str, binary: str, request: Request, claims: Claims) -> bool:
-    """Whether somebody else's handler already does the job. One with another binary is refused or taken over."""
+    """Return whether somebody else's handler does the job. One with another binary is refused or taken over."""
     others = [source for source in config.cri_sources if source.path != config.drop_in]
     definers = [source for source in others if tables.subtable(config.cri_table(source), (*RUNTIMES, name))]
     if not definers:

@@ -1,4 +1,4 @@
-"""Which annotations a handler passes on to its OCI runtime.
+"""Decide which annotations a handler passes on to its OCI runtime.
 
 A device plugin writes container annotations. A pod's author writes pod annotations, so a CDI prefix among those lets
 any pod ask NVIDIA's runtime for any GPU.
@@ -23,13 +23,13 @@ def patterns(handler: Table, key: str) -> list[str]:
 
 
 def reaching_cdi(globs: Iterable[str]) -> list[str]:
-    """The globs that match some CDI annotation. As in Go's path.Match, a star stops at a slash."""
+    """Return the globs that match some CDI annotation. As in Go's path.Match, a star stops at a slash."""
     domains = {glob: glob.partition("/")[0].replace("[^", "[!").replace("\\", "") for glob in globs if "/" in glob}
     return [glob for glob, domain in domains.items() if any(fnmatch.fnmatchcase(name, domain) for name in CDI_DOMAINS)]
 
 
 def safe_to_copy(template: Table) -> Table:
-    """A handler's table without the pod annotations that reach CDI."""
+    """Return a handler's table without the pod annotations that reach CDI."""
     found = patterns(template, POD)
     unsafe = reaching_cdi(found)
     if not unsafe:

@@ -1,4 +1,4 @@
-"""The settings that this package manages, in one form for a config dump and for a running daemon."""
+"""Read the settings that we manage, in one form for a config dump and for a running daemon."""
 
 from __future__ import annotations
 
@@ -37,12 +37,12 @@ class Settings:
     handlers: dict[str, Handler]
     default_handler: str
     enable_cdi: bool | None
-    """None where containerd reads no specs."""
+    """This is None where containerd reads no specs."""
     spec_dirs: list[str]
     enable_selinux: bool = False
 
     def pick(self, handlers: Iterable[str], keys: Iterable[str]) -> Table:
-        """Some handlers and settings as JSON data, for comparing. A handler that does not exist is None."""
+        """Return some handlers and settings as JSON data, for comparing. A handler that does not exist is None."""
         picked: Table = {key: getattr(self, key) for key in keys}
         for name in handlers:
             handler = self.handlers.get(name)
@@ -73,7 +73,7 @@ def from_daemon(config: Table) -> Settings:
 
 
 def with_legacy_default(table: Table) -> Table:
-    """On 1.x a `default_runtime` table becomes the handler `default`, and overrides `default_runtime_name`."""
+    """Return the table as 1.x reads it, where a `default_runtime` table becomes the default handler, `default`."""
     legacy = tables.subtable(table, ("containerd", "default_runtime"))
     if not legacy.get("runtime_type"):
         return table
@@ -84,7 +84,7 @@ def with_legacy_default(table: Table) -> Table:
 
 
 def _fold(table: Table) -> Table:
-    """The file says `runtime_type` where the daemon says `runtimeType`."""
+    """Return the table with plain keys, since the file says `runtime_type` where the daemon says `runtimeType`."""
     return {key.replace("_", "").lower(): value for key, value in table.items()}
 
 

@@ -1,4 +1,4 @@
-"""CRI-O's config files, merged as CRI-O merges them."""
+"""Read CRI-O's config files, and merge them as CRI-O does."""
 
 from __future__ import annotations
 
@@ -29,15 +29,15 @@ class Settings:
     address: str = DEFAULT_SOCKET
     version_files: dict[str, str] = field(default_factory=VERSION_FILES.copy)
     origins: dict[str, str] = field(default_factory=dict)
-    """The file that had the last word on each handler, and on "default_runtime" and "cdi_spec_dirs"."""
+    """This names the file that had the last word on each handler, and on "default_runtime" and "cdi_spec_dirs"."""
 
     @property
     def binaries(self) -> dict[str, str]:
-        """CRI-O looks up a handler without a path under its own name."""
+        """Return each handler's program. CRI-O looks up a handler without a path under its own name."""
         return {name: str(table.get("runtime_path") or name) for name, table in self.handlers.items()}
 
     def update(self, content: bytes, path: str) -> None:
-        """A handler's table replaces an earlier one of its name as a whole."""
+        """Merge a file in. A handler's table replaces an earlier one of its name as a whole."""
         crio = _typed(toml_syntax.parse(content, path), "crio", dict, path) or {}
         runtime = _typed(crio, "runtime", dict, path) or {}
         handlers = _typed(runtime, "runtimes", dict, path) or {}
@@ -53,7 +53,7 @@ class Settings:
         self.origins.update(dict.fromkeys({*handlers, *keys}, path))
 
     def pick(self, names: list[str], keys: list[str]) -> dict[str, Any]:
-        """The part that a run answers for, as plain data with real paths."""
+        """Return the part that a run answers for, as plain data with real paths."""
         handlers = {name: paths.real(self.binaries.get(name)) for name in names}
         return {"handlers": handlers, **{key: paths.real(getattr(self, key)) for key in keys}}
 
@@ -75,7 +75,7 @@ def merge(sources: dict[str, bytes], version: str) -> Settings:
 
 
 def read(main: str, folder: str) -> dict[str, bytes]:
-    """The files in the order of reading. In the folder that is every file, whatever its name."""
+    """Return the files in the order of reading. In the folder that is every file, whatever its name."""
     found: dict[str, bytes] = {}
     for path in filter(None, [main, *_walk(folder, 0)]):
         if len(found) >= MAX_FILES:
@@ -100,7 +100,7 @@ def _walk(folder: str, depth: int) -> Iterator[str]:
 
 
 def _typed(table: dict[str, Any], key: str, kind: type, path: str) -> Any:
-    """CRI-O takes the names of its fields in any letter case."""
+    """Return a member of that type. CRI-O takes the names of its fields in any letter case."""
     value = table.get(key, next((value for name, value in table.items() if name.lower() == key), None))
     if value is not None and not isinstance(value, kind):
         raise Refused(f"{key} in {path} has the wrong type. Fix it and run again.")

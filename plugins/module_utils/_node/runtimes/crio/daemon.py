@@ -26,7 +26,7 @@ class Crio:
 
     @property
     def main(self) -> str:
-        """Empty where CRI-O is told to read no main file."""
+        """Return the main file, or an empty string where CRI-O is told to read none."""
         return self._path("/etc/crio/crio.conf", "config", "c")
 
     @property
@@ -39,7 +39,7 @@ class Crio:
 
     @property
     def check_command(self) -> list[str]:
-        """Reads and validates the files. A main file that is named has to exist."""
+        """Return the command that validates the files. A main file that is named has to exist."""
         main = self.main if os.path.exists(self.main) else ""
         return [self.service.executable, f"--config={main}", f"--config-dir={self.folder}", "config"]
 
@@ -47,7 +47,7 @@ class Crio:
         return self.service.version()
 
     def given(self, name: str, *aliases: str) -> list[str]:
-        """The values of a flag, or of the variable that stands for it. They outrank every file."""
+        """Return the values of a flag, or of the variable that stands for it. They outrank every file."""
         variable = self.service.environment.get("CONTAINER_" + name.upper().replace("-", "_"))
         return self.service.options(name, *aliases) or ([] if variable is None else [variable])
 
@@ -75,7 +75,7 @@ def find() -> Crio | None:
 
 
 def running(address: str, seconds: float = ANSWER_SECONDS, alive: Callable[[], None] = lambda: None) -> Settings:
-    """CRI-O drops a handler that it finds invalid, so only this says which ones pods can use."""
+    """Return the daemon's settings. It drops a handler that it finds invalid, so only they tell what pods can use."""
     found = Settings()
     found.update(unix_http.get(address, "/config", seconds, alive), "CRI-O's answer")
     return found
@@ -97,7 +97,7 @@ def harm_of_restart(unit: str, followers: list[str], goal: Settings, version: st
 
 
 def _wipe(goal: Settings, version: str) -> list[str]:
-    """CRI-O removes all pods as it starts, unless its version files name its own minor version."""
+    """Say so if CRI-O would remove all pods, as it does unless its version files name its own minor version."""
     for path in filter(None, goal.version_files.values()):
         last = versions.find(files.peek(path))
         if versions.key(last or "")[:2] == versions.key(version)[:2]:

@@ -1,4 +1,4 @@
-"""The content of our drop-in. Pure functions."""
+"""Work out the content of our drop-in, without reading or changing the node."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _NOT_COPIED = (
 
 
 def template(theirs: Settings) -> str:
-    """The handler that ours copy: the default one, unless that is NVIDIA's or runs VMs."""
+    """Return the handler that ours copy: the default one, unless that is NVIDIA's or runs VMs."""
     for name in (theirs.default_handler, "crun", "runc"):
         table = theirs.handlers.get(name)
         plain = table is not None and table.get("runtime_type", "") in ("", "oci")
@@ -33,7 +33,7 @@ def template(theirs: Settings) -> str:
 
 
 def conflicts(theirs: Settings, handlers: dict[str, str]) -> list[str]:
-    """The names under which somebody else runs another program."""
+    """Return the names under which somebody else runs another program."""
     binaries = theirs.binaries
     return [
         name for name in handlers if name in binaries and not oci_runtime.same_program(binaries[name], handlers[name])
@@ -41,7 +41,7 @@ def conflicts(theirs: Settings, handlers: dict[str, str]) -> list[str]:
 
 
 def render(theirs: Settings, ours: Settings, request: Request) -> bytes | None:
-    """`ours` is the drop-in as it stands: what the request leaves unset stays. None if there is nothing to write."""
+    """Return the drop-in, or None if none is needed. What the request leaves unset stays as it is in `ours`."""
     handlers = {**ours.binaries, **request.handlers}
     default = None if "default_handler" in request.take_back else request.default_handler or ours.default_handler
     if default and default not in {*handlers, *theirs.handlers}:
@@ -66,7 +66,7 @@ def render(theirs: Settings, ours: Settings, request: Request) -> bytes | None:
 
 
 def view(path: str, content: bytes | None) -> str:
-    """For the diff. The copied environment and annotations are the user's, and may hold secrets."""
+    """Return the drop-in for a diff. The copied environment and annotations are the user's, and may hold secrets."""
     found = Settings()
     found.update(content or b"", path)
     lines = [f"default_runtime = {toml_syntax.render(found.default_handler)}"] if found.default_handler else []

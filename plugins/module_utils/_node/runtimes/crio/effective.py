@@ -1,4 +1,4 @@
-"""What CRI-O's files say, and what its running daemon says. Read-only."""
+"""Read what CRI-O's files say, and what its running daemon says."""
 
 from __future__ import annotations
 
@@ -17,16 +17,16 @@ class Effective:
     running: bool
     address: str
     handlers: dict[str, str]
-    """Names and binaries, from the files."""
+    """These names and binaries come from the files."""
     live_handlers: dict[str, str] | None
-    """From the daemon. None where it is stopped, or does not answer."""
+    """These come from the daemon, unless it is stopped or does not answer."""
     default_handler: str
-    """The running daemon's where it answers, as are `spec_dirs`."""
+    """This and `spec_dirs` are the running daemon's where it answers."""
     spec_dirs: list[str]
 
 
 def observe() -> Effective | None:
-    """None if the node has no CRI-O. Raises GpuError if its config cannot be read."""
+    """Return None if the node has no CRI-O. Raise Refused if its config cannot be read."""
     crio = daemon.find()
     if crio is None:
         return None

@@ -4,12 +4,38 @@ from __future__ import annotations
 
 import shutil
 
-from ...._core import commands
+from ...._core import commands, files
 from ...._core.errors import Refused
 from ...formats import tables, toml_editor, toml_syntax
+from ...gpu import toolkit
+from ..stored import decode, encode
+from ..transaction.journal import Change
+from . import drop_in
+from .config import Settings
 
 TABLE = "nvidia-container-runtime"
 DEFAULT = ["runc", "crun"]
+
+
+def changes(theirs: Settings, record: dict[str, dict[str, str | None]], present: bool) -> list[Change]:
+    """List CRI-O's own OCI runtime for NVIDIA's. It goes last, so that no running container changes its runtime."""
+    found = []
+    for path in (toolkit.CONFIG, toolkit.WRAPPER_CONFIG):
+        old = new = files.read_bytes(path)
+        recorded = record.get(path)
+        if old is None:
+            continue
+        if present and not finds_one(old, path):
+            program, names = theirs.binaries[drop_in.template(theirs)], listed(old, path)
+            if program not in names:
+                new = with_list(old, [*names, program])
+                record[path] = {"program": program, "original": encode(old), "written": encode(new)}
+        elif not present and recorded and old == decode(recorded["written"]):
+            new = decode(recorded["original"])
+        elif not present and recorded and recorded["program"] in (names := listed(old, path)):
+            new = with_list(old, [name for name in names if name != recorded["program"]])
+        found.append(Change.of(path, old, new))
+    return found
 
 
 def listed(content: bytes, path: str) -> list[str]:

@@ -1,26 +1,25 @@
-"""CRI-O: which files to write, and whether the daemon needs a restart."""
+"""Implement the runtime interface for CRI-O: which files to write, and whether the daemon needs a restart."""
 
 from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ...._core import files
 from ...._core.attributes import Attributes
-from ...._core.errors import GpuError, Refused
-from ...gpu import toolkit
+from ...._core.errors import Failed, GpuError, Refused
 from ...host import records
 from .. import oci_runtime, owner, paths, stored
 from ..interface import ManagedRuntime, Texts, as_text
 from ..request import Request
-from ..stored import DROP_IN_HEADER, decode, encode
-from ..transaction.journal import Change, missing_folders
+from ..stored import DROP_IN_HEADER
+from ..transaction.journal import Change, Journal, missing_folders
 from ..transaction.planning import Transaction
 from . import config, daemon, drop_in, effective, low_level
 from .config import Settings
-from .journal import Journal
 
 OPENSHIFT = (
     "This is an OpenShift node, where a file that is edited by hand degrades the machine pool. "
@@ -29,29 +28,57 @@ OPENSHIFT = (
 
 
 @dataclass
+class CrioJournal(Journal):
+    KIND = "crio"
+    LABEL = "CRI-O"
+    RESTART_SECONDS = 300
+
+    check_command: list[str] = field(default_factory=list)
+    address: str = ""
+    names: list[str] = field(default_factory=list)
+    keys: list[str] = field(default_factory=list)
+    expected: dict[str, Any] = field(default_factory=dict)
+    """The daemon must report this for those handlers and keys."""
+
+    def verify_files(self) -> None:
+        daemon.validate(self.check_command)
+
+    def check_health(self, require_alive: Callable[[], None]) -> None:
+        if (
+            daemon.running(self.address, self.COMEBACK_SECONDS, require_alive).pick(self.names, self.keys)
+            != self.expected
+        ):
+            raise Failed("CRI-O came back without the new settings: it found a handler invalid, or reads other files.")
+
+    def await_daemon(self) -> str:
+        daemon.running(self.address, self.COMEBACK_SECONDS)
+        return "running"
+
+
+@dataclass
 class Record:
     taken: list[str] = field(default_factory=list)
-    """Somebody else's handlers that we may shadow."""
+    """We may shadow these handlers of somebody else."""
     folders: list[str] = field(default_factory=list)
     listed: dict[str, dict[str, str | None]] = field(default_factory=dict)
-    """For each config of the NVIDIA runtime: the `program` that we added, and the `original` and `written` file."""
+    """For each config of NVIDIA's runtime, this has our added `program` and the `original` and `written` file."""
 
 
 class CrioRuntime(ManagedRuntime):
-    name, label, program = Journal.KIND, Journal.LABEL, "crio"
+    name, label, program = CrioJournal.KIND, CrioJournal.LABEL, "crio"
     daemons = ("crio",)
     cdi_versions: ClassVar = {"1.28": "0.6.0", "1.30": "0.7.0", "1.31": "0.8.0", "1.33": "1.0.0", "1.35": "1.1.0"}
-    journal = Journal
+    journal = CrioJournal
     result: ClassVar = {"version": None, "config_path": None, "handlers": []}
 
-    def plan(self, request: Request, *, check: bool) -> Transaction[Journal]:
+    def plan(self, request: Request, *, check: bool) -> Transaction[CrioJournal]:
         crio = daemon.find()
         if crio and owner.find() != "openshift":
             return _plan(crio, request, check)
         reason = OPENSHIFT if crio else "CRI-O is not installed."
         if request.present and (crio or request.required):
             raise Refused(reason)
-        return Transaction(Journal(), reason=reason)
+        return Transaction(CrioJournal(), reason=reason)
 
     def was_set_up(self) -> bool:
         return daemon.find() is not None and records.CRIO.exists()
@@ -79,7 +106,7 @@ class CrioRuntime(ManagedRuntime):
                 yield "the running CRI-O", " ".join(((live and live.live_handlers) or {}).values())
 
 
-def _plan(crio: daemon.Crio, request: Request, check: bool) -> Transaction[Journal]:
+def _plan(crio: daemon.Crio, request: Request, check: bool) -> Transaction[CrioJournal]:
     if not crio.folder:
         raise Refused("crio is started with an empty --config-dir, so it reads no drop-in. Name a folder.")
     version, path, record = crio.version(), crio.drop_in, stored.load(records.CRIO, Record)
@@ -93,7 +120,7 @@ def _plan(crio: daemon.Crio, request: Request, check: bool) -> Transaction[Journ
     goal = crio.settings(config.with_file(others, crio.main, path, new), version)
     _review(goal, request, path)
 
-    journal = Journal(unit=crio.service.unit or "", check_command=crio.check_command, address=goal.address)
+    journal = CrioJournal(unit=crio.service.unit or "", check_command=crio.check_command, address=goal.address)
     journal.folders = record.folders = sorted({*record.folders, *missing_folders([path])})
     transaction = Transaction(journal, configured=request.present)
     transaction.result.update(version=version, config_path=path, handlers=sorted(goal.handlers))
@@ -104,7 +131,7 @@ def _plan(crio: daemon.Crio, request: Request, check: bool) -> Transaction[Journ
         if ours.handlers and not paths.real(ours.binaries).items() & paths.real(live.binaries).items():
             # The daemon never ran with our drop-in, so that is no safe place to go back to.
             started_with[path] = None
-    changes = [*_low_level_changes(theirs, record, request.present), Change.of(path, old, new, _mode(theirs))]
+    changes = [*low_level.changes(theirs, record.listed, request.present), Change.of(path, old, new, _mode(theirs))]
     transaction.plan_files(changes, _view, started_with, records.CRIO, record if request.present else None)
     if request.present and transaction.changes:
         daemon.validate(journal.check_command)
@@ -145,14 +172,14 @@ def _review(goal: Settings, request: Request, path: str) -> None:
 
 
 def _plan_restart(
-    transaction: Transaction[Journal],
+    transaction: Transaction[CrioJournal],
     settings: tuple[Settings, Settings, Settings],
     request: Request,
     version: str,
     *,
     edited: bool,
 ) -> None:
-    """A reload would not do: it leaves a new handler without the monitor's defaults."""
+    """Restart a daemon that lags. A reload would leave a new handler without the monitor's defaults."""
     journal, (live, goal, ours) = transaction.journal, settings
     # The daemon reports the full path of a handler that has none in its file.
     journal.names = [
@@ -170,27 +197,6 @@ def _plan_restart(
         )
 
 
-def _low_level_changes(theirs: Settings, record: Record, present: bool) -> list[Change]:
-    """Ours goes last in the list, so that no running container changes its runtime."""
-    changes = []
-    for path in (toolkit.CONFIG, toolkit.WRAPPER_CONFIG):
-        old = new = files.read_bytes(path)
-        recorded = record.listed.get(path)
-        if old is None:
-            continue
-        if present and not low_level.finds_one(old, path):
-            program, names = theirs.binaries[drop_in.template(theirs)], low_level.listed(old, path)
-            if program not in names:
-                new = low_level.with_list(old, [*names, program])
-                record.listed[path] = {"program": program, "original": encode(old), "written": encode(new)}
-        elif not present and recorded and old == decode(recorded["written"]):
-            new = decode(recorded["original"])
-        elif not present and recorded and recorded["program"] in (names := low_level.listed(old, path)):
-            new = low_level.with_list(old, [name for name in names if name != recorded["program"]])
-        changes.append(Change.of(path, old, new))
-    return changes
-
-
 def _view(path: str, content: bytes | None) -> str:
     if os.path.basename(path) == config.DROP_IN:
         return drop_in.view(path, content)
@@ -198,6 +204,6 @@ def _view(path: str, content: bytes | None) -> str:
 
 
 def _mode(theirs: Settings) -> int:
-    """The drop-in repeats settings of the default handler, so it is as private as their file."""
+    """Return the drop-in's mode. It repeats settings of the default handler, so it is as private as their file."""
     source = theirs.origins.get(theirs.default_handler, "")
     return Attributes.of(source).mode_without_acl & 0o666 if os.path.isfile(source) else 0o644

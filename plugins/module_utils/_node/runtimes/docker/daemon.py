@@ -1,22 +1,24 @@
-"""Find the node's system-wide Docker, and put questions to it."""
+"""Find the node's system-wide Docker, put questions to it, and tell whether a change to its config worked."""
 
 from __future__ import annotations
 
 import json
 import os
 import re
+import signal
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from ...._core import commands, files, versions
+from ...._core import commands, files, versions, wait
 from ...._core.errors import Failed, Refused
 from ...formats import unix_http
 from ...host import systemd
 from .. import service
 from ..service import Service
-from . import document
+from ..transaction.journal import Journal
+from . import document, settings
 
 UNIT = "docker.service"
 DEFAULT_CONFIG = "/etc/docker/daemon.json"
@@ -52,7 +54,7 @@ class Docker:
         return document.parse(self.content(), self.config_path)
 
     def address(self, data: dict[str, Any]) -> str:
-        """Connecting to it may start a stopped daemon."""
+        """Return the socket. Connecting to it may start a stopped daemon."""
         short = [word[2:] for word in self.service.arguments if re.match(r"-H\w", word)]
         hosts = [*self.service.options("H", "host"), *short] or data.get("hosts") or ["unix://"]
         for host in map(str, hosts):
@@ -77,6 +79,43 @@ class Docker:
             raise Refused(f"dockerd does not accept {self.config_path}: {reason}. Fix it and run again.")
 
 
+@dataclass
+class DockerJournal(Journal):
+    KIND = "docker"
+    LABEL = "Docker"
+    RESTART_SECONDS = 300
+    RELOAD_SECONDS = 15
+
+    reloads: bool = False
+    address: str = ""
+    names: list[str] = field(default_factory=list)
+    keys: list[str] = field(default_factory=list)
+    expected: dict[str, Any] = field(default_factory=dict)
+    """The daemon must report this for those runtimes and keys."""
+
+    def reload(self) -> bool:
+        found = find() if self.reloads else None
+        if found is None or found.service.pid is None:
+            return False
+        try:
+            os.kill(found.service.pid, signal.SIGHUP)
+        except OSError as error:
+            raise Failed(f"dockerd could not be told to reload: {error.strerror}.") from error
+        return True
+
+    def check_health(self, require_alive: Callable[[], None]) -> None:
+        """Wait for the new settings. A reload takes effect a little later, and one that fails is only logged."""
+        for _left in wait.attempts(0 if self.restart else self.RELOAD_SECONDS, 0.2):
+            live = settings.running(info(self.address, self.COMEBACK_SECONDS, require_alive))
+            if settings.pick(live, self.names, self.keys) == self.expected:
+                return
+        raise Failed("Docker does not report the new settings: it rejected the file, or reads another.")
+
+    def await_daemon(self) -> str:
+        info(self.address, self.COMEBACK_SECONDS)
+        return "running"
+
+
 def find() -> Docker | None:
     found = service.find("dockerd", UNIT, ("--version", "--validate", "--help"))
     if found is None and os.path.isdir("/snap/docker/current"):
@@ -85,7 +124,7 @@ def find() -> Docker | None:
 
 
 def rootless() -> list[str]:
-    """A note on the daemons that users run for themselves, if there are any."""
+    """Return a note on the daemons that users run for themselves, if there are any."""
     found = service.on_host("dockerd", root=False)
     return [ROOTLESS.format(", ".join(map(str, found[:3])))] if found else []
 
@@ -98,7 +137,7 @@ def info(address: str, seconds: float = ANSWER_SECONDS, alive: Callable[[], None
 
 
 def without_values(message: str, data: dict[str, Any]) -> str:
-    """dockerd quotes the values that it dislikes, and those of proxies and log drivers hold secrets."""
+    """Return dockerd's message without the values that it quotes. Those of proxies and log drivers hold secrets."""
     message = re.sub(r": \(from flag: .*?\)(?=, [\w-]+: \(from flag|$)", "", message, flags=re.DOTALL)
     for value in sorted({value for value in _strings(data) if len(value) > 3}, key=len, reverse=True):
         message = message.replace(value, "(not shown)")

@@ -1,4 +1,4 @@
-"""Which members of daemon.json to set, and how to take them back. Pure functions and the record of them."""
+"""Work out which members of daemon.json to set, and how to take them back."""
 
 from __future__ import annotations
 
@@ -24,22 +24,22 @@ _MISSING = object()
 
 @dataclass
 class Record:
-    """What we did to a daemon.json, kept on the node so that any controller can undo it."""
+    """This tells what we did to a daemon.json, so that any controller can undo it."""
 
     claims: list[dict[str, Any]] = field(default_factory=list)
-    """For each member: its `path`, our `value`, and the value `before` if it had one."""
+    """Each has a member's `path`, our `value`, and the value `before` if it had one."""
     created: list[str] = field(default_factory=list)
-    """The top-level objects that we made."""
+    """We made these top-level objects."""
     original: str | None = None
-    """The file without our edits, encoded."""
+    """This is the file without our edits, encoded."""
     written: str | None = None
     folders: list[str] = field(default_factory=list)
     started_with: str | None = None
-    """After an edit without a restart: the file that the daemon started with."""
+    """After an edit without a restart, this is the file that the daemon started with."""
     invocation: str = ""
-    """The start of the unit to which `started_with` applies."""
+    """`started_with` applies to this start of the unit."""
     enable_cdi: bool | None = None
-    """What was last asked for, also of a Docker that has no CDI."""
+    """This was last asked for, also of a Docker that has no CDI."""
 
     @staticmethod
     def file(config_path: str) -> state.Record[Any]:
@@ -50,7 +50,7 @@ class Record:
         return stored.load(cls.file(config_path), cls)
 
     def claim(self, data: dict[str, Any], path: Path) -> dict[str, Any] | None:
-        """Ours, if the member still has our value."""
+        """Return our claim to a member, if it still has our value."""
         return next(
             (each for each in self.claims if (*each["path"],) == path and each["value"] == _at(data, path)), None
         )
@@ -78,7 +78,7 @@ def completed(data: dict[str, Any], arguments: list[str], version: str, request:
 def wanted(
     data: dict[str, Any], arguments: list[str], version: str, request: Request, recorded: Record
 ) -> tuple[dict[Path, Any], list[str]]:
-    """The members to set, and warnings."""
+    """Return the members to set, and warnings."""
     now = settings.configured(data, arguments, version)
     edits: dict[Path, Any] = {}
     warnings = []

@@ -1,4 +1,4 @@
-"""Docker beside a kubelet: its containers ask for GPUs by the variable that strict allocation denies to pods.
+"""Exempt Docker beside a kubelet, since its containers ask for GPUs by the variable that strict allocation ignores.
 
 The toolkit's own config is the strict one, so that every handler of every runtime is covered. Docker gets programs
 that start NVIDIA's with a config of their own. Whoever may use Docker is root, so this opens nothing.
@@ -23,7 +23,7 @@ def is_in_place() -> bool:
 
 
 def is_wanted() -> bool:
-    """Once made it stays, because a container needs the runtime that started it until it ends."""
+    """Return whether Docker is exempt. It stays so, because a container needs the runtime that started it."""
     if is_in_place():
         return True
     if system.IS_COS or not commands.which("dockerd") or not allocation.has_kubelet():

@@ -1,4 +1,4 @@
-"""Whether `docker run --gpus` works. Compose's GPU reservations send the same request.
+"""Tell whether `docker run --gpus` works. Compose's GPU reservations send the same request.
 
 dockerd looks for NVIDIA's hooks on its PATH once, as it starts, and takes such requests only if it found one. A reload
 does not repeat the search, and /info does not tell its outcome.

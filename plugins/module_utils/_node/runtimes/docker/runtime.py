@@ -1,4 +1,4 @@
-"""The node's system-wide Docker: which edits daemon.json needs, and whether to reload or restart."""
+"""Implement the runtime interface for the system-wide Docker: what daemon.json needs, and a reload or a restart."""
 
 from __future__ import annotations
 
@@ -18,9 +18,8 @@ from ..request import Request
 from ..transaction.journal import Change, missing_folders
 from ..transaction.planning import Description, Transaction
 from . import daemon, document, edits, exemption, gpus, settings
-from .daemon import Docker
+from .daemon import Docker, DockerJournal
 from .edits import Record
-from .journal import Journal
 from .settings import Settings
 
 ANSWER_SECONDS = 10
@@ -31,17 +30,17 @@ EXPOSURE = (
 
 
 class DockerRuntime(ManagedRuntime):
-    name, label, program = Journal.KIND, Journal.LABEL, "dockerd"
+    name, label, program = DockerJournal.KIND, DockerJournal.LABEL, "dockerd"
     daemons = ("dockerd",)
     cdi_versions: ClassVar = {"25.0": "0.6.0", "26.1": USUAL_CDI_VERSION}
-    journal = Journal
+    journal = DockerJournal
     result: ClassVar = {"reloaded": False, "version": None, "config_path": None, "runtimes": [], "cdi": False}
 
     def request(self, params: dict[str, Any]) -> Request:
         return Request.from_params({**params, "default_handler": params["default_runtime"]})
 
-    def plan(self, request: Request, *, check: bool) -> Transaction[Journal]:
-        transaction = Transaction(Journal(), warnings=daemon.rootless())
+    def plan(self, request: Request, *, check: bool) -> Transaction[DockerJournal]:
+        transaction = Transaction(DockerJournal(), warnings=daemon.rootless())
         docker = daemon.find()
         if docker and not docker.is_snap:
             _plan(transaction, docker, request, check)
@@ -76,7 +75,7 @@ class DockerRuntime(ManagedRuntime):
                 yield "the running Docker", " ".join(live.runtimes.values())
 
 
-def _plan(transaction: Transaction[Journal], docker: Docker, request: Request, check: bool) -> None:
+def _plan(transaction: Transaction[DockerJournal], docker: Docker, request: Request, check: bool) -> None:
     journal, path, arguments = transaction.journal, docker.config_path, docker.service.arguments
     version, recorded = docker.version(), Record.load(path)
     transaction.configured = request.present
@@ -148,7 +147,7 @@ def _review(goal: Settings, request: Request, recorded: Record) -> None:
 
 
 def _review_gpus(
-    transaction: Transaction[Journal], docker: Docker, version: str, goal: Settings, toolkit_to_come: bool
+    transaction: Transaction[DockerJournal], docker: Docker, version: str, goal: Settings, toolkit_to_come: bool
 ) -> bool:
     """Return whether --gpus needs a restart, and warn of what a restart cannot cure."""
     if not (toolkit.ctk() or gpus.hooks(docker.service, version)):
@@ -173,7 +172,7 @@ def _claimed(recorded: Record) -> list[str]:
 
 
 def _plan_daemon(
-    transaction: Transaction[Journal],
+    transaction: Transaction[DockerJournal],
     goal: Settings,
     start: tuple[dict[str, Any], list[str]],
     request: Request,
@@ -181,7 +180,7 @@ def _plan_daemon(
     *,
     lacks_gpus: bool = False,
 ) -> None:
-    """A reload takes the runtimes and the default that the file names. It forgets none, and leaves CDI as it is."""
+    """Reload or restart. A reload takes the file's runtimes and default, forgets none, and leaves CDI as it is."""
     journal, (data, arguments) = transaction.journal, start
     info = daemon.info(journal.address)
     live = settings.running(info)
@@ -222,7 +221,7 @@ def _purpose(lacks_gpus: bool, lacks_cdi: bool) -> str:
 
 
 def _harm(info: dict[str, Any], followers: list[str], restores: bool, *, asked_for: bool) -> list[str]:
-    """Containers survive only if both the running daemon and the next one (`restores`) have live-restore."""
+    """Return what a restart would stop. Containers need live-restore now and in the next daemon (`restores`)."""
     running = info.get("ContainersRunning", 0) + info.get("ContainersPaused", 0)
     harm = [f"restart {name}, which depends on it" for name in followers]
     if running and not info.get("LiveRestoreEnabled"):
@@ -236,7 +235,9 @@ def _harm(info: dict[str, Any], followers: list[str], restores: bool, *, asked_f
     return harm
 
 
-def _plan_edit(transaction: Transaction[Journal], change: Change, recorded: Record, updated: Record | None) -> None:
+def _plan_edit(
+    transaction: Transaction[DockerJournal], change: Change, recorded: Record, updated: Record | None
+) -> None:
     journal, path = transaction.journal, change.path
     deferred = recorded.invocation and recorded.invocation == journal.invocation and recorded.written == change.old
     started_with = {path: recorded.started_with} if deferred else {}
@@ -250,7 +251,7 @@ def _plan_edit(transaction: Transaction[Journal], change: Change, recorded: Reco
 
 
 def _view(path: str, content: bytes | None) -> str:
-    """For the diff. It is made from chosen settings, so it cannot hold a secret."""
+    """Return chosen settings of the file for a diff, which so cannot hold a secret."""
     data = document.parse(content, path)
     shown = {key: data[key] for key in settings.FLAGS if data.get(key) is not None}
     if "runtimes" in shown:

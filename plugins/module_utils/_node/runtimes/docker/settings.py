@@ -1,4 +1,4 @@
-"""The settings of Docker that matter to GPUs, from its file and flags or from the running daemon."""
+"""Read the settings of Docker that matter to GPUs, from its file and flags or from the running daemon."""
 
 from __future__ import annotations
 
@@ -28,10 +28,10 @@ _WORDS = {dict: "an object", str: "a string", list: "a list of strings"}
 @dataclass(frozen=True)
 class Settings:
     runtimes: dict[str, str]
-    """Names and programs. Empty for one that names a shim instead."""
+    """Each name has its program, or an empty string if it names a shim instead."""
     default_runtime: str
     spec_dirs: list[str]
-    """Empty where Docker resolves no CDI devices."""
+    """This is empty where Docker resolves no CDI devices."""
 
 
 def check_types(data: dict[str, Any], name: str) -> None:
@@ -46,7 +46,7 @@ def check_types(data: dict[str, Any], name: str) -> None:
 
 
 def configured(data: dict[str, Any], arguments: list[str], version: str) -> Settings:
-    """What a daemon that starts with this file and these arguments runs with."""
+    """Return what a daemon that starts with this file and these arguments runs with."""
     runtimes = {name: program_of(entry) for name, entry in (data.get("runtimes") or {}).items()}
     runtimes.update(flag.partition("=")[::2] for flag in options(arguments, FLAGS["runtimes"]))
     default = [data.get("default-runtime"), *options(arguments, FLAGS["default-runtime"])][-1]
@@ -57,13 +57,13 @@ def configured(data: dict[str, Any], arguments: list[str], version: str) -> Sett
 
 
 def stated_spec_dirs(data: dict[str, Any], arguments: list[str]) -> list[str]:
-    """Whether or not CDI is on."""
+    """Return the spec folders, whether or not CDI is on."""
     folders = options(arguments, FLAGS["cdi-spec-dirs"]) or data.get("cdi-spec-dirs")
     return list(SPEC_DIRS if folders is None else folders)
 
 
 def cdi_switch(data: dict[str, Any], arguments: list[str]) -> bool | None:
-    """None where nobody has set it."""
+    """Return features.cdi, or None where nobody has set it."""
     for name, _equals, value in (flag.partition("=") for flag in options(arguments, FLAGS["features"])):
         if name == "cdi":
             return value.lower() not in ("0", "f", "false")
@@ -72,7 +72,7 @@ def cdi_switch(data: dict[str, Any], arguments: list[str]) -> bool | None:
 
 
 def live_restore(data: dict[str, Any], arguments: list[str]) -> bool:
-    """Whether a daemon that starts with these takes over running containers. Otherwise it stops them."""
+    """Return whether a daemon that starts with these takes over running containers. Otherwise it stops them."""
     for name, _equals, value in (word.partition("=") for word in reversed(arguments)):
         if name == "--live-restore":
             return value.lower() not in ("0", "f", "false")
@@ -80,19 +80,19 @@ def live_restore(data: dict[str, Any], arguments: list[str]) -> bool:
 
 
 def running(info: dict[str, Any]) -> Settings:
-    """From the answer to /info."""
+    """Return the settings from the answer to /info."""
     runtimes = {name: program_of(entry) for name, entry in (info.get("Runtimes") or {}).items()}
     return Settings(runtimes, info.get("DefaultRuntime") or STOCK, info.get("CDISpecDirs") or [])
 
 
 def program_of(entry: object) -> str:
-    """Go matches the names of fields in any letter case."""
+    """Return the path of a runtime's entry. Go matches the names of fields in any letter case."""
     pairs = entry.items() if isinstance(entry, dict) else ()
     return next((value for key, value in pairs if key.lower() == "path" and isinstance(value, str)), "")
 
 
 def pick(settings: Settings, names: list[str], keys: list[str]) -> dict[str, Any]:
-    """The part that a run answers for, as plain data with real paths. From 29.2 dockerd resolves links itself."""
+    """Return the part that a run answers for, as plain data with real paths. dockerd resolves links from 29.2."""
     return {
         "runtimes": {name: paths.real(settings.runtimes.get(name)) for name in names},
         **{key: paths.real(getattr(settings, key)) for key in keys},

@@ -1,4 +1,4 @@
-"""The config that K3s would generate at its next start, if none of our files were there."""
+"""Forecast the config that K3s would generate at its next start, if none of our files were there."""
 
 from __future__ import annotations
 
@@ -26,9 +26,9 @@ DROP_IN = "zz-gpu-node.toml"
 class Forecast:
     config: Config
     template_path: str
-    """The template in force, or the one to create."""
+    """This is the template in force, or the one to create."""
     theirs: bytes | None
-    """That template without our part. None if it does not exist."""
+    """This is that template without our part, or None if it does not exist."""
     decisive: bool
     """Without that template K3s would use another one, or another base, and this forecast would not hold."""
 
@@ -38,13 +38,13 @@ class Forecast:
 
 
 def our_files(folder: str) -> tuple[list[str], list[str]]:
-    """The templates and the drop-ins that can hold something of ours."""
+    """Return the templates and the drop-ins that can hold something of ours."""
     templates = [f"{folder}/{name}" for name in (template.V3, template.V2)]
     return templates, [f"{path.removesuffix('.tmpl')}.d/{DROP_IN}" for path in templates]
 
 
 def make(folder: str, release: tuple[int, ...], search_path: list[str], coming: Mapping[str, str]) -> Forecast:
-    """`coming` has binaries that count as installed, which in check mode they may not be yet."""
+    """Return the forecast. The binaries in `coming` count as installed, which in check mode they may not be yet."""
     templates, drop_ins = our_files(folder)
     read = templates if release >= (2,) else templates[1:]
     path = next(filter(os.path.exists, read), read[0])
@@ -85,7 +85,7 @@ def _look_up(program: str, search_path: list[str], coming: list[str]) -> str | N
 
 
 def _as_detected(found: Config, text: bytes) -> tables.Table:
-    """A template that lists the runtimes itself may leave their cgroup driver out."""
+    """Return a detected handler's table. A template that lists the runtimes itself may omit their cgroup driver."""
     runc = tables.subtable(found.cri_table(found.root), (*RUNTIMES, "runc"))
     passes_on = template.extends_base(text) or b"SystemdCgroup" in text.partition(b".ExtraRuntimes")[2]
     systemd_cgroup = passes_on and bool(tables.get(runc, handlers.CGROUP))

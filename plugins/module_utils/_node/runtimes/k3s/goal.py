@@ -1,4 +1,4 @@
-"""The least that K3s needs beyond its own detection: nothing, a drop-in, or a part of its template."""
+"""Work out the least that K3s needs beyond its own detection: nothing, a drop-in, or a part of its template."""
 
 from __future__ import annotations
 
@@ -24,20 +24,20 @@ HAS_BASE = (1, 7, 3)
 @dataclass(frozen=True)
 class Goal:
     config: Config
-    """What containerd would load."""
+    """containerd would load this."""
     request: Request
-    """What of the request can be met."""
+    """This much of the request can be met."""
     method: str
     model: str
-    """The handler that ours are copied from."""
+    """Our handlers are copied from this one."""
     template: bytes | None = None
-    """None if it needs nothing of ours, and may go if we created it."""
+    """This is None if the template needs nothing of ours, and may go if we created it."""
     drop_in: bytes | None = None
     warnings: list[str] = field(default_factory=list)
 
 
 def make(ahead: Forecast, request: Request) -> Goal:
-    """Where `copy_cri_table` or the CDI switch is None, our drop-in tells what an earlier run chose."""
+    """Return the goal. Where `copy_cri_table` or the CDI switch is None, our drop-in tells an earlier run's choice."""
     found, ours = ahead.config, _our_table(ahead)
     # On containerd 1 a drop-in is always a copy.
     copy_cri_table = ours is not None if request.copy_cri_table is None else request.copy_cri_table
@@ -68,12 +68,12 @@ def _our_table(ahead: Forecast) -> Table | None:
 
 
 def _is_1_7(found: Config) -> bool:
-    """Only this release has CDI, and has it off unless it is turned on."""
+    """Return whether this is the one release that has CDI and leaves it off by default."""
     return found.release[:2] == (1, 7)
 
 
 def _with_their_spelling(found: Config, request: Request) -> Request:
-    """/bin and /usr/bin can be one folder."""
+    """Return the request with each binary as the config spells it, since /bin and /usr/bin can be one folder."""
     table, binaries = found.cri_table(*found.cri_sources), dict(request.handlers)
     for name, binary in request.handlers.items():
         theirs = str(tables.get(table, (*RUNTIMES, name, *BINARY)))
@@ -105,7 +105,7 @@ def _by_drop_in(ahead: Forecast, goal: Goal, wanted: Table) -> Goal:
 
 
 def _by_template(ahead: Forecast, goal: Goal, wanted: Table) -> Goal:
-    """On containerd 1 a template can add tables, but no key to a table that the base has."""
+    """Extend the template. On containerd 1 it can add tables, but no key to a table that the base has."""
     found = ahead.config
     declared = tables.subtable(found.cri_table(found.root), RUNTIMES)
     new = {name: table for name, table in tables.subtable(wanted, RUNTIMES).items() if name not in declared}

@@ -4,27 +4,77 @@ from __future__ import annotations
 
 import contextlib
 import os
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from ...._core import files, versions
-from ...._core.errors import GpuError, Refused
+from ...._core.errors import Failed, GpuError, Refused
 from ...formats import tables
 from ...formats.tables import Table
 from ...host import own_files, records
-from .. import oci_runtime, stored
+from .. import oci_runtime, paths, stored
 from ..containerd_shared import config, daemon, dump, pod_annotations, settings
 from ..containerd_shared.daemon import Daemon
 from ..k3s_service import Service
 from ..request import Request, StoredRequest
-from ..transaction.journal import Change, missing_folders
+from ..transaction.journal import Change, Journal, missing_folders
 from ..transaction.planning import Transaction
 from . import forecast, goal, template
 from .goal import Goal
-from .journal import JOURNALS, K3sJournal, essentials
 
 CRI_SECONDS = 30
 RECORDS = {"k3s": records.K3S, "rke2": records.RKE2}
 Edits = dict[str, "bytes | None"]
+
+
+def essentials(found: settings.Settings, names: Iterable[str], keys: Iterable[str]) -> tables.Table:
+    """Return what the daemon has to agree on. Other keys of a handler that K3s writes vary with its release."""
+    picked: tables.Table = paths.real(found.pick([], keys))
+    for name in names:
+        handler = found.handlers.get(name)
+        picked[f"handler {name}"] = handler and {
+            "binary": paths.real(handler.binary),
+            "systemd_cgroup": bool(handler.options.get("SystemdCgroup")),
+            "container_annotations": handler.container_annotations,
+        }
+    return picked
+
+
+@dataclass
+class K3sJournal(Journal):
+    """The config exists only once the service has started, so only the daemon can verify a change."""
+
+    KIND = "k3s"
+    LABEL = "K3s"
+    RESTART_SECONDS = 600
+
+    address: str = ""
+    handlers: list[str] = field(default_factory=list)
+    keys: list[str] = field(default_factory=list)
+    values: dict[str, Any] = field(default_factory=dict)
+
+    def check_health(self, require_alive: Callable[[], None]) -> None:
+        live = settings.from_daemon(daemon.running_config(self.address, self.COMEBACK_SECONDS, require_alive))
+        found = essentials(live, self.handlers, self.keys)
+        wrong = [name for name, value in self.values.items() if not tables.same(found[name], value)]
+        if wrong:
+            raise Failed(
+                f"{self.LABEL} came back, but its containerd reports other settings than planned: {', '.join(wrong)}. "
+                "Look at its template, and at the PATH of its unit."
+            )
+
+    def await_daemon(self) -> str:
+        daemon.running_config(self.address, self.COMEBACK_SECONDS)
+        return "running"
+
+
+class Rke2Journal(K3sJournal):
+    KIND = "rke2"
+    LABEL = "RKE2"
+
+
+JOURNALS = {kind.KIND: kind for kind in (K3sJournal, Rke2Journal)}
 
 
 @dataclass(frozen=True)
@@ -136,7 +186,7 @@ def _plan_restart(
 
 
 def _takes_effect(node: Daemon, after: Table) -> bool:
-    """An edit needs no restart if the config stays the same, as when an upgrade has made our template needless."""
+    """Return whether the edit changes the config. It does not when an upgrade has made our template needless."""
     with contextlib.suppress(GpuError):
         return dump.digest(dump.of_file(node.executable, node.config_path)) != dump.digest(after)
     return True

@@ -1,4 +1,4 @@
-"""K3s and RKE2, which generate the config of a containerd of their own at each start."""
+"""Implement the runtime interface for K3s and RKE2, which generate their containerd's config at each start."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..interface import ManagedRuntime, Texts, as_text, read_matching
 from ..request import Request
 from ..transaction.planning import Transaction
 from . import planner
-from .journal import JOURNALS, K3sJournal
+from .planner import JOURNALS, K3sJournal
 
 _DAEMONS = {"k3s": ("k3s", "k3s-server", "k3s-agent"), "rke2": ("rke2",)}
 _NONE = "Neither K3s nor RKE2 runs on this node, or is enabled."
@@ -47,7 +47,7 @@ class RancherRuntime(ManagedRuntime):
         return bool(folder and planner.changed(planner.without_ours(folder, planner.Record())))
 
     def references(self, *, undone: bool) -> Texts:
-        """K3s declares the runtimes that it finds at each start. That does harm only if one has to be the default."""
+        """Yield its files. Of the runtimes that it finds by itself at each start, only the default one counts."""
         folder = self._folder()
         if folder is None:
             return

@@ -1,4 +1,4 @@
-"""Our part of a config template, which K3s fills in with Go's text/template.
+"""Add and remove our part of a config template, which K3s fills in with Go's text/template.
 
 It stands between TOML comments, so it can also be told apart in the generated config.
 """
@@ -24,7 +24,7 @@ _BLOCK = re.compile(
 
 
 def without_ours(content: bytes) -> bytes:
-    """The line break before our part is ours only at the end of the file. Elsewhere it parts two lines of theirs."""
+    """Remove our part. The line break before it is ours only at the end of the file; elsewhere it parts their lines."""
     return _BLOCK.sub(lambda block: b"" if block.end() == len(content) else block[1] or b"", content)
 
 
@@ -33,13 +33,13 @@ def ours(content: bytes) -> bytes:
 
 
 def outline(content: bytes) -> str:
-    """Our part without its values."""
+    """Return our part without its values."""
     text = ours(content).decode(errors="replace").strip()
     return "".join(line.partition(" = ")[0] + "\n" for line in text.splitlines())
 
 
 def importing(theirs: bytes, pattern: str) -> bytes:
-    """A later release's base has the key `imports`, and a key that comes twice stops containerd.
+    """Add an import. A later release's base has the key `imports`, and a key that comes twice stops containerd.
 
     containerd takes the key in capitals too. TOML sees that as another key, and the base's then wins.
     """
@@ -50,7 +50,7 @@ def importing(theirs: bytes, pattern: str) -> bytes:
 
 
 def appending(theirs: bytes, cri_path: Path, handlers: Table) -> bytes:
-    """A table that comes twice stops containerd, so each handler gives way to one that K3s finds by itself."""
+    """Add handlers. A table that comes twice stops containerd, so each gives way to one that K3s finds by itself."""
     parts = []
     for name, handler in handlers.items():
         data: Table = {}
@@ -67,7 +67,7 @@ def extends_base(content: bytes) -> bool:
 
 
 def detects(content: bytes) -> bool:
-    """Whether the runtimes that K3s finds become handlers."""
+    """Return whether the runtimes that K3s finds become handlers."""
     return extends_base(content) or bool(re.search(rb"\{\{-?\s*range[^}]*\.ExtraRuntimes", content))
 
 
@@ -77,5 +77,5 @@ def defines(content: bytes, name: str) -> bool:
 
 
 def _literal(toml: bytes) -> bytes:
-    """Two braces can only be in a string here, where TOML has another spelling for them."""
+    """Hide double braces from Go. They can only be in a string here, where TOML has another spelling for them."""
     return toml.replace(b"{{", b"\\u007b\\u007b")

@@ -1,4 +1,4 @@
-"""The inventory variables with which Kubespray writes our handlers itself."""
+"""Render the inventory variables with which Kubespray writes our handlers itself."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _DEFAULTS = {"sandbox_mode": "podsandbox", "sandboxer": "podsandbox"}
 
 
 def render(needs: Needs) -> Snippet:
-    """An inventory list replaces another, so it repeats the extra runtimes that the node has."""
+    """Return the variables. An inventory list replaces another, so ours repeats the node's extra runtimes."""
     runtimes = {
         name: table
         for name, table in tables.subtable(needs.table, RUNTIMES).items()
@@ -47,7 +47,7 @@ def render(needs: Needs) -> Snippet:
 
 
 def _entry(name: str, table: Table, folder: str) -> dict[str, Any]:
-    """Up to 2.28 the template needs `engine` and `root`. It quotes every option but the words true and false."""
+    """Return a runtime. Up to 2.28 the template needs `engine` and `root`. It quotes all but true and false."""
     options = table.get("options", {})
     entry = {
         "name": name,

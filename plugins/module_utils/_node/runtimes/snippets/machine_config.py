@@ -23,7 +23,7 @@ def make(pool: str, name: str, spec: dict[str, Any]) -> dict[str, Any]:
 
 
 def iommu(pool: str) -> Snippet:
-    """Linux turns on the IOMMU of AMD and Arm by itself and ignores Intel's argument there, so one form serves all."""
+    """Return one form for all CPUs: on AMD and Arm, Linux turns the IOMMU on by itself and ignores Intel's argument."""
     spec = {"config": IGNITION, "kernelArguments": ["intel_iommu=on", "iommu=pt"]}
     instructions = (
         f"Apply this with `oc apply -f`, which drains and reboots each node of the pool {pool}. The firmware must have "

@@ -1,4 +1,4 @@
-"""What an owner's containerd config must hold, worked out from the config that it has now."""
+"""Work out what an owner's containerd config must hold, from the config that it has now."""
 
 from __future__ import annotations
 
@@ -16,16 +16,16 @@ from ..request import Request
 class Needs:
     config: Config
     table: Table
-    """The CRI table, with our part in it."""
+    """This is the CRI table, with our part in it."""
     ours: Table
-    """Our part, whole: the same before and after it is applied."""
+    """This is our whole part, which is the same before and after it is applied."""
     missing: Table
     model: str
     warnings: list[str]
 
     @property
     def imports(self) -> list[str]:
-        """The root file's, if they load our drop-in. A file written without them would make us restart containerd."""
+        """Return the root file's, if they load our drop-in. A file without them would make us restart containerd."""
         return list(self.config.root.data["imports"]) if self.config.loads(self.config.drop_in) else []
 
 

@@ -22,7 +22,7 @@ _RUNTIME_CONFIG = b'[nvidia-container-runtime]\nruntimes = ["crun", "runc"]\nmod
 
 
 def render(request: Request, pool: str, *, strict: bool = True) -> Snippet:
-    """Both handlers run the wrapper, because the toolkit's own config is not the MachineConfig's to set."""
+    """Return the MachineConfig. Both handlers run the wrapper, because the toolkit's own config is not its to set."""
     stock = DEFAULT_HANDLERS["nvidia"]
     request = replace(
         request,

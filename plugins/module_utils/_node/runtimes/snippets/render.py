@@ -1,4 +1,4 @@
-"""One run of the runtime_snippet module. Read-only."""
+"""Run the runtime_snippet module, which changes nothing."""
 
 from __future__ import annotations
 

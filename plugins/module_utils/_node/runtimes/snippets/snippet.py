@@ -1,4 +1,4 @@
-"""What the user has to hand to the owner of a config."""
+"""Hold what the user has to hand to the owner of a config."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ class Snippet:
 
     @property
     def content(self) -> str:
-        """TOML and YAML write comments alike."""
+        """Return the body under its instructions. TOML and YAML write comments alike."""
         lines = textwrap.wrap(f"Written by gpunode.provision. {self.instructions}", 110, break_on_hyphens=False)
         return "".join(f"# {line}\n" for line in lines) + self.body
 
 
 def to_yaml(data: dict[str, Any], *, for_ansible: bool = False) -> str:
-    """With no folded lines, since it is pasted into other files."""
+    """Return YAML with no folded lines, since it is pasted into other files."""
     return yaml_writer.to_yaml(data, for_ansible=for_ansible, width=1 << 16)

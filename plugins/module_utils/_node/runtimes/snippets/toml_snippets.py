@@ -1,4 +1,4 @@
-"""Snippets for the owners that take a part of a containerd config: k0s, MicroK8s and EKS."""
+"""Render snippets for the owners that take a part of a containerd config: k0s, MicroK8s and EKS."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ MICROK8S_TEMPLATE = "/var/snap/microk8s/current/args/containerd-template.toml"
 
 
 def k0s(needs: Needs) -> Snippet:
-    """With containerd 2, k0s does not start on a version 2 drop-in. Before that it merges drop-ins itself."""
+    """Return a drop-in. With containerd 2, k0s does not start on one of version 2. Before that, k0s merges them."""
     root = needs.config.root
     if not (root.content or b"").startswith(b"# k0s_managed=true"):
         where = needs.config.cri_sources[-1].path if needs.config.cri_sources else root.path
@@ -37,7 +37,7 @@ def microk8s(needs: Needs) -> Snippet:
 
 
 def eks(needs: Needs) -> Snippet:
-    """nodeadm merges this key by key. It drops runc once NVIDIA's runtime is installed, so our model is repeated."""
+    """Return what nodeadm merges key by key. It drops runc once NVIDIA's runtime is there, so our model is repeated."""
     model = tables.without_zeros(tables.subtable(needs.table, (*RUNTIMES, needs.model)))
     table = tables.merged({"containerd": {"runtimes": {needs.model: model}}}, needs.ours)
     config = _toml(needs.config.cri_path, table, **({"imports": needs.imports} if needs.imports else {}))
@@ -56,7 +56,7 @@ def _toml(cri_path: Path, table: Table, **top: object) -> str:
 
 
 def _by_hand(needs: Needs, filename: str, path: str, after: str) -> Snippet:
-    """A table may come only once in a file, so the snippet says which ones are there."""
+    """Return settings to paste in. A table may come only once in a file, so this says which ones are there."""
     config = needs.config
     present = toml_editor.headers((config.cri_sources or [config.root])[-1].content or b"")
     sections: dict[Path, list[str]] = {}

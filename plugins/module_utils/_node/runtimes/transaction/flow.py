@@ -7,7 +7,7 @@ from typing import Any
 
 from ...._core.errors import Failed, GpuError
 from ...host import systemd
-from . import guard, steps, worker
+from . import steps, worker
 from .journal import Journal
 from .planning import Description, Transaction
 
@@ -52,7 +52,7 @@ def _planned(plan: Planner, recovered: str) -> Transaction[Any]:
 def _begin(journal: Journal, bundle: bytes | None) -> str | None:
     """Start the unit, and return the file of its outcome. Where no unit can run, do the work and return None."""
     if bundle is None:
-        with guard.watching(journal):
+        with worker.guarded(journal):
             steps.carry_out(journal)
         return None
     journal.open(bundle)

@@ -1,4 +1,4 @@
-"""An open change to a runtime's config: what to write, how to take it back, and the boot unit that does so.
+"""Store an open change to a runtime's config: what to write, how to take it back, and the boot unit that does so.
 
 Each runtime subclasses `Journal` with what it takes to tell that the change worked.
 """
@@ -25,15 +25,15 @@ _Journal = TypeVar("_Journal", bound="Journal")
 
 @dataclass(frozen=True)
 class Change:
-    """One file. Contents are encoded, and None stands for no file."""
+    """This changes one file. Contents are encoded, and None stands for no file."""
 
     path: str
     old: str | None
     new: str | None
     fallback: str | None
-    """What a rollback writes. It is older than `old` where the daemon never ran with that."""
+    """A rollback writes this. It is older than `old` where the daemon never ran with that."""
     mode: int | None = None
-    """For a file that has to be created."""
+    """A file that has to be created gets this mode."""
 
     @classmethod
     def of(cls, path: str, old: bytes | None, new: bytes | None, mode: int | None = None) -> Change:
@@ -45,28 +45,30 @@ class Journal:
     """Fields are stored as JSON. Those of a subclass need defaults."""
 
     KIND: ClassVar[str]
-    """Names the journal's files, units and commands, and the daemon's unit where `unit` is empty."""
+    """This names the journal's files, units and commands, and the daemon's unit where `unit` is empty."""
     LABEL: ClassVar[str]
-    """The runtime's name in messages."""
+    """Messages call the runtime this."""
     RESTART_SECONDS: ClassVar[int] = 180
+    COMEBACK_SECONDS: ClassVar[int] = 120
+    """A daemon that has been restarted gets this long to answer."""
 
     changes: list[Change] = field(default_factory=list)
     folders: list[str] = field(default_factory=list)
-    """Ours, to be removed once they are empty."""
+    """These are ours, and are removed once they are empty."""
     unit: str = ""
     restart: bool = False
     invocation: str = ""
-    """The start of the unit that ran when the change was planned."""
+    """This start of the unit ran when the change was planned."""
     followers: list[str] = field(default_factory=list)
-    """Services that stop along with the unit, and are started again."""
+    """These services stop along with the unit, and are started again."""
     removed: dict[str, dict[str, Any]] = field(default_factory=dict)
-    """The attributes of each file that the change removes, for a rollback."""
+    """These are the attributes of each file that the change removes, for a rollback."""
 
     def verify_files(self) -> None:
         """Raise Failed unless the runtime accepts the files as they were written."""
 
     def reload(self) -> bool:
-        """Without a restart: have the daemon read its files again, if the change calls for it. Says whether it did."""
+        """Have the daemon read its files again without a restart, if the change calls for it. Return whether it did."""
         return False
 
     def check_health(self, require_alive: Callable[[], None]) -> None:
@@ -74,7 +76,7 @@ class Journal:
         raise NotImplementedError
 
     def await_daemon(self) -> str:
-        """After a rollback: wait until the daemon answers, or raise Failed. Return its state, like "running"."""
+        """Wait after a rollback until the daemon answers, or raise Failed. Return its state, such as "running"."""
         raise NotImplementedError
 
     @classmethod
@@ -112,7 +114,7 @@ class Journal:
         return [program.interpreter(), "-I", cls.program_path(), f"{cls.KIND}-{verb}", *arguments]
 
     def open(self, bundle: bytes) -> None:
-        """systemd reads the unit only at boot, so it needs no reload."""
+        """Install the boot unit and save the journal. systemd reads the unit only at boot, so it needs no reload."""
         _record, new_link, link, unit_file, private_copy = self._paths()
         try:
             if systemd.booted():
@@ -140,7 +142,7 @@ class Journal:
         self._prune()
 
     def restore(self) -> None:
-        """A file that holds somebody else's later edit is left as it is."""
+        """Put the old files back. A file that holds somebody else's later edit is left as it is."""
         for change in reversed(self.changes):
             # CRI-O reads every file in its folder, a half-written one too.
             with contextlib.suppress(OSError):
@@ -151,7 +153,7 @@ class Journal:
 
     @classmethod
     def _paths(cls) -> tuple[str, str, str, str, str]:
-        """In the order of removal. Removing the first confirms the change."""
+        """Return its files in the order of removal. Removing the first confirms the change."""
         unit = f"gpu-node-{cls.KIND}-restore.service"
         link = f"{systemd.UNIT_FOLDER}/multi-user.target.wants/{unit}"
         return cls.path(), f"{link}.new", link, f"{systemd.UNIT_FOLDER}/{unit}", cls.program_path()
@@ -173,7 +175,7 @@ class Journal:
 
 
 def missing_folders(paths: list[str]) -> list[str]:
-    """Those that writing these files would create."""
+    """Return the folders that writing these files would create."""
     return [str(folder) for path in paths for folder in Path(path).parents if not folder.exists()]
 
 

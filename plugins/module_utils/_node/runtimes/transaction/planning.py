@@ -1,4 +1,4 @@
-"""A transaction as it is planned: the files to write, whether to restart, and what to tell the user of that."""
+"""Plan a transaction: the files to write, whether to restart, and what to tell the user of that."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Write, prove, restart and check health, or put everything back. The caller holds the node lock."""
+"""Write, verify, restart and check health, or put everything back. The caller holds the node lock."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def carry_out(change: Journal) -> None:
 
 
 def roll_back(change: Journal, *, may_restart: bool) -> str:
-    """Restore the files and bring the daemon back. Returns how that went, in words.
+    """Restore the files and bring the daemon back. Return how that went, in words.
 
     Without `may_restart`, a daemon that runs is left running: consent to its restart may no longer hold.
     """
@@ -39,7 +39,7 @@ def roll_back(change: Journal, *, may_restart: bool) -> str:
 
 
 def _revive(change: Journal, may_restart: bool) -> str | None:
-    """None if the change did not involve the daemon."""
+    """Bring the daemon back and return its state in words, or None if the change did not involve it."""
     try:
         if change.restart:
             state = unit_state(change.unit)

@@ -1,4 +1,4 @@
-"""The transient unit that carries out a change, so that it outlives whoever asked for it.
+"""Carry out a change in a transient unit, so that it outlives whoever asked for it.
 
 The caller opens the journal and starts the unit under the node lock, then lets go so that the unit can take the lock.
 Another caller that gets the lock in between finds the unit active, and waits instead of undoing its journal.
@@ -11,11 +11,13 @@ import contextlib
 import json
 import os
 import shlex
+import shutil
 from collections.abc import Iterator
 
 from ...._core import commands, files, wait
 from ...._core.errors import Failed, GpuError, HungError
 from ...host import lock, systemd
+from ..stored import decode
 from . import steps
 from .journal import Journal
 
@@ -36,7 +38,7 @@ def lock_when_idle() -> Iterator[None]:
 
 
 def start(change: Journal) -> str:
-    """Start on the open journal. Returns the file in which the outcome will appear."""
+    """Start on the open journal. Return the file in which the outcome will appear."""
     outcome = f"{os.path.dirname(lock.PATH)}/{change.KIND}-{os.urandom(8).hex()}.json"
     argv = ["systemd-run", "--quiet", "--collect", f"--unit={UNIT.format(change.KIND)}"]
     argv += [f"--description=Change the {change.LABEL} config"]
@@ -64,6 +66,36 @@ def await_outcome(change: Journal, outcome: str) -> None:
         raise Failed(error)
 
 
+@contextlib.contextmanager
+def guarded(change: Journal) -> Iterator[None]:
+    """Open a change that a pod carries out itself, with a shell on the node that takes it back if the pod dies.
+
+    With containerd down no pod could start to do that, and the node need not have a Python.
+    """
+    folder, unit = f"{os.path.dirname(lock.PATH)}/{change.KIND}-fallback", UNIT.format(change.KIND)
+    journal = change.path()
+    lines = [f"while kill -0 {os.getpid()} 2>/dev/null; do sleep 1; done", f"test -e {journal} || exit 0"]
+    for number, each in enumerate(reversed(change.changes)):
+        content, path = decode(each.fallback), shlex.quote(each.path)
+        if content is not None:
+            files.write(f"{folder}/{number}", content, 0o600)
+        lines.append(f"rm -f {path}" if content is None else f"cat {folder}/{number} >{path}")
+    if change.restart:
+        lines += [f"systemctl {verb} {shlex.quote(change.unit)}" for verb in ("reset-failed", "restart")]
+    lines.append(f"rm -rf {journal} {folder}")
+    files.write(f"{folder}/script", "\n".join(lines).encode() + b"\n", 0o600)
+    description = f"--description=Restore the {change.LABEL} config if its change is cut off"
+    commands.run(["systemd-run", "--quiet", "--collect", f"--unit={unit}", description, "/bin/sh", f"{folder}/script"])
+    try:
+        change.save()
+        yield
+    finally:
+        # With the journal still open, the shell does its work once this process has ended.
+        if not os.path.exists(journal):
+            systemd.systemctl("stop", unit, check=False)
+            shutil.rmtree(folder, ignore_errors=True)
+
+
 def register(subparsers: argparse._SubParsersAction[argparse.ArgumentParser], kind: type[Journal]) -> None:
     """Add the sub-commands of gpu-node that the units of a change run."""
     change = subparsers.add_parser(f"{kind.KIND}-change", description=f"Internal: carry out a {kind.LABEL} change.")
@@ -82,7 +114,7 @@ def _restore(kind: type[Journal], boot: bool) -> int:
 
 
 def _work(kind: type[Journal], outcome: str) -> int:
-    """The unit's main process."""
+    """Carry out the open change and write its outcome. This is the unit's main process."""
     message = ""
     try:
         with lock.node_lock():
@@ -99,7 +131,7 @@ def _work(kind: type[Journal], outcome: str) -> int:
 
 
 def recover(kind: type[Journal], *, boot: bool = False, may_restart: bool = False) -> str:
-    """Take back a change that was never confirmed. Returns what happened, in words."""
+    """Take back a change that was never confirmed. Return what happened, in words."""
     with lock.node_lock():
         change = kind.load()
         if change and not boot:
@@ -112,7 +144,7 @@ def recover(kind: type[Journal], *, boot: bool = False, may_restart: bool = Fals
 
 
 def _at_work(kind: str) -> str | None:
-    """The unit that is carrying out a change of this kind, which may be a pattern."""
+    """Return the unit that is carrying out a change of this kind, which may be a pattern."""
     if not systemd.booted():
         return None
     listing = systemd.systemctl("list-units", "--plain", "--no-legend", "--full", UNIT.format(kind)).out
