@@ -1,4 +1,4 @@
-"""The packages beside a driver: the fabric manager that fits it, NVLSM, and DCGM with its exporter."""
+"""Install the packages beside a driver: the fabric manager that fits it, NVLSM, and DCGM with its exporter."""
 
 from __future__ import annotations
 

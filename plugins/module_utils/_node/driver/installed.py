@@ -1,4 +1,4 @@
-"""Which kind of NVIDIA driver a node has. Each brings its own nvidia module, so a node can have only one."""
+"""Find out which kind of NVIDIA driver a node has. Each brings its own nvidia module, so a node can have only one."""
 
 from __future__ import annotations
 

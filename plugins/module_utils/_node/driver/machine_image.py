@@ -1,4 +1,4 @@
-"""A machine image, prepared where there is no GPU. The boot units finish it on each machine that starts from it."""
+"""A machine image is prepared where there is no GPU. The boot units finish it on each machine that starts from it."""
 
 from __future__ import annotations
 

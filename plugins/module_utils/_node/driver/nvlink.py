@@ -17,7 +17,7 @@ Installed = Mapping[str, Package]
 
 @dataclass(frozen=True)
 class Daemon:
-    """A daemon that starts only on the driver version that it, or its library, was built for."""
+    """Such a daemon starts only on the driver version that it, or its library, was built for."""
 
     packagings: tuple[Packaging, ...]
     chosen: tuple[str, ...] = ()

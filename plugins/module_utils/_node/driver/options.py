@@ -1,4 +1,4 @@
-"""What the user can ask for beyond the driver itself, and how all of it is taken back."""
+"""Plan and undo what the user can ask for beyond the driver itself."""
 
 from __future__ import annotations
 

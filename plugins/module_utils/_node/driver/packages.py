@@ -191,7 +191,7 @@ def standalone_parts(packages: dict[str, Package]) -> list[Package]:
 
 
 def is_transitional(package: Package) -> bool:
-    """NVIDIA gives these a bare branch number as their version, such as 620-1."""
+    """Return whether it is a transitional package. NVIDIA gives those a bare branch as their version, such as 620-1."""
     return bool(re.fullmatch(r"[1-9]\d\d", upstream(package.version))) and STACK.matches(package.name)
 
 

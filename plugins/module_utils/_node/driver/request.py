@@ -1,4 +1,4 @@
-"""Which driver the user asks for, and from where. `site` and `upgrade` take the same settings."""
+"""Read which driver the user asks for, and from where. `site` and `upgrade` take the same settings."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The settings of the driver and the toolkit that outlast a run, and how to read them from a node with no record."""
+"""Store the driver's and the toolkit's settings between runs, and read them from a node that has no record."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The compiler that a kernel was built with. Its modules need the same one, which may not be the system's default."""
+"""Find the compiler that a kernel was built with. Its modules need that one, which may not be the default."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The initramfs, which has its own copy of modprobe.d."""
+"""Rebuild the initramfs, which has its own copy of modprobe.d."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Parameters for the driver's kernel modules. The kernel reads them only when it loads a module."""
+"""Set the parameters of the driver's kernel modules. The kernel reads them only when it loads a module."""
 
 from __future__ import annotations
 

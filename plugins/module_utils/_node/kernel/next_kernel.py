@@ -1,4 +1,4 @@
-"""Which kernel the next boot starts, and that it has the driver's module."""
+"""Find the kernel that the next boot starts, and check that it has the driver's module."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Packages, their specs and versions, and the helpers that every package manager uses."""
+"""Define packages, their specs and versions, and the helpers that every package manager uses."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The interface of a package manager. A `Backend` implements it, and `managers.BACKENDS` lists them all."""
+"""Define the interface of a package manager. A `Backend` implements it, and `managers.BACKENDS` lists them all."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from .repository import Repository
 
 
 class Manager(Protocol):
-    """Installs, holds and removes packages. A subclass inherits the methods at the end, which not every one needs."""
+    """This installs, holds and removes packages. A subclass may inherit the last methods, which not every one needs."""
 
     FINISH_COMMAND: str = ""
     """With this command a user finishes the packages that `half_installed` returns."""
@@ -106,7 +106,7 @@ class Manager(Protocol):
 
 
 class Sources(Protocol):
-    """Adds and removes our entries among the node's repositories."""
+    """This adds and removes our entries among the node's repositories."""
 
     def listed_by_others(self, repository: Repository) -> bool: ...
 
@@ -130,7 +130,7 @@ class Sources(Protocol):
 
 
 class Switcher(Protocol):
-    """Changes one driver's packages for another's, from files that were downloaded beforehand."""
+    """This changes one driver's packages for another's, from files that were downloaded beforehand."""
 
     def fetch(self, specs: Sequence[str], driver: str, folder: str) -> set[str]:
         """Download, with signatures checked, all that installing these would bring, as if nothing were held.

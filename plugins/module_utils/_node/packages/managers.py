@@ -1,4 +1,4 @@
-"""The registry of package managers, and the choice of the node's own."""
+"""List the package managers, and choose the node's own. No other module may import one."""
 
 from __future__ import annotations
 

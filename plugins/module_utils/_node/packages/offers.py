@@ -1,4 +1,4 @@
-"""What a node can install once one of our repositories is added."""
+"""Find out what a node can install once one of our repositories is added."""
 
 from __future__ import annotations
 

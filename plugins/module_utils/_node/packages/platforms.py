@@ -1,4 +1,4 @@
-"""The systems that packages can be installed on, and where NVIDIA's repositories have them."""
+"""List the systems that packages can be installed on, and where NVIDIA's repositories have them."""
 
 from __future__ import annotations
 

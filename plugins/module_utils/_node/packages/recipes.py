@@ -1,4 +1,4 @@
-"""The names of the driver's and the toolkit's packages on each system.
+"""List the names of the driver's and the toolkit's packages on each system.
 
 In a name, {branch} is 580; {suffix} is -580 up to that branch, and empty after it; {generation} is SUSE's G06 or G07;
 {kernel} is the kernel's release, and {kernel_flavour} the end of it.
@@ -15,7 +15,7 @@ FIRST_CUDA_13_BRANCH = 580
 
 @dataclass(frozen=True)
 class Packaging:
-    """One way in which vendors package a daemon that has to fit the driver."""
+    """This is one way in which vendors package a daemon that has to fit the driver."""
 
     versioned: tuple[str, ...]
     """One of these is installed, in the driver's exact version."""

@@ -1,4 +1,4 @@
-"""A package repository, trusted through one key fingerprint."""
+"""Describe a package repository, which is trusted through one key fingerprint."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What we set in the toolkit's config.toml: how a container may ask for a GPU, and where the driver is."""
+"""Set, in the toolkit's config.toml, how a container may ask for a GPU and where the driver is."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The programs and configs with which Docker is exempt from strict allocation."""
+"""Write the programs and configs with which Docker is exempt from strict allocation."""
 
 from __future__ import annotations
 

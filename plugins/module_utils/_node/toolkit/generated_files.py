@@ -1,4 +1,4 @@
-"""The files that the toolkit's packages write from their scripts: config.toml, and the spec of their refresh unit."""
+"""Track the files that the scripts of the toolkit's packages write: config.toml, and their refresh unit's spec."""
 
 from __future__ import annotations
 

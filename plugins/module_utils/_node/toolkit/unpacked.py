@@ -1,4 +1,4 @@
-"""The toolkit without a package manager: three programs out of NVIDIA's container-toolkit image."""
+"""Install the toolkit without a package manager, as three programs out of NVIDIA's container-toolkit image."""
 
 from __future__ import annotations
 

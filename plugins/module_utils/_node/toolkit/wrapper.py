@@ -1,4 +1,4 @@
-"""Install the runtime in CDI mode that the nvidia-cdi handler runs: a script, and a config of its own."""
+"""Write the runtime in CDI mode that the nvidia-cdi handler runs: a script, and a config of its own."""
 
 from __future__ import annotations
 

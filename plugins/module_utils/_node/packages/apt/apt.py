@@ -1,4 +1,4 @@
-"""The `Manager` for apt and dpkg, which are driven as commands."""
+"""Implement `Manager` with apt and dpkg, which are driven as commands."""
 
 from __future__ import annotations
 

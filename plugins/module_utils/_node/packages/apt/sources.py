@@ -1,4 +1,4 @@
-"""Our entries among apt's sources: signed, flat repositories."""
+"""Implement `Sources` for apt. Our entries are signed, flat repositories."""
 
 from __future__ import annotations
 

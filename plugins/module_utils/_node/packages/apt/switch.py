@@ -1,4 +1,4 @@
-"""The `Switcher` for Debian packages."""
+"""Implement `Switcher` for Debian packages."""
 
 from __future__ import annotations
 

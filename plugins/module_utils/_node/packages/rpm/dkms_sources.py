@@ -1,4 +1,4 @@
-"""The repositories that have DKMS where the distribution does not: EPEL, and SUSE's Package Hub."""
+"""Add the repositories that have DKMS where the distribution does not: EPEL, and SUSE's Package Hub."""
 
 from __future__ import annotations
 

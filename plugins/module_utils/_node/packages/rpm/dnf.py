@@ -1,4 +1,4 @@
-"""The `Tool` for dnf 4, which is driven as a command, and the driver's module stream on the systems that have one.
+"""Implement `Tool` with the command dnf 4, and choose the driver's module stream on the systems that have one.
 
 The list of the versionlock plugin is edited as text, since its commands need the repositories and leave comments.
 """

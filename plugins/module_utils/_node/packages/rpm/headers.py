@@ -1,4 +1,4 @@
-"""The packages that go with one kernel: its headers and its further modules, on RPM systems."""
+"""Find the packages that go with one kernel on an RPM system: its headers and its further modules."""
 
 from __future__ import annotations
 

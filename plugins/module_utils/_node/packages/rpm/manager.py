@@ -1,4 +1,4 @@
-"""The `Manager` for dnf and zypper."""
+"""Implement `Manager` for dnf and zypper."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The .repo files of dnf and zypper."""
+"""Read and write the .repo files of dnf and zypper."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Our entries among the repositories of dnf or zypper, and their keys."""
+"""Implement `Sources` for dnf and zypper, with the keys that rpm needs."""
 
 from __future__ import annotations
 

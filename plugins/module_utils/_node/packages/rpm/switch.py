@@ -1,4 +1,4 @@
-"""The `Switcher` for RPM packages."""
+"""Implement `Switcher` for RPM packages."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What dnf and zypper are asked, and what they answer. The modules of those names implement `Tool`."""
+"""Define what dnf and zypper are asked, and what they answer. The modules of those names implement `Tool`."""
 
 from __future__ import annotations
 
@@ -92,7 +92,7 @@ class Tool(Protocol):
 
 
 class Catalogue:
-    """Tells what is on offer. Each question takes seconds, so related names are asked for together, and once."""
+    """This tells what is on offer. Each question takes seconds, so related names are asked for together, and once."""
 
     def __init__(self, tool: Tool, apart: Apart | None = None) -> None:
         self.tool, self.apart = tool, apart

@@ -1,4 +1,4 @@
-"""The `Tool` for zypper, which is driven as a command.
+"""Implement `Tool` with the command zypper.
 
 Its lock file is edited as text, since its own commands would write the whole file anew, without its comments.
 """
