@@ -20,14 +20,20 @@ LAB_JOBS := $(SCENARIOS:%=scenario-%) $(FOLDERS:%=integration-%)
 LONGEST := integration-provision scenario-upgrade scenario-kubernetes integration-partitions scenario-vgpu \
 	integration-runtimes scenario-default scenario-gke_cos
 
-# The parts of `make test-all`. A new folder or scenario falls to `runtimes` or `nodes`.
-PARTS := checks provision upgrade partitions runtimes clusters nodes
-FOLDERS.provision := provision
-FOLDERS.upgrade := upgrade doctor
-FOLDERS.partitions := partitions rpm
-FOLDERS.runtimes := $(filter-out $(FOLDERS.provision) $(FOLDERS.upgrade) $(FOLDERS.partitions),$(FOLDERS))
-SCENARIOS.clusters := kubernetes gke_cos upgrade
-SCENARIOS.nodes := vm $(filter-out vm $(SCENARIOS.clusters),$(EVERY_SCENARIO))
+# The parts of `make test-all`. A new file falls to `provision` or `runtimes`, and a new scenario to `scenarios`.
+INTEGRATION_PARTS := driver provision upgrade partitions doctor runtimes
+SCENARIO_PARTS := kubernetes scenarios vm
+PARTS := checks $(INTEGRATION_PARTS) $(SCENARIO_PARTS)
+matching = $(sort $(wildcard $(1:%=tests/integration/%.py)))
+FILES.driver := $(call matching,$(addprefix provision/test_,driver* apt_systems nvswitch closed_network interruptions))
+FILES.provision := $(filter-out $(FILES.driver),$(call matching,provision/test_*))
+FILES.upgrade := $(call matching,upgrade/test_*)
+FILES.partitions := $(call matching,partitions/test_* rpm/test_*)
+FILES.doctor := $(call matching,doctor/test_* callers/test_*)
+FILES.runtimes := $(filter-out $(foreach part,$(INTEGRATION_PARTS),$(FILES.$(part))),$(call matching,*/test_*))
+SCENARIOS.kubernetes := kubernetes gke_cos
+SCENARIOS.vm := vm
+SCENARIOS.scenarios := $(filter-out $(SCENARIOS.kubernetes) $(SCENARIOS.vm),$(EVERY_SCENARIO))
 ifneq ($(filter-out $(PARTS),$(PART)),)
 $(error There is no part $(filter-out $(PARTS),$(PART)). Choose from: $(PARTS))
 endif
@@ -57,10 +63,10 @@ test-all: tools
 part-checks:
 	@$(MAKE) $(SIDE_BY_SIDE)=3 unit lint images $(if $(SKIP_EXTENDED),,lint-slow)
 
-part-provision part-upgrade part-partitions part-runtimes: part-%:
-	@$(MAKE) integration FOLDERS='$(FOLDERS.$*)'
+$(INTEGRATION_PARTS:%=part-%): part-%:
+	@$(MAKE) integration FILES='$(FILES.$*)'
 
-part-clusters part-nodes: part-%:
+$(SCENARIO_PARTS:%=part-%): part-%:
 	@$(MAKE) $(SIDE_BY_SIDE)=$(JOBS) $(addprefix scenario-,$(SCENARIOS.$*))
 
 lab-jobs:
@@ -107,7 +113,7 @@ unit: tools
 
 # The tests of a file share their nodes, so a file stays with one worker.
 integration: tools
-	LAB_SHORTCUTS=$(SHORTCUTS) $(TIER) $(BIN)/pytest -q --dist=loadfile -n $(JOBS) $(FOLDERS:%=tests/integration/%)
+	LAB_SHORTCUTS=$(SHORTCUTS) $(TIER) $(BIN)/pytest -q --dist=loadfile -n $(JOBS) $(or $(FILES),tests/integration)
 
 integration-%: tools
 	LAB_SHORTCUTS=$(SHORTCUTS) LAB_NAMESPACE=$* $(TIER) $(BIN)/pytest -q tests/integration/$*

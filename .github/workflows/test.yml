@@ -27,7 +27,7 @@ jobs:
       fail-fast: false
       matrix:
         # The Makefile's PARTS.
-        part: [checks, provision, upgrade, partitions, runtimes, clusters, nodes]
+        part: [checks, driver, provision, upgrade, partitions, doctor, runtimes, kubernetes, scenarios, vm]
     steps:
       - uses: actions/checkout@v4
       - name: Run one part of all tests

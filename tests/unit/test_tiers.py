@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import subprocess
 import sys
 
@@ -28,7 +27,7 @@ class Lister:
 
 sys.exit(pytest.main(["--collect-only", "-q", "-m", "not extended", "tests/integration"], [Lister()]))
 """
-FOLDERS = {str(path.parent.relative_to(ROOT)) for path in ROOT.glob("tests/integration/**/test_*.py")}
+FILES = sorted(ROOT.glob("tests/integration/**/test_*.py"))
 SCENARIOS = {path.parent.name for path in ROOT.glob("molecule/*/molecule.yml")}
 
 
@@ -45,8 +44,10 @@ def commands(*goals):
     return run("make", "--dry-run", "WITH_LAB=", *goals).splitlines()
 
 
-def folders(lines):
-    return sorted(word for line in lines if "bin/pytest" in line for word in shlex.split(line) if word in FOLDERS)
+def files(lines):
+    """Return the files of integration tests that these commands run, each as often as it runs."""
+    named = [ROOT / word for line in lines for word in line.split() if word.startswith("tests/integration")]
+    return sorted(file for path in named for file in FILES if file.is_relative_to(path))
 
 
 def scenarios(lines):
@@ -60,17 +61,23 @@ def test_make_test_has_a_lab_test_of_each_subject(tmp_path):
 
 def test_make_test_runs_every_folder_and_patches_only_for_them():
     lines = commands("test")
-    assert folders(lines) == sorted(FOLDERS)
+    assert files(lines) == FILES
     assert scenarios(lines) == sorted(SCENARIOS - {"dkms", "vm"})
-    assert all(folders([line]) for line in lines if "LAB_SHORTCUTS=yes" in line)
+    assert all(files([line]) for line in lines if "LAB_SHORTCUTS=yes" in line)
 
 
 def test_the_parts_of_make_test_all_run_everything_once_and_unpatched():
     lines = commands("test-all")
-    assert folders(lines) == sorted(FOLDERS)
+    assert files(lines) == FILES
     assert scenarios(lines) == sorted(SCENARIOS)
     assert [line for line in lines if "tests/unit" in line] and [line for line in lines if "ansible-lint" in line]
     assert not [line for line in lines if "LAB_SHORTCUTS=yes" in line or "not extended" in line]
+
+
+def test_the_weekly_workflow_runs_every_part():
+    workflow = yaml.safe_load((ROOT / ".github/workflows/test.yml").read_text())
+    parts = " ".join(workflow["jobs"]["test-all"]["strategy"]["matrix"]["part"])
+    assert commands("test-all", f"PART={parts}") == commands("test-all")
 
 
 def test_no_scenario_can_be_patched():

@@ -41,7 +41,7 @@ def payloads(collection):
 
 
 def packed(folder):
-    return [path.relative_to(folder) for pattern in KEPT for path in folder.glob(pattern)]
+    return [path.relative_to(folder) for pattern in KEPT for path in folder.glob(pattern) if path.suffix != ".lock"]
 
 
 class CallbackModule(CallbackBase):
