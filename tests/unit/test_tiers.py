@@ -46,7 +46,8 @@ def commands(*goals):
 
 def files(lines):
     """Return the files of integration tests that these commands run, each as often as it runs."""
-    named = [ROOT / word for line in lines for word in line.split() if word.startswith("tests/integration")]
+    words = [word for line in lines if "bin/pytest" in line for word in line.split()]
+    named = [ROOT / word for word in words if word.startswith("tests/integration")]
     return sorted(file for path in named for file in FILES if file.is_relative_to(path))
 
 
