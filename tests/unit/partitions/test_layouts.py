@@ -166,7 +166,7 @@ def test_a_layout_survives_its_record(tmp_path, monkeypatch):
     record.plan(layouts).apply()
     assert record.load() == layouts
     (tmp_path / "partitions.json").write_text('{"format": 1, "gpus": {"a": {"mig": true}}}')
-    with pytest.raises(GpuError, match=r"partitions\.json is damaged: gpus\.a\.instances is missing"):
+    with pytest.raises(GpuError, match=r"partitions\.json is damaged: gpus\.a\.functions is missing"):
         record.load()
 
 

@@ -30,7 +30,7 @@ def require_provisioned() -> None:
     if owner:
         raise Refused(f"The driver in {owner[0]} belongs to {owner[1]}, which has to upgrade it.")
     if not any(record.load() for record in RECORDS):
-        raise Refused("This node has not been set up, so nothing could be proved on it. Run the site playbook first.")
+        raise Refused("This node has not been set up, so nothing could be verified on it. Run the site playbook first.")
 
 
 def stale_module() -> str | None:
