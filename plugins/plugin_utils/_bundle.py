@@ -36,40 +36,19 @@ NVML, TOML, YAML, GRPC = ("pynvml",), ("tomlkit",), ("yaml",), ("h2", "hpack", "
 # Ansible packs the core with each module, so these modules get only the libraries that their imports can reach.
 # Any other module gets the whole program, as it must if it installs or starts gpu-node.
 ONLY_LIBRARIES = {
-    "gpu_slurm_drain": (),
-    "gpu_iommu": NVML,
-    "cdi_info": NVML + YAML,
-    **dict.fromkeys(("gpu_facts", "_gpu_consumers_info"), NVML + TOML),
-    **dict.fromkeys(
-        ("gpu_drain", "_gpu_cluster_workloads", "_gpu_consumers", "_gpu_kubevirt_info", "_gpu_openshift"), TOML + YAML
-    ),
-    **dict.fromkeys(("gpu_images", "runtime_snippet"), TOML + YAML + GRPC),
-    **dict.fromkeys(
-        (
-            "cdi_spec",
-            "gpu_cluster_verify",
-            "gpu_driver",
-            "vgpu_guest",
-            "vgpu_manager",
-            "_gpu_cluster",
-            "_runtime_settings",
-        ),
-        NVML + TOML + YAML,
-    ),
-    **dict.fromkeys(
-        (
-            "gpu_doctor",
-            "gpu_support_bundle",
-            "gpu_toolkit",
-            "gpu_verify",
-            "kubernetes_node_info",
-            "podman_cdi_info",
-            "_gpu_cluster_doctor",
-            "_gpu_workload",
-            "_strict_allocation",
-        ),
-        NVML + TOML + YAML + GRPC,
-    ),
+    module: libraries
+    for libraries, modules in {
+        (): "gpu_slurm_drain",
+        NVML: "gpu_iommu",
+        YAML: "gpu_drain _gpu_cluster _gpu_cluster_doctor _gpu_cluster_workloads _gpu_consumers _gpu_kubevirt_info "
+        "_gpu_openshift",
+        NVML + YAML: "gpu_cluster_verify",
+        NVML + TOML + YAML: "cdi_spec gpu_driver vgpu_guest vgpu_manager",
+        TOML + YAML + GRPC: "gpu_images runtime_snippet",
+        NVML + TOML + YAML + GRPC: "cdi_info gpu_doctor gpu_facts gpu_support_bundle gpu_toolkit gpu_verify "
+        "kubernetes_node_info podman_cdi_info _gpu_consumers_info _gpu_workload _runtime_settings _strict_allocation",
+    }.items()
+    for module in modules.split()
 }
 
 

@@ -12,6 +12,7 @@ import zipfile
 
 import pytest
 from ansible.errors import AnsibleActionFail
+from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import rootfs
 from ansible_collections.gpunode.provision.plugins.plugin_utils import _bundle
 from harness import COLLECTIONS, ROOT
 
@@ -85,6 +86,11 @@ def test_a_module_without_the_program_gets_every_library_that_it_can_import(modu
     sent = {name.split("/")[0].removesuffix(".py") for name in names}
     assert reached & set(_bundle.LIBRARIES) <= sent
     assert [name for name in names if name.startswith("gpu_node/")] == [f"gpu_node/{_bundle.PROBE}"]
+
+
+@pytest.mark.parametrize("module", ["gpu_verify", "gpu_cluster_verify"])
+def test_a_module_that_starts_test_containers_gets_their_files(module):
+    assert set(rootfs.PROBE_FILES) <= set(zipfile.ZipFile(io.BytesIO(_bundle.for_module(module))).namelist())
 
 
 def call_here(python, module, arguments):

@@ -194,7 +194,7 @@ def _check_plugin(policy: Object | None, expected: bool) -> list[str]:
 
 def described(entry: dict[str, Any]) -> dict[str, Any]:
     if not {"hostname", "workload", "devices", "pci_names"} <= set(entry["gpus"]):
-        raise Refused(f"The gpus of {entry['host']} are not the `node` that gpu_consumers_info returns.")
+        raise Refused(f"The gpus of {entry['host']} are not what the role nvidia_consumers reads from a node.")
     return dict(entry["gpus"])
 
 
