@@ -1,15 +1,9 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
 """Translate the variables of NVIDIA's own driver role: each keeps its meaning, or is refused. Private."""
 
 from __future__ import annotations
-
-import re
-from typing import Any
-
-from ansible.errors import AnsibleUndefinedVariable
-from ansible.plugins.lookup import LookupBase
-
-from ..module_utils._core.errors import Refused
-from ..module_utils._node.driver.nvidia_role import no_effect
 
 DOCUMENTATION = r"""
 name: _nvidia_role
@@ -20,6 +14,15 @@ description:
   - Private to this collection.
   - No facts are gathered, so it answers for each family of systems, and the node takes the answer for its own.
 """
+
+import re
+from typing import Any
+
+from ansible.errors import AnsibleUndefinedVariable
+from ansible.plugins.lookup import LookupBase
+
+from ..module_utils._core.errors import Refused
+from ..module_utils._node.driver.nvidia_role import no_effect
 
 NAMES = re.compile(r"(old_)?nvidia_driver_(ubuntu_.*|rhel_.*|package_state)|epel_package|epel_repo_key")
 PREFIX = "nvidia_driver_"

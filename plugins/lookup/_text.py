@@ -1,15 +1,9 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# SPDX-License-Identifier: GPL-3.0-or-later
+
 """Read a file that the user names, and name it if it cannot be read. Private to this collection."""
 
 from __future__ import annotations
-
-from pathlib import Path
-from typing import Any
-
-from ansible.errors import AnsibleLookupError
-from ansible.plugins.lookup import LookupBase
-
-from ..module_utils._core import yaml_reader
-from ..module_utils._core.errors import GpuError
 
 DOCUMENTATION = r"""
 name: _text
@@ -38,6 +32,15 @@ _list:
   type: list
   elements: str
 """
+
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleLookupError
+from ansible.plugins.lookup import LookupBase
+
+from ..module_utils._core import yaml_reader
+from ..module_utils._core.errors import GpuError
 
 
 class LookupModule(LookupBase):
