@@ -16,6 +16,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.host impor
     lock,
     own_files,
     processes,
+    records,
     state,
 )
 
@@ -128,7 +129,7 @@ def test_a_record_that_cannot_be_read_is_refused(tmp_path, monkeypatch, text, ca
     monkeypatch.setattr(state, "FOLDER", str(tmp_path))
     (tmp_path / "cdi.json").write_text(text)
     with pytest.raises(GpuError, match=cause):
-        state.load("cdi")
+        records.CDI.load()
 
 
 def test_the_output_of_a_command_needs_no_disk(monkeypatch, tmp_path):

@@ -10,9 +10,9 @@ import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.boot import units
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi import previous
-from ansible_collections.gpunode.provision.plugins.module_utils._node.doctor.faults import records
+from ansible_collections.gpunode.provision.plugins.module_utils._node.doctor.faults import records as records_check
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import inventory
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import backups, state
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import backups, records, state
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import record as rpm_record
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import record
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.vfio import binding as vfio_binding
@@ -47,7 +47,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def put(name, members):
-    Path(state.path(name)).write_text(json.dumps({"format": 1, **members}))
+    Path(records.by_name(name).path).write_text(json.dumps({"format": 1, **members}))
 
 
 def places(value, path=()):
@@ -72,18 +72,18 @@ def changed(members, path, value):
 def test_a_stored_record_opens_whole_with_members_of_a_later_release(name):
     put(name, RECORDS[name])
     READERS.get(name, dict)()
-    assert list(records.check(None)) == []
+    assert list(records_check.check(None)) == []
     later = {**RECORDS[name], "later": {"more": {}}}
     put(name, later)
-    assert state.load(name) == later
+    assert records.by_name(name).load() == later
 
 
 @pytest.mark.parametrize("name", RECORDS)
 def test_a_record_that_is_empty_cut_off_or_no_object_is_named_by_the_doctor(name):
-    for text in ("", state.render(RECORDS[name])[:-5], "[]", "null", '{"format": null}', "\0" * 64):
-        Path(state.path(name)).write_text(text)
-        (finding,) = records.check(None)
-        assert finding.id == "record-damaged" and f"{state.path(name)} is damaged" in str(finding.plain())
+    for text in ("", records.by_name(name).render(RECORDS[name])[:-5], "[]", "null", '{"format": null}', "\0" * 64):
+        Path(records.by_name(name).path).write_text(text)
+        (finding,) = records_check.check(None)
+        assert finding.id == "record-damaged" and f"{records.by_name(name).path} is damaged" in str(finding.plain())
 
 
 @pytest.mark.parametrize("name", RECORDS)
@@ -93,15 +93,15 @@ def test_a_member_of_another_type_is_named(name):
     for path, value in places(RECORDS[name]):
         if not free & set(path) and value is not None:
             put(name, changed(RECORDS[name], path, 1.5))
-            with pytest.raises(GpuError, match=f"{state.path(name)} is damaged: .*{path[0]}"):
-                state.load(name)
+            with pytest.raises(GpuError, match=f"{records.by_name(name).path} is damaged: .*{path[0]}"):
+                records.by_name(name).load()
 
 
 @pytest.mark.parametrize("settings", [None, {"manage": None}, {"manage": [5]}])
 def test_the_doctor_names_damaged_settings(settings):
     put("runtime-settings", {"settings": settings})
-    (finding,) = records.check(None)
-    assert f"{state.path('runtime-settings')} is damaged: settings" in str(finding.plain())
+    (finding,) = records_check.check(None)
+    assert f"{records.by_name('runtime-settings').path} is damaged: settings" in str(finding.plain())
 
 
 def test_any_damage_is_read_or_named():
@@ -114,16 +114,16 @@ def test_any_damage_is_read_or_named():
             READERS[name]()
             outcomes.add("read")
         except GpuError as error:
-            assert state.path(name) in str(error), (name, path)
+            assert records.by_name(name).path in str(error), (name, path)
             outcomes.add("named")
     assert outcomes == {"read", "named"}
 
 
 @pytest.mark.parametrize("name", ["containerd", "docker", "crio", "k3s", "earlier", "requests", "packages"])
 def test_the_advice_says_what_removing_a_record_of_changes_would_cost(name):
-    Path(state.path(name)).touch()
+    Path(records.by_name(name).path).touch()
     with pytest.raises(GpuError, match=r"Restore it .* uninstall cannot .* by hand"):
-        state.load(name)
+        records.by_name(name).load()
 
 
 @pytest.mark.parametrize(

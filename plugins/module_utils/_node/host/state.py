@@ -86,30 +86,3 @@ class Record(Generic[T]):
     def plan_remove(self, plan: Plan) -> bool:
         """Add a step that removes the record, and return whether there is one."""
         return plan.remove(self.path)
-
-
-# TRANSITION: these go once every caller uses `records`.
-def _by_name(name: str) -> Record[Any]:
-    from . import records
-
-    return records.by_name(name)
-
-
-def names() -> list[str]:
-    return [name.removesuffix(".json") for name in files.listdir(FOLDER) if name.endswith(".json")]
-
-
-def path(name: str) -> str:
-    return f"{FOLDER}/{name}.json"
-
-
-def load(name: str) -> dict[str, Any]:
-    return _by_name(name).load() or {}
-
-
-def render(record: dict[str, Any]) -> str:
-    return json.dumps({"format": FORMAT, **record}, indent=2, sort_keys=True) + "\n"
-
-
-def save(name: str, record: dict[str, Any]) -> None:
-    files.write(path(name), render(record).encode())
