@@ -28,7 +28,9 @@ NAMES = re.compile(r"(old_)?nvidia_driver_(ubuntu_.*|rhel_.*|package_state)|epel
 PREFIX = "nvidia_driver_"
 # The variables for each family begin with these.
 SCOPES = {"ubuntu": (f"{PREFIX}ubuntu_", f"old_{PREFIX}ubuntu_"), "rhel": (f"{PREFIX}rhel_", "epel_"), "other": ()}
-STATE, SUFFIX, PACKAGES = (PREFIX + name for name in ("package_state", "ubuntu_packages_suffix", "ubuntu_packages"))
+STATE = PREFIX + "package_state"
+SUFFIX = PREFIX + "ubuntu_packages_suffix"
+PACKAGES = PREFIX + "ubuntu_packages"
 KEY = "nvidia_driver_repo_key and nvidia_driver_repo_key_fingerprint"
 INSTEAD = {
     f"{PREFIX}ubuntu_cuda_keyring_package": KEY,

@@ -71,7 +71,11 @@ def start_workload(node):
         "mkdir -p /srv/workload/bin && cp /bin/busybox /srv/workload/bin/sh && ln -sf sh /srv/workload/bin/sleep && "
         "ctr run --detach --null-io --rootfs /srv/workload workload /bin/sh -c 'trap exit TERM; /bin/sleep 3600 & wait'"
     )
-    return lambda: node.run('ctr tasks list | awk \'$1 == "workload" && $3 == "RUNNING" {print $2}\'').stdout.strip()
+
+    def pid():
+        return node.run('ctr tasks list | awk \'$1 == "workload" && $3 == "RUNNING" {print $2}\'').stdout.strip()
+
+    return pid
 
 
 def remote_calls(node):

@@ -66,7 +66,7 @@ def main():
     print(INTRODUCTION)
     step(1, "Build and boot a bare node (a few minutes the first time)")
     try:
-        if subprocess.run([sys.executable, "-m", "lab", "prepare", "--platform", PLATFORM]).returncode:
+        if subprocess.run([sys.executable, "-m", "lab", "prepare", "--platform", PLATFORM], check=False).returncode:
             sys.exit(1)
         with Node.create("demo", PLATFORM, "8xa100") as node:
             show(node)
@@ -75,7 +75,7 @@ def main():
     finally:
         step(7, "Clean up")
         if not Node.all():
-            subprocess.run([sys.executable, "-m", "lab", "down"])
+            subprocess.run([sys.executable, "-m", "lab", "down"], check=False)
     print(f"\nDone in {time.monotonic() - started:.0f} s. docs/lab.md says how to remove the cached images.")
 
 

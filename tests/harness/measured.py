@@ -65,7 +65,7 @@ def main(command):
     if not command:
         sys.exit(__doc__)
     prepare()
-    status = subprocess.run(command, env={**os.environ, "LAB_COVERAGE": str(FOLDER)}).returncode
+    status = subprocess.run(command, env={**os.environ, "LAB_COVERAGE": str(FOLDER)}, check=False).returncode
     report()
     sys.exit(status)
 

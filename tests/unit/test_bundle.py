@@ -5,7 +5,6 @@ import functools
 import glob
 import io
 import os
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -15,13 +14,7 @@ from ansible.errors import AnsibleActionFail
 from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import rootfs
 from ansible_collections.gpunode.provision.plugins.plugin_utils import _bundle
 from harness import COLLECTIONS, ROOT
-
-
-def oldest_python():
-    candidates = [shutil.which("python3.9"), *glob.glob(os.path.expanduser("~/.pyenv/versions/3.9*/bin/python"))]
-    return next(
-        (path for path in candidates if path and not subprocess.run([path, "-V"], capture_output=True).returncode), None
-    )
+from harness.sanity import oldest_python
 
 
 def test_it_is_reproducible_and_keeps_every_licence():
@@ -49,7 +42,7 @@ def test_it_imports_on_python_3_9(tmp_path):
         "import importlib, pkgutil, gpu_node\n"
         "print(len([importlib.import_module(m.name) for m in pkgutil.walk_packages(gpu_node.__path__, 'gpu_node.')]))"
     )
-    imported = subprocess.run([oldest_python(), "-I", "-S", "-c", script], capture_output=True, text=True)
+    imported = subprocess.run([oldest_python(), "-I", "-S", "-c", script], capture_output=True, text=True, check=False)
     assert imported.stderr == "" and int(imported.stdout) > 50
 
 
@@ -98,7 +91,9 @@ def call_here(python, module, arguments):
     options = ["-i", "here,", "-c", "local", "-e", f"ansible_python_interpreter={python}", "-a", arguments]
     argv = [sys.executable, "-m", "ansible.cli.adhoc", "here", "-m", f"gpunode.provision.{module}", *options]
     environment = {**os.environ, "ANSIBLE_COLLECTIONS_PATH": str(COLLECTIONS)}
-    return subprocess.run(argv, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True).stdout
+    return subprocess.run(
+        argv, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+    ).stdout
 
 
 @pytest.mark.skipif(not oldest_python(), reason="Python 3.9 is not installed")

@@ -77,7 +77,7 @@ def test_the_groups_defaults_reach_kubectl(tmp_path):
     (tmp_path / "play.yml").write_text(json.dumps([play]))
     argv = [sys.executable, "-m", "ansible.cli.playbook", tmp_path / "play.yml"]
     environment = {**os.environ, "ANSIBLE_COLLECTIONS_PATH": str(COLLECTIONS)}
-    done = subprocess.run(argv, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    done = subprocess.run(argv, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
     assert (tmp_path / "calls").exists(), done.stdout + done.stderr
     called = (tmp_path / "calls").read_text()
     assert "prod.conf" in called and "the-context" in called

@@ -34,7 +34,9 @@ SCENARIOS = {path.parent.name for path in ROOT.glob("molecule/*/molecule.yml")}
 def run(*argv):
     """Return the output of a command that has none of the settings of the run that this test is part of."""
     environment = {name: os.environ[name] for name in ("PATH", "HOME") if name in os.environ}
-    done = subprocess.run(argv, cwd=ROOT, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    done = subprocess.run(
+        argv, cwd=ROOT, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

@@ -59,7 +59,7 @@ def documents(content: bytes | str, *, strict: bool = False, typed: bool = False
     builder = _Builder(strict, typed)
     with _explained(content):
         loader = Loader(content, MAX_DEPTH)
-        for _ in range(MAX_DOCUMENTS):
+        for _number in range(MAX_DOCUMENTS):
             if not loader.check_node():
                 return
             yield builder.build(loader.get_node(), 0)

@@ -1,5 +1,6 @@
 """The gpu-node command."""
 
+# pylint: disable=ansible-bad-function  # This runs in gpu-node, not in a module, so it may print.
 from __future__ import annotations
 
 import argparse

@@ -23,7 +23,9 @@ def shell(tmp_path):
     def run(script, check=True, **variables):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         argv = ["bash", "-eo", "pipefail", "-c", script]
-        done = subprocess.run(argv, cwd=tmp_path, env={**environment, **variables}, text=True, timeout=900, **streams)
+        done = subprocess.run(
+            argv, cwd=tmp_path, env={**environment, **variables}, text=True, timeout=900, check=False, **streams
+        )
         assert not check or done.returncode == 0, done.stdout
         return done
 

@@ -27,7 +27,7 @@ def show(browser, report, tmp_path):
     page = browser.new_page(viewport={"width": 1500, "height": 760})
     requests, errors = [], []
     page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
+    page.on("pageerror", lambda error: errors.append(error.message))
     page.on("console", lambda message: errors.append(message.text))
 
     def load(nodes):

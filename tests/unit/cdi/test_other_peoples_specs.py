@@ -60,7 +60,7 @@ def test_so_is_one_that_an_earlier_release_wrote(node):
 
 
 def test_a_link_that_is_made_again_and_again_is_kept_once(node):
-    for _ in range(2):
+    for _run in range(2):
         node.run(f"cp /srv/tuned.yaml /srv/specs/a.yaml; ln -sf /srv/specs/a.yaml {SPEC}")
         node.module("cdi_spec")
     assert node.run("ls -A /run/cdi").stdout.split() == ["nvidia.yaml", "nvidia.yaml.set-aside-by-gpu-node"]

@@ -45,14 +45,14 @@ class Cluster:
 
     @property
     def values(self):
-        ((_revision, values),) = self.releases.values()
+        (values,) = (values for _revision, values in self.releases.values())
         return values
 
     def list(self, kind, namespace=None, labels="", fields=""):
         if kind == "secrets":
             return [key for key in self.releases if key == (labels.rpartition("=")[2], namespace)]
         if kind == "daemonsets":
-            return [self._daemon_set(*key, revision["chart"]) for key, (revision, _) in self.releases.items()]
+            return [self._daemon_set(*key, revision["chart"]) for key, (revision, _values) in self.releases.items()]
         return {"nodes": [self.node], "runtimeclasses": self.classes}.get(kind, [])
 
     def _daemon_set(self, name, namespace, chart):
@@ -96,6 +96,7 @@ def cluster(monkeypatch):
     found = Cluster()
     monkeypatch.setattr(Kubectl, "of", lambda _params: found)
     monkeypatch.setattr(objects, "patch_node", found.patch_node)
+    # pylint: disable-next=unnecessary-lambda  # A bound method would not be given the release.
     monkeypatch.setattr(Release, "_run", lambda *arguments: found.helm(*arguments))
     monkeypatch.setattr(Release, "_check_chart", lambda *_arguments: None)
     return found
@@ -143,7 +144,7 @@ def test_empty_values_remove_what_was_kept(cluster, run):
     values = run(install=True, **empty)["helm_values"]
     assert (values, json.dumps(cluster.node["metadata"]["labels"], sort_keys=True)) == plain
     assert cluster.node["spec"]["taints"] == []
-    assert [revision["chart"] for revision, _ in cluster.releases.values()] == ["nvidia-device-plugin-0.20.0"]
+    assert [revision["chart"] for revision, _values in cluster.releases.values()] == ["nvidia-device-plugin-0.20.0"]
     assert run(install=True)["changes"] == []
 
 
@@ -164,7 +165,7 @@ def test_a_cluster_of_the_last_release_keeps_what_it_was_given(cluster, run, ren
     expected = render(info(), **MARKS, **old["settings"], strategy=result["strategy"])
     assert result["helm_values"] == expected["helm_values"]
     assert (cluster.node["metadata"]["labels"], cluster.node["spec"]) == (labels, old["node"]["spec"])
-    assert [revision["chart"][-5:] for revision, _ in cluster.releases.values()] == ["9.0.0"]
+    assert [revision["chart"][-5:] for revision, _values in cluster.releases.values()] == ["9.0.0"]
     assert not result["plugin_changed"]
     assert run(install=True)["changes"] == []
     run(install=True, sharing="none", image_mirrors={}, helm_values={})

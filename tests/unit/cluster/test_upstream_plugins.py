@@ -43,12 +43,12 @@ class Cluster:
         self.items = {"nodes": [self.node]}
         self.configs = {}
 
-    def add_plugin(self, env, context=NO_CAPABILITIES, image="nvcr.io/nvidia/k8s-device-plugin:v0.20.0", hami=False):
+    def add_plugin(self, env, context=None, image="nvcr.io/nvidia/k8s-device-plugin:v0.20.0", hami=False):
         main = {
             "image": image,
             "command": ["nvidia-device-plugin"],
             "env": variables({**env, "NVIDIA_VISIBLE_DEVICES": "all"}),
-            "securityContext": context,
+            "securityContext": NO_CAPABILITIES if context is None else context,
             "volumeMounts": [{"name": "sockets", "mountPath": "/var/lib/kubelet/device-plugins"}],
         }
         volumes = [{"name": "sockets", "hostPath": {"path": "/var/lib/kubelet/device-plugins"}}]

@@ -18,7 +18,7 @@ def raising(error):
 def test_a_childs_error_keeps_its_kind(kind):
     with pytest.raises(errors.GpuError, match=r"^No\.$") as caught:
         isolate.call("The test", raising(kind("No.")), 10)
-    assert type(caught.value) is kind
+    assert caught.type is kind
 
 
 def test_a_childs_bug_is_no_refusal_and_has_its_traceback():

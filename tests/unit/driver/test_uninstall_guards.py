@@ -70,8 +70,8 @@ def node(installed):
     return installed
 
 
-def look(node, layers=LAYERS):
-    return node.module("_gpu_uninstall", check_mode=True, layers=layers)
+def look(node, layers=tuple(LAYERS)):
+    return node.module("_gpu_uninstall", check_mode=True, layers=list(layers))
 
 
 @pytest.mark.parametrize(

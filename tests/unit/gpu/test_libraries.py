@@ -32,7 +32,7 @@ class Tree:
     def link(self, inside, target):
         self._new(inside).symlink_to(target)
 
-    def install(self, folder, version=VERSION, names=SONAMES, elf_class=64, foreign=False):
+    def install(self, folder, version=VERSION, names=tuple(SONAMES), elf_class=64, foreign=False):
         for name in names:
             soname = f"{name}.so.{SONAMES.get(name, '0').replace(VERSION, version)}"
             content = bytearray(libraries.library(soname, version, elf_class))

@@ -52,7 +52,7 @@ def test_toml_tables_are_defined_as_the_standard_library_has_it():
     chance, outcomes = random.Random(3), set()
     forms = ["[{}]", "[{}]", "[[{}]]", "{} = 1", "{} = 1", "{} = {{}}", "{} = {{ a.b = 1 }}", "{} = [{{}}]"]
     for _round in range(4000):
-        keys = (".".join(chance.choices("ab", k=chance.randint(1, 3))) for _ in range(chance.randint(2, 5)))
+        keys = (".".join(chance.choices("ab", k=chance.randint(1, 3))) for _key in range(chance.randint(2, 5)))
         text = "\n".join(chance.choice(forms).format(key) for key in keys)
         try:
             expected = tomllib.loads(text)

@@ -46,7 +46,9 @@ def simulate(tmp_path):
     def run(node, *command, **options):
         path = tmp_path / "node.json"
         path.write_text(json.dumps(load(node) if isinstance(node, str) else node))
-        return subprocess.run([SIMULATE, path, "--", *command], capture_output=True, text=True, timeout=60, **options)
+        return subprocess.run(
+            [SIMULATE, path, "--", *command], capture_output=True, text=True, timeout=60, check=False, **options
+        )
 
     return run
 

@@ -56,7 +56,7 @@ def check(tmp_path):
         (tmp_path / "node.json").write_text(json.dumps(node))
         (tmp_path / "check.py").write_text(PRELUDE + code)
         command = [TESTS / "lab/simulate", tmp_path / "node.json", "--", sys.executable, tmp_path / "check.py"]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+        result = subprocess.run(command, capture_output=True, text=True, timeout=60, check=False)
         assert result.returncode == 0, result.stdout + result.stderr
 
     return run

@@ -31,6 +31,7 @@ def shell(node, script, version="1.20.2"):
         capture_output=True,
         text=True,
         timeout=60,
+        check=False,
     )
 
 

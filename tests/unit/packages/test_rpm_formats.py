@@ -130,8 +130,12 @@ def test_the_tools_own_proxies():
 def test_each_key_of_a_file_comes_out_as_gpg_would_export_it(tmp_path):
     pair = [keys.signing_key(name) for name in ("driver", "toolkit")]
     gpg = ["gpg", f"--homedir={tmp_path}", "--batch", "--no-autostart"]
-    subprocess.run([*gpg, "--import"], input="".join(key.public for key in pair), text=True, capture_output=True)
-    one_block = subprocess.run([*gpg, "--armor", "--comment=a: b-c", "--export"], text=True, capture_output=True).stdout
+    subprocess.run(
+        [*gpg, "--import"], input="".join(key.public for key in pair), text=True, capture_output=True, check=False
+    )
+    one_block = subprocess.run(
+        [*gpg, "--armor", "--comment=a: b-c", "--export"], text=True, capture_output=True, check=False
+    ).stdout
     for text in (one_block, "Some words.\n".join(key.public.replace("\n", "\r\n") for key in pair)):
         assert openpgp.keys(text) == {key.fingerprint: key.public for key in pair}
 

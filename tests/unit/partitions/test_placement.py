@@ -41,7 +41,7 @@ def test_every_layout_is_placed_exactly_when_brute_force_can(profiles):
     possible, shuffler, outcomes = by_layout(profiles), random.Random(1), Counter()
     # Up to one more of each profile than the GPU allows.
     for counts in itertools.product(*(range(profile.most + 2) for profile in profiles)):
-        wanted = [(each.name, (each.slices,)) for each, count in zip(profiles, counts) for _ in range(count)]
+        wanted = [(each.name, (each.slices,)) for each, count in zip(profiles, counts) for _instance in range(count)]
         ways = possible.get(tuple(sorted(wanted)))
         placed = placement.place(profiles, wanted)
         outcomes[placed is not None] += 1

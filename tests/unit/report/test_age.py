@@ -70,7 +70,7 @@ def test_an_old_record_fails_the_report_and_is_marked_in_every_format(report, tm
 def test_a_record_gets_no_younger_by_passing_through_reports(report, tmp_path):
     send_in(tmp_path / "in/gpu-01.json", 75)
     assert report(records=[str(tmp_path / "in")], max_age=100)["passed"]
-    for _ in range(2):
+    for _run in range(2):
         assert report(records=[str(tmp_path / "report.json")])["msg"] == "Nodes: 1 stale."
 
 

@@ -80,7 +80,8 @@ class Machine:
         found = k3s_service.Service(program, True, f"{program}.service", "active", "/d", external)
         self.set(k3s_service, "find", lambda: found)
 
-    def crio(self, handlers=BINARIES, live=BINARIES):
+    def crio(self, handlers=None, live=None):
+        handlers, live = (BINARIES if each is None else each for each in (handlers, live))
         self.names.append("crio")
         self.set(crio.daemon, "find", lambda: crio.daemon.Crio(Service("crio", pid=8)))
         found = strategies.crio_effective.Effective("1.33", True, "a", handlers, live, "crun", [])

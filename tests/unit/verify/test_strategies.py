@@ -13,7 +13,8 @@ HANDLERS = {"nvidia": Handler("io.containerd.runc.v2", "/usr/bin/nvidia-containe
 
 @pytest.fixture
 def chooser(monkeypatch):
-    def make(distribution, wanted=(), running=True, handlers=HANDLERS, problem=None):
+    def make(distribution, wanted=(), running=True, handlers=None, problem=None):
+        handlers = HANDLERS if handlers is None else handlers
         found = Effective(
             "c", "2.1", "f", "a", running, True, handlers, handlers, [], ctr=("ctr",), distribution=distribution
         )

@@ -27,7 +27,7 @@ def render(node: str, gpus: Sequence[dict[str, Any]]) -> tuple[dict[str, str], l
     lines = (
         f"NodeName={node} AutoDetect=off Name=gpu Type={kind} {paths} Flags=nvidia_gpu_env\n" for kind, paths in devices
     )
-    gres = ",".join(f"gpu:{kind}:{count}" for kind, count in Counter(kind for kind, _ in devices).items())
+    gres = ",".join(f"gpu:{kind}:{count}" for kind, count in Counter(kind for kind, _device in devices).items())
     return {
         "gres.conf": headed(
             "".join(lines), "Drain the node before its devices change.", "It needs the lines of slurm-cgroup.conf."

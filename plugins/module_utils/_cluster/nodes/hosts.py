@@ -85,7 +85,7 @@ def match(hosts: Sequence[Host], nodes: Sequence[Object]) -> tuple[dict[str, Hos
 
 
 def node_of(host: Host, nodes: Sequence[Object]) -> Object:
-    (name,) = match([host], nodes)[0]
+    name = next(iter(match([host], nodes)[0]))
     return next(node for node in nodes if name_of(node) == name)
 
 

@@ -1,5 +1,6 @@
 """`gpu-node apply` makes the recorded state true, with no controller."""
 
+# pylint: disable=ansible-bad-function  # This runs in gpu-node, not in a module, so it may print.
 from __future__ import annotations
 
 import os

@@ -81,7 +81,7 @@ def path_of(statement: str) -> tuple[str, ...]:
         data = _statement(sides(statement)[0] + "0")
     path: tuple[str, ...] = ()
     while isinstance(data, dict) and data:
-        ((key, data),) = data.items()
+        key, data = next(iter(data.items()))
         path += (key,)
     return path
 

@@ -80,7 +80,7 @@ def is_anothers(path: str) -> bool:
     return bool(content) and not re.search(sign, content) and not _holds_users_text(path)
 
 
-def refuse_anothers(paths: Iterable[str] = SIGNS) -> None:
+def refuse_anothers(paths: Iterable[str] = tuple(SIGNS)) -> None:
     found = list(filter(is_anothers, paths))
     if len(found) == 1:
         raise Refused(

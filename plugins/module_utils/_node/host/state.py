@@ -53,7 +53,7 @@ class Record(Generic[T]):
         if not isinstance(value, dict):
             raise self.damaged("it is not a JSON object")
         found = value.pop("format", None)
-        if type(found) is not int:
+        if isinstance(found, bool) or not isinstance(found, int):
             raise self.damaged("it has no format number")
         if found != FORMAT:
             raise DamagedError(

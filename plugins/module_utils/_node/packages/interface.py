@@ -74,9 +74,11 @@ class Manager(Protocol):
     def why_no_holds(self, adopted: bool) -> str | None:
         """Return why nothing can be held on this node, or None if packages can be."""
 
-    def hold(self, names: Sequence[str]) -> None: ...
+    def hold(self, names: Sequence[str]) -> None:
+        """Keep these packages at their installed versions."""
 
-    def unhold(self, names: Sequence[str]) -> None: ...
+    def unhold(self, names: Sequence[str]) -> None:
+        """Let these packages change again."""
 
     def is_busy(self) -> bool:
         """Return whether a package manager is at work."""
@@ -108,7 +110,8 @@ class Manager(Protocol):
 class Sources(Protocol):
     """This adds and removes our entries among the node's repositories."""
 
-    def listed_by_others(self, repository: Repository) -> bool: ...
+    def listed_by_others(self, repository: Repository) -> bool:
+        """Return whether an entry that is not ours lists this repository."""
 
     def entry(self, name: str) -> tuple[str | None, str | None]:
         """Return the URL in our entry of this name and the fingerprint of its key, where they are known."""
@@ -122,7 +125,8 @@ class Sources(Protocol):
     def add(self, repository: Repository) -> None:
         """List the repository, unless somebody else has."""
 
-    def plan_remove(self, name: str) -> Plan: ...
+    def plan_remove(self, name: str) -> Plan:
+        """Plan to remove our entry of this name."""
 
     def plan_yield(self, name: str) -> Plan:
         """Plan to withdraw our entry if somebody else has listed the same repository since, and that does harm."""
@@ -141,7 +145,8 @@ class Switcher(Protocol):
     def fetch_installed(self, packages: Sequence[Package], folder: str) -> None:
         """Download the files of these very versions."""
 
-    def describe(self, path: str) -> Package: ...
+    def describe(self, path: str) -> Package:
+        """Return the package that this file holds."""
 
     def installed_files(self, names: Sequence[str]) -> list[str]:
         """Return the paths that these installed packages own."""

@@ -206,7 +206,7 @@ def _entry(gpus: tuple[str, ...] | None, device_filter: Any, item: dict[Any, Any
     pairs = values.device_filter(device_filter)
     return Entry(
         gpus=gpus,
-        device_ids=tuple(dict.fromkeys(device for device, _ in pairs)),
+        device_ids=tuple(dict.fromkeys(device for device, _subsystem in pairs)),
         counts=counts,
         enabled=enabled,
         subsystems=tuple((device, board) for device, board in pairs if board and (device, None) not in pairs),

@@ -1,5 +1,6 @@
 """`gpu-node serve`: keep a node provisioned from a DaemonSet's pod, and tell kubelet when it is."""
 
+# pylint: disable=ansible-bad-function  # This runs in gpu-node, not in a module, so it may print.
 from __future__ import annotations
 
 import argparse

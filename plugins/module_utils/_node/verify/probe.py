@@ -4,6 +4,7 @@ Arguments: the UUID to use, "context" or "no-context", and optionally the paths 
 know its device beforehand, so it gives "allocated" for the UUID.
 """
 
+# pylint: disable=ansible-bad-function  # This is a program, not a module, so it may print.
 from __future__ import annotations
 
 import ctypes

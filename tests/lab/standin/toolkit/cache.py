@@ -48,7 +48,8 @@ def parsed(kind, text, parse):
         with open(entry, "rb") as stream:
             return marshal.loads(stream.read())
     except (OSError, EOFError, ValueError):
-        value = parse(text)
+        pass
+    value = parse(text)
     partial = f"{entry}.{os.urandom(8).hex()}"
     try:
         content = marshal.dumps(value)

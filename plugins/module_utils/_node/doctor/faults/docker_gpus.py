@@ -29,12 +29,13 @@ def check(node: Node) -> Iterator[Finding]:
     elif engine.nvidia_handlers:
         told = settings.Settings(engine.handlers, engine.default_handler, engine.spec_dirs)
         if obstacle := gpus.obstacle(docker.service, version, told):
+            handler, *_others = engine.nvidia_handlers
             yield Finding(
                 "docker-gpus-unavailable",
                 "runtime",
                 obstacle,
                 [f"Docker {version} has the default runtime {engine.default_handler}"],
-                f"Until then, use --runtime {next(iter(engine.nvidia_handlers))} with NVIDIA_VISIBLE_DEVICES.",
+                f"Until then, use --runtime {handler} with NVIDIA_VISIBLE_DEVICES.",
                 severity=WARNING,
                 follows=(*DRIVER, "handler-binary-missing"),
             )

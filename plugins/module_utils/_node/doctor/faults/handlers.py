@@ -123,12 +123,13 @@ def _ways(node: Node, found: Containerd, engine: Engine) -> Iterator[Finding]:
             (*CAUSES, "cdi-not-enabled"),
         )
     elif ours and engine.default_handler not in ours and not found.injects:
+        handler, *_others = ours
         yield Finding(
             "default-runtime-runc",
             "runtime",
             f"A pod with no runtime class runs under {engine.default_handler}, where it cannot load NVML.",
             [handlers, f"The default is {engine.default_handler}"],
-            f"Give GPU pods and the device plugin `runtimeClassName: {next(iter(ours))}`, or set "
+            f"Give GPU pods and the device plugin `runtimeClassName: {handler}`, or set "
             "nvidia_runtime_default_handler.",
             severity=NOTE,
             follows=CAUSES,

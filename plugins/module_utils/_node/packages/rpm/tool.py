@@ -60,13 +60,17 @@ class Tool(Protocol):
     def refresh(self, apart: Apart | None) -> str | None:
         """Read the repositories, and return why one could not be read, if so."""
 
-    def search(self, patterns: Sequence[str], apart: Apart | None) -> list[Offer]: ...
+    def search(self, patterns: Sequence[str], apart: Apart | None) -> list[Offer]:
+        """Return what the repositories offer under these patterns."""
 
-    def solve(self, job: Job) -> Change: ...
+    def solve(self, job: Job) -> Change:
+        """Return what the job would change, without doing it."""
 
-    def install(self, job: Job) -> None: ...
+    def install(self, job: Job) -> None:
+        """Carry out the job."""
 
-    def download(self, job: Job, folder: str) -> None: ...
+    def download(self, job: Job, folder: str) -> None:
+        """Download the job's packages into the folder."""
 
     def checks(self, signed_packages: bool) -> dict[str, bool]:
         """Return the settings for the signatures of a repository."""
@@ -74,7 +78,8 @@ class Tool(Protocol):
     def proxy(self, url: str) -> str:
         """Return the tool's own proxy setting: a URL, DIRECT or nothing."""
 
-    def lock_file(self) -> str: ...
+    def lock_file(self) -> str:
+        """Return the path of the file that holds the locks."""
 
     def locked_names(self, text: str) -> set[str]:
         """Return the packages that a lock file names singly. No other lock is read or changed."""
@@ -82,7 +87,8 @@ class Tool(Protocol):
     def lock_entry(self, package: Package) -> str:
         """Return the lock of a package, as it can stand at the top of the file."""
 
-    def without_locks(self, text: str, names: Sequence[str]) -> str: ...
+    def without_locks(self, text: str, names: Sequence[str]) -> str:
+        """Return the text of a lock file without the locks of these packages."""
 
     def lock_plugin_lacking(self) -> str | None:
         """Return the package without which the lock file has no effect, if the node lacks it."""

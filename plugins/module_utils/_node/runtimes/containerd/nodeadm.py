@@ -4,6 +4,7 @@ nodeadm does that in nodeadm-config.service, may do it again in nodeadm-run.serv
 unit can be ordered between those last two steps, so containerd's own unit adds the handlers before each start.
 """
 
+# pylint: disable=ansible-bad-function  # This runs in gpu-node, not in a module, so it may print.
 from __future__ import annotations
 
 import argparse

@@ -142,7 +142,8 @@ def load(root: str, release: tuple[int, ...], edits: Mapping[str, bytes | None] 
     importers = {root: ""}
     queue = [root]
     size = 0
-    for path in queue:
+    while queue:
+        path = queue.pop(0)
         content = _read(path, edits)
         if content is None and path != root:
             raise Refused(
@@ -160,7 +161,7 @@ def load(root: str, release: tuple[int, ...], edits: Mapping[str, bytes | None] 
                 if found not in importers:
                     importers[found] = path
                     queue.append(found)
-            if len(queue) > MAX_FILES:
+            if len(importers) > MAX_FILES:
                 raise Refused(f"{root} and its imports are more than the limit of {MAX_FILES} files.")
     return Config(release, sources, edits)
 
@@ -205,7 +206,7 @@ def _read(path: str, edits: Mapping[str, bytes | None]) -> bytes | None:
 
 def _check_types(source: Source) -> None:
     version = source.data.get("version", 1)
-    if type(version) is not int or version < 0:
+    if isinstance(version, bool) or not isinstance(version, int) or version < 0:
         raise Refused(f"`version` in {source.path} must be a number without quotes, such as `version = 2`.")
     for key in ("imports", "disabled_plugins", "required_plugins"):
         value = source.data.get(key, [])

@@ -4,6 +4,7 @@ The caller opens the journal and starts the unit under the node lock, then lets 
 Another caller that gets the lock in between finds the unit active, and waits instead of undoing its journal.
 """
 
+# pylint: disable=ansible-bad-function  # This runs in gpu-node, not in a module, so it may print.
 from __future__ import annotations
 
 import argparse
