@@ -193,7 +193,7 @@ def test_the_iommu_is_turned_on_only_with_consent_to_a_reboot(node, tmp_path):
     assert "gpu_allow_reboot=true" in plays.module(node, "gpu_iommu")["msg"]
     assert plays.module(node, "gpu_iommu", "--check", allow_reboot=True)["reboot_required"]
     assert snapshot(node) == before
-    assert role(node, tmp_path, "gpu", "iommu", gpu_allow_reboot=True).changed
+    assert role(node, tmp_path, "_common", "iommu", gpu_allow_reboot=True).changed
     assert (
         "intel_iommu=on iommu=pt"
         in node.run(f"cat /proc/cmdline; test -e /sys/bus/pci/devices/{GPU}/iommu_group").stdout
