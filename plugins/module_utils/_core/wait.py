@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def attempts(seconds: float, interval: float = 0.5, slowest: float = 0) -> Iterator[float]:
-    """Yield the seconds that are left: at once, after each pause of `interval`, and a last time at the deadline.
+    """Yield the seconds that are left, at once and after each pause of `interval`. No pause outlasts the deadline.
 
     With `slowest`, the pause grows to a tenth of the time waited, up to that many seconds.
     """

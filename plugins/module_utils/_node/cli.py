@@ -5,15 +5,17 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Sequence
-from types import ModuleType
 
+from .._core import files
 from .._core.errors import GpuError
 from .boot import apply
 
 # Every boot waits for `apply`, so a command imports only its own code.
 QUICK = ("apply", "facts", "doctor", "bundle")
+EXIT_UNHEALTHY = 3
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -34,10 +36,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     examining.add_argument("--textfile", metavar="PATH", help="also write metrics for Prometheus to this file")
     examining.add_argument("--driver-root", metavar="PATH", help="where the driver is (default: found)")
     examining.add_argument("--timeout", type=float, metavar="SECONDS", help="for NVML; all gets three times as long")
-    examining.set_defaults(run=lambda arguments: _doctor().doctor(arguments))
+    examining.set_defaults(run=_diagnose)
     packing = subparsers.add_parser("bundle", help="write a support bundle, with secrets removed")
     packing.add_argument("file", help="the .tar.gz to write")
-    packing.set_defaults(run=lambda arguments: _doctor().bundle(arguments))
+    packing.set_defaults(run=_write_bundle)
     words = sys.argv[1:] if argv is None else argv
     if not words or words[0] not in QUICK:
         _register_the_rest(subparsers)
@@ -58,10 +60,22 @@ def _register_the_rest(subparsers: argparse._SubParsersAction[argparse.ArgumentP
         runtime.register_commands(subparsers)
 
 
-def _doctor() -> ModuleType:
-    from .doctor import cli
+def _diagnose(arguments: argparse.Namespace) -> int:
+    from .doctor import examine, metrics, text
 
-    return cli
+    diagnosis = examine.run(arguments.driver_root, arguments.timeout or examine.TIMEOUT)
+    if arguments.textfile:
+        files.write(os.path.abspath(arguments.textfile), metrics.render(diagnosis).encode(), 0o644)
+    print(json.dumps(diagnosis, indent=2) if arguments.json else "\n".join(text.lines(diagnosis)))
+    return 0 if diagnosis["healthy"] else EXIT_UNHEALTHY
+
+
+def _write_bundle(arguments: argparse.Namespace) -> int:
+    from .doctor import support
+
+    names = support.write(arguments.file)
+    print(f"Wrote {len(names)} files to {arguments.file}. Secrets were removed; look through it before you share it.")
+    return 0
 
 
 def _show_facts(arguments: argparse.Namespace) -> int:

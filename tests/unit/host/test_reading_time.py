@@ -9,7 +9,7 @@ import tomllib
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.cdi import install
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.vgpu import gridd
-from ansible_collections.gpunode.provision.plugins.module_utils._node.formats import toml_editor, toml_syntax
+from ansible_collections.gpunode.provision.plugins.module_utils._node.formats import toml_editor, toml_reader
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import toolkit
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import zypper
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import config_files
@@ -36,7 +36,7 @@ def mirrors(count):
 
 def test_a_thousand_mirrors_are_read_and_edited():
     text = mirrors(1000)
-    wanted = toml_syntax.parse(text.encode(), "f")
+    wanted = toml_reader.parse(text.encode(), "f")
     assert wanted == tomllib.loads(text)
     wanted["plugins"]["io.containerd.grpc.v1.cri"]["enable_cdi"] = True
     assert tomllib.loads(toml_editor.rewrite(text.encode(), wanted, "f").decode()) == wanted
@@ -45,7 +45,7 @@ def test_a_thousand_mirrors_are_read_and_edited():
 def test_thousands_of_dotted_keys_are_read():
     text = "".join(f"a.b.key{number}.c = 1\n" for number in range(2000))
     assert seconds(toolkit.parse_config, text.encode()) < 5
-    assert toml_syntax.parse(text.encode(), "f") == tomllib.loads(text)
+    assert toml_reader.parse(text.encode(), "f") == tomllib.loads(text)
 
 
 def test_toml_tables_are_defined_as_the_standard_library_has_it():
@@ -58,10 +58,10 @@ def test_toml_tables_are_defined_as_the_standard_library_has_it():
             expected = tomllib.loads(text)
         except tomllib.TOMLDecodeError:
             with pytest.raises(GpuError, match=r"defined twice near line \d"):
-                toml_syntax.parse(text.encode(), "f")
+                toml_reader.parse(text.encode(), "f")
             outcomes.add("refused")
         else:
-            assert toml_syntax.parse(text.encode(), "f") == expected, text
+            assert toml_reader.parse(text.encode(), "f") == expected, text
             outcomes.add("read")
     assert outcomes == {"read", "refused"}
 
@@ -71,7 +71,7 @@ def mig(text):
 
 
 def toml(text):
-    toml_syntax.parse(text.encode(), "f")
+    toml_reader.parse(text.encode(), "f")
 
 
 def gridd_conf(text):

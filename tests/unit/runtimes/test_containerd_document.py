@@ -12,7 +12,6 @@ from ansible_collections.gpunode.provision.plugins.module_utils._core.errors imp
 from ansible_collections.gpunode.provision.plugins.module_utils._node.formats import (
     toml_editor,
     toml_reader,
-    toml_syntax,
 )
 
 KEYS = ["a", "b", "cri", "io.x.v1", "two words", "é", "#", "x=y"]
@@ -132,7 +131,7 @@ def test_a_rename_touches_only_the_key(before, after):
 
 def test_other_lines_stay_as_they_are():
     text = "t = '''\n[x] # no comment\n''''\n[[a]]\nx = 0x10\n[b] # caf\xe9\n[[a]]\nx = 2\n".encode("latin-1")
-    data = toml_syntax.parse(text, "f")
+    data = toml_reader.parse(text, "f")
     assert toml_editor.rewrite(text, {**data, "c": {"k": 1}}, "f") == text + b"\n[c]\n  k = 1\n"
 
 
@@ -153,7 +152,7 @@ def test_other_lines_stay_as_they_are():
 def test_bad_files_are_refused_quickly_without_quoting_them(content, cause):
     started = time.process_time()
     with pytest.raises(GpuError, match=cause) as raised:
-        toml_syntax.parse(content, "f")
+        toml_reader.parse(content, "f")
     assert "hunter2" not in str(raised.value)
     assert time.process_time() - started < 5
 
@@ -161,11 +160,11 @@ def test_bad_files_are_refused_quickly_without_quoting_them(content, cause):
 def test_a_file_that_is_slow_to_read_is_refused(monkeypatch):
     monkeypatch.setattr(toml_reader, "MAX_STATEMENT_SECONDS", 0.02)
     with pytest.raises(GpuError, match="takes longer to read"):
-        toml_syntax.parse(b"t = {%s}" % b", ".join(b"a.b.key%d.c = 1" % number for number in range(10_000)), "f")
+        toml_reader.parse(b"t = {%s}" % b", ".join(b"a.b.key%d.c = 1" % number for number in range(10_000)), "f")
 
 
 def test_the_same_text_is_parsed_once_and_each_caller_gets_its_own_data(monkeypatch):
     content = b"[once]\nitems = [1]\n"
-    toml_syntax.parse(content, "f")["once"]["items"].append(2)
+    toml_reader.parse(content, "f")["once"]["items"].append(2)
     monkeypatch.setattr("tomlkit.parse", None)
-    assert toml_syntax.parse(content, "f") == {"once": {"items": [1]}}
+    assert toml_reader.parse(content, "f") == {"once": {"items": [1]}}

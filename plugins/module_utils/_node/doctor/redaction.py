@@ -9,7 +9,7 @@ import re
 from typing import Any
 
 from ..._core import secrets, yaml_reader
-from ..formats import toml_syntax
+from ..formats import toml_reader
 
 SECRET_KEY = re.compile(rf"{secrets.NAME}|header|^log-opts$", re.IGNORECASE)
 # A string that sets one variable or option, as in `env` and `args`, and an option whose value is the next word.
@@ -18,7 +18,7 @@ OPTION = re.compile(rf"(?=[\w-]*?(?:{secrets.NAME}))-[\w-]{{1,200}}", re.IGNOREC
 
 
 def parse(content: bytes, *, is_toml: bool) -> Any:
-    return toml_syntax.parse(content, "It") if is_toml else yaml_reader.load(content, strict=True, typed=True)
+    return toml_reader.parse(content, "It") if is_toml else yaml_reader.load(content, strict=True, typed=True)
 
 
 def without_secrets(value: Any, known: set[str], *, secret: bool = False, depth: int = 0) -> Any:

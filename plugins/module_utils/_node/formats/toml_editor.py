@@ -1,4 +1,4 @@
-"""Change a TOML file while every other line stays as it is.
+"""Render TOML, and change a file while every other line stays as it is.
 
 tomlkit reads and renders all keys and values, but it edits one statement at a time here. Given a whole document it
 moves tables that are out of order, and writes LF into CRLF files.
@@ -14,7 +14,27 @@ from typing import Any
 from ..._core.errors import GpuError, Refused
 from . import tables, toml_reader
 from .tables import Path, Table
-from .toml_syntax import dotted, parse, render
+from .toml_reader import parse
+
+BOM = b"\xef\xbb\xbf"
+
+
+def dotted(path: Path) -> str:
+    import tomlkit
+
+    return ".".join(tomlkit.key(key).as_string() for key in path)
+
+
+def render(value: Any) -> str:
+    """Return a value as TOML on one line."""
+    import tomlkit
+
+    if isinstance(value, dict):
+        pairs = ", ".join(f"{dotted((key,))} = {render(item)}" for key, item in value.items())
+        return f"{{ {pairs} }}" if pairs else "{}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(render, value))}]"
+    return str(tomlkit.item(value).as_string())
 
 
 def rewrite(content: bytes, wanted: Table, name: str) -> bytes:

@@ -11,7 +11,7 @@ from typing import ClassVar
 from ..._core import commands, files, versions
 from ..._core.errors import Failed, GpuError
 from ..cdi.schema import SPEC_DIRS
-from ..formats import toml_syntax
+from ..formats import toml_reader
 from .interface import USUAL_CDI_VERSION, Runtime, Texts, read_matching
 
 # A runtime whose home folder cannot be made keeps no state in one. Podman 5 refuses a home that is a file.
@@ -71,7 +71,7 @@ def spec_dirs(version: str, configs: list[str]) -> list[str]:
         return list(SPEC_DIRS) if release >= FIRST_WITH_CDI else []
     folders, appending = list(SPEC_DIRS if release >= FIRST_WITH_BOTH_DEFAULTS else SPEC_DIRS[:1]), False
     for path in configs:
-        engine = toml_syntax.parse(files.read_bytes(path) or b"", path).get("engine")
+        engine = toml_reader.parse(files.read_bytes(path) or b"", path).get("engine")
         listed = engine.get("cdi_spec_dirs") if isinstance(engine, dict) else None
         if isinstance(listed, list):
             # An item {append = true} holds for later files too, until one turns it off.

@@ -22,8 +22,7 @@ from ..runtimes.containerd_shared.settings import Handler
 from ..runtimes.docker import daemon, edits, exemption, gpus, settings
 from ..runtimes.settings import RUNTIMES
 from . import rootfs, runners
-from .obstacles import IdleError
-from .runners import WORK, Route
+from .runners import WORK, IdleError, Route
 
 LABEL = gpus.LABEL
 IMAGE = "gpu-node-verify:probe"

@@ -22,6 +22,18 @@ NAMESPACE = "gpu-node-verify"
 WORK = "/run/gpu-node/verify"
 
 
+class IdleError(Failed):
+    """The runtime was stopped or lacks its client, so nothing shows that its set-up is wrong."""
+
+
+class NoHandlerError(Failed):
+    """The running daemon lacks a handler, which a restart may give it."""
+
+
+class PendingError(IdleError, NoHandlerError):
+    """The runtime's files have the handlers, and it has not been restarted since."""
+
+
 @dataclass(frozen=True)
 class Route:
     """One handler, and the kind of device name that it takes."""

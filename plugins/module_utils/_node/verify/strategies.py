@@ -18,8 +18,7 @@ from ..runtimes.containerd_shared import daemon
 from ..runtimes.containerd_shared.settings import Handler
 from ..runtimes.crio import effective as crio_effective
 from . import crio, engines, runners
-from .obstacles import IdleError, NoHandlerError, PendingError
-from .runners import Route
+from .runners import IdleError, NoHandlerError, PendingError, Route
 
 RUNTIMES = ("containerd", "crio", "docker", "k3s", "podman", "rke2")
 NONE = "none"

@@ -12,7 +12,7 @@ from ...._core import commands, files
 from ...._core.errors import GpuError, HungError
 from ...._core.finding import ERROR, WARNING, Finding, site
 from ...cdi.health import listing
-from ...formats import tables, toml_syntax
+from ...formats import tables, toml_reader
 from ...runtimes.containerd_shared import checks, daemon, dump
 from ...runtimes.containerd_shared.config import DEFAULT_NAME, MAX_FILE_BYTES, MAX_FILES, RUNTIMES, Config
 from .. import engines
@@ -134,7 +134,7 @@ def handlers_in(path: str) -> dict[str, str]:
     """Return the handlers in a file that containerd does not load, and which therefore need not parse."""
     with contextlib.suppress(GpuError):
         content = files.read_bytes(path, MAX_FILE_BYTES) or b""
-        return engines.nvidia_handlers(toml_syntax.parse(content, path)) if b"nvidia" in content else {}
+        return engines.nvidia_handlers(toml_reader.parse(content, path)) if b"nvidia" in content else {}
     return {}
 
 

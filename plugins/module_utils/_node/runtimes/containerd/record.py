@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...formats import tables, toml_editor, toml_syntax
+from ...formats import tables, toml_editor, toml_reader
 from ...formats.tables import Table
 from ...host import own_files, records, state
 from .. import oci_runtime, stored
@@ -74,7 +74,7 @@ def _original(path: str, current: bytes | None, recorded: Record) -> bytes | Non
     before, written = decode(recorded.originals[path]), decode(recorded.written[path])
     if current == written:
         return before
-    now, ours, theirs = (toml_syntax.parse(content or b"", path) for content in (current, written, before))
+    now, ours, theirs = (toml_reader.parse(content or b"", path) for content in (current, written, before))
     content = toml_editor.rewrite(current, _without_ours(now, ours, theirs), path)
     content = toml_editor.without_bare_headers(
         content, toml_editor.headers(written or b"") - toml_editor.headers(before or b"")

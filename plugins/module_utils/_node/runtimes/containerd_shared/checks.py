@@ -7,7 +7,7 @@ import re
 
 from ...._core import files
 from ...._core.errors import Refused
-from ...formats import tables, toml_syntax
+from ...formats import tables, toml_editor
 from ...formats.tables import Path
 from . import daemon
 from .config import CRI_IMAGES, CRI_V2, CRI_V3, RUNTIMES, Config, Source, describe_all
@@ -38,7 +38,7 @@ def refuse_unreadable(config: Config) -> None:
     release = ".".join(map(str, config.release))
     highest = 3 if config.merges else 2
     for source in config.sources:
-        if config.merges and (source.content or b"").startswith(toml_syntax.BOM):
+        if config.merges and (source.content or b"").startswith(toml_editor.BOM):
             raise Refused(
                 f"{source.path} starts with a byte-order mark (BOM), which containerd {release} cannot read. "
                 "Save it as UTF-8 without one."

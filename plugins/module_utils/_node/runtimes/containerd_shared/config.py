@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from ...._core import files
 from ...._core.errors import Refused
-from ...formats import tables, toml_editor, toml_syntax
+from ...formats import tables, toml_editor, toml_reader
 from ...formats.tables import Path, Table
 
 MAX_FILE_BYTES = 256 * 1024
@@ -118,7 +118,7 @@ class Config:
     def data(self, path: str) -> Table:
         """Return a file's data, as a copy that the caller may change."""
         loaded = self._source(path)
-        return tables.merged(loaded.data) if loaded else toml_syntax.parse(self.content(path) or b"", path)
+        return tables.merged(loaded.data) if loaded else toml_reader.parse(self.content(path) or b"", path)
 
     def changes_from(self, found: Config) -> dict[str, bytes | None]:
         """Return the files that differ. The root comes last, so it never imports a file that is yet to come."""
@@ -153,7 +153,7 @@ def load(root: str, release: tuple[int, ...], edits: Mapping[str, bytes | None] 
         size += len(content or b"")
         if size > MAX_TOTAL_BYTES:
             raise Refused(f"{root} and its imports are larger than the limit of {MAX_TOTAL_BYTES // 1024} KiB.")
-        source = Source(path, content, toml_syntax.parse(content or b"", path))
+        source = Source(path, content, toml_reader.parse(content or b"", path))
         _check_types(source)
         sources.append(source)
         for entry in source.data.get("imports", []):
@@ -173,7 +173,7 @@ def drop_in_of(root: str) -> str:
 
 def describe(path: Path) -> str:
     """Return the name of a setting for a message. The keys below a registry table can be URLs with passwords."""
-    return toml_syntax.dotted(path[: path.index("registry") + 2] if "registry" in path else path)
+    return toml_editor.dotted(path[: path.index("registry") + 2] if "registry" in path else path)
 
 
 def describe_all(paths: list[Path]) -> str:
@@ -183,8 +183,8 @@ def describe_all(paths: list[Path]) -> str:
 
 def view(name: str, content: bytes | None) -> str:
     """Return chosen settings of a file for a diff. Its text could hold a secret."""
-    data = toml_syntax.parse(content or b"", name)
-    lines = [f"{key} = {toml_syntax.render(data[key])}" for key in _TOP if key in data]
+    data = toml_reader.parse(content or b"", name)
+    lines = [f"{key} = {toml_editor.render(data[key])}" for key in _TOP if key in data]
     for plugin in (CRI_V1, CRI_V2, CRI_V3):
         section: Path | None = None
         for path, value in tables.leaves(tables.subtable(data, ("plugins", plugin))):
@@ -192,10 +192,10 @@ def view(name: str, content: bytes | None) -> str:
                 continue
             if path[:-1] != section:
                 section = path[:-1]
-                lines.append(f"[{toml_syntax.dotted(('plugins', plugin, *section))}]")
+                lines.append(f"[{toml_editor.dotted(('plugins', plugin, *section))}]")
             harmless = path in _SETTINGS or path[-1] in _HANDLER_KEYS or isinstance(value, bool) or not value
             lines.append(
-                f"  {toml_syntax.dotted(path[-1:])} = {toml_syntax.render(value) if harmless else '(not shown)'}"
+                f"  {toml_editor.dotted(path[-1:])} = {toml_editor.render(value) if harmless else '(not shown)'}"
             )
     return "".join(line + "\n" for line in lines)
 

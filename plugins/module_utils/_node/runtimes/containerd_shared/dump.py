@@ -11,7 +11,7 @@ from collections.abc import Iterable
 
 from ...._core import commands
 from ...._core.errors import Refused
-from ...formats import tables, toml_editor, toml_syntax
+from ...formats import tables, toml_editor, toml_reader
 from ...formats.tables import Path, Table
 from ..request import Request
 from . import settings
@@ -56,7 +56,7 @@ def _dump(executable: str, path: str, subject: str) -> Table:
     if result.code:
         cause = ", ".join(dict.fromkeys(_HARMLESS.findall(result.err))) or f"exit status {result.code}"
         raise Refused(f"containerd does not accept ({cause}) {subject}.")
-    data = toml_syntax.parse(result.out.encode(), f"The output of `{executable} config dump`")
+    data = toml_reader.parse(result.out.encode(), f"The output of `{executable} config dump`")
     data.pop("imports", None)
     return data
 

@@ -10,7 +10,7 @@ from typing import Any
 from ...._core import commands, files, versions
 from ...._core.errors import Refused
 from ...cdi.schema import SPEC_DIRS
-from ...formats import toml_syntax
+from ...formats import toml_reader
 from .. import paths
 
 DROP_IN = "zz-gpu-node.conf"
@@ -38,7 +38,7 @@ class Settings:
 
     def update(self, content: bytes, path: str) -> None:
         """Merge a file in. A handler's table replaces an earlier one of its name as a whole."""
-        crio = _typed(toml_syntax.parse(content, path), "crio", dict, path) or {}
+        crio = _typed(toml_reader.parse(content, path), "crio", dict, path) or {}
         runtime = _typed(crio, "runtime", dict, path) or {}
         handlers = _typed(runtime, "runtimes", dict, path) or {}
         self.handlers.update({name: _typed(handlers, name, dict, path) for name in handlers})

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...._core.errors import Refused
-from ...formats import toml_syntax
+from ...formats import toml_editor
 from .. import oci_runtime, paths
 from ..request import Request
 from ..stored import DROP_IN_HEADER
@@ -60,8 +60,8 @@ def render(theirs: Settings, ours: Settings, request: Request) -> bytes | None:
             tables["crio", "runtime", "runtimes", name] = {"runtime_path": binary, "runtime_type": "oci", **copied}
     lines = []
     for path, table in tables.items():
-        lines += ["", f"[{toml_syntax.dotted(path)}]"]
-        lines += [f"{toml_syntax.dotted((key,))} = {toml_syntax.render(value)}" for key, value in table.items()]
+        lines += ["", f"[{toml_editor.dotted(path)}]"]
+        lines += [f"{toml_editor.dotted((key,))} = {toml_editor.render(value)}" for key, value in table.items()]
     return DROP_IN_HEADER + "".join(line + "\n" for line in lines).encode() if lines else None
 
 
@@ -69,12 +69,12 @@ def view(path: str, content: bytes | None) -> str:
     """Return the drop-in for a diff. The copied environment and annotations are the user's, and may hold secrets."""
     found = Settings()
     found.update(content or b"", path)
-    lines = [f"default_runtime = {toml_syntax.render(found.default_handler)}"] if found.default_handler else []
-    lines += [f"cdi_spec_dirs = {toml_syntax.render(found.spec_dirs)}"] if "cdi_spec_dirs" in found.origins else []
+    lines = [f"default_runtime = {toml_editor.render(found.default_handler)}"] if found.default_handler else []
+    lines += [f"cdi_spec_dirs = {toml_editor.render(found.spec_dirs)}"] if "cdi_spec_dirs" in found.origins else []
     for name, table in found.handlers.items():
-        lines.append(f"[{toml_syntax.dotted(('crio', 'runtime', 'runtimes', name))}]")
+        lines.append(f"[{toml_editor.dotted(('crio', 'runtime', 'runtimes', name))}]")
         for key, value in table.items():
-            shown = "(not shown)" if key in ("monitor_env", "default_annotations") else toml_syntax.render(value)
+            shown = "(not shown)" if key in ("monitor_env", "default_annotations") else toml_editor.render(value)
             lines.append(f"{key} = {shown}")
     return "".join(line + "\n" for line in lines)
 

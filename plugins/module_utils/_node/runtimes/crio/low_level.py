@@ -6,7 +6,7 @@ import shutil
 
 from ...._core import commands, files
 from ...._core.errors import Refused
-from ...formats import tables, toml_editor, toml_syntax
+from ...formats import tables, toml_editor, toml_reader
 from ...gpu import toolkit
 from ..stored import decode, encode
 from ..transaction.journal import Change
@@ -39,7 +39,7 @@ def changes(theirs: Settings, record: dict[str, dict[str, str | None]], present:
 
 
 def listed(content: bytes, path: str) -> list[str]:
-    table = toml_syntax.parse(content, path).get(TABLE, {})
+    table = toml_reader.parse(content, path).get(TABLE, {})
     names = table.get("runtimes", DEFAULT) if isinstance(table, dict) else None
     if not isinstance(names, list):
         raise Refused(f"{TABLE}.runtimes in {path} is not a list. Fix it and run again.")
@@ -52,6 +52,6 @@ def finds_one(content: bytes, path: str) -> bool:
 
 def with_list(content: bytes, names: list[str]) -> bytes:
     name = "The NVIDIA runtime's config"
-    wanted = toml_syntax.parse(content, name)
+    wanted = toml_reader.parse(content, name)
     tables.put(wanted, (TABLE, "runtimes"), names)
     return toml_editor.rewrite(content, wanted, name)

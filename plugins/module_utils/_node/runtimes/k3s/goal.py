@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ...._core import files
 from ...._core.errors import GpuError, Refused
-from ...formats import tables, toml_editor, toml_syntax
+from ...formats import tables, toml_editor, toml_reader
 from ...formats.tables import Table
 from ..containerd_shared import checks, handlers
 from ..containerd_shared.config import BINARY, CRI_V2, CRI_V3, MAX_FILE_BYTES, RUNTIMES, Config, describe_all
@@ -61,7 +61,7 @@ def _our_table(ahead: Forecast) -> Table | None:
     if content is None:
         return None
     try:
-        plugins = tables.subtable(toml_syntax.parse(content, ahead.drop_in), ("plugins",))
+        plugins = tables.subtable(toml_reader.parse(content, ahead.drop_in), ("plugins",))
     except GpuError:
         return {"enable_cdi": True}  # It is written anew.
     return tables.subtable(plugins, (CRI_V3,)) or tables.subtable(plugins, (CRI_V2,))

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from ...._core import commands, files
 from ...._core.errors import GpuError, Refused
-from ...formats import tables, toml_syntax
+from ...formats import tables, toml_reader
 from .. import k3s_service
 from ..containerd_shared import config
 from ..interface import ManagedRuntime, Texts, as_text, read_matching
@@ -56,7 +56,7 @@ class RancherRuntime(ManagedRuntime):
             yield path, as_text(edits[path]) if path in edits else text
         generated = f"{folder}/config.toml"
         with contextlib.suppress(GpuError):
-            data = toml_syntax.parse(files.read_bytes(generated) or b"", generated)
+            data = toml_reader.parse(files.read_bytes(generated) or b"", generated)
             for cri in (tables.subtable(data, ("plugins", name)) for name in config.CRI_IDS):
                 default = str(tables.get(cri, config.DEFAULT_NAME))
                 yield generated, str(tables.get(cri, (*config.RUNTIMES, default, *config.BINARY)) or "")

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 
-from ...formats import tables, toml_editor, toml_syntax
+from ...formats import tables, toml_editor
 from ...formats.tables import Path, Table
 from ..containerd_shared.config import RUNTIMES
 
@@ -43,8 +43,8 @@ def importing(theirs: bytes, pattern: str) -> bytes:
 
     containerd takes the key in capitals too. TOML sees that as another key, and the base's then wins.
     """
-    text = theirs.removeprefix(toml_syntax.BOM)
-    line = _literal(f"IMPORTS = {toml_syntax.render([pattern])}\n".encode())
+    text = theirs.removeprefix(toml_editor.BOM)
+    line = _literal(f"IMPORTS = {toml_editor.render([pattern])}\n".encode())
     stop = _STOP if text.lstrip().startswith(b"{{-") else b""
     return theirs[: len(theirs) - len(text)] + _BEGIN + line + _END + stop + text
 

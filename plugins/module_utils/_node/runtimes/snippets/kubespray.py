@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from ...cdi.schema import SPEC_DIRS
-from ...formats import tables, toml_syntax
+from ...formats import tables, toml_editor
 from ...formats.tables import Table
 from ..containerd_shared.config import DEFAULT_NAME, RUNTIMES
 from .needs import Needs
@@ -39,7 +39,7 @@ def render(needs: Needs) -> Snippet:
         ".json) from Ansible, so move that file into the folder too."
     )
     if needs.imports:
-        variables["containerd_extra_args"] = f"imports = {toml_syntax.render(needs.imports)}"
+        variables["containerd_extra_args"] = f"imports = {toml_editor.render(needs.imports)}"
         instructions += " If you set containerd_extra_args already, make this value its first line."
     return Snippet(
         "gpu-node-kubespray.yml", to_yaml(variables, for_ansible=True), instructions, variables, _lost(needs, runtimes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from ...._core import files
-from ...formats import tables, toml_editor, toml_syntax
+from ...formats import tables, toml_editor
 from ...formats.tables import Path, Table
 from ..containerd_shared.config import RUNTIMES
 from .needs import Needs
@@ -61,11 +61,11 @@ def _by_hand(needs: Needs, filename: str, path: str, after: str) -> Snippet:
     present = toml_editor.headers((config.cri_sources or [config.root])[-1].content or b"")
     sections: dict[Path, list[str]] = {}
     for key, value in tables.leaves(needs.missing):
-        line = f"  {toml_syntax.dotted(key[-1:])} = {toml_syntax.render(value)}\n"
+        line = f"  {toml_editor.dotted(key[-1:])} = {toml_editor.render(value)}\n"
         sections.setdefault(config.cri_path + key[:-1], []).append(line)
     body = "".join(
         f"\n# {'Set under the existing header' if header in present else 'Append'}:\n"
-        f"[{toml_syntax.dotted(header)}]\n{''.join(lines)}"
+        f"[{toml_editor.dotted(header)}]\n{''.join(lines)}"
         for header, lines in sections.items()
     )
     if not body:

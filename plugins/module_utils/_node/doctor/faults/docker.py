@@ -1,26 +1,26 @@
-"""A Docker that has lost the runtimes or the CDI support that it was set up with, in its file or in the daemon."""
+"""Find a Docker that has lost its runtimes or its CDI support, or under which `docker run --gpus` fails."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...._core.finding import Finding, site
+from ...._core.finding import DRIVER, WARNING, Finding, site
 from ...cdi.health import listing
 from ...runtimes import oci_runtime
-from ...runtimes.docker import daemon, document, settings
+from ...runtimes.docker import daemon, document, gpus, settings
 from ...runtimes.docker.edits import Record
 from ...runtimes.docker.settings import Settings
 from ...runtimes.stored import decode
+from ..engines import DOCKER_SECONDS, Engine
 from ..node import Node
 
 RESTART = "If a restart would stop containers, drain the node first or add gpu_allow_disruption=true."
 NO_DRIVER = '`--device nvidia.com/gpu=N` fails with `could not select device driver "cdi"`'
 
 
-def check(node: Node) -> Iterator[Finding]:
-    engine = next((each for each in node.engines() if each.name == "docker" and not each.problem), None)
-    docker = daemon.find() if engine else None
-    if not (engine and docker) or docker.is_snap:
+def check_config(node: Node) -> Iterator[Finding]:
+    engine, docker = _find(node)
+    if not (engine and docker):
         return
     path, arguments = docker.config_path, docker.service.arguments
     written = decode(Record.load(path).written)
@@ -50,6 +50,12 @@ def check(node: Node) -> Iterator[Finding]:
         yield Finding("docker-cdi-off", "runtime", message, [has_it], f"That restarts Docker. {RESTART}", site())
 
 
+def _find(node: Node) -> tuple[Engine | None, daemon.Docker | None]:
+    engine = next((each for each in node.engines() if each.name == "docker" and not each.problem), None)
+    docker = daemon.find() if engine else None
+    return engine, None if docker and docker.is_snap else docker
+
+
 def _lacking(found: Settings, wanted: Settings) -> list[str]:
     return [
         name for name, binary in wanted.runtimes.items() if oci_runtime.is_nvidia(binary) and name not in found.runtimes
@@ -59,3 +65,32 @@ def _lacking(found: Settings, wanted: Settings) -> list[str]:
 def _runtime_absent(message: str, names: list[str], cause: str, advice: str) -> Finding:
     evidence = [cause, f"Without it, Docker answers `unknown or invalid runtime name: {names[-1]}`"]
     return Finding("handler-absent", "runtime", message, evidence, advice, site(), follows=("toolkit-absent",))
+
+
+def check_gpus_option(node: Node) -> Iterator[Finding]:
+    engine, docker = _find(node)
+    if not (engine and docker and docker.service.pid):
+        return
+    version = engine.version or ""
+    if gpus.needs_restart(docker.service, version, docker.address(docker.config()), DOCKER_SECONDS):
+        yield Finding(
+            "docker-gpus-unavailable",
+            "runtime",
+            gpus.PENDING,
+            [f"dockerd (pid {docker.service.pid}) answers a request for NVIDIA's GPUs with `{gpus.NO_DRIVER}`"],
+            RESTART,
+            site(),
+        )
+    elif engine.nvidia_handlers:
+        told = settings.Settings(engine.handlers, engine.default_handler, engine.spec_dirs)
+        if obstacle := gpus.obstacle(docker.service, version, told):
+            handler, *_others = engine.nvidia_handlers
+            yield Finding(
+                "docker-gpus-unavailable",
+                "runtime",
+                obstacle,
+                [f"Docker {version} has the default runtime {engine.default_handler}"],
+                f"Until then, use --runtime {handler} with NVIDIA_VISIBLE_DEVICES.",
+                severity=WARNING,
+                follows=(*DRIVER, "handler-binary-missing"),
+            )
