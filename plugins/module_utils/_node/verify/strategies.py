@@ -11,7 +11,7 @@ from ..._core.errors import Failed, GpuError
 from ..cdi.settings import Settings
 from ..gpu import toolkit
 from ..gpu.roots import DriverRoot
-from ..runtimes import k3s_service, needed, owner, paths
+from ..runtimes import k3s_service, needed, owner, paths, registry
 from ..runtimes.containerd import effective
 from ..runtimes.containerd.effective import Effective
 from ..runtimes.containerd_shared import daemon
@@ -20,7 +20,7 @@ from ..runtimes.crio import effective as crio_effective
 from . import crio, engines, runners
 from .runners import IdleError, NoHandlerError, PendingError, Route
 
-RUNTIMES = ("containerd", "crio", "docker", "k3s", "podman", "rke2")
+RUNTIMES = sorted(registry.BY_NAME)
 NONE = "none"
 RUN_THE_ROLE = "Run the nvidia_runtime role."
 BY_SNIPPET = (

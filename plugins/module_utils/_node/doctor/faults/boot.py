@@ -12,6 +12,7 @@ from ...boot import units
 from ...cdi.settings import Settings
 from ...gpu import toolkit
 from ...host import own_files, program, records, systemd
+from ...runtimes import registry
 from ..node import Node
 
 STOCK_REFRESH = "nvidia-cdi-refresh.service"
@@ -20,7 +21,7 @@ WORKING = {
     **dict.fromkeys((units.MODULES, units.BOOT, units.WATCH), ("enabled",)),
     **dict.fromkeys((units.REFRESH, units.WATCH_TRANSIENT), ("static", "enabled")),
 }
-RUNTIME_RECORDS = ("containerd", "crio", "docker", "k3s", "rke2")
+RUNTIME_RECORDS = tuple(runtime.name for runtime in registry.MANAGED)
 
 
 def check(node: Node) -> Iterator[Finding]:

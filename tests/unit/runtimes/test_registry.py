@@ -1,0 +1,33 @@
+"""What has to follow a new line in the registry of runtimes, in places that cannot import it."""
+
+import pytest
+import yaml
+from ansible_collections.gpunode.provision.plugins.filter import _site_plan
+from ansible_collections.gpunode.provision.plugins.module_utils._node.boot import units
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import own_files, records
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import registry
+from harness import ROOT
+
+ROLE = ROOT / "roles/nvidia_runtime"
+MANAGED = [runtime.name for runtime in registry.MANAGED]
+
+
+@pytest.mark.parametrize("name", registry.BY_NAME)
+def test_the_role_has_a_choice_and_tasks_for_it(name):
+    options = yaml.safe_load((ROLE / "meta/argument_specs.yml").read_text())["argument_specs"]["main"]["options"]
+    assert name in options["nvidia_runtime_manage"]["choices"], "Add it to the choices of nvidia_runtime_manage."
+    # containerd's task is in main.yml.
+    if name != "containerd":
+        found = _site_plan.runtime_task_files([name], [])
+        assert found and (ROLE / "tasks" / found[0]).exists(), "Name its task file in plugins/filter/_site_plan.py."
+
+
+@pytest.mark.parametrize("name", registry.BY_NAME)
+def test_a_boot_makes_the_spec_before_it_starts(name):
+    assert name in {unit.partition("-")[0] for unit in units.CONSUMERS}, "Add its unit to boot/units.py."
+
+
+@pytest.mark.parametrize("name", MANAGED)
+def test_its_record_has_a_type_and_its_unit_is_known_as_ours(name):
+    assert records.by_name(name).content != records.by_name("unknown").content, "Add its record to host/records.py."
+    assert f"/etc/systemd/system/gpu-node-{name}-restore.service" in own_files.SIGNS, "Add it to host/own_files.py."
