@@ -82,7 +82,7 @@ findings:
       description: What to do.
       type: str
     repair:
-      description: The C(playbook) of this collection and the C(variables) that mend it, or V(null).
+      description: The C(playbook) of this collection and the C(variables) that fix it, or V(null).
       type: dict
     consequences:
       description: The findings that this one explains, in the same form.

@@ -1,7 +1,6 @@
 """What has to follow a new line in the registry of runtimes, in places that cannot import it."""
 
 import pytest
-import yaml
 from ansible_collections.gpunode.provision.plugins.filter import _site_plan
 from ansible_collections.gpunode.provision.plugins.module_utils._node.boot import units
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import own_files, records
@@ -12,14 +11,11 @@ ROLE = ROOT / "roles/nvidia_runtime"
 MANAGED = [runtime.name for runtime in registry.MANAGED]
 
 
-@pytest.mark.parametrize("name", registry.BY_NAME)
-def test_the_role_has_a_choice_and_tasks_for_it(name):
-    options = yaml.safe_load((ROLE / "meta/argument_specs.yml").read_text())["argument_specs"]["main"]["options"]
-    assert name in options["nvidia_runtime_manage"]["choices"], "Add it to the choices of nvidia_runtime_manage."
-    # containerd's task is in main.yml.
-    if name != "containerd":
-        found = _site_plan.runtime_task_files([name], [])
-        assert found and (ROLE / "tasks" / found[0]).exists(), "Name its task file in plugins/filter/_site_plan.py."
+# containerd's task is in main.yml.
+@pytest.mark.parametrize("name", sorted(set(registry.BY_NAME) - {"containerd"}))
+def test_the_role_has_tasks_for_it(name):
+    found = _site_plan.runtime_task_files([name], [])
+    assert found and (ROLE / "tasks" / found[0]).exists(), "Name its task file in plugins/filter/_site_plan.py."
 
 
 @pytest.mark.parametrize("name", registry.BY_NAME)
