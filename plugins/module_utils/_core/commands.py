@@ -104,6 +104,7 @@ def run(
     environment.update({"PATH": search_path(), "LC_ALL": "C", **(env or {})})
     with _output() as out, _output() as err, _input(secret) as stdin:
         try:
+            # pylint: disable-next=ansible-bad-function  # This also runs in gpu-node, which has no AnsibleModule.
             process = subprocess.Popen(
                 argv,
                 stdin=stdin,

@@ -31,4 +31,5 @@ def restore(path: str) -> None:
     program = enabled() and shutil.which("restorecon", path=SEARCH_PATH)
     if program:
         with contextlib.suppress(OSError, subprocess.SubprocessError):
+            # pylint: disable-next=ansible-bad-function  # This also runs in gpu-node, which has no AnsibleModule.
             subprocess.run([program, path], stdin=subprocess.DEVNULL, capture_output=True, timeout=30, check=False)
