@@ -10,9 +10,9 @@ action_groups:
 # _deliver gives a module its libraries. _upload does that too, and uploads a driver's file.
 plugin_routing:
   modules:
-    _gpu_node:
+    __gpu_node:
       action_plugin: gpunode.provision._deliver
-    _strict_allocation:
+    __strict_allocation:
       action_plugin: gpunode.provision._deliver
     cdi_info:
       action_plugin: gpunode.provision._deliver
@@ -32,9 +32,9 @@ plugin_routing:
       action_plugin: gpunode.provision._deliver
     gpu_toolkit:
       action_plugin: gpunode.provision._deliver
-    _gpu_uninstall:
+    __gpu_uninstall:
       action_plugin: gpunode.provision._deliver
-    _gpu_upgrade:
+    __gpu_upgrade:
       action_plugin: gpunode.provision._upload
     gpu_verify:
       action_plugin: gpunode.provision._deliver
@@ -42,11 +42,11 @@ plugin_routing:
       action_plugin: gpunode.provision._deliver
     podman_cdi_info:
       action_plugin: gpunode.provision._deliver
-    _runtime_settings:
+    __runtime_settings:
       action_plugin: gpunode.provision._deliver
     runtime_snippet:
       action_plugin: gpunode.provision._deliver
-    _gpu_cluster:
+    __gpu_cluster:
       action_plugin: gpunode.provision._deliver
     gpu_drain:
       action_plugin: gpunode.provision._deliver
@@ -58,7 +58,7 @@ plugin_routing:
       action_plugin: gpunode.provision._deliver
     gke_cos_pool:
       action_plugin: gpunode.provision._deliver
-    _gpu_workload:
+    __gpu_workload:
       action_plugin: gpunode.provision._deliver
     gpu_iommu:
       action_plugin: gpunode.provision._deliver
@@ -72,19 +72,19 @@ plugin_routing:
       action_plugin: gpunode.provision._upload
     vgpu_guest:
       action_plugin: gpunode.provision._upload
-    _gpu_consumers:
+    __gpu_consumers:
       action_plugin: gpunode.provision._deliver
-    _gpu_consumers_info:
+    __gpu_consumers_info:
       action_plugin: gpunode.provision._deliver
-    _gpu_cluster_workloads:
+    __gpu_cluster_workloads:
       action_plugin: gpunode.provision._deliver
-    _gpu_kubevirt_info:
+    __gpu_kubevirt_info:
       action_plugin: gpunode.provision._deliver
-    _gpu_openshift:
+    __gpu_openshift:
       action_plugin: gpunode.provision._deliver
     gpu_doctor:
       action_plugin: gpunode.provision._deliver
-    _gpu_cluster_doctor:
+    __gpu_cluster_doctor:
       action_plugin: gpunode.provision._deliver
     gpu_support_bundle:
       action_plugin: gpunode.provision._deliver

@@ -62,7 +62,7 @@ options:
     description: Internal. What the variables of NVIDIA's own driver role ask for, by family of systems.
     type: dict
     default: {}
-    version_added: 0.5.0
+    version_added: 0.4.0
   companion_packages:
     description: Packages in place of the usual ones beside the driver. C({branch}) in a name stands for the branch, and
       C({cuda}) for CUDA's major version. Unset keeps the earlier value, and an empty dictionary means the usual ones.
@@ -163,7 +163,7 @@ options:
         It is uploaded only to a node that is about to install it, and not by an C(async) task.
     type: bool
     default: true
-    version_added: 0.5.0
+    version_added: 0.4.0
   allow_reboot:
     description: Whether work that ends in a reboot may begin.
     type: bool

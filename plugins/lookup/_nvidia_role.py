@@ -8,7 +8,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 name: _nvidia_role
 short_description: Translate the variables of NVIDIA's own driver role into the option family_options
-version_added: 0.5.0
+version_added: 0.4.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
   - Private to this collection.

@@ -1,6 +1,6 @@
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin import provision
-from ansible_collections.gpunode.provision.plugins.modules import _gpu_cluster
+from ansible_collections.gpunode.provision.plugins.modules import __gpu_cluster as gpu_cluster
 
 WRAPPER = "/usr/local/bin/nvidia-container-runtime.cdi"
 
@@ -64,7 +64,7 @@ def render():
     """A run of gpu_cluster that contacts no cluster."""
 
     def run(*infos, check=False, labels=None, taints=None, **params):
-        defaults = {name: spec.get("default") for name, spec in _gpu_cluster.ARGUMENTS.items()}
+        defaults = {name: spec.get("default") for name, spec in gpu_cluster.ARGUMENTS.items()}
         nodes = [
             {"host": each["names"][0], "info": each, "labels": labels, "taints": taints, "planned": {"strict": True}}
             for each in infos or [_info()]

@@ -11,7 +11,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes import resources
 from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import Failed, GpuError
-from ansible_collections.gpunode.provision.plugins.modules import _gpu_cluster
+from ansible_collections.gpunode.provision.plugins.modules import __gpu_cluster as gpu_cluster
 from harness import ROOT
 
 # What release 0.3.0 gave a cluster for some settings.
@@ -105,7 +105,7 @@ def cluster(monkeypatch):
 @pytest.fixture
 def run(cluster, info):
     def once(labels=None, taints=None, **params):
-        defaults = {name: spec.get("default") for name, spec in _gpu_cluster.ARGUMENTS.items()}
+        defaults = {name: spec.get("default") for name, spec in gpu_cluster.ARGUMENTS.items()}
         node = {"host": "gpu1", "info": info(accepts_variable=False), "labels": labels, "taints": taints}
         return provision.run({**defaults, "nodes": [node], **params}, False)
 

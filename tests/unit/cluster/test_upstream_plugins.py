@@ -17,7 +17,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster.verify 
 from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
-from ansible_collections.gpunode.provision.plugins.modules import _gpu_cluster
+from ansible_collections.gpunode.provision.plugins.modules import __gpu_cluster as gpu_cluster
 
 NO_CAPABILITIES = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 SYS_ADMIN = {"capabilities": {"add": ["SYS_ADMIN"]}}
@@ -110,7 +110,7 @@ def look(cluster, info):
     """What `site` asks before it changes a node. Strict allocation is off, unless a test sets it, if only to None."""
 
     def run(node=None, planned=None, offering=(), **params):
-        defaults = {name: spec.get("default") for name, spec in _gpu_cluster.ARGUMENTS.items()}
+        defaults = {name: spec.get("default") for name, spec in gpu_cluster.ARGUMENTS.items()}
         cluster.node["status"]["allocatable"]["nvidia.com/gpu"] = str(len(cluster.items.get("pods", offering)))
         nodes = [{"host": "gpu1", "info": node or info(), "planned": {"strict": True, **(planned or {})}}]
         return provision.run({**defaults, "nodes": nodes, "strict_allocation": False, **params}, True)

@@ -9,13 +9,13 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster.consume
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import pci
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import request
-from ansible_collections.gpunode.provision.plugins.modules import _gpu_openshift
+from ansible_collections.gpunode.provision.plugins.modules import __gpu_openshift as gpu_openshift
 
 A100 = {"A100-4C": 10}
 
 
 def render(**params):
-    return openshift.render({**{key: spec.get("default") for key, spec in _gpu_openshift.ARGUMENTS.items()}, **params})
+    return openshift.render({**{key: spec.get("default") for key, spec in gpu_openshift.ARGUMENTS.items()}, **params})
 
 
 def appended(files, title):

@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gpunode.provision.plugins.action import _gpu_report
+from ansible_collections.gpunode.provision.plugins.action import __gpu_report as gpu_report
 
 
 @pytest.fixture
@@ -7,7 +7,7 @@ def report(tmp_path):
     """Runs gpu_report, which writes into `tmp_path`."""
 
     def run(check=False, **params):
-        defaults = {name: spec.get("default") for name, spec in _gpu_report.ARGUMENTS.items()}
-        return _gpu_report.report({**defaults, "dest": str(tmp_path), **params}, check)
+        defaults = {name: spec.get("default") for name, spec in gpu_report.ARGUMENTS.items()}
+        return gpu_report.report({**defaults, "dest": str(tmp_path), **params}, check)
 
     return run
