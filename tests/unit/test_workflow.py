@@ -1,16 +1,9 @@
-"""The GitHub workflow's matrices, which repeat lists that are kept elsewhere."""
-
-import re
+"""The GitHub workflow's matrix of cores. test_tiers.py holds its matrix of parts to the Makefile."""
 
 import yaml
 from harness import ROOT
 
 JOBS = yaml.safe_load((ROOT / ".github/workflows/test.yml").read_text())["jobs"]
-
-
-def test_the_weekly_job_runs_every_part():
-    parts = re.search("^PARTS := (.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1].split()
-    assert sorted(JOBS["test-all"]["strategy"]["matrix"]["part"]) == sorted(parts)
 
 
 def test_sanity_runs_from_the_oldest_supported_core_on_and_each_has_its_ignore_file():
