@@ -322,3 +322,11 @@ def test_vgpu_software_refuses_a_request_that_it_cannot_meet_by_name(node, kind,
     assert call("preflight", version=OLD, flavour="open")["offered"] == [OLD]
     with pytest.raises(GpuError, match=f"{name} asks for .* {kind.title} {OLD}.*{kind.variables}_src"):
         call("preflight", **asked)
+
+
+def test_a_lost_rollback_file_is_asked_of_the_controller_under_its_own_name(node, monkeypatch):
+    closing(node)
+    shutil.rmtree(journal.CACHE)
+    monkeypatch.setattr(installed, "packages", lambda _version: [])
+    rollback = {"name": goal.ROLLBACK, "checksum": "0" * 64, "remote_src": False}
+    assert call("prepare", target=NEW, module_params=PARAMETERS, files=[rollback])["needs_files"] == [goal.ROLLBACK]

@@ -267,6 +267,8 @@ class Driver:
         wanted = self.request.delivery(self.kind, old=old)
         if wanted is None:
             raise Failed("Set nvidia_upgrade_rollback_src to its file, and nvidia_upgrade_rollback_checksum.")
+        if wanted.needs_upload:
+            raise UploadNeeded(needs_files=[ROLLBACK if old else self.kind.name])
         flavour = self.flavour if old else self.wish.flavour
         choosing = self.kind == installed.DATA_CENTER
         options = runfile.options(guards.host_gpus(), Wish(flavour), version) if choosing else []
