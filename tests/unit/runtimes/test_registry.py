@@ -1,6 +1,9 @@
 """What has to follow a new line in the registry of runtimes, in places that cannot import it."""
 
+import re
+
 import pytest
+import yaml
 from ansible_collections.gpunode.provision.plugins.filter import _site_plan
 from ansible_collections.gpunode.provision.plugins.module_utils._node.boot import units
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import own_files, records
@@ -16,6 +19,16 @@ MANAGED = [runtime.name for runtime in registry.MANAGED]
 def test_the_role_has_tasks_for_it(name):
     found = _site_plan.runtime_task_files([name], [])
     assert found and (ROLE / "tasks" / found[0]).exists(), "Name its task file in plugins/filter/_site_plan.py."
+    (result,) = re.findall(r"register: (\w+)", (ROLE / "tasks" / found[0]).read_text())
+    assert result in (ROLE / "vars/main.yml").read_text(), "Add its result to the role's vars/main.yml."
+
+
+@pytest.mark.parametrize("name", sorted(set(MANAGED) - {"containerd"}))
+def test_uninstall_calls_its_module(name):
+    (file,) = _site_plan.runtime_task_files([name], [])
+    (module,) = re.findall(r"(gpunode\.provision\.\w+):", (ROLE / "tasks" / file).read_text())
+    tasks = yaml.safe_load((ROOT / "roles/nvidia_uninstall/tasks/runtimes.yml").read_text())
+    assert any(module in task and f"'{name}'" in task["when"] for task in tasks), "Add a task to nvidia_uninstall."
 
 
 @pytest.mark.parametrize("name", registry.BY_NAME)

@@ -326,7 +326,8 @@ def test_vgpu_software_refuses_a_request_that_it_cannot_meet_by_name(node, kind,
 
 def test_a_lost_rollback_file_is_asked_of_the_controller_under_its_own_name(node, monkeypatch):
     closing(node)
-    shutil.rmtree(journal.CACHE)
+    # The driver came from a file, and the patch tasks have changed it.
+    replace(journal.load(), new=None, old=None).save()
     monkeypatch.setattr(installed, "packages", lambda _version: [])
     rollback = {"name": goal.ROLLBACK, "checksum": "0" * 64, "remote_src": False}
     assert call("prepare", target=NEW, module_params=PARAMETERS, files=[rollback])["needs_files"] == [goal.ROLLBACK]
