@@ -198,7 +198,7 @@ class Node:
 
     def _route(self):
         """Return the variables that tell SSH how to reach the node."""
-        proxy = shlex.join([*docker.command(), "exec", "-i", self.container, "/usr/sbin/sshd", "-i"])
+        proxy = shlex.join([*docker.command(), "exec", "-i", self.container, "/usr/lib/lab/ssh-session"])
         return {"ansible_host": self.container, "ansible_ssh_args": shlex.join(ssh_options(f"ProxyCommand={proxy}"))}
 
     def _has_old_python(self):
