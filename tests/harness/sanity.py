@@ -1,6 +1,6 @@
 """Run the checks of Ansible's ecosystem: `ansible-test sanity`, antsibull-docs, galaxy-importer and actionlint.
 
-`--slow` runs instead the sanity tests that take minutes: pylint, and the import test on the controller's Python.
+`--slow` runs instead the sanity tests that take minutes: pylint, and the import of every file by itself.
 """
 
 import argparse
@@ -50,11 +50,11 @@ def _sanity(*options, version=CONTROLLER_PYTHON, interpreter=sys.executable):
     return ["env", f"HOME={home}", PROGRAMS / "ansible-test", "sanity", *python, *options]
 
 
-def _sanity_of_node_code():
+def _sanity_on_node_python(*options):
     if interpreter := oldest_python():
-        return _sanity("--test=compile", "--test=import", version=NODE_PYTHON, interpreter=interpreter)
+        return _sanity(*options, version=NODE_PYTHON, interpreter=interpreter)
     machine.say(f"Python {NODE_PYTHON} is not installed, so the modules are imported on {CONTROLLER_PYTHON} instead")
-    return _sanity("--test=import")
+    return _sanity(*options)
 
 
 def _quick_commands(copy):
@@ -65,13 +65,16 @@ def _quick_commands(copy):
             *copy.glob("examples/ci/github/*"),
         ],
         "ansible-test sanity": _sanity("--skip-test=pylint", "--skip-test=import"),
-        "ansible-test sanity for a node's Python": _sanity_of_node_code(),
+        "the import of the modules on a node's Python": _sanity_on_node_python("--test=import", "plugins/modules/"),
         "antsibull-docs": [PROGRAMS / "antsibull-docs", "lint-collection-docs", "--plugin-docs", "."],
     }
 
 
 def _slow_commands():
-    return {"the slow tests of ansible-test sanity": _sanity("--test=pylint", "--test=import")}
+    return {
+        "ansible-test sanity on a node's Python": _sanity_on_node_python("--test=compile", "--test=import"),
+        "the slow tests of ansible-test sanity": _sanity("--test=pylint", "--test=import"),
+    }
 
 
 def main():
