@@ -2,7 +2,7 @@
 breaking_changes:
   - >-
     If you call a module that is only a role's step: Use its role instead. ``gpu_cluster``, ``gpu_cluster_doctor``,
-    ``gpu_cluster_workloads``, ``gpu_consumers``, ``gpu_consumers_info``, ``gpu_kubevirt_info``, ``gpu_node``,
+    ``gpu_cluster_workloads``, ``gpu_consumers``, ``gpu_consumers_info``, ``gpu_node``,
     ``gpu_openshift``, ``gpu_report``, ``gpu_uninstall``, ``gpu_upgrade`` and the module ``gpu_workload`` are private,
     and ``ansible-doc -l`` lists only the modules that are meant for use.
   - >-
@@ -28,7 +28,9 @@ minor_changes:
     ``/var/cache/gpu-node`` is removed when ``gpu-node`` is next replaced or uninstalled.
   - >-
     CDI and runtimes - Docker's ``daemon.json`` is reformatted when it has to be changed. ``uninstall`` restores its
-    exact bytes if nobody has edited it since.
+    exact bytes if nobody has edited it since. A number beyond a 64-bit float is refused.
+  - >-
+    Packaging - The tarball passes galaxy-importer, and includes ``CONTRIBUTING.md`` and ``SECURITY.md``.
 bugfixes:
   - >-
     Modules and roles - A bug in a child process is shown with its traceback, and no longer looks like a refusal.

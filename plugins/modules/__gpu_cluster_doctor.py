@@ -19,7 +19,9 @@ extends_documentation_fragment:
   - gpunode.provision._cluster.nodes
 """
 
-EXAMPLES = "# Only the roles of this collection call it."
+EXAMPLES = r"""
+# Only the roles of this collection call it.
+"""
 
 from typing import Any
 

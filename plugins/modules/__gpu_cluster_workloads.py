@@ -26,7 +26,9 @@ options:
     default: false
 """
 
-EXAMPLES = "# Only the roles of this collection call it."
+EXAMPLES = r"""
+# Only the roles of this collection call it.
+"""
 
 from typing import Any
 

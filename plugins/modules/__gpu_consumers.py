@@ -27,7 +27,9 @@ options:
     type: dict
 """
 
-EXAMPLES = "# Only the roles of this collection call it."
+EXAMPLES = r"""
+# Only the roles of this collection call it.
+"""
 
 from typing import Any
 

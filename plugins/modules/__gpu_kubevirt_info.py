@@ -18,7 +18,9 @@ extends_documentation_fragment:
   - gpunode.provision._cluster
 """
 
-EXAMPLES = "# Only the roles of this collection call it."
+EXAMPLES = r"""
+# Only the roles of this collection call it.
+"""
 
 from ..module_utils import _module
 from ..module_utils._arguments import cluster

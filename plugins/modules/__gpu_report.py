@@ -58,4 +58,6 @@ options:
     default: error
 """
 
-EXAMPLES = "# Only the roles of this collection call it."
+EXAMPLES = r"""
+# Only the roles of this collection call it.
+"""

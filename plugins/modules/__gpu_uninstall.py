@@ -36,7 +36,9 @@ options:
     default: false
 """
 
-EXAMPLES = "# Only the roles of this collection call it."
+EXAMPLES = r"""
+# Only the roles of this collection call it.
+"""
 
 from ..module_utils import _module
 from ..module_utils._node.uninstall import layers

@@ -37,7 +37,9 @@ options:
     elements: path
 """
 
-EXAMPLES = "# Only the roles of this collection call it."
+EXAMPLES = r"""
+# Only the roles of this collection call it.
+"""
 
 from typing import Any
 

@@ -22,7 +22,9 @@ options:
     default: false
 """
 
-EXAMPLES = "# Only the roles of this collection call it."
+EXAMPLES = r"""
+# Only the roles of this collection call it.
+"""
 
 from typing import Any
 

@@ -10,15 +10,17 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import yaml
-
 from .errors import GpuError, Refused
+
+try:
+    from yaml import AliasEvent, SafeLoader, ScalarNode
+except ImportError:
+    # Ansible requires that every file can be imported without its libraries.
+    SafeLoader = object  # type: ignore[assignment,misc]
 
 TAB = "a tab stands where only spaces may"
 NULL, MERGE, TEXT = (f"tag:yaml.org,2002:{name}" for name in ("null", "merge", "str"))
 _PLAIN_TAGS = {**dict.fromkeys(("", "~", "null", "Null", "NULL"), NULL), "<<": MERGE}
-# Go knows \' and does not know \/.
-_ESCAPES = {key: text for key, text in yaml.SafeLoader.ESCAPE_REPLACEMENTS.items() if key != "/"} | {"'": "'"}
 _WHITE_SPACE = re.compile("[ \t\r\n\x85\u2028\u2029]*")
 _INDENT_WITH_TAB = re.compile("[\r\n\x85\u2028\u2029]( *)\t")
 
@@ -27,22 +29,24 @@ def refusal(mark: Any, cause: str) -> GpuError:
     return Refused(f"line {mark.line + 1}: {cause}")
 
 
-class Loader(yaml.SafeLoader):
+class Loader(SafeLoader):
     """PyYAML takes no tab for a space, and Go takes any that is not part of an indent."""
 
     def __init__(self, content: bytes | str, max_depth: int) -> None:
         super().__init__(content)
         self.depth, self.max_depth = 0, max_depth
-        vars(self)["ESCAPE_REPLACEMENTS"] = _ESCAPES
+        # Go knows \' and does not know \/.
+        escapes = {key: text for key, text in SafeLoader.ESCAPE_REPLACEMENTS.items() if key != "/"}
+        vars(self)["ESCAPE_REPLACEMENTS"] = escapes | {"'": "'"}
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
-        return _PLAIN_TAGS.get(value, TEXT) if kind is yaml.ScalarNode and implicit[0] else TEXT
+        return _PLAIN_TAGS.get(value, TEXT) if kind is ScalarNode and implicit[0] else TEXT
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event = self.peek_event()
         if self.depth == self.max_depth:
             raise refusal(event.start_mark, f"it is nested deeper than {self.max_depth} levels")
-        if not isinstance(event, yaml.AliasEvent):
+        if not isinstance(event, AliasEvent):
             # An anchor may be defined again.
             self.anchors.pop(event.anchor, None)
         self.depth += 1
@@ -62,7 +66,7 @@ class Loader(yaml.SafeLoader):
         token = super().scan_plain()
         # Within brackets too, only a colon that white space follows ends a key.
         if self.flow_level and self.peek() == ":" and self.peek(1) in ",[]{}":
-            token.value += " " * (self.index > token.end_mark.index) + ":"
+            token.value += " :" if self.index > token.end_mark.index else ":"
             self.forward()
         return token
 
