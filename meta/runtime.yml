@@ -10,9 +10,9 @@ action_groups:
 # _deliver gives a module its libraries. _upload does that too, and uploads a driver's file.
 plugin_routing:
   modules:
-    __gpu_node:
+    _gpu_node:
       action_plugin: gpunode.provision._deliver
-    __strict_allocation:
+    _strict_allocation:
       action_plugin: gpunode.provision._deliver
     cdi_info:
       action_plugin: gpunode.provision._deliver
@@ -32,9 +32,9 @@ plugin_routing:
       action_plugin: gpunode.provision._deliver
     gpu_toolkit:
       action_plugin: gpunode.provision._deliver
-    __gpu_uninstall:
+    _gpu_uninstall:
       action_plugin: gpunode.provision._deliver
-    __gpu_upgrade:
+    _gpu_upgrade:
       action_plugin: gpunode.provision._upload
     gpu_verify:
       action_plugin: gpunode.provision._deliver
@@ -42,11 +42,11 @@ plugin_routing:
       action_plugin: gpunode.provision._deliver
     podman_cdi_info:
       action_plugin: gpunode.provision._deliver
-    __runtime_settings:
+    _runtime_settings:
       action_plugin: gpunode.provision._deliver
     runtime_snippet:
       action_plugin: gpunode.provision._deliver
-    __gpu_cluster:
+    _gpu_cluster:
       action_plugin: gpunode.provision._deliver
     gpu_drain:
       action_plugin: gpunode.provision._deliver
@@ -58,7 +58,7 @@ plugin_routing:
       action_plugin: gpunode.provision._deliver
     gke_cos_pool:
       action_plugin: gpunode.provision._deliver
-    __gpu_workload:
+    _gpu_workload:
       action_plugin: gpunode.provision._deliver
     gpu_iommu:
       action_plugin: gpunode.provision._deliver
@@ -72,19 +72,19 @@ plugin_routing:
       action_plugin: gpunode.provision._upload
     vgpu_guest:
       action_plugin: gpunode.provision._upload
-    __gpu_consumers:
+    _gpu_consumers:
       action_plugin: gpunode.provision._deliver
-    __gpu_consumers_info:
+    _gpu_consumers_info:
       action_plugin: gpunode.provision._deliver
-    __gpu_cluster_workloads:
+    _gpu_cluster_workloads:
       action_plugin: gpunode.provision._deliver
-    __gpu_kubevirt_info:
+    _gpu_kubevirt_info:
       action_plugin: gpunode.provision._deliver
-    __gpu_openshift:
+    _gpu_openshift:
       action_plugin: gpunode.provision._deliver
     gpu_doctor:
       action_plugin: gpunode.provision._deliver
-    __gpu_cluster_doctor:
+    _gpu_cluster_doctor:
       action_plugin: gpunode.provision._deliver
     gpu_support_bundle:
       action_plugin: gpunode.provision._deliver

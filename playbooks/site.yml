@@ -180,7 +180,7 @@
 
         # After the plugin and Docker, which until now relied on what this turns off.
         - name: Keep pods to the GPUs that they are allocated
-          gpunode.provision.__strict_allocation:
+          gpunode.provision._strict_allocation:
             allow_disruption: "{{ gpu_allow_disruption }}"
           when: _gpu_strict_pending or _nvidia_toolkit_result.strict_pending | default([]) is truthy
 

@@ -4,7 +4,7 @@ breaking_changes:
     If you call a module that is only a role's step: Use its role instead. ``gpu_cluster``, ``gpu_cluster_doctor``,
     ``gpu_cluster_workloads``, ``gpu_consumers``, ``gpu_consumers_info``, ``gpu_node``,
     ``gpu_openshift``, ``gpu_report``, ``gpu_uninstall``, ``gpu_upgrade`` and the module ``gpu_workload`` are private,
-    and ``ansible-doc -l`` lists only the modules that are meant for use.
+    and ``ansible-doc -l`` marks them so.
   - >-
     If you run ``nv-hostengine`` by hand or in a pod, and not as DCGM's unit: It now counts as work on the GPUs, since
     nothing of ours can pause it. Stop it or drain the node before partitioning, passthrough, ``upgrade`` or ``uninstall``.

@@ -22,7 +22,7 @@ from . import _deliver
 class ActionModule(_deliver.ActionModule):
     def call(self, arguments: dict[str, Any], task_vars: dict[str, Any] | None) -> dict[str, Any]:
         # The upgrade takes several named files. The other modules have the options of one among their own.
-        several = self._task.action.endswith("__gpu_upgrade")
+        several = self._task.action.endswith("_gpu_upgrade")
         if several:
             arguments["files"] = [dict(each) for each in arguments.get("files", [])]
         options = {each["name"]: each for each in arguments["files"]} if several else {source.ONLY_FILE: arguments}

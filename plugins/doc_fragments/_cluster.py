@@ -135,7 +135,7 @@ options:
         type: dict
         required: true
       gpus:
-        description: The C(node) that M(gpunode.provision.__gpu_consumers_info) returned for it.
+        description: The C(node) that M(gpunode.provision._gpu_consumers_info) returned for it.
         type: dict
         required: true
       name:
@@ -167,6 +167,6 @@ options:
   resource_names:
     description:
       - KubeVirt resource names, by PCI device id or vGPU type, in place of those that are worked out.
-      - Where this is unset, M(gpunode.provision.__gpu_consumers) keeps those that the folder was last given.
+      - Where this is unset, M(gpunode.provision._gpu_consumers) keeps those that the folder was last given.
     type: dict
 """

@@ -40,14 +40,14 @@ ONLY_LIBRARIES = {
     for libraries, modules in {
         (): "gpu_slurm_drain",
         NVML: "gpu_iommu",
-        YAML: "gpu_drain __gpu_cluster __gpu_cluster_doctor __gpu_cluster_workloads __gpu_consumers "
-        "__gpu_kubevirt_info __gpu_openshift",
+        YAML: "gpu_drain _gpu_cluster _gpu_cluster_doctor _gpu_cluster_workloads _gpu_consumers "
+        "_gpu_kubevirt_info _gpu_openshift",
         NVML + YAML: "gpu_cluster_verify",
         NVML + TOML + YAML: "cdi_spec gpu_driver vgpu_guest vgpu_manager",
         TOML + YAML + GRPC: "gpu_images runtime_snippet",
         NVML + TOML + YAML + GRPC: "cdi_info gpu_doctor gpu_facts gpu_support_bundle gpu_toolkit gpu_verify "
-        "kubernetes_node_info podman_cdi_info __gpu_consumers_info __gpu_workload __runtime_settings "
-        "__strict_allocation",
+        "kubernetes_node_info podman_cdi_info _gpu_consumers_info _gpu_workload _runtime_settings "
+        "_strict_allocation",
     }.items()
     for module in modules.split()
 }

@@ -88,7 +88,7 @@ class RpmNode:
         return message
 
     def uninstall(self, *layers):
-        return self.modules.succeeds("__gpu_uninstall", layers=list(layers or ALL))
+        return self.modules.succeeds("_gpu_uninstall", layers=list(layers or ALL))
 
     def core(self, code, check=True):
         """Python on the node, with the package `install` at hand."""

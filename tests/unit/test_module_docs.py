@@ -45,11 +45,12 @@ def test_every_module_that_runs_on_a_host_gets_its_libraries():
     assert sorted(RUNTIME["plugin_routing"]["modules"]) == [name for name in MODULES if hasattr(load(name), "main")]
 
 
-def test_ansible_doc_lists_only_the_public_modules():
+def test_ansible_doc_tells_the_private_modules_from_those_for_use():
     argv = [sys.executable, "-m", "ansible.cli.doc", "--list", "--json", "gpunode.provision"]
     variables = {**os.environ, "ANSIBLE_COLLECTIONS_PATH": str(COLLECTIONS)}
     listed = subprocess.run(argv, env=variables, input="", capture_output=True, text=True, check=True).stdout
-    assert sorted(json.loads(listed)) == [f"gpunode.provision.{name}" for name in PUBLIC]
+    for_use = [name for name, summary in json.loads(listed).items() if not summary.startswith("(Private) ")]
+    assert sorted(for_use) == [f"gpunode.provision.{name}" for name in PUBLIC]
 
 
 def test_nothing_public_names_a_private_module():
@@ -58,7 +59,7 @@ def test_nothing_public_names_a_private_module():
     texts = {page.name: page.read_text() for page in pages if page.name not in ("architecture.md", "development.md")}
     texts.update({name: load(name).DOCUMENTATION + load(name).EXAMPLES + load(name).RETURN for name in PUBLIC})
     # gpu_workload is also a variable.
-    bare = [name[2:] for name in private if name.startswith("__gpu") and name != "__gpu_workload"]
+    bare = [name[1:] for name in private if name.startswith("_gpu") and name != "_gpu_workload"]
     named = re.compile(rf"\b({'|'.join([*private, *bare])})\b")
     assert {where: named.findall(text) for where, text in texts.items() if named.search(text)} == {}
 

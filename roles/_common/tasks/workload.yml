@@ -1,7 +1,7 @@
 ---
 # Leaves _gpu_workload_result, _gpu_workload and _gpu_switching on each host.
 - name: Take down what another workload left
-  gpunode.provision.__gpu_workload:
+  gpunode.provision._gpu_workload:
     workload: "{{ gpu_workload }}"
     implied: "{{ 'vm-vgpu' if _gpu_wants_vgpu_host and not _gpu_wants_vgpu_guest else omit }}"
     keep_passed_through: "{{ _gpu_passthrough_gpus }}"

@@ -1,6 +1,6 @@
 ---
 - name: Keep the CDI spec right, now and at every boot
-  gpunode.provision.__gpu_node:
+  gpunode.provision._gpu_node:
     path: "{{ omit if nvidia_cdi_spec_path is none else nvidia_cdi_spec_path }}"
     generator: "{{ omit if nvidia_cdi_generator is none else nvidia_cdi_generator or 'auto' }}"
     driver_root: "{{ omit if nvidia_cdi_driver_root is none else nvidia_cdi_driver_root }}"

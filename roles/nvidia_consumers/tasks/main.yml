@@ -12,7 +12,7 @@
   register: _nvidia_consumers_info
 
 - name: Describe its GPUs
-  gpunode.provision.__gpu_consumers_info:
+  gpunode.provision._gpu_consumers_info:
   register: _nvidia_consumers_gpus
 
 - name: Publish the GPUs to their consumers

@@ -7,7 +7,7 @@
     quiet: true
 
 - name: Write the layout as the GPU Operator's settings
-  gpunode.provision.__gpu_openshift:
+  gpunode.provision._gpu_openshift:
     output_dir: "{{ _nvidia_consumers_folder }}"
     workload: "{{ gpu_workload }}"
     vgpu_layout: "{{ _gpu_layouts.vgpu_layout }}"

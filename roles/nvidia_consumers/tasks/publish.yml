@@ -20,7 +20,7 @@
   any_errors_fatal: true
   block:
     - name: Label the nodes with their workload
-      gpunode.provision.__gpu_cluster_workloads:
+      gpunode.provision._gpu_cluster_workloads:
         kubeconfig: "{{ _gpu_kubeconfig or omit }}"
         context: "{{ gpu_kube_context or omit }}"
         kubectl: "{{ gpu_kubectl }}"
@@ -34,7 +34,7 @@
       when: _nvidia_consumers_applies
 
     - name: Write the files on the controller
-      gpunode.provision.__gpu_consumers:
+      gpunode.provision._gpu_consumers:
         output_dir: "{{ _nvidia_consumers_folder }}"
         nodes: "{{ _nvidia_consumers_nodes }}"
         cluster: "{{ _nvidia_consumers_cluster.cluster | default(omit) }}"

@@ -1,7 +1,7 @@
 ---
 # Private. Leaves the cluster's answer on the hosts in _nvidia_doctor_about in _nvidia_doctor_asked.
 - name: Ask the cluster
-  gpunode.provision.__gpu_cluster_doctor:
+  gpunode.provision._gpu_cluster_doctor:
     kubeconfig: "{{ _gpu_kubeconfig or omit }}"
     context: "{{ gpu_kube_context or omit }}"
     kubectl: "{{ gpu_kubectl }}"

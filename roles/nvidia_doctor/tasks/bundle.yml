@@ -14,7 +14,7 @@
         timeout: "{{ nvidia_doctor_timeout }}"
 
     - name: Fetch the bundle
-      gpunode.provision.__fetch_private:
+      gpunode.provision._fetch_private:
         src: "{{ _nvidia_doctor_scratch.path }}/bundle.tar.gz"
         dest: "{{ nvidia_doctor_bundle_dir | expanduser | realpath }}/{{ inventory_hostname | replace('/', '_') }}.tar.gz"
   always:

@@ -42,7 +42,7 @@
         _nvidia_kubernetes_strategies: "{{ _gpu_kube_peers | map('extract', hostvars, '_nvidia_kubernetes_strategy') | unique }}"
 
     - name: Set up the cluster
-      gpunode.provision.__gpu_cluster:
+      gpunode.provision._gpu_cluster:
         kubeconfig: "{{ _gpu_kubeconfig or omit }}"
         context: "{{ gpu_kube_context or omit }}"
         kubectl: "{{ gpu_kubectl }}"

@@ -16,7 +16,7 @@
   changed_when: false
 
 - name: Write the report
-  gpunode.provision.__gpu_report:
+  gpunode.provision._gpu_report:
     nodes: "{{ [] if nvidia_report_records else _nvidia_report_done | map('extract', hostvars, ['_gpu_diagnosis', 'entry']) | list }}"
     hosts: "{{ [] if nvidia_report_records else ansible_play_hosts_all }}"
     records: "{{ nvidia_report_records }}"

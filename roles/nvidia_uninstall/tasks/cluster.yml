@@ -13,7 +13,7 @@
       name: "{{ gpu_kube_node_name }}"
 
 - name: Remove the labels, and with the last node the device plugin and the classes
-  gpunode.provision.__gpu_cluster:
+  gpunode.provision._gpu_cluster:
     state: absent
     kubeconfig: "{{ _gpu_kubeconfig or omit }}"
     context: "{{ gpu_kube_context or omit }}"

@@ -1,7 +1,7 @@
 ---
 # Private.
 - name: Repeat the preflight, since work may have started
-  gpunode.provision.__gpu_uninstall:
+  gpunode.provision._gpu_uninstall:
     layers: "{{ _nvidia_uninstall_layers }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
   check_mode: true
@@ -13,7 +13,7 @@
   when: "'runtimes' in _nvidia_uninstall_layers"
 
 - name: Remove the spec, the partitions, the toolkit and the driver
-  gpunode.provision.__gpu_uninstall:
+  gpunode.provision._gpu_uninstall:
     layers: "{{ _nvidia_uninstall_layers }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
     after_cluster: "{{ _nvidia_uninstall_cluster }}"

@@ -1,7 +1,7 @@
 ---
 # Private. Refuses what cannot go before anything changes.
 - name: Check what the node has
-  gpunode.provision.__gpu_uninstall:
+  gpunode.provision._gpu_uninstall:
     layers: "{{ _nvidia_uninstall_layers }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
     after_cluster: "{{ _nvidia_uninstall_cluster }}"

@@ -1,7 +1,7 @@
 ---
 # Private. One call of the module. Leaves _nvidia_upgrade_result on each host.
 - name: Take the node through the phase {{ _nvidia_upgrade_phase }}
-  gpunode.provision.__gpu_upgrade:
+  gpunode.provision._gpu_upgrade:
     phase: "{{ _nvidia_upgrade_phase }}"
     target: "{{ _nvidia_upgrade_target | default(omit) }}"
     turn: "{{ _nvidia_upgrade_begun.turn | default(omit, true) }}"

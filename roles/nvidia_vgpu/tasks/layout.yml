@@ -1,6 +1,6 @@
 ---
 - name: Ask which vGPUs the cluster's KubeVirt would leave alone
-  gpunode.provision.__gpu_kubevirt_info:
+  gpunode.provision._gpu_kubevirt_info:
     kubeconfig: "{{ _gpu_kubeconfig or omit }}"
     context: "{{ gpu_kube_context or omit }}"
     kubectl: "{{ gpu_kubectl }}"

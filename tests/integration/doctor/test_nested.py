@@ -43,7 +43,7 @@ def test_the_spec_has_the_lent_gpus_by_their_minors_also_after_a_restart(provisi
 
 
 def test_the_hosts_gpus_are_not_divided_or_handed_on(provisioned):
-    assert "This node is a container" in Modules(provisioned).fails("__gpu_workload", workload="vm-passthrough")
+    assert "This node is a container" in Modules(provisioned).fails("_gpu_workload", workload="vm-passthrough")
 
 
 @pytest.mark.extended

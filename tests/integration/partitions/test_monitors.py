@@ -65,7 +65,7 @@ def test_an_upgrade_does_not_take_them_for_work(modules):
 @pytest.mark.extended
 def test_they_stop_while_the_driver_is_replaced_and_stay_enabled(modules):
     node = modules.node
-    modules.succeeds("__gpu_workload", workload="vm-vgpu")
+    modules.succeeds("_gpu_workload", workload="vm-vgpu")
     node.run("test ! -e /sys/module/nvidia")
     modules.succeeds("vgpu_manager", src=vgpu.DEB, checksum=node.run(f"sha256sum {vgpu.DEB}").stdout[:64])
     modules.succeeds("vgpu", layout=[{"types": {}}])
@@ -74,7 +74,7 @@ def test_they_stop_while_the_driver_is_replaced_and_stay_enabled(modules):
 
 @pytest.mark.extended
 def test_nvsm_runs_on_when_every_gpu_is_passed_through(modules):
-    modules.succeeds("__gpu_workload", workload="vm-passthrough")
+    modules.succeeds("_gpu_workload", workload="vm-passthrough")
     modules.succeeds("vfio", gpus=["all"])
     assert len(partitions.on_vfio(modules.node)) == 2 + 6
     assert_running(modules.node, "nvsm", "nvsm-core")

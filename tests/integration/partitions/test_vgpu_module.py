@@ -81,7 +81,7 @@ def test_a_missing_lspci_is_named_before_any_change(modules, node):
         assert "once pciutils is installed" in planned["changes"][0]
         modules.succeeds("vgpu", layout=layout({T4: {"T4-4Q": 4}}))
         node.run("touch /run/reboot-required")
-        assert "Install pciutils" in modules.fails("__gpu_upgrade", phase="prepare", check_mode=True, allow_reboot=True)
+        assert "Install pciutils" in modules.fails("_gpu_upgrade", phase="prepare", check_mode=True, allow_reboot=True)
     finally:
         node.run("mv /srv/lspci /usr/bin/lspci; rm -f /run/reboot-required")
 
@@ -112,7 +112,7 @@ def test_only_the_difference_changes_and_a_held_vgpu_stays(modules, node, addres
     assert partitions.vgpus(node) == {held}
     assert not [step for step in result["changes"] if "make vGPU" in step]
     assert "qemu-system-x86" in refused(modules, {address: {large: 1}}, allow_disruption=True)
-    assert "qemu-system-x86" in modules.fails("__gpu_workload", workload="vm-passthrough", allow_disruption=True)
+    assert "qemu-system-x86" in modules.fails("_gpu_workload", workload="vm-passthrough", allow_disruption=True)
     modules.succeeds("vgpu", layout=layout({address: {small: 2}}))
     assert held in partitions.vgpus(node) and len(partitions.vgpus(node)) == 2
 

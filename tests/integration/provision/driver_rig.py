@@ -29,7 +29,7 @@ class Driver(Modules):
         return result
 
     def uninstall(self):
-        return self.succeeds("__gpu_uninstall", layers=["driver"])
+        return self.succeeds("_gpu_uninstall", layers=["driver"])
 
     def out(self, command):
         return self.node.run(command, check=False).stdout.strip()

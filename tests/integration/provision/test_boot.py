@@ -52,7 +52,7 @@ def test_a_slow_driver_and_a_new_uvm_major(node):
 
 @pytest.mark.extended
 def test_a_driver_later_than_the_wait_is_picked_up_afterwards(node):
-    plays.module(node, "__gpu_node", boot_wait=2)
+    plays.module(node, "_gpu_node", boot_wait=2)
     node.configure(load_delay=3600)
     node.reboot()
     assert node.run("systemctl is-active containerd").stdout == "active\n"

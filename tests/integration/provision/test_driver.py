@@ -76,7 +76,7 @@ def test_the_operators_driver_stays_the_operators_while_its_pod_is_down(bare):
         "mkdir -p usr/lib64; cp -a /usr/lib/x86_64-linux-gnu/nvidia/current/* usr/lib64; "
         "apt-get purge -y 'nvidia-*' 'libnvidia-*' libcuda1"
     )
-    assert not plays.module(node, "__gpu_node", boot_wait=3600)["failed"]
+    assert not plays.module(node, "_gpu_node", boot_wait=3600)["failed"]
     node.reboot()
     assert node.run("systemctl is-active containerd").stdout == "active\n"
     result = plays.module(node, "gpu_driver")

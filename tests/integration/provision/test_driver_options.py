@@ -81,7 +81,7 @@ def test_an_adopted_driver_gets_its_own_fabric_manager_and_loses_only_our_extras
     started = driver.start_of("nvidia-dcgm")
     driver.succeeds("mig", layout=[{"gpus": [0], "profiles": {"7g.40gb": 1}}])
     assert driver.start_of("nvidia-dcgm") not in (started, "\n")
-    driver.succeeds("__gpu_uninstall", layers=["cdi", "partitions"])
+    driver.succeeds("_gpu_uninstall", layers=["cdi", "partitions"])
 
     driver.apply(peermem=False)
     node.run("test ! -e /etc/modules-load.d/gpu-node.conf -a -d /sys/module/nvidia_peermem")

@@ -69,6 +69,6 @@ def test_archives_are_loaded_once_and_only_ours_are_removed(bare):
     assert modules.succeeds("gpu_images", archives=list(files))["changes"] == [f"load {OURS} from /srv/ours.tar"]
 
     modules.succeeds("containerd_runtime", state="absent")
-    modules.succeeds("__gpu_uninstall", layers=["runtimes"])
+    modules.succeeds("_gpu_uninstall", layers=["runtimes"])
     assert listed().split() == before.split()
     node.run("test ! -e /etc/gpu-node/images.json")

@@ -23,7 +23,7 @@ def test_bad_arguments_are_named_and_a_check_writes_nothing(provisioned, tmp_pat
     tasks = [
         {"gpunode.provision.gpu_facts": {"timeout": "soon"}},
         {"gpunode.provision.gpu_facts": {"timeuot": 1}},
-        {"gpunode.provision.__gpu_node": {"driver_root": AWKWARD}},
+        {"gpunode.provision._gpu_node": {"driver_root": AWKWARD}},
         {"gpunode.provision.cdi_spec": {"path": "/tmp/new.yaml"}, "check_mode": True, "diff": True},
     ]
     found = results(provisioned, tmp_path, tasks)

@@ -57,7 +57,7 @@ def test_drift_is_shown_by_a_check_and_mended_by_a_run(provisioned, workload, da
     assert checks.fingerprint(provisioned) ^ before == set()
     assert plays.play(provisioned).changed
     assert provisioned.run(mended, check=False).returncode == 0
-    assert not plays.module(provisioned, "__gpu_node")["changed"]
+    assert not plays.module(provisioned, "_gpu_node")["changed"]
     assert workload()
 
 
@@ -84,7 +84,7 @@ def test_nvidias_refresh_unit_cannot_overwrite_the_spec(provisioned):
 @pytest.mark.extended
 def test_settings_that_fail_are_not_recorded(provisioned):
     before = provisioned.read("/etc/gpu-node/cdi.json")
-    assert plays.module(provisioned, "__gpu_node", hook_path="/etc/hostname")["failed"]
+    assert plays.module(provisioned, "_gpu_node", hook_path="/etc/hostname")["failed"]
     assert provisioned.read("/etc/gpu-node/cdi.json") == before
 
 
@@ -93,12 +93,12 @@ def test_a_reload_that_would_take_gpus_from_containers_needs_consent(provisioned
     bundle = "/run/k3s/containerd/io.containerd.runtime.v2.task/k8s.io/training"
     provisioned.write(f"{bundle}/config.json", (FIXTURES / "oci/legacy-hook.json").read_bytes())
     before = checks.fingerprint(provisioned)
-    refused = plays.module(provisioned, "__gpu_node", boot_wait=30)
+    refused = plays.module(provisioned, "_gpu_node", boot_wait=30)
     assert refused["failed"] and "legacy hook: training" in refused["msg"]
     assert plays.module(provisioned, "gpu_toolkit", version="1.17.8", add_repository=False)["failed"]
     assert checks.fingerprint(provisioned) ^ before == set()
-    assert not plays.module(provisioned, "__gpu_node")["failed"]
-    assert plays.module(provisioned, "__gpu_node", boot_wait=30, allow_disruption=True)["changed"]
+    assert not plays.module(provisioned, "_gpu_node")["failed"]
+    assert plays.module(provisioned, "_gpu_node", boot_wait=30, allow_disruption=True)["changed"]
     provisioned.run("rm -r /run/k3s")
 
 

@@ -55,7 +55,7 @@ def test_a_node_with_several_runtimes_is_byte_for_byte_what_it_was(bare):
     docker = node.read(DOCKER_CONFIG)
     node.write(DOCKER_CONFIG, docker + b"}")
     assert "daemon.json" in refused(node)
-    assert "what needs it: runtimes" in plays.module(node, "__gpu_uninstall", layers=ALL)["msg"]
+    assert "what needs it: runtimes" in plays.module(node, "_gpu_uninstall", layers=ALL)["msg"]
     node.write(DOCKER_CONFIG, docker)
 
     uninstall(node)

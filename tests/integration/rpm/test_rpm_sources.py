@@ -115,7 +115,7 @@ def test_somebody_elses_repository_stream_and_locks_stay_theirs(bare):
     assert f"nvidia-driver-cuda-3:{NEXT_BRANCH}" in host.run("dnf versionlock list").stdout
 
     host.run(f"rpm -i {host.build('app', 'Requires: nvidia-driver-cuda-libs')}")
-    assert "not the driver's: app" in host.modules.fails("__gpu_uninstall", layers=["driver"])
+    assert "not the driver's: app" in host.modules.fails("_gpu_uninstall", layers=["driver"])
     host.run("rpm -e app")
     host.uninstall()
     assert host.configs() ^ before == set()

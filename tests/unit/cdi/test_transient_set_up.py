@@ -6,9 +6,7 @@ from harness.simulation import Simulation, node_fixture
 LAYOUT = [{"gpus": "all", "profiles": {"7g.40gb": 1}}]
 
 
-@pytest.mark.parametrize(
-    ("module", "arguments"), [("__gpu_node", {}), ("gpu_toolkit", {}), ("mig", {"layout": LAYOUT})]
-)
+@pytest.mark.parametrize(("module", "arguments"), [("_gpu_node", {}), ("gpu_toolkit", {}), ("mig", {"layout": LAYOUT})])
 def test_it_is_refused_without_consent_and_points_to_the_playbook_that_lasts(module, arguments):
     with Simulation(node_fixture("mig-mixed"), own_processes=True) as node:
         node.write("/etc/os-release", "ID=cos\n")

@@ -1,6 +1,6 @@
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin import provision
-from ansible_collections.gpunode.provision.plugins.modules import __gpu_cluster as gpu_cluster
+from ansible_collections.gpunode.provision.plugins.modules import _gpu_cluster as gpu_cluster
 
 WRAPPER = "/usr/local/bin/nvidia-container-runtime.cdi"
 

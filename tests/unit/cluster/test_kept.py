@@ -11,7 +11,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes import resources
 from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import Failed, GpuError
-from ansible_collections.gpunode.provision.plugins.modules import __gpu_cluster as gpu_cluster
+from ansible_collections.gpunode.provision.plugins.modules import _gpu_cluster as gpu_cluster
 from harness import ROOT
 
 # What release 0.3.0 gave a cluster for some settings.

@@ -17,7 +17,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster.verify 
 from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
-from ansible_collections.gpunode.provision.plugins.modules import __gpu_cluster as gpu_cluster
+from ansible_collections.gpunode.provision.plugins.modules import _gpu_cluster as gpu_cluster
 
 NO_CAPABILITIES = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 SYS_ADMIN = {"capabilities": {"add": ["SYS_ADMIN"]}}

@@ -221,7 +221,7 @@ def test_slurm_gets_only_the_gpus_that_jobs_can_use(write, fleet, tmp_path):
 
 def test_a_mig_device_has_its_gpu_and_the_two_capabilities_that_the_driver_lists():
     with Simulation("mig-mixed") as node:
-        gpus = node.module("__gpu_consumers_info")["node"]["devices"]
+        gpus = node.module("_gpu_consumers_info")["node"]["devices"]
         minors = dict(line.split() for line in node.read("/proc/driver/nvidia-caps/mig-minors").splitlines())
     expected = [
         f"MultipleFiles=/dev/nvidia{gpu['minor']},"
@@ -241,10 +241,10 @@ def test_a_mig_device_has_its_gpu_and_the_two_capabilities_that_the_driver_lists
 
 def test_a_device_node_that_slurmd_would_miss_is_refused_where_slurm_is_set_up(write, fleet):
     with Simulation("mig-mixed") as node:
-        before = node.module("__gpu_consumers_info")["node"]
+        before = node.module("_gpu_consumers_info")["node"]
         path = before["devices"][0]["mig"]["devices"][0]["capabilities"][1]
         node.run(f"rm {path}")
-        after = node.module("__gpu_consumers_info")["node"]
+        after = node.module("_gpu_consumers_info")["node"]
     assert write({**fleet["plain"], "gpus": before})["warnings"] == []
     assert f"until the node has {path}." in write({**fleet["plain"], "gpus": after})["warnings"][0]
     with pytest.raises(GpuError, match=f"until the node has {path}"):
@@ -291,7 +291,7 @@ def slurm_node():
 def test_mig_is_refused_where_slurm_does_not_confine_jobs(write, fleet, tmp_path, slurm_node, cgroup, plugins, lacks):
     for name, text in {"cgroup": cgroup, "slurm": f"TaskPlugin={plugins}", "more": "ConstrainDevices=yes"}.items():
         slurm_node.write(f"/etc/slurm/{name}.conf", text)
-    host = {**fleet["plain"], "gpus": slurm_node.module("__gpu_consumers_info")["node"]}
+    host = {**fleet["plain"], "gpus": slurm_node.module("_gpu_consumers_info")["node"]}
     if lacks:
         with pytest.raises(GpuError, match=f"plain: Slurm's config in /etc/slurm lacks {lacks}.* MIG device"):
             write(host)

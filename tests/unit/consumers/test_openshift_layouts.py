@@ -9,7 +9,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster.consume
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import pci
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import request
-from ansible_collections.gpunode.provision.plugins.modules import __gpu_openshift as gpu_openshift
+from ansible_collections.gpunode.provision.plugins.modules import _gpu_openshift as gpu_openshift
 
 A100 = {"A100-4C": 10}
 

@@ -71,7 +71,7 @@ def node(installed):
 
 
 def look(node, layers=tuple(LAYERS)):
-    return node.module("__gpu_uninstall", check_mode=True, layers=list(layers))
+    return node.module("_gpu_uninstall", check_mode=True, layers=list(layers))
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_a_program_that_a_config_names_is_not_removed(node, path, content, progr
 
 def test_a_real_run_refuses_too(node):
     node.write(CONTAINERD, handler("nvidia-cdi", WRAPPER))
-    assert node.module("__gpu_uninstall", layers=["toolkit"])["failed"]
+    assert node.module("_gpu_uninstall", layers=["toolkit"])["failed"]
     node.run(f"test -x {WRAPPER} -a -x {RUNTIME}")
 
 
@@ -127,7 +127,7 @@ def test_what_bears_our_header_is_undone_though_its_record_is_lost(node):
 def test_a_spec_that_was_set_aside_comes_back_though_the_record_is_lost(node):
     node.write("/etc/cdi/site.yaml", "kind: nvidia.com/gpu\n")
     node.module("cdi_spec")
-    node.module("__gpu_uninstall", layers=["cdi"])
+    node.module("_gpu_uninstall", layers=["cdi"])
     node.run(f"test ! -e {SPEC} && rm /etc/cdi/site.yaml")
 
 
@@ -136,7 +136,7 @@ def test_a_read_only_usr_is_refused_before_the_spec_goes(node):
     node.write("/etc/gpu-node/cdi.json", json.dumps({"format": 1, "generator": "auto"}))
     node.run("mount --bind -o ro /usr /usr")
     try:
-        refusals = [look(node), node.module("__gpu_uninstall", layers=LAYERS)]
+        refusals = [look(node), node.module("_gpu_uninstall", layers=LAYERS)]
     finally:
         node.run("umount -l /usr")
     assert all("is on a read-only file system" in refusal.get("msg", "") for refusal in refusals)
@@ -148,7 +148,7 @@ def test_what_the_packages_wrote_before_a_power_cut_goes_unless_it_was_edited(ed
     with Simulation("ubuntu-t4", own_processes=True) as node:
         with_toolkit(node).run(f"rm -rf {CONFIGS}; printf '{edit}' >> {toolkit.CONFIG}")
         node.run(f"nvidia-ctk cdi generate --output={SPEC}")
-        result = node.module("__gpu_uninstall", layers=LAYERS)
+        result = node.module("_gpu_uninstall", layers=LAYERS)
         assert not result["failed"], result["msg"]
         assert node.run(f"ls {SPEC} {toolkit.CONFIG}", check=False).stdout.split() == ([toolkit.CONFIG] if edit else [])
         assert ("edited" in str(result.get("warnings"))) == bool(edit)

@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.boot import agent
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import kmod, nvml
-from ansible_collections.gpunode.provision.plugins.modules import __gpu_node as gpu_node
+from ansible_collections.gpunode.provision.plugins.modules import _gpu_node as gpu_node
 from harness.simulation import Simulation, bundle, node_fixture
 
 SNAPSHOT = """

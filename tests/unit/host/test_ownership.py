@@ -56,9 +56,9 @@ def gpu_node(release):
 def test_the_first_module_of_site_names_every_one_and_uninstall_removes_none(node):
     for path in PATHS:
         node.write(path, THEIRS)
-    refusal = node.module("__gpu_workload", check_mode=True)
+    refusal = node.module("_gpu_workload", check_mode=True)
     assert refusal["failed"] and [path for path in PATHS if path not in refusal["msg"]] == []
-    result = node.module("__gpu_uninstall", layers=LAYERS)
+    result = node.module("_gpu_uninstall", layers=LAYERS)
     assert not result["failed"], result["msg"]
     assert node.run(f"cat {' '.join(PATHS)}").stdout == THEIRS * len(PATHS)
 
@@ -93,7 +93,7 @@ def test_the_program_states_the_collections_release():
 
 def test_a_newer_program_is_refused_by_site_upgrade_and_uninstall(node):
     node.write(program.PATH, gpu_node("10.0.0"), "755")
-    calls = {"__gpu_workload": {}, "__gpu_upgrade": {"phase": "preflight"}, "__gpu_uninstall": {"layers": LAYERS}}
+    calls = {"_gpu_workload": {}, "_gpu_upgrade": {"phase": "preflight"}, "_gpu_uninstall": {"layers": LAYERS}}
     for name, arguments in calls.items():
         assert f"{program.PATH} is from release 10.0.0" in node.module(name, **arguments).get("msg", ""), name
     node.run(f"test -s {program.PATH}")

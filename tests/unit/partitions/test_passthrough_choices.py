@@ -51,14 +51,14 @@ def test_a_switch_to_passthrough_takes_every_gpu_even_if_it_was_cut_off(node):
     both = f"bind {FIRST}, {SECOND} to VFIO"
     assert both in planned(node, default_all=True)["changes"]
     for asked in ("vm-passthrough", "auto"):
-        assert node.module("__gpu_workload", workload=asked)["workload"] == "vm-passthrough"
+        assert node.module("_gpu_workload", workload=asked)["workload"] == "vm-passthrough"
         changes = planned(node, default_all=asked != "auto")["changes"]
         assert both in changes and "write /etc/gpu-node/workload.json" in changes
 
 
 def test_a_switch_with_a_list_of_gpus_keeps_to_it(node):
     record_one_gpu(node)
-    assert node.module("__gpu_workload", workload="vm-passthrough", keep_passed_through=[SECOND])["changed"]
+    assert node.module("_gpu_workload", workload="vm-passthrough", keep_passed_through=[SECOND])["changed"]
     assert f"bind {SECOND} to VFIO" in planned(node, default_all=True)["changes"]
 
 

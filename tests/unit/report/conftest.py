@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gpunode.provision.plugins.action import __gpu_report as gpu_report
+from ansible_collections.gpunode.provision.plugins.action import _gpu_report as gpu_report
 
 
 @pytest.fixture

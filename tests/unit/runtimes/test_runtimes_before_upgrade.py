@@ -6,7 +6,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._core.errors imp
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions import workload
 from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade import pending, prepare
 from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade.request import Request
-from ansible_collections.gpunode.provision.plugins.modules.__gpu_upgrade import ARGUMENTS
+from ansible_collections.gpunode.provision.plugins.modules._gpu_upgrade import ARGUMENTS
 from unit.runtimes.test_needed_runtimes import HANDLERS, ON_CRIO, Machine
 
 FAULTS = {

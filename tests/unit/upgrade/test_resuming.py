@@ -21,7 +21,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.upgrade im
     switch,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.verify import strategies
-from ansible_collections.gpunode.provision.plugins.modules.__gpu_upgrade import ARGUMENTS
+from ansible_collections.gpunode.provision.plugins.modules._gpu_upgrade import ARGUMENTS
 from harness import FIXTURES
 
 OLD, NEW, NEWEST = "580.142", "580.178.04", "580.200"

@@ -1,4 +1,4 @@
-"""Run the __gpu_openshift module. There the GPU Operator does the work, so the layouts become its settings."""
+"""Run the _gpu_openshift module. There the GPU Operator does the work, so the layouts become its settings."""
 
 from __future__ import annotations
 

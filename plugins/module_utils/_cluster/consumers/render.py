@@ -1,4 +1,4 @@
-"""Run the __gpu_consumers module.
+"""Run the _gpu_consumers module.
 
 Each host leaves a record in the folder, and the cluster's files are made from all records. So a run on some hosts does
 not drop the devices of the others.

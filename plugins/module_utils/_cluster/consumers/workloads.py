@@ -44,7 +44,7 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
 
 
 def kubevirt_info(params: dict[str, Any], _check: bool) -> dict[str, Any]:
-    """Run the __gpu_kubevirt_info module."""
+    """Run the _gpu_kubevirt_info module."""
     plan = Plan()
     found = _readable(Kubectl.of(params), [kubevirt.KUBEVIRT], plan)
     known = {"spared": kubevirt.spared(found[kubevirt.KUBEVIRT])} if found else {}

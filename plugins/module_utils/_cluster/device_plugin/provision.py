@@ -1,4 +1,4 @@
-"""Run the __gpu_cluster module."""
+"""Run the _gpu_cluster module."""
 
 from __future__ import annotations
 

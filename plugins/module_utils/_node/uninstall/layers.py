@@ -1,4 +1,4 @@
-"""The __gpu_uninstall module decides here which layers go, in what order, and when that is refused."""
+"""The _gpu_uninstall module decides here which layers go, in what order, and when that is refused."""
 
 from __future__ import annotations
 

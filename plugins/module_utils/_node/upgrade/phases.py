@@ -1,4 +1,4 @@
-"""The __gpu_upgrade module takes these steps on a node, between those that the role takes with a scheduler."""
+"""The _gpu_upgrade module takes these steps on a node, between those that the role takes with a scheduler."""
 
 from __future__ import annotations
 

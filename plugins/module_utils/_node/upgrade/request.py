@@ -1,4 +1,4 @@
-"""Read the arguments of the __gpu_upgrade module."""
+"""Read the arguments of the _gpu_upgrade module."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The __gpu_workload module decides here which workload a node is to have, and whether that takes a switch.
+"""The _gpu_workload module decides here which workload a node is to have, and whether that takes a switch.
 
 `teardown` brings most of the core with it, which is slow to import, and few runs have anything for it to do.
 """

@@ -5,8 +5,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_upgrade
-short_description: Take one step of a node's driver upgrade
+module: _gpu_upgrade
+short_description: (Private) Take one step of a node's driver upgrade
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:

@@ -5,8 +5,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_report
-short_description: Report on a fleet of GPU nodes
+module: _gpu_report
+short_description: (Private) Report on a fleet of GPU nodes
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:

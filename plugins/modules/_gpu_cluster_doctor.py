@@ -5,8 +5,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_cluster_doctor
-short_description: Compare a cluster's RuntimeClasses and device plugin with its nodes
+module: _gpu_cluster_doctor
+short_description: (Private) Compare a cluster's RuntimeClasses and device plugin with its nodes
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:

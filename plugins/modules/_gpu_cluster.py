@@ -5,8 +5,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_cluster
-short_description: Give a cluster its RuntimeClasses, node labels and device plugin
+module: _gpu_cluster
+short_description: (Private) Give a cluster its RuntimeClasses, node labels and device plugin
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
@@ -50,7 +50,7 @@ options:
   vm_nodes:
     description:
       - Whether some nodes give their GPUs to virtual machines, so that the values must keep the plugin off them.
-        Nodes that M(gpunode.provision.__gpu_cluster_workloads) has labelled so count without this.
+        Nodes that M(gpunode.provision._gpu_cluster_workloads) has labelled so count without this.
     type: bool
     default: false
   allow_disruption:

@@ -5,8 +5,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_consumers
-short_description: Write what KubeVirt, libvirt, Slurm and the GPU Operator need
+module: _gpu_consumers
+short_description: (Private) Write what KubeVirt, libvirt, Slurm and the GPU Operator need
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
@@ -22,7 +22,7 @@ extends_documentation_fragment:
 options:
   cluster:
     description: >-
-      The C(cluster) that M(gpunode.provision.__gpu_cluster_workloads) returned. With it the patches keep the cluster's
+      The C(cluster) that M(gpunode.provision._gpu_cluster_workloads) returned. With it the patches keep the cluster's
       feature gates and host devices.
     type: dict
 """

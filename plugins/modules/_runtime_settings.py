@@ -5,8 +5,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __runtime_settings
-short_description: Keep the settings of the nvidia_runtime role for later runs
+module: _runtime_settings
+short_description: (Private) Keep the settings of the nvidia_runtime role for later runs
 version_added: 0.4.0
 description:
   - Records the settings that no runtime's config can tell. One that is left out keeps its earlier value, and an empty
@@ -32,7 +32,7 @@ options:
     description: Whether containerd and Docker themselves inject CDI devices.
     type: bool
   spec_dirs:
-    description: The CDI spec folders. By default those that M(gpunode.provision.__gpu_node) was given.
+    description: The CDI spec folders. By default those that M(gpunode.provision._gpu_node) was given.
     type: list
     elements: path
 """

@@ -5,8 +5,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_kubevirt_info
-short_description: Read which mdev types a cluster's KubeVirt leaves alone
+module: _gpu_kubevirt_info
+short_description: (Private) Read which mdev types a cluster's KubeVirt leaves alone
 author: The gpunode.provision maintainers (@gpunode)
 description:
   - KubeVirt deletes mdevs that it did not make, unless its settings say otherwise. This reads those settings.

@@ -5,8 +5,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_node
-short_description: Make the CDI spec now, at every boot, and after every driver change
+module: _gpu_node
+short_description: (Private) Make the CDI spec now, at every boot, and after every driver change
 version_added: 0.1.0
 author: The gpunode.provision maintainers (@gpunode)
 description:

@@ -5,8 +5,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_openshift
-short_description: Write a vGPU or MIG layout as settings of OpenShift's GPU Operator
+module: _gpu_openshift
+short_description: (Private) Write a vGPU or MIG layout as settings of OpenShift's GPU Operator
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:

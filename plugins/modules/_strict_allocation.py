@@ -5,8 +5,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __strict_allocation
-short_description: Turn on the strict allocation that gpu_toolkit left pending
+module: _strict_allocation
+short_description: (Private) Turn on the strict allocation that gpu_toolkit left pending
 version_added: 0.4.0
 author: The gpunode.provision maintainers (@gpunode)
 description:

@@ -5,8 +5,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_workload
-short_description: Take down what another workload left on a node
+module: _gpu_workload
+short_description: (Private) Take down what another workload left on a node
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:

@@ -5,8 +5,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_consumers_info
-short_description: Describe a node's GPUs for KubeVirt, libvirt and Slurm
+module: _gpu_consumers_info
+short_description: (Private) Describe a node's GPUs for KubeVirt, libvirt and Slurm
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:

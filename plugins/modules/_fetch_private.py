@@ -5,8 +5,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __fetch_private
-short_description: Bring a file to the controller, where only its owner can ever read it
+module: _fetch_private
+short_description: (Private) Bring a file to the controller, where only its owner can ever read it
 version_added: 0.4.0
 author: The gpunode.provision maintainers (@gpunode)
 description:

@@ -5,8 +5,8 @@
 from __future__ import annotations
 
 DOCUMENTATION = r"""
-module: __gpu_uninstall
-short_description: Remove what the collection added to a node
+module: _gpu_uninstall
+short_description: (Private) Remove what the collection added to a node
 version_added: 0.2.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
