@@ -28,7 +28,7 @@ def test_a_downgrade_to_the_other_flavour_and_back_needs_no_repository_and_outla
 
     rollback = f"{repositories.DRIVER}/{'sles15' if platform == 'sles15' else 'rhel9'}/x86_64/{libraries}-{NEW}-*"
     host.run(f"mkdir /srv/gone && mv {rollback} /srv/gone")
-    with pytest.raises(CommandError, match=f"(?s)GpuError: .*{libraries}"):
+    with pytest.raises(CommandError, match=f"(?s)Failed: .*{libraries}"):
         host.fetch(OLD, proprietary, tools, "nvidia-modprobe")
     host.run(f"mv /srv/gone/* {rollback.rpartition('/')[0]}")
     assert host.fetch(OLD, proprietary, tools, "nvidia-modprobe") == {"new": [open_module], "old": [proprietary]}
