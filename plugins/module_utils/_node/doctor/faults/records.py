@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from ...._core.errors import GpuError
 from ...._core.finding import Finding
+from ...boot import apply
 from ...cdi import previous
 from ...driver.settings import DRIVER, TOOLKIT
 from ...host import records
@@ -14,7 +15,6 @@ from ...partitions import workload
 from ...runtimes.settings import RUNTIMES
 from ..node import Node
 
-AT_BOOT = (records.CDI, records.GPUS, records.PARTITIONS, records.VFIO, records.WORKLOAD)
 # These also judge the values.
 READERS: dict[str, Callable[[], object]] = {
     records.CDI.name: previous.recorded,
@@ -39,7 +39,7 @@ def check(_node: Node) -> Iterator[Finding]:
 
 
 def _finding(record: Record[object], error: GpuError) -> Finding:
-    at_boot = record in AT_BOOT
+    at_boot = record in (*apply.RECORDS, records.GPUS)
     harm = "the next boot would not set all of the GPUs up" if at_boot else "a play that needs it would be refused"
     return Finding(
         "record-damaged",
