@@ -6,6 +6,7 @@ from .errors import Refused
 
 DRAIN = "Drain the node"
 ALLOW_DISRUPTION = "run again with gpu_allow_disruption=true"
+BEFORE_RESTART = "If a restart would stop containers, drain the node first or add gpu_allow_disruption=true."
 ALLOW_REBOOT = "Run again with gpu_allow_reboot=true."
 
 

@@ -1,4 +1,4 @@
-"""Wait with a deadline. Every loop that polls for something goes through here."""
+"""Wait with a deadline."""
 
 from __future__ import annotations
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ...._core.consent import BEFORE_RESTART
 from ...._core.finding import DRIVER, WARNING, Finding, site
 from ...cdi.health import listing
 from ...runtimes import oci_runtime
@@ -14,7 +15,6 @@ from ...runtimes.stored import decode
 from ..engines import DOCKER_SECONDS, Engine
 from ..node import Node
 
-RESTART = "If a restart would stop containers, drain the node first or add gpu_allow_disruption=true."
 NO_DRIVER = '`--device nvidia.com/gpu=N` fails with `could not select device driver "cdi"`'
 
 
@@ -39,7 +39,9 @@ def check_config(node: Node) -> Iterator[Finding]:
         repair = site(nvidia_runtime_take_over=True) if is_false else site()
         message = f"Docker's config has lost CDI support, so from the start that reads it {NO_DRIVER}."
         evidence = [had_it, "features.cdi is false" if is_false else "It has no features.cdi, or no spec folder"]
-        yield Finding("docker-cdi-off", "runtime", message, evidence, RESTART, repair, follows=("toolkit-absent",))
+        yield Finding(
+            "docker-cdi-off", "runtime", message, evidence, BEFORE_RESTART, repair, follows=("toolkit-absent",)
+        )
 
     live, has_it = node.running_docker(), f"{path} has it, and dockerd started without it"
     if live and (unread := _lacking(live, now)):
@@ -47,7 +49,7 @@ def check_config(node: Node) -> Iterator[Finding]:
         yield _runtime_absent(message, unread, has_it, "Or run `systemctl reload docker`.")
     if live and left.spec_dirs and now.spec_dirs and not live.spec_dirs:
         message = f"The running Docker has CDI off, so {NO_DRIVER}."
-        yield Finding("docker-cdi-off", "runtime", message, [has_it], f"That restarts Docker. {RESTART}", site())
+        yield Finding("docker-cdi-off", "runtime", message, [has_it], f"That restarts Docker. {BEFORE_RESTART}", site())
 
 
 def _find(node: Node) -> tuple[Engine | None, daemon.Docker | None]:
@@ -78,7 +80,7 @@ def check_gpus_option(node: Node) -> Iterator[Finding]:
             "runtime",
             gpus.PENDING,
             [f"dockerd (pid {docker.service.pid}) answers a request for NVIDIA's GPUs with `{gpus.NO_DRIVER}`"],
-            RESTART,
+            BEFORE_RESTART,
             site(),
         )
     elif engine.nvidia_handlers:

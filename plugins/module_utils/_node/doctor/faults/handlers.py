@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 
 from ...._core import commands, versions
+from ...._core.consent import BEFORE_RESTART
 from ...._core.errors import GpuError, Refused
 from ...._core.finding import ERROR, NOTE, WARNING, Finding, Repair, site
 from ...cdi.default_kind import RUNTIME
@@ -84,7 +85,7 @@ def _unread(engine: Engine) -> Iterator[Finding]:
             "runtime",
             f"CRI-O has not been restarted since its config got the handler {listing(pending)}.",
             [f"A pod that asks for it gets `failed to find runtime handler {pending[0]}`"],
-            "If the restart would stop containers, drain the node first or add gpu_allow_disruption=true.",
+            BEFORE_RESTART,
             _site(),
             follows=("handler-binary-missing",),
         )
