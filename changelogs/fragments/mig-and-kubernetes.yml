@@ -9,6 +9,9 @@ minor_changes:
     driver, and keeps NVIDIA's plugin off HAMi's nodes.
 bugfixes:
   - >-
+    MIG and Kubernetes - Where ``nvidia-cdi-refresh.service`` keeps the spec, a change of the GPUs fails if that unit
+    cannot make the spec again.
+  - >-
     MIG and Kubernetes - A change of MIG mode on an HGX or DGX A100 keeps the fabric manager running. NVSM and
     ``dcgm-exporter.service`` are paused like DCGM.
   - >-

@@ -117,6 +117,22 @@ def test_a_daemon_that_does_not_come_back_is_named_and_blocks_nothing(modules, n
 
 
 @pytest.mark.extended
+def test_the_spec_of_nvidias_refresh_unit_follows_or_the_change_fails(modules, node):
+    broken = "/run/systemd/system/nvidia-cdi-refresh.service.d/broken.conf"
+    node.run("mv /etc/gpu-node/cdi.json /srv")
+    try:
+        node.write(broken, "[Service]\nExecStartPre=/bin/false\n")
+        node.run("systemctl daemon-reload")
+        message = modules.fails("mig", layout=first(profiles={"2g.10gb": 3}))
+        assert "its CDI spec, which is now out of date" in message and "nvidia-cdi-refresh.service" in message
+        node.run(f"rm {broken}; systemctl daemon-reload")
+        modules.succeeds("mig", layout=first(profiles={"3g.20gb": 2}))
+        assert len(partitions.mig_devices(node)) == 2 and offers_what_exists(node)
+    finally:
+        node.run("mv /srv/cdi.json /etc/gpu-node")
+
+
+@pytest.mark.extended
 def test_a_spec_that_cannot_follow_does_not_hide_the_change(modules, node):
     node.run("systemctl stop gpu-node-refresh.path; find /usr/lib -name 'libcuda.so*' -delete; ldconfig")
     assert "were changed as asked" in modules.fails("mig", layout=first(profiles={"7g.40gb": 1}))

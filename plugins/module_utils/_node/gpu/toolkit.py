@@ -12,6 +12,7 @@ from ..formats import toml_reader
 from ..host import state
 
 CONFIG = "/etc/nvidia-container-runtime/config.toml"
+REFRESH_UNIT = "nvidia-cdi-refresh.service"
 CDI_WRAPPER = f"{system.BIN}/{CDI_WRAPPER_NAME}"
 WRAPPER_HOME = f"{state.FOLDER}/nvidia-cdi"
 CONFIG_IN_HOME = "nvidia-container-runtime/config.toml"

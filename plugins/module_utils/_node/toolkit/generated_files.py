@@ -17,7 +17,6 @@ from ..gpu import toolkit
 from ..host import backups, own_files
 
 STOCK_SPEC = Settings().target
-STOCK_UNIT = "nvidia-cdi-refresh.service"
 
 
 @contextlib.contextmanager
@@ -49,7 +48,7 @@ def plan_settle() -> Plan:
 def plan_remove_spec(package_files: Sequence[str]) -> Plan:
     """Plan to remove the unit's spec. It names the toolkit's hooks, so no container could start once they are gone."""
     result = Plan()
-    has_unit = any(os.path.basename(path) == STOCK_UNIT for path in package_files)
+    has_unit = any(os.path.basename(path) == toolkit.REFRESH_UNIT for path in package_files)
     if has_unit and own_spec.is_volatile(STOCK_SPEC) and not os.path.islink(STOCK_SPEC):
         own_files.plan_remove(result, STOCK_SPEC)
     return result

@@ -34,7 +34,7 @@ def plan_spec() -> Plan:
 
 def plan_stock_spec() -> Plan:
     """Plan to run NVIDIA's refresh unit, unless it would write over a spec that has come back to its path."""
-    return Plan() if os.path.lexists(Settings().target) else persistence.plan_stock_spec()
+    return Plan() if os.path.lexists(Settings().target) else persistence.plan_stock_spec(must_succeed=False)
 
 
 def plan_units(layers: Collection[str], allow_disruption: bool) -> Plan:

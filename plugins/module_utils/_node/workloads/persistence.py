@@ -10,21 +10,22 @@ from ..._core.errors import Failed, GpuError, Refused
 from ..._core.plan import Plan
 from ..boot import agent, bring_up, units
 from ..cdi import own_spec, previous, registry, schema
-from ..gpu import pci, services
+from ..gpu import pci, services, toolkit
 from ..host import systemd
 
-STOCK_REFRESH = "nvidia-cdi-refresh.service"
 UPDATE_SPEC = "bring the CDI spec up to date"
 
 
 def plan_spec() -> Plan:
     settings, result = previous.recorded(), Plan()
-    if settings and all(gpu.passed_through for gpu in pci.gpus()):
+    none_left = all(gpu.passed_through for gpu in pci.gpus())
+    if settings and none_left:
         result.extend(own_spec.plan_vacate(settings.target))
     elif settings:
         result = bring_up.plan(settings)
-    elif systemd.booted() and (stock := plan_stock_spec()).steps:
-        result = stock
+    elif systemd.booted() and _stock_refresh_is_on():
+        # Where that unit fails, its earlier spec goes on offering devices that may be gone.
+        result = plan_stock_spec(must_succeed=not none_left and _has_other_spec())
     elif _has_other_spec():
         result.warnings.append(
             "The CDI spec on this node is not the nvidia_cdi role's, and no longer matches the GPUs. "
@@ -33,12 +34,25 @@ def plan_spec() -> Plan:
     return result
 
 
-def plan_stock_spec() -> Plan:
+def plan_stock_spec(*, must_succeed: bool) -> Plan:
     """Have NVIDIA's own refresh unit make its spec again, where it is enabled."""
     result = Plan()
-    if systemd.file_state(STOCK_REFRESH) == "enabled":
-        result.add(f"restart {STOCK_REFRESH}", partial(systemd.systemctl, "restart", STOCK_REFRESH, check=False))
+    if _stock_refresh_is_on():
+        result.add(f"restart {toolkit.REFRESH_UNIT}", partial(_restart_stock_refresh, must_succeed))
     return result
+
+
+def _stock_refresh_is_on() -> bool:
+    return systemd.file_state(toolkit.REFRESH_UNIT) == "enabled"
+
+
+def _restart_stock_refresh(must_succeed: bool) -> None:
+    # Earlier failures may have used up the starts that systemd allows the unit.
+    systemd.systemctl("reset-failed", toolkit.REFRESH_UNIT, check=False)
+    try:
+        systemd.systemctl("restart", toolkit.REFRESH_UNIT, check=must_succeed)
+    except Failed as error:
+        raise Failed(f"NVIDIA's refresh unit did not renew its CDI spec, which is now out of date. {error}") from error
 
 
 def _has_other_spec() -> bool:

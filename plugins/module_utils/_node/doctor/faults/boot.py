@@ -15,7 +15,6 @@ from ...host import own_files, program, records, systemd
 from ...runtimes import registry
 from ..node import Node
 
-STOCK_REFRESH = "nvidia-cdi-refresh.service"
 # Each unit, and the states in which it runs when it should. The last two are started by the others.
 WORKING = {
     **dict.fromkeys((units.MODULES, units.BOOT, units.WATCH), ("enabled",)),
@@ -57,7 +56,7 @@ def _needs_our_spec(node: Node, has_layouts: bool) -> bool:
     if not has_layouts and (has_handlers or os.path.exists(toolkit.WRAPPER_CONFIG)):
         return True
     on_disk = [path for path in node.specs().devices.values() if not os.path.realpath(path).startswith("/run/")]
-    others_make_it = bool(on_disk) or systemd.file_state(STOCK_REFRESH) == "enabled"
+    others_make_it = bool(on_disk) or systemd.file_state(toolkit.REFRESH_UNIT) == "enabled"
     return (has_handlers or os.path.exists(Settings().target)) and not others_make_it
 
 

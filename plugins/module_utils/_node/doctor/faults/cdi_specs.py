@@ -15,7 +15,7 @@ from .. import engines
 from ..node import Node
 from . import cdi_kind
 
-REFRESH_UNITS = ("nvidia-cdi-refresh.service", units.BOOT)
+REFRESH_UNITS = (toolkit.REFRESH_UNIT, units.BOOT)
 MEANINGS = {
     "cdi-stale": "A CDI spec was made for files that have since been replaced.",
     "cdi-hook-missing": "A CDI spec runs a hook that is not there, so containers cannot start.",
