@@ -43,11 +43,17 @@ def oldest_python():
     return None
 
 
+def _path_with_shellcheck():
+    return os.pathsep.join([str(conda.program("shellcheck").parent), os.environ["PATH"]])
+
+
 def _sanity(*options, version=CONTROLLER_PYTHON, interpreter=sys.executable):
     """Return the command line of one run of `ansible-test sanity`."""
     home = ansible_test_home.prepare([CONTROLLER_PYTHON, version])
     python = [f"--python={version}", f"--python-interpreter={interpreter}"]
-    return ["env", f"HOME={home}", PROGRAMS / "ansible-test", "sanity", *python, *options]
+    # ansible-test builds its environments with the first such Python on the PATH, whichever interpreter it is given.
+    path = os.pathsep.join([str(Path(interpreter).parent), _path_with_shellcheck()])
+    return ["env", f"HOME={home}", f"PATH={path}", PROGRAMS / "ansible-test", "sanity", *python, *options]
 
 
 def _sanity_on_node_python(*options):
@@ -85,7 +91,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, COLLECTION)
         copy_sources(copy)
-        path = os.pathsep.join([str(conda.program("shellcheck").parent), os.environ["PATH"]])
+        path = _path_with_shellcheck()
         variables = {"ANSIBLE_COLLECTIONS_PATH": folder, "PYTHONPATH": folder, "LC_ALL": "C.UTF-8", "PATH": path}
         for name, argv in (_slow_commands() if slow else _quick_commands(copy)).items():
             print(f"Running {name}", flush=True)
