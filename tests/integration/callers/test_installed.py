@@ -43,7 +43,8 @@ def test_site_runs_with_no_warning(core, source, bare, tarball, shell, tmp_path)
     shell(re.search(r"Install it with: (\S+ -m pip install -r \S+\.txt)", refusal)[1])
     rounded = shell(f"venv/bin/{SITE} -e '{{\"nvidia_toolkit_version\": 1.20}}'", False, **INSTALLED).stdout
     assert "nvidia_toolkit_version was read as a decimal number" in " ".join(rounded.split())
-    said = shell(f"venv/bin/{SITE}", **INSTALLED).stdout
+    # Ansible prints the path of each file that it includes, and the folder is named after this test.
+    said = shell(f"venv/bin/{SITE}", **INSTALLED).stdout.replace(str(tmp_path), "")
     assert "1 proved" in said and not re.search("WARNING|deprecat", said, re.IGNORECASE), said
 
 
