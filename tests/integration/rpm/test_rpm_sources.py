@@ -111,7 +111,8 @@ def test_somebody_elses_repository_stream_and_locks_stay_theirs(bare):
     host.driver(branch="595", pin=False)
     assert host.driver_versions() == {NEXT_BRANCH}
     host.run("test ! -e /etc/yum.repos.d/gpu-node-driver.repo && dnf -q module list --enabled | grep 595-open")
-    host.driver()
+    assert not host.driver()["changed"]
+    host.driver(pin=True)
     assert f"nvidia-driver-cuda-3:{NEXT_BRANCH}" in host.run("dnf versionlock list").stdout
 
     host.run(f"rpm -i {host.build('app', 'Requires: nvidia-driver-cuda-libs')}")
@@ -126,7 +127,7 @@ def test_adopting_a_driver_installs_nothing_and_needs_no_repository(bare):
     host.driver(pin=False)
     host.run("rm -r /etc/gpu-node/driver.json /etc/yum.repos.d/*")
     before = host.packages()
-    assert "lacks python3-dnf-plugin-versionlock" in host.modules.succeeds("gpu_driver")["warned"]
+    assert "lacks python3-dnf-plugin-versionlock" in host.modules.succeeds("gpu_driver", pin=True)["warned"]
     assert host.packages() == before
 
 
