@@ -110,6 +110,16 @@ def test_a_definition_that_was_set_aside_comes_back_with_them(config, monkeypatc
     assert attributes(config) == before
 
 
+def test_a_move_to_another_file_system_keeps_them(config, monkeypatch):
+    def rename(_source, _target):
+        raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
+
+    monkeypatch.setattr(os, "rename", rename)
+    before, moved = attributes(config), config.parent / "elsewhere/moved"
+    files.move(str(config), str(moved))
+    assert (moved.read_bytes(), attributes(moved)) == (b"password", before) and not config.exists()
+
+
 def test_a_hard_link_stays_one_file(config, tmp_path):
     other, before = tmp_path / "other", attributes(config)
     os.link(config, other)
