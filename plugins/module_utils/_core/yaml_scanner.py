@@ -63,7 +63,7 @@ class Loader(SafeLoader):
             super().scan_to_next_token()
 
     def scan_plain(self) -> Any:
-        token = super().scan_plain()
+        token: Any = super().scan_plain()
         # Within brackets too, only a colon that white space follows ends a key.
         if self.flow_level and self.peek() == ":" and self.peek(1) in ",[]{}":
             token.value += " :" if self.index > token.end_mark.index else ":"
