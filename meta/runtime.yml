@@ -42,7 +42,7 @@ plugin_routing:
       action_plugin: gpunode.provision._deliver
     podman_cdi_info:
       action_plugin: gpunode.provision._deliver
-    _runtime_settings:
+    _gpu_runtimes:
       action_plugin: gpunode.provision._deliver
     runtime_snippet:
       action_plugin: gpunode.provision._deliver

@@ -39,7 +39,7 @@
 
     - name: Require that Docker keeps its GPUs under strict allocation
       ansible.builtin.assert:
-        that: _nvidia_runtime_of_docker.configured | default(false)
+        that: nvidia_runtime_result.runtimes.docker.configured | default(false)
         fail_msg: >-
           Under strict allocation, Docker's NVIDIA runtime would give containers no GPU, and this run does not set Docker up.
           Add docker to nvidia_runtime_manage, or set gpu_strict_allocation=false.
@@ -48,12 +48,12 @@
 
     - name: Require that verification names handlers that will exist
       ansible.builtin.assert:
-        that: nvidia_verify_handlers | gpunode.provision._as_list | difference(_nvidia_runtime_result.handlers) | length == 0
+        that: nvidia_verify_handlers | gpunode.provision._as_list | difference(nvidia_runtime_result.handlers) | length == 0
         fail_msg: >-
           nvidia_verify_handlers is {{ nvidia_verify_handlers }},
-          but containerd will have only {{ _nvidia_runtime_result.handlers }}.
+          but containerd will have only {{ nvidia_runtime_result.handlers }}.
         quiet: true
-      when: _gpu_is_container and _nvidia_runtime_result.configured
+      when: _gpu_is_container and nvidia_runtime_result.configured
 
     - name: Check the cluster
       ansible.builtin.include_role:
@@ -80,7 +80,7 @@
           vgpu: "{{ _nvidia_vgpu_result | default({}) }}"
           mig: "{{ _nvidia_mig_result | default({}) }}"
           cdi: "{{ _nvidia_cdi_result }}"
-          runtime: "{{ _nvidia_runtime_result if _gpu_is_container else {} }}"
+          runtime: "{{ nvidia_runtime_result if _gpu_is_container else {} }}"
 
     - name: Choose the nodes that have something to install
       ansible.builtin.group_by:

@@ -14,9 +14,6 @@ description: Private to this collection. The docstring of each filter says what 
 Result = Mapping[str, Any]
 
 SOFTWARE = ("workload", "iommu", "vgpu_manager", "vgpu_guest", "driver", "images", "toolkit", "cdi")
-# The task file of nvidia_runtime for each runtime besides containerd, and for each owner of a runtime's config.
-RUNTIMES = {"k3s": "k3s.yml", "rke2": "k3s.yml", "crio": "crio.yml", "docker": "docker.yml", "podman": "podman.yml"}
-OWNERS = dict.fromkeys(("k0s", "microk8s", "eks", "kubespray", "openshift"), "snippet.yml")
 
 
 def site_plan(results: Mapping[str, Result]) -> dict[str, Any]:
@@ -36,27 +33,6 @@ def site_plan(results: Mapping[str, Result]) -> dict[str, Any]:
     return {"install": install, "roll": bool(reasons), "reasons": reasons}
 
 
-def runtime_task_files(managed: list[str], found: list[str]) -> list[str]:
-    """Return the task files for the runtimes that the user names, or else for those that were found.
-
-    A program that owns containerd's config counts wherever containerd does.
-    """
-    files = RUNTIMES | OWNERS
-    chosen = [*managed, *(name for name in found if not managed or name in OWNERS)]
-    return list(dict.fromkeys(files[name] for name in chosen if name in files))
-
-
-def runtime_summary(results: list[Result]) -> dict[str, Any]:
-    """Return one result for all runtimes. One without handlers, such as Podman, does not count as configured."""
-    configured = [result for result in results if result.get("configured") and result.get("handlers")]
-    return {
-        "changes": [change for result in results for change in result.get("changes", [])],
-        "restart_required": any(result.get("restart_required") for result in results),
-        "configured": bool(configured),
-        "handlers": sorted({name for result in configured for name in result["handlers"]}),
-    }
-
-
 def regular_files(results: list[Result]) -> list[str]:
     """Return the paths at which a loop over ansible.builtin.stat found a regular file."""
     return [result["stat"]["path"] for result in results if result["stat"].get("isreg")]
@@ -64,4 +40,4 @@ def regular_files(results: list[Result]) -> list[str]:
 
 class FilterModule:
     def filters(self) -> dict[str, Callable[..., Any]]:
-        return {f"_{each.__name__}": each for each in (site_plan, runtime_task_files, runtime_summary, regular_files)}
+        return {f"_{each.__name__}": each for each in (site_plan, regular_files)}

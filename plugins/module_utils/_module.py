@@ -4,33 +4,44 @@ from __future__ import annotations
 
 import atexit
 import base64
+import importlib
 import os
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ._core.errors import GpuError, Refused, describe
 from ._discreet import DiscreetModule
+from ._node.host import program_file
 
 PYTHON_FLOOR = (3, 9)
 
+if TYPE_CHECKING:
+    # Python 3.8 cannot evaluate this, and has to get as far as the message about its age.
+    Work = Callable[[dict[str, Any], bool], dict[str, Any]]
 
-def run(
-    argument_spec: dict[str, Any],
-    work: Callable[[dict[str, Any], bool], dict[str, Any]],
-) -> None:
+
+def run(argument_spec: dict[str, Any], work: Work) -> None:
     """Call `work(params, check_mode)` and exit with its result. `params["bundle"]` is the delivered zip, as bytes."""
+    finish(start(argument_spec), work)
+
+
+def start(argument_spec: dict[str, Any]) -> DiscreetModule:
     module = DiscreetModule(
         argument_spec={**argument_spec, "bundle": {"type": "str", "no_log": True}}, supports_check_mode=True
     )
     problem = python_problem(sys.executable, sys.version_info)
     if problem:
-        module.fail_json(msg=problem, refused=True)
+        module.fail_json(msg=problem, refused=True, python_too_old=True)
     if not module.params["bundle"]:
         module.fail_json(msg="The collection's action plugin did not run, so the node lacks the module's libraries.")
+    return module
+
+
+def finish(module: DiscreetModule, work: Work) -> None:
     bundle = base64.b64decode(module.params["bundle"])
-    _make_importable(bundle)
+    _make_importable(program_file.compiled(bundle) or bundle)
     try:
         result = work({**module.params, "bundle": bundle}, module.check_mode)
     except (GpuError, OSError) as error:
@@ -45,6 +56,23 @@ def run(
     if result.pop("failed", False):
         module.fail_json(**{"refused": False, **result})
     module.exit_json(**result)
+
+
+def delivered(step: str, *arguments: Any) -> Work:
+    """Return the work of a file in `_steps`, taken from the delivered program. Its `run` also gets the `arguments`.
+
+    A module that imports the core has Ansible pack it, and the node compile it at each call. The program is sent
+    anyway, and a node that has it installed has its bytecode too.
+    """
+
+    def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
+        errors = importlib.import_module("gpu_node._core.errors")
+        try:
+            return dict(importlib.import_module(f"gpu_node._steps.{step}").run(params, check, *arguments))
+        except (errors.GpuError, OSError) as error:
+            return {"failed": True, "msg": errors.describe(error), "refused": isinstance(error, errors.Refused)}
+
+    return work
 
 
 def python_problem(executable: str, version: Sequence[Any]) -> str | None:

@@ -26,7 +26,7 @@ EXAMPLES = r"""
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._arguments import cluster
+from ..module_utils._cluster import arguments as cluster
 from ..module_utils._cluster import diagnose
 
 ARGUMENTS: dict[str, Any] = {**cluster.CONNECTION, **cluster.NODES}

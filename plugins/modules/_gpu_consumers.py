@@ -34,7 +34,7 @@ EXAMPLES = r"""
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._arguments import cluster
+from ..module_utils._cluster import arguments as cluster
 from ..module_utils._cluster.consumers import render
 
 ARGUMENTS: dict[str, Any] = {**cluster.CONSUMERS, **cluster.CONSUMER_FILES, "cluster": {"type": "dict"}}

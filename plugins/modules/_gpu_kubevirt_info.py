@@ -23,7 +23,7 @@ EXAMPLES = r"""
 """
 
 from ..module_utils import _module
-from ..module_utils._arguments import cluster
+from ..module_utils._cluster import arguments as cluster
 from ..module_utils._cluster.consumers import workloads
 
 

@@ -54,31 +54,12 @@ EXAMPLES = r"""
 # Only the roles of this collection call it.
 """
 
-from typing import Any
-
 from ..module_utils import _module
-from ..module_utils._arguments import node as node_arguments
-from ..module_utils._node.boot import agent
-from ..module_utils._node.host.lock import converge
-
-ARGUMENTS = {
-    **node_arguments.CDI,
-    "name_by_uuid": {"type": "bool", "default": False},
-    "machine_image": {"type": "bool", "default": False},
-    "boot_wait": {"type": "int"},
-    "forget_gpus": {"type": "list", "elements": "str", "default": []},
-    "allow_transient": {"type": "bool", "default": False},
-    "allow_disruption": {"type": "bool", "default": False},
-}
-
-
-def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    request = agent.Request.of(params)
-    return converge(lambda: agent.plan(request, check=check), check=check).report()
+from ..module_utils._steps import cdi
 
 
 def main() -> None:
-    _module.run(ARGUMENTS, work)
+    _module.run(cdi.ARGUMENTS, cdi.run)
 
 
 if __name__ == "__main__":

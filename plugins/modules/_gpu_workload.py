@@ -51,20 +51,11 @@ EXAMPLES = r"""
 """
 
 from ..module_utils import _module
-from ..module_utils._node.workloads import switch
-
-WORKLOADS = ["container", "vm-vgpu", "vm-passthrough"]
-ARGUMENTS = {
-    "workload": {"type": "str", "choices": ["auto", *WORKLOADS], "default": "auto"},
-    "implied": {"type": "str", "choices": WORKLOADS},
-    "keep_passed_through": {"type": "list", "elements": "raw", "default": [], "no_log": False},
-    "forget_gpus": {"type": "list", "elements": "str", "default": []},
-    "allow_disruption": {"type": "bool", "default": False},
-}
+from ..module_utils._steps import workload
 
 
 def main() -> None:
-    _module.run(ARGUMENTS, switch.run)
+    _module.run(workload.ARGUMENTS, workload.run)
 
 
 if __name__ == "__main__":

@@ -151,7 +151,7 @@ changes:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._arguments import cluster
+from ..module_utils._cluster import arguments as cluster
 from ..module_utils._cluster.gke import provision
 
 ARGUMENTS: dict[str, Any] = {

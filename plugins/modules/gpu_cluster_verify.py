@@ -99,7 +99,7 @@ nodes:
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._arguments import cluster
+from ..module_utils._cluster import arguments as cluster
 from ..module_utils._cluster.verify import verification
 
 ARGUMENTS: dict[str, Any] = {

@@ -95,39 +95,12 @@ changes:
   elements: str
 """
 
-from typing import Any
-
 from ..module_utils import _module
-from ..module_utils._arguments import driver as driver_arguments
-from ..module_utils._node.driver import install as driver_install
-from ..module_utils._node.driver import machine_image
-from ..module_utils._node.driver.file import software
-from ..module_utils._node.host import network
-from ..module_utils._node.kernel import guards
-
-ARGUMENTS = {
-    **driver_arguments.DRIVER,
-    **driver_arguments.EXTRAS,
-    **driver_arguments.FILE,
-    "kernel": {"type": "str", "default": "running"},
-    "persistence_mode": {"type": "bool"},
-    "driver_root": {"type": "path"},
-    "machine_image": {"type": "bool", "default": False},
-    "machine_image_fabric": {"type": "str", "choices": list(machine_image.FABRICS), "default": "none"},
-    "mig": {"type": "bool", "default": False},
-    "after_switch": {"type": "bool", "default": False},
-}
-
-
-def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    guards.refuse_unfinished_upgrade()
-    network.use(params)
-    request = driver_install.Request.of(params, check)
-    return software.converge(request.file, lambda: driver_install.plan_and_record(request))
+from ..module_utils._steps import driver
 
 
 def main() -> None:
-    _module.run(ARGUMENTS, work)
+    _module.run(driver.ARGUMENTS, driver.run)
 
 
 if __name__ == "__main__":

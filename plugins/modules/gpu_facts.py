@@ -127,20 +127,13 @@ ansible_facts:
           version_added: 0.2.0
 """
 
-from typing import Any
-
 from ..module_utils import _module
-from ..module_utils._node.info import facts
 
 ARGUMENTS = {"driver_root": {"type": "path"}, "timeout": {"type": "float", "default": 30}}
 
 
-def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    return {"changed": False, "ansible_facts": {"gpu": facts.gather(params["driver_root"], params["timeout"])}}
-
-
 def main() -> None:
-    _module.run(ARGUMENTS, work)
+    _module.run(ARGUMENTS, _module.delivered("facts"))
 
 
 if __name__ == "__main__":

@@ -43,21 +43,12 @@ changes:
   elements: str
 """
 
-from typing import Any
-
 from ..module_utils import _module
-from ..module_utils._node.host.lock import converge
-from ..module_utils._node.runtimes.containerd import preload
-
-ARGUMENTS = {"archives": {"type": "list", "elements": "str", "required": True}}
-
-
-def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    return converge(lambda: preload.plan(params["archives"]), check=check).report()
+from ..module_utils._steps import images
 
 
 def main() -> None:
-    _module.run(ARGUMENTS, work)
+    _module.run(images.ARGUMENTS, images.run)
 
 
 if __name__ == "__main__":

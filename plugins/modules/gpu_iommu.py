@@ -55,26 +55,12 @@ changes:
   elements: str
 """
 
-from typing import Any
-
 from ..module_utils import _module
-from ..module_utils._node.host.lock import converge
-from ..module_utils._node.kernel import iommu
-
-ARGUMENTS = {
-    "kernel_args": {"type": "list", "elements": "str"},
-    "allow_reboot": {"type": "bool", "default": False},
-    "allow_disruption": {"type": "bool", "default": False},
-}
-
-
-def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    arguments = (params["kernel_args"], params["allow_reboot"], params["allow_disruption"])
-    return converge(lambda: iommu.plan(*arguments), check=check).report()
+from ..module_utils._steps import iommu
 
 
 def main() -> None:
-    _module.run(ARGUMENTS, work)
+    _module.run(iommu.ARGUMENTS, iommu.run)
 
 
 if __name__ == "__main__":

@@ -124,40 +124,12 @@ changes:
   elements: str
 """
 
-from typing import Any
-
 from ..module_utils import _module
-from ..module_utils._arguments import driver as driver_arguments
-from ..module_utils._node.boot import agent
-from ..module_utils._node.host import network
-from ..module_utils._node.host.lock import converge
-from ..module_utils._node.runtimes import plugin_settings
-from ..module_utils._node.toolkit import install as toolkit_install
-from ..module_utils._node.toolkit import strictness
-
-ARGUMENTS = {
-    "version": {"type": "str"},
-    **driver_arguments.REPOSITORY,
-    "spec_dirs": {"type": "list", "elements": "path"},
-    "allow_disruption": {"type": "bool", "default": False},
-    "device_list_strategy": {"type": "str", "choices": list(plugin_settings.STRATEGIES), "default": "auto"},
-    "strict_allocation": {"type": "bool"},
-    "strict_after": {"type": "list", "elements": "str", "choices": list(strictness.AWAITED), "default": []},
-    "driver_root": {"type": "path"},
-    "image_mirrors": {"type": "dict", "default": {}},
-}
-
-
-def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    agent.refuse_transient(params["allow_transient"])
-    network.use(params)
-    given = {name: params[name] for name in ARGUMENTS}
-    return converge(lambda: toolkit_install.plan_and_record(given), check=check).report()
+from ..module_utils._steps import toolkit
 
 
 def main() -> None:
-    consent = {"allow_transient": {"type": "bool", "default": False}}
-    _module.run({**ARGUMENTS, **consent, **driver_arguments.NETWORK}, work)
+    _module.run(toolkit.ARGUMENTS, toolkit.run)
 
 
 if __name__ == "__main__":

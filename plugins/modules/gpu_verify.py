@@ -119,16 +119,15 @@ problems:
   elements: str
 """
 
-from typing import Any
-
 from ..module_utils import _module
-from ..module_utils._node.driver import machine_image
-from ..module_utils._node.runtimes import settings
-from ..module_utils._node.verify import strategies, verification
 
 ARGUMENTS = {
     "handlers": {"type": "list", "elements": "str", "default": ["nvidia-cdi", "nvidia"]},
-    "runtimes": {"type": "list", "elements": "str", "choices": [*strategies.RUNTIMES, strategies.NONE]},
+    "runtimes": {
+        "type": "list",
+        "elements": "str",
+        "choices": ["containerd", "crio", "docker", "k3s", "podman", "rke2", "none"],
+    },
     "timeout": {"type": "float", "default": 120},
     "machine_image": {"type": "bool", "default": False},
     "require_vgpus": {"type": "bool", "default": True},
@@ -136,18 +135,8 @@ ARGUMENTS = {
 }
 
 
-def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    if check:
-        return {"changed": False, "skipped": True, "msg": "Not verified: check mode starts no container."}
-    if machine_image.is_being_built(params["machine_image"]):
-        return {"changed": False, "skipped": True, "msg": machine_image.NOT_VERIFIED}
-    params = {**params, "runtimes": settings.managed(params["runtimes"])}
-    names = ("handlers", "bundle", "timeout", "runtimes", "require_vgpus", "restart_pending")
-    return verification.run(**{name: params[name] for name in names})
-
-
 def main() -> None:
-    _module.run(ARGUMENTS, work)
+    _module.run(ARGUMENTS, _module.delivered("verify"))
 
 
 if __name__ == "__main__":

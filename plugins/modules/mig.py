@@ -80,12 +80,11 @@ changes:
 """
 
 from ..module_utils import _module
-from ..module_utils._arguments import node as node_arguments
-from ..module_utils._node.workloads import mig
+from ..module_utils._steps import mig
 
 
 def main() -> None:
-    _module.run(node_arguments.LAYOUT, mig.run)
+    _module.run(mig.ARGUMENTS, mig.run)
 
 
 if __name__ == "__main__":

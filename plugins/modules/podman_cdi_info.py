@@ -52,30 +52,12 @@ spec_dirs:
   elements: str
 """
 
-import os
-from typing import Any
-
 from ..module_utils import _module
-from ..module_utils._node.cdi import previous
-from ..module_utils._node.runtimes import needed, podman
-
-
-def work(params: dict[str, Any], _check: bool) -> dict[str, Any]:
-    found = podman.observe(os.path.dirname(previous.completed(params).target))
-    if found is None:
-        return {"changed": False, "cdi": False, "reason": "Podman is not installed.", "version": None, "spec_dirs": []}
-    return {
-        "changed": False,
-        "cdi": not found.problem,
-        "reason": found.problem,
-        "version": found.version,
-        "spec_dirs": found.spec_dirs,
-        **({"warnings": [found.problem], "needed": bool(needed.why_vital("podman"))} if found.problem else {}),
-    }
+from ..module_utils._steps import podman
 
 
 def main() -> None:
-    _module.run({"spec_dirs": {"type": "list", "elements": "path"}}, work)
+    _module.run(podman.ARGUMENTS, podman.run)
 
 
 if __name__ == "__main__":

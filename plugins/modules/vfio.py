@@ -83,22 +83,11 @@ changes:
 """
 
 from ..module_utils import _module
-from ..module_utils._node.workloads import passthrough
-
-ARGUMENTS = {
-    "gpus": {"type": "list", "elements": "raw"},
-    "default_all": {"type": "bool", "default": False},
-    "leave_nvswitches": {"type": "bool"},
-    "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
-    "exclusive": {"type": "bool", "default": False},
-    "persist": {"type": "bool", "default": True},
-    "allow_transient": {"type": "bool", "default": False},
-    "allow_disruption": {"type": "bool", "default": False},
-}
+from ..module_utils._steps import vfio
 
 
 def main() -> None:
-    _module.run(ARGUMENTS, passthrough.run)
+    _module.run(vfio.ARGUMENTS, vfio.run)
 
 
 if __name__ == "__main__":

@@ -89,12 +89,11 @@ changes:
 """
 
 from ..module_utils import _module
-from ..module_utils._arguments import node as node_arguments
-from ..module_utils._node.workloads import vgpu
+from ..module_utils._steps import vgpu
 
 
 def main() -> None:
-    _module.run({**node_arguments.LAYOUT, "kubevirt_spares": {"type": "list", "elements": "str"}}, vgpu.run)
+    _module.run(vgpu.ARGUMENTS, vgpu.run)
 
 
 if __name__ == "__main__":

@@ -66,32 +66,12 @@ changes:
   elements: str
 """
 
-from typing import Any
-
 from ..module_utils import _module
-from ..module_utils._arguments import driver as driver_arguments
-from ..module_utils._node.driver.file import software
-from ..module_utils._node.driver.vgpu import guest
-from ..module_utils._node.host import network
-
-ARGUMENTS = {
-    **driver_arguments.NETWORK,
-    **driver_arguments.FILE,
-    "token": {"type": "str", "no_log": True},
-    "feature_type": {"type": "raw"},
-    "gridd": {"type": "dict", "default": {}},
-    "license_timeout": {"type": "int", "default": 300},
-}
-
-
-def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    network.use(params)
-    request = guest.Request.of(params, check)
-    return software.converge(request.software, lambda: guest.plan(request))
+from ..module_utils._steps import vgpu_guest
 
 
 def main() -> None:
-    _module.run(ARGUMENTS, work)
+    _module.run(vgpu_guest.ARGUMENTS, vgpu_guest.run)
 
 
 if __name__ == "__main__":

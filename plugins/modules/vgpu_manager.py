@@ -61,30 +61,12 @@ changes:
   elements: str
 """
 
-from typing import Any
-
 from ..module_utils import _module
-from ..module_utils._arguments import driver as driver_arguments
-from ..module_utils._node.driver import installed
-from ..module_utils._node.driver.file import software
-from ..module_utils._node.driver.vgpu import manager
-from ..module_utils._node.host import network
-
-ARGUMENTS = {
-    **driver_arguments.NETWORK,
-    **driver_arguments.FILE,
-    "after_switch": {"type": "bool", "default": False},
-}
-
-
-def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    network.use(params)
-    request = software.Request.of(installed.MANAGER, params, check)
-    return software.converge(request, lambda: manager.plan(request))
+from ..module_utils._steps import vgpu_manager
 
 
 def main() -> None:
-    _module.run(ARGUMENTS, work)
+    _module.run(vgpu_manager.ARGUMENTS, vgpu_manager.run)
 
 
 if __name__ == "__main__":

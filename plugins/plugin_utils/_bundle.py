@@ -19,7 +19,7 @@ from ansible.errors import AnsibleActionFail
 COLLECTION = Path(__file__).resolve().parents[2]
 UTILS = COLLECTION / "plugins/module_utils"
 # The packages that run on a node without Ansible.
-PACKAGES = ("_core", "_node")
+PACKAGES = ("_core", "_node", "_arguments", "_steps")
 LIBRARIES = {
     "pynvml": "nvidia-ml-py",
     "tomlkit": "tomlkit",
@@ -34,7 +34,7 @@ PROBE = "_node/verify/probe.py"
 
 NVML, TOML, YAML, GRPC = ("pynvml",), ("tomlkit",), ("yaml",), ("h2", "hpack", "hyperframe")
 # Ansible packs the core with each module, so these modules get only the libraries that their imports can reach.
-# Any other module gets the whole program, as it must if it installs or starts gpu-node.
+# Any other module gets the whole program, as it must if it installs or starts gpu-node, or runs from it.
 ONLY_LIBRARIES = {
     module: libraries
     for libraries, modules in {
@@ -45,9 +45,8 @@ ONLY_LIBRARIES = {
         NVML + YAML: "gpu_cluster_verify",
         NVML + TOML + YAML: "cdi_spec gpu_driver vgpu_guest vgpu_manager",
         TOML + YAML + GRPC: "gpu_images runtime_snippet",
-        NVML + TOML + YAML + GRPC: "cdi_info gpu_doctor gpu_facts gpu_support_bundle gpu_toolkit gpu_verify "
-        "kubernetes_node_info podman_cdi_info _gpu_consumers_info _gpu_workload _runtime_settings "
-        "_strict_allocation",
+        NVML + TOML + YAML + GRPC: "cdi_info gpu_doctor gpu_support_bundle gpu_toolkit "
+        "kubernetes_node_info podman_cdi_info _gpu_consumers_info _gpu_workload _strict_allocation",
     }.items()
     for module in modules.split()
 }

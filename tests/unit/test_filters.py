@@ -26,18 +26,6 @@ def test_only_what_disturbs_nobody_is_installed_before_the_roll(results, install
     assert _site_plan.site_plan({**idle, **results}) == {"install": install, "roll": bool(reasons), "reasons": reasons}
 
 
-@pytest.mark.parametrize(
-    ("managed", "found", "files"),
-    [
-        ([], ["containerd", "k3s", "rke2", "docker"], ["k3s.yml", "docker.yml"]),
-        (["containerd", "podman"], ["docker", "eks"], ["podman.yml", "snippet.yml"]),
-        (["none"], [], []),
-    ],
-)
-def test_named_runtimes_replace_those_that_were_found_but_not_the_owner_of_containerd(managed, found, files):
-    assert _site_plan.runtime_task_files(managed, found) == files
-
-
 def test_only_regular_files_are_listed():
     stats = [{"exists": False}, {"path": "a", "isreg": False}, {"path": "a.yml", "isreg": True}]
     assert _site_plan.regular_files([{"stat": stat} for stat in stats]) == ["a.yml"]

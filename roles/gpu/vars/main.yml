@@ -91,7 +91,7 @@ _gpu_driver_files:
 # What the roles that have run did, or would do.
 _gpu_vgpus_change: "{{ _nvidia_vgpu_result.changes | default([]) is truthy }}"
 _gpu_repartitioned: "{{ _nvidia_mig_result.repartitioned | default(false) or _nvidia_vgpu_result.repartitioned | default(false) }}"
-_gpu_restart_pending: "{{ _nvidia_runtime_result.restart_required | default(false) and not nvidia_runtime_restart | default(true) | bool }}"
+_gpu_restart_pending: "{{ nvidia_runtime_result.restart_required | default(false) and not nvidia_runtime_restart | default(true) | bool }}"
 _gpu_planned_mig: "{{ _nvidia_mig_result.gpus | default([]) }}"
 _gpu_planned_toolkit: "{{ nvidia_toolkit_version | default('') | string if _nvidia_toolkit_result is defined else '' }}"
 

@@ -1,16 +1,20 @@
 ---
-_nvidia_runtime_handlers:
-  - name: nvidia
-  - name: nvidia-cdi
-    container_annotations: "{{ ['cdi.k8s.io/*'] if gpu_device_list_strategy == 'cdi-annotations' else omit }}"
-
-# The result of each task file that has run.
-_nvidia_runtime_results:
-  - "{{ _nvidia_runtime_of_containerd }}"
-  - "{{ _nvidia_runtime_of_crio | default({}) }}"
-  # Only its changes count. A Docker that awaits its restart gives GPUs through its runtimes, so the node can still be verified.
-  - changes: "{{ _nvidia_runtime_of_docker.changes | default([]) }}"
-  - "{{ _nvidia_runtime_of_k3s | default({}) }}"
-  - "{{ _nvidia_runtime_of_owner | default({}) }}"
-  - "{{ _nvidia_runtime_of_podman | default({}) }}"
-  - "{{ _nvidia_runtime_of_settings }}"
+_nvidia_runtime_arguments:
+  manage: "{{ omit if nvidia_runtime_manage is none else nvidia_runtime_manage | gpunode.provision._as_list }}"
+  config_path: "{{ omit if nvidia_runtime_containerd_config_path is none else nvidia_runtime_containerd_config_path }}"
+  executable: "{{ omit if nvidia_runtime_containerd_executable is none else nvidia_runtime_containerd_executable }}"
+  enable_cdi: "{{ omit if nvidia_runtime_enable_cdi is none else nvidia_runtime_enable_cdi }}"
+  spec_dirs: "{{ omit if gpu_cdi_spec_dirs is none else gpu_cdi_spec_dirs | gpunode.provision._as_list }}"
+  spec_path: "{{ _gpu_spec_path }}"
+  cdi_annotations: "{{ gpu_device_list_strategy == 'cdi-annotations' }}"
+  default_handler: "{{ omit if nvidia_runtime_default_handler is none else nvidia_runtime_default_handler }}"
+  docker_default_runtime: "{{ omit if nvidia_runtime_docker_default_runtime is none else nvidia_runtime_docker_default_runtime }}"
+  restart: "{{ nvidia_runtime_restart }}"
+  enable_cri: "{{ nvidia_runtime_enable_cri }}"
+  convert_version_1: "{{ nvidia_runtime_convert_version_1 }}"
+  copy_cri_table: "{{ omit if nvidia_runtime_k3s_copy_cri_table is none else nvidia_runtime_k3s_copy_cri_table }}"
+  take_over: "{{ nvidia_runtime_take_over }}"
+  allow_disruption: "{{ gpu_allow_disruption }}"
+  has_cluster: "{{ _gpu_has_cluster }}"
+  machine_config_pool: "{{ nvidia_runtime_machine_config_pool }}"
+  strict_allocation: "{{ omit if gpu_strict_allocation is none else gpu_strict_allocation }}"

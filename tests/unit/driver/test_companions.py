@@ -12,7 +12,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import platforms
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.base import Package
-from ansible_collections.gpunode.provision.plugins.modules.gpu_driver import ARGUMENTS
+from ansible_collections.gpunode.provision.plugins.module_utils._steps.driver import ARGUMENTS
 
 OFFERS = {
     "nvidia-open": ["620.70.08-1", "620.70.06-1", "580.178.04-1", "580.95.05-1"],

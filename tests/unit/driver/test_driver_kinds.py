@@ -14,7 +14,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.kernel imp
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.model import Layout
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import kubelet
 from ansible_collections.gpunode.provision.plugins.module_utils._node.workloads import mig
-from ansible_collections.gpunode.provision.plugins.modules.gpu_driver import ARGUMENTS
+from ansible_collections.gpunode.provision.plugins.module_utils._steps.driver import ARGUMENTS
 
 # Device and subsystem ids, from the names in NVIDIA's open modules.
 L4, L4_3Q, A10_4Q, V100_8C = (0x27B8, 0x16CA), (0x27B8, 0x1733), (0x2236, 0x14BE), (0x1DB4, 0x1394)

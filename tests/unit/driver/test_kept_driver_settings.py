@@ -17,7 +17,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.packages i
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.apt import apt
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.apt import sources as apt_sources
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.base import Package
-from ansible_collections.gpunode.provision.plugins.modules.gpu_driver import ARGUMENTS
+from ansible_collections.gpunode.provision.plugins.module_utils._steps.driver import ARGUMENTS
 
 MIRROR, FINGERPRINT, VERSION = "https://mirror.example/cuda", "AB" * 20, "580.178.04"
 CHOSEN = {

@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.boot import agent
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import kmod, nvml
-from ansible_collections.gpunode.provision.plugins.modules import _gpu_node as gpu_node
+from ansible_collections.gpunode.provision.plugins.module_utils._steps import cdi
 from harness.simulation import Simulation, bundle, node_fixture
 
 SNAPSHOT = """
@@ -34,6 +34,6 @@ def test_a_play_stops_at_its_first_look(monkeypatch, check):
     monkeypatch.setattr(nvml, "snapshot", lambda _root: hung)
     monkeypatch.setattr(kmod, "plan_load", agent.Plan)
     monkeypatch.setattr(agent, "_refuse_the_impossible", lambda _request: None)
-    values = {name: spec.get("default") for name, spec in gpu_node.ARGUMENTS.items()}
+    values = {name: spec.get("default") for name, spec in cdi.ARGUMENTS.items()}
     with pytest.raises(GpuError, match=r"did not answer within 15 s\. .*Reset the GPU or reboot"):
         agent.plan(agent.Request.of({**values, "bundle": bundle()}), check=check)

@@ -1,12 +1,14 @@
 """The installed gpu-node, with its bytecode."""
 
+import io
+import os
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import program
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import program, program_file
 from ansible_collections.gpunode.provision.plugins.plugin_utils import _bundle
 from unit.test_bundle import oldest_python
 
@@ -63,3 +65,30 @@ def test_a_zip_of_libraries_is_never_installed_as_the_program(path):
     with pytest.raises(RuntimeError, match="only libraries"):
         program.plan(_bundle.pack({"RELEASE": b"1.0"})).apply()
     assert not program.plan(BUNDLE).steps
+
+
+@pytest.mark.parametrize(
+    ("spoil", "used"),
+    [
+        (lambda _path: None, True),
+        (lambda path: path.chmod(0o775), False),
+        (lambda path: os.chown(path, 1000, 0), False),
+        (lambda path: path.write_bytes(path.read_bytes().replace(b"pass", b"boom", 1)), False),
+        (lambda path: path.symlink_to(path.rename(path.with_name("elsewhere"))), False),
+        (lambda path: path.unlink(), False),
+    ],
+    ids=["whole", "writable", "not root's", "damaged", "link", "absent"],
+)
+def test_a_module_runs_from_the_installed_program_only_if_root_alone_wrote_it_from_this_bundle(tmp_path, spoil, used):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        archive.writestr("__main__.py", "pass")
+    sent = content.getvalue()
+    with zipfile.ZipFile(content, "a") as archive:
+        archive.comment = program_file.digest(sent)
+    path = tmp_path / "gpu-node"
+    path.write_bytes(program_file.executable(content.getvalue()))
+    path.chmod(0o755)
+    spoil(path)
+    assert bool(program_file.compiled(sent, str(path))) == used
+    assert program_file.compiled(sent + b"another", str(path)) is None

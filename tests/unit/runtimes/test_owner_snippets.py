@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 import tomllib
 import yaml
-from ansible_collections.gpunode.provision.plugins.filter._site_plan import runtime_summary
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd_shared import config
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd_shared.handlers import Claims
@@ -22,6 +21,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.s
     openshift,
     toml_snippets,
 )
+from ansible_collections.gpunode.provision.plugins.module_utils._steps import runtimes
 from harness import COLLECTIONS
 
 OLD = 'plugins."io.containerd.grpc.v1.cri"'
@@ -98,8 +98,8 @@ def test_the_roles_result_covers_every_runtime():
         "handlers": ["nvidia"],
         "restart_required": True,
     }
-    found = runtime_summary([unused, k3s, {"skipped": True}])
-    assert found == k3s
+    found = runtimes.joined({"containerd": unused, "k3s": dict(k3s), "podman": {}}, {})
+    assert {key: found[key] for key in k3s} == k3s
 
 
 @pytest.mark.parametrize("strict", [True, False])

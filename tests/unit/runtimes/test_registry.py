@@ -1,34 +1,30 @@
 """What has to follow a new line in the registry of runtimes, in places that cannot import it."""
 
-import re
-
 import pytest
 import yaml
-from ansible_collections.gpunode.provision.plugins.filter import _site_plan
 from ansible_collections.gpunode.provision.plugins.module_utils._node.boot import units
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import own_files, records
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import registry
+from ansible_collections.gpunode.provision.plugins.module_utils._steps import runtimes
+from ansible_collections.gpunode.provision.plugins.modules import gpu_verify
 from harness import ROOT
 
-ROLE = ROOT / "roles/nvidia_runtime"
 MANAGED = [runtime.name for runtime in registry.MANAGED]
 
 
-# containerd's task is in main.yml.
-@pytest.mark.parametrize("name", sorted(set(registry.BY_NAME) - {"containerd"}))
-def test_the_role_has_tasks_for_it(name):
-    found = _site_plan.runtime_task_files([name], [])
-    assert found and (ROLE / "tasks" / found[0]).exists(), "Name its task file in plugins/filter/_site_plan.py."
-    (result,) = re.findall(r"register: (\w+)", (ROLE / "tasks" / found[0]).read_text())
-    assert result in (ROLE / "vars/main.yml").read_text(), "Add its result to the role's vars/main.yml."
+@pytest.mark.parametrize("name", MANAGED)
+def test_the_role_knows_which_arguments_it_takes(name):
+    assert name in runtimes.TAKES, "Add it to _steps/runtimes.py."
 
 
 @pytest.mark.parametrize("name", sorted(set(MANAGED) - {"containerd"}))
 def test_uninstall_calls_its_module(name):
-    (file,) = _site_plan.runtime_task_files([name], [])
-    (module,) = re.findall(r"(gpunode\.provision\.\w+):", (ROLE / "tasks" / file).read_text())
     tasks = yaml.safe_load((ROOT / "roles/nvidia_uninstall/tasks/runtimes.yml").read_text())
-    assert any(module in task and f"'{name}'" in task["when"] for task in tasks), "Add a task to nvidia_uninstall."
+    assert any(f"'{name}'" in task.get("when", "") for task in tasks), "Add a task to nvidia_uninstall."
+
+
+def test_gpu_verify_takes_every_name():
+    assert gpu_verify.ARGUMENTS["runtimes"]["choices"] == [*sorted(registry.BY_NAME), "none"], "Add it to gpu_verify."
 
 
 @pytest.mark.parametrize("name", registry.BY_NAME)

@@ -6,43 +6,28 @@ importer passes over one that is for another Python or another source.
 
 from __future__ import annotations
 
-import hashlib
 import importlib.util
 import io
 import marshal
 import os
 import shutil
 import stat
-import sys
 import zipfile
-import zlib
 from functools import partial
 
 from ..._core import files, system, versions
 from ..._core.errors import Refused
 from ..._core.plan import Plan
-from . import own_files
+from . import own_files, program_file
 
 PATH = own_files.PROGRAM
 MODE = 0o755
-SYSTEM_PYTHON = "/usr/bin/python3"
 # The entry of the zip that names the collection's release.
 RELEASE = "RELEASE"
 # Releases up to 0.4.0 kept bytecode here.
 OLD_CACHE = "/var/cache/gpu-node"
 # The flags of a .pyc that is checked against the hash of its source (PEP 552).
 CHECKED_HASH = (0b11).to_bytes(4, "little")
-ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, NotImplementedError)
-
-
-def interpreter() -> str:
-    """Return the running Python, under the name that survives a distribution upgrade where it has one."""
-    same = os.path.realpath(sys.executable) == os.path.realpath(SYSTEM_PYTHON)
-    return SYSTEM_PYTHON if same else sys.executable
-
-
-def executable(bundle: bytes) -> bytes:
-    return f"#!{interpreter()} -I\n".encode() + bundle
 
 
 def preflight(bundle: bytes) -> None:
@@ -71,7 +56,7 @@ def _release(program: bytes) -> str:
     try:
         with zipfile.ZipFile(io.BytesIO(program)) as archive:
             return versions.find(archive.read(RELEASE).decode()) or ""
-    except ZIP_ERRORS:
+    except program_file.ZIP_ERRORS:
         return ""
 
 
@@ -91,20 +76,8 @@ def plan_absent() -> Plan:
     return result
 
 
-def _digest(bundle: bytes) -> bytes:
-    """Return the comment of the installed zip, which ends the file and says what it was made from."""
-    return hashlib.sha256(executable(bundle)).hexdigest().encode()
-
-
 def _is_current(bundle: bytes) -> bool:
-    content = installed()
-    if not (content.startswith(executable(b"")) and content.endswith(_digest(bundle))):
-        return False
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            return archive.testzip() is None and stat.S_IMODE(os.stat(PATH).st_mode) == MODE
-    except ZIP_ERRORS:
-        return False
+    return program_file.is_made_from(installed(), bundle) and stat.S_IMODE(os.stat(PATH).st_mode) == MODE
 
 
 def _install(bundle: bytes) -> None:
@@ -112,11 +85,11 @@ def _install(bundle: bytes) -> None:
     with zipfile.ZipFile(content, "a") as archive:
         if "__main__.py" not in archive.namelist():
             raise RuntimeError("This module was sent only libraries, so it cannot install gpu-node.")
-        archive.comment = _digest(bundle)
+        archive.comment = program_file.digest(bundle)
         # On COS the program runs in a pod, under another Python.
         if not system.IS_COS:
             _add_bytecode(archive)
-    files.write(PATH, executable(content.getvalue()), MODE)
+    files.write(PATH, program_file.executable(content.getvalue()), MODE)
     shutil.rmtree(OLD_CACHE, ignore_errors=True)
 
 

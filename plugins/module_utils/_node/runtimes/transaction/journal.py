@@ -16,7 +16,7 @@ from typing import Any, ClassVar, TypeVar
 from ...._core import files
 from ...._core.attributes import Attributes
 from ...._core.errors import Failed, GpuError
-from ...host import own_files, program, records, state, systemd
+from ...host import own_files, program_file, records, state, systemd
 from .. import stored
 from ..stored import decode, encode
 
@@ -111,14 +111,14 @@ class Journal:
     @classmethod
     def command(cls, verb: str, *arguments: str) -> list[str]:
         """Run the private copy of gpu-node. Naming the interpreter works where policy forbids executing in /etc."""
-        return [program.interpreter(), "-I", cls.program_path(), f"{cls.KIND}-{verb}", *arguments]
+        return [program_file.interpreter(), "-I", cls.program_path(), f"{cls.KIND}-{verb}", *arguments]
 
     def open(self, bundle: bytes) -> None:
         """Install the boot unit and save the journal. systemd reads the unit only at boot, so it needs no reload."""
         _record, new_link, link, unit_file, private_copy = self._paths()
         try:
             if systemd.booted():
-                files.write(private_copy, program.executable(bundle), 0o700)
+                files.write(private_copy, program_file.executable(bundle), 0o700)
                 files.write(unit_file, self._boot_unit().encode(), 0o644)
                 files.make_dirs(os.path.dirname(link))
                 os.symlink(unit_file, new_link)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._cluster.nodes import labels, sharing
 from .._node.runtimes import plugin_settings
+from .nodes import labels, sharing
 
 CONNECTION: dict[str, Any] = {
     "kubeconfig": {"type": "path"},
