@@ -1,4 +1,4 @@
-# `make demo` and `make test` install what they need. docs/development.md lists it.
+# `make demo` and `make test` install what they need. docs/contributing/development.md lists it.
 # The distribution's Python, if it will do: it is built with optimisations that a plain build from source lacks.
 PYTHON ?= $(shell /usr/bin/python3 -c 'import sys; assert sys.version_info >= (3, 11); print(sys.executable)' 2>/dev/null || echo python3)
 BIN := $(CURDIR)/.venv/bin
@@ -44,7 +44,7 @@ export MYPYPATH := $(COLLECTIONS)
 export PYTHONPATH := $(CURDIR)/tests:$(COLLECTIONS)
 export LAB_SHORTCUTS := no
 
-.PHONY: demo test test-all quick bench sweep coverage lint lint-slow changelog release unit integration scenarios tools lab images lab-jobs
+.PHONY: demo test test-all quick bench sweep coverage lint lint-slow docs changelog release unit integration scenarios tools lab images lab-jobs
 MAKEFLAGS += --no-print-directory
 # A job's output appears when it ends, and its failure stops no other job.
 IN_TURN := --keep-going --jobs=1
@@ -96,10 +96,14 @@ lint: tools
 	$(BIN)/lint-imports --cache-dir .cache/import-linter
 	$(BIN)/ansible-lint --offline </dev/null
 	$(BIN)/python -m harness.changelog check
+	$(BIN)/python -m harness.reference check
 	$(BIN)/python -m harness.sanity
 
 lint-slow: tools
 	$(BIN)/python -m harness.sanity --slow
+
+docs: tools
+	$(BIN)/python -m harness.reference write
 
 changelog: tools
 	$(BIN)/python -m harness.changelog write

@@ -1,5 +1,5 @@
 ---
-# Shared by every scenario. A platform's `system` and `hardware` are names from docs/lab.md.
+# Shared by every scenario. A platform's `system` and `hardware` are names from docs/contributing/lab.md.
 prerun: false
 dependency:
   name: galaxy

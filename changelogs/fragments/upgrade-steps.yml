@@ -3,7 +3,7 @@ breaking_changes:
   - >-
     Every controller: Run ``pip install -r requirements.txt``: nvidia-ml-py 12.570.86 or later is required.
   - >-
-    If you have a Kubernetes cluster: `Strict allocation <docs/allocation.md>`__ is now the default. Run ``site`` with
+    If you have a Kubernetes cluster: `Strict allocation <docs/reference/allocation.md>`__ is now the default. Run ``site`` with
     the cluster named and ``nvidia_kubernetes_install=true``, which changes the plugin before the nodes and disturbs no
     pod. For a plugin that you install yourself, first give it ``SYS_ADMIN`` and a strategy other than ``envvar``. Until
     then ``site`` is refused and ``verify`` fails. Monitors that see every GPU by ``NVIDIA_VISIBLE_DEVICES`` need
@@ -98,7 +98,7 @@ breaking_changes:
     ``docker`` is in ``nvidia_runtime_manage``, and the doctor reports ``docker-gpus-unavailable``.
   - >-
     If you have vGPUs on a host with NVSwitches: Run the fabric manager with ``FABRIC_MODE=2``, as `the manual
-    <docs/partitions.md#hosts-with-nvswitches>`__ says. Until then layouts and upgrades are refused, and verification
+    <docs/reference/partitions.md#hosts-with-nvswitches>`__ says. Until then layouts and upgrades are refused, and verification
     fails.
   - >-
     If you have Grace nodes with a kubelet, on branches 580 to 610: ``site`` sets

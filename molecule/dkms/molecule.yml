@@ -1,5 +1,5 @@
 ---
-# Debian's real driver packages, compiled by the real DKMS for a packaged kernel. See docs/lab.md.
+# Debian's real driver packages, compiled by the real DKMS for a packaged kernel. See docs/contributing/lab.md.
 platforms:
   - {name: dkms-debian12, system: debian12, hardware: v100}
   - {name: dkms-debian13, system: debian13, hardware: t4}

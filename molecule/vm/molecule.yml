@@ -1,5 +1,5 @@
 ---
-# One node on a real kernel, with cgroup v2 and udev, under QEMU's emulation. See docs/lab-vm.md.
+# One node on a real kernel, with cgroup v2 and udev, under QEMU's emulation. See docs/contributing/lab-vm.md.
 platforms:
   - {name: vm, hardware: 2xt4}
 provisioner:

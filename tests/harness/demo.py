@@ -76,7 +76,7 @@ def main():
         step(7, "Clean up")
         if not Node.all():
             subprocess.run([sys.executable, "-m", "lab", "down"], check=False)
-    print(f"\nDone in {time.monotonic() - started:.0f} s. docs/lab.md says how to remove the cached images.")
+    print(f"\nDone in {time.monotonic() - started:.0f} s. docs/contributing/lab.md says how to remove the images.")
 
 
 if __name__ == "__main__":

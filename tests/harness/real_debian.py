@@ -1,4 +1,4 @@
-"""Nodes whose only apt source has Debian's real driver, kernel and build tools. See docs/lab.md."""
+"""Nodes whose only apt source has Debian's real driver, kernel and build tools. See docs/contributing/lab.md."""
 
 import hashlib
 import os

@@ -1,4 +1,4 @@
-"""GPU nodes without GPUs, for tests and the demo. See docs/lab.md."""
+"""GPU nodes without GPUs, for tests and the demo. See docs/contributing/lab.md."""
 
 from .machine import LabError
 from .node import Node, write_inventory

@@ -5,7 +5,7 @@ import re
 import tomllib
 from harness import ROOT
 
-PAGE = (ROOT / "docs/architecture.md").read_text()
+PAGE = (ROOT / "docs/contributing/architecture.md").read_text()
 
 
 def test_every_path_exists():

@@ -55,8 +55,8 @@ def test_ansible_doc_tells_the_private_modules_from_those_for_use():
 
 def test_nothing_public_names_a_private_module():
     private = [name for name in MODULES if name not in PUBLIC]
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("roles/*/meta/argument_specs.yml")]
-    texts = {page.name: page.read_text() for page in pages if page.name not in ("architecture.md", "development.md")}
+    pages = [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("roles/*/meta/argument_specs.yml")]
+    texts = {str(page): page.read_text() for page in pages if page.parent.name != "contributing"}
     texts.update({name: load(name).DOCUMENTATION + load(name).EXAMPLES + load(name).RETURN for name in PUBLIC})
     # gpu_workload is also a variable.
     bare = [name[1:] for name in private if name.startswith("_gpu") and name != "_gpu_workload"]

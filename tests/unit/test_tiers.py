@@ -10,7 +10,7 @@ import pytest
 import yaml
 from harness import ROOT, plays
 
-# The rules are those of docs/development.md.
+# The rules are those of docs/contributing/development.md.
 SUBJECTS = {
     *(f"rule {number}" for number in range(1, 10)),
     *("roll", "interruption", "workload switch"),

@@ -1,4 +1,4 @@
-"""Patches that make Ansible start faster. They are used only with LAB_SHORTCUTS=yes; see docs/development.md."""
+"""Patches that make Ansible start faster, used only with LAB_SHORTCUTS=yes. See docs/contributing/development.md."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Real Kubernetes on lab nodes. See docs/lab-kubernetes.md."""
+"""Real Kubernetes on lab nodes. See docs/contributing/lab-kubernetes.md."""
 
 from .cluster import Cluster, prepare, wait_until
 from .pod_images import PAUSE_IMAGE, PYTHON_IMAGE

@@ -1,4 +1,4 @@
-"""A lab node with a kernel of its own, in QEMU. See docs/lab-vm.md."""
+"""A lab node with a kernel of its own, in QEMU. See docs/contributing/lab-vm.md."""
 
 from .node import VirtualMachine
 

@@ -602,5 +602,5 @@ def test_the_fault_is_named_first(name, evidence, severity, options, damage):
 def test_the_manual_explains_every_finding():
     code = "".join(path.read_text() for path in ROOT.glob("plugins/module_utils/**/*.py"))
     found = {*re.findall(r'Finding\(\s*"([a-z0-9-]+)"', code), *(case.values[0] for case in CASES)}
-    manual = (ROOT / "docs/findings.md").read_text()
+    manual = (ROOT / "docs/reference/findings.md").read_text()
     assert not {name for name in found if f"`{name}`" not in manual}

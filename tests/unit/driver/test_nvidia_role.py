@@ -106,7 +106,7 @@ def test_on_rhel_a_version_may_name_a_stream(wanted):
 
 
 def test_each_variable_reaches_the_module_and_is_documented():
-    manual = (ROOT / "docs/migrating.md").read_text()
+    manual = (ROOT / "docs/reference/migrating.md").read_text()
     assert [name for name in NAMES if not _nvidia_role.NAMES.fullmatch(name) or f"`{name}`" not in manual] == []
     assert spelling_errors(NAMES) == []
 
