@@ -42,8 +42,8 @@ argument_specs:
         default: null
       gke_cos_namespace:
         description: >-
-          The namespace of the DaemonSets and of the release. By default that of the pools that are set up, or else gpu-
-          node.
+          The namespace of the DaemonSets and of the release. By default that of the pools that are set up, or else
+          C(gpu-node).
         type: str
         default: null
       gke_cos_values:
@@ -92,7 +92,8 @@ argument_specs:
         type: str
         default: null
       gke_cos_replicas:
-        description: How many pods share it. Unset keeps the number, which at first is 2.
+        description: >-
+          How many pods share one GPU. Unset keeps the number, which at first is 2.
         type: int
         default: null
       gke_cos_rename_shared:

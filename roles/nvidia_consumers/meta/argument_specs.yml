@@ -8,13 +8,15 @@ argument_specs:
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_consumers_output_dir:
-        description: A folder on the controller for the files. A relative path starts at the working folder.
+        description: >-
+          A folder on the controller for the files, one for each cluster. A relative path starts at the working folder,
+          also under your own playbook.
         type: str
         default: ""
       nvidia_consumers_apply:
         description: >-
-          Whether to contact the cluster that gpu_kubeconfig, gpu_kube_context or gpu_kube_host names. If not, only the
-          files are written.
+          Whether to label the nodes and read KubeVirt's settings in the cluster that gpu_kubeconfig, gpu_kube_context
+          or gpu_kube_host names. If not, only the files are written.
         type: bool
         default: true
       nvidia_consumers_device_plugin:

@@ -24,7 +24,8 @@ argument_specs:
         type: str
         default: null
       nvidia_kubernetes_install:
-        description: Whether to install or upgrade the chart.
+        description: >-
+          Whether to install or upgrade the chart. That is done only where its version or values differ.
         type: bool
         default: false
       nvidia_kubernetes_chart:
@@ -47,8 +48,9 @@ argument_specs:
         default: null
       nvidia_kubernetes_values:
         description: >-
-          More Helm values. One that contradicts the strategy or the nodes is refused. Unset keeps those of an earlier
-          run, and an empty dictionary removes them.
+          More Helm values, up to 32 levels deep. One that contradicts the strategy or the nodes is refused. A diff
+          shows only their names, but the task's result has them whole. Unset keeps those of an earlier run, and an
+          empty dictionary removes them.
         type: dict
         default: null
       nvidia_kubernetes_take_over:
@@ -56,18 +58,21 @@ argument_specs:
         type: bool
         default: false
       nvidia_kubernetes_mig_strategy:
-        description: auto keeps a running plugin's single or mixed, else is mixed if a GPU is in MIG mode.
+        description: >-
+          How the device plugin offers MIG devices. V(auto) keeps a running plugin's V(single) or V(mixed), and
+          otherwise is V(mixed) if a GPU is in MIG mode.
         type: str
         choices: [auto, none, single, mixed]
         default: auto
       nvidia_kubernetes_sharing:
         description: >-
-          One of none, time-slicing and mps. How pods share one GPU. Unset keeps what the plugin has, which at first is
-          none.
+          How pods share one GPU, which is V(none), V(time-slicing) or V(mps). Time slicing sets no memory limits
+          between pods. Unset keeps what the plugin has, which at first is V(none).
         type: str
         default: null
       nvidia_kubernetes_replicas:
-        description: How many pods share it. Unset keeps the number, which at first is 2.
+        description: >-
+          How many pods share one GPU. Unset keeps the number, which at first is 2.
         type: int
         default: null
       nvidia_kubernetes_rename_shared:

@@ -8,7 +8,9 @@ argument_specs:
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_report_dir:
-        description: The folder on the controller, from where Ansible was started. Empty means that no file is written.
+        description: >-
+          The folder on the controller, from where Ansible was started. No file is written if it is empty, or in check
+          mode.
         type: str
         default: gpu-report
       nvidia_report_formats:
@@ -18,7 +20,9 @@ argument_specs:
         choices: [table, json, csv, html, junit]
         default: [table, json, csv, html, junit]
       nvidia_report_fail_on:
-        description: What fails the play. V(error) includes a node that is unreachable, stale or not fully checked.
+        description: >-
+          What makes the play exit with 2. V(error) includes a node that is unreachable, stale or not fully checked.
+          V(warning) adds nodes with a warning, and V(never) always passes.
         type: str
         choices: [error, warning, never]
         default: error

@@ -29,11 +29,14 @@ argument_specs:
         type: str
         default: null
       nvidia_upgrade_drain_timeout:
-        description: Seconds to wait for pods, jobs or virtual machines to end, and for pods to come back.
+        description: >-
+          Seconds to wait for pods, jobs or virtual machines to end, and for pods to come back. A node that is not
+          drained by then goes back into service with its old driver.
         type: int
         default: 600
       nvidia_upgrade_drain_options:
-        description: More flags for C(kubectl drain).
+        description: >-
+          More flags for C(kubectl drain), each as C(--flag) or C(--flag=value).
         type: list
         elements: str
         default: []
@@ -46,7 +49,8 @@ argument_specs:
         type: str
         default: ""
       nvidia_upgrade_stop_vms:
-        description: Whether virtual machines may be shut down or evicted.
+        description: >-
+          Whether libvirt's virtual machines may be shut down, and KubeVirt's evicted.
         type: bool
         default: false
       nvidia_upgrade_force:

@@ -31,33 +31,44 @@ argument_specs:
         type: bool
         default: false
       nvidia_vgpu_manager_src:
-        description: The vGPU manager's C(.run), C(.deb) or C(.rpm), as a file on the controller or a URL. Unset adopts the installed one.
+        description: >-
+          The vGPU manager's C(.run), C(.deb) or C(.rpm). It is a file on the controller, beside your playbook or in the
+          working folder, or an HTTP or HTTPS URL that the node fetches. Unset adopts the installed one.
         type: str
         default: ""
         no_log: true
       nvidia_vgpu_manager_remote_src:
-        description: Whether that file is on the node.
+        description: >-
+          Whether O(nvidia_vgpu_manager_src) is an absolute path on the node.
         type: bool
         default: false
       nvidia_vgpu_manager_checksum:
-        description: Its SHA-256 checksum, with or without C(sha256:).
+        description: >-
+          The file's SHA-256 checksum, with or without C(sha256:), in upper or lower case. It is required with
+          O(nvidia_vgpu_manager_src).
         type: str
         default: ""
       nvidia_vgpu_guest_src:
-        description: The guest driver's C(.run), C(.deb) or C(.rpm), as a file on the controller or a URL. Unset adopts the installed one.
+        description: >-
+          The guest driver's C(.run), C(.deb) or C(.rpm). It is a file on the controller, beside your playbook or in the
+          working folder, or an HTTP or HTTPS URL that the node fetches. Unset adopts the installed one.
         type: str
         default: ""
         no_log: true
       nvidia_vgpu_guest_remote_src:
-        description: Whether that file is on the node.
+        description: >-
+          Whether O(nvidia_vgpu_guest_src) is an absolute path on the node.
         type: bool
         default: false
       nvidia_vgpu_guest_checksum:
-        description: Its SHA-256 checksum, with or without C(sha256:).
+        description: >-
+          The file's SHA-256 checksum, with or without C(sha256:), in upper or lower case. It is required with
+          O(nvidia_vgpu_guest_src).
         type: str
         default: ""
       nvidia_vgpu_guest_token:
-        description: The text of the client configuration token. It is a secret, so keep it in Vault.
+        description: >-
+          The text of the client configuration token, at most 64 KiB. It is a secret, so keep it in Vault.
         type: str
         no_log: true
         default: ""
@@ -66,11 +77,15 @@ argument_specs:
         type: str
         default: ""
       nvidia_vgpu_guest_feature_type:
-        description: C(FeatureType) in C(gridd.conf), which is 0, 1, 2 or 4. Unset keeps the node's, or sets 1 where a token needs it.
+        description: >-
+          C(FeatureType) in C(gridd.conf). V(0) is unlicensed, V(1) vGPU, V(2) RTX Virtual Workstation and V(4) Virtual
+          Compute Server. Unset keeps the node's, but with a token a missing one becomes V(1), and so does V(0) with the
+          first token.
         type: raw
         default: null
       nvidia_vgpu_guest_gridd:
-        description: Further settings of C(gridd.conf). V(null) removes one.
+        description: >-
+          Further settings of C(/etc/nvidia/gridd.conf). V(null) removes one. Other lines and comments are kept.
         type: dict
         default: {}
       nvidia_vgpu_guest_license_timeout:
