@@ -12,8 +12,9 @@ author: The gpunode.provision maintainers (@gpunode)
 description:
   - Installs the driver from NVIDIA's repository, the distribution's or the runfile in O(src), with kernel headers,
     and with the fabric manager where there are NVSwitches. It then pins it, loads it and starts its daemons.
-  - A driver that is already installed is adopted on any system, and is never replaced. A node that has the vGPU
-    manager is refused.
+  - A driver that is already installed is adopted on any system, and is never replaced. If a newer one is asked for,
+    the node is set up for the driver that it has, and RV(pending) says so. An older one, or only another flavour, is
+    refused. So is a node that has the vGPU manager.
   - It never reboots. It returns RV(reboot_required), on which the C(nvidia_driver) role acts.
 extends_documentation_fragment:
   - gpunode.provision._core
@@ -72,9 +73,23 @@ EXAMPLES = r"""
 
 RETURN = r"""
 version:
-  description: The driver's version.
-  returned: when the driver is ready to run and is not another owner's
+  description: The version of the driver that the node has, or in check mode will have. It is null where that cannot
+    be told, as for another owner's driver that is not running.
+  returned: success
   type: str
+driver_changed:
+  description: Whether this call installed, built or loaded the driver, or needs a reboot for that. Pins and settings
+    do not count.
+  returned: success
+  type: bool
+  version_added: 0.5.0
+pending:
+  description: Sentences that name a newer driver that was asked for and is left to the C(upgrade) playbook. Empty
+    if there is none.
+  returned: success
+  type: list
+  elements: str
+  version_added: 0.5.0
 reboot_required:
   description: Whether the node must reboot, and this module run again, before the GPUs can be used.
   returned: success

@@ -51,6 +51,19 @@ version:
   description: The driver's version.
   returned: success
   type: str
+driver_changed:
+  description: Whether this call installed, built or loaded the driver, or needs a reboot for that. Pins and settings
+    do not count.
+  returned: success
+  type: bool
+  version_added: 0.5.0
+pending:
+  description: Sentences that name a newer driver that was asked for and is left to the C(upgrade) playbook. Empty
+    if there is none.
+  returned: success
+  type: list
+  elements: str
+  version_added: 0.5.0
 reboot_required:
   description: Whether the node must reboot, and this module run again.
   returned: success

@@ -12,7 +12,8 @@ author: The gpunode.provision maintainers (@gpunode)
 description:
   - Installs the licensed manager from your file, with kernel headers, build tools and DKMS. It then loads its modules
     and starts its services. It enables no virtual functions and makes no vGPUs.
-  - A manager that is already installed is adopted, and is never replaced. A node that has another driver is refused.
+  - A manager that is already installed is adopted, and is never replaced. A newer file is reported in RV(pending),
+    and an older one is refused. So is a node that has another driver.
   - It never reboots. It returns RV(reboot_required), on which the C(nvidia_vgpu) role acts.
 extends_documentation_fragment:
   - gpunode.provision._core
@@ -46,6 +47,19 @@ version:
   description: The driver's version.
   returned: success
   type: str
+driver_changed:
+  description: Whether this call installed, built or loaded the driver, or needs a reboot for that. Pins and settings
+    do not count.
+  returned: success
+  type: bool
+  version_added: 0.5.0
+pending:
+  description: Sentences that name a newer driver that was asked for and is left to the C(upgrade) playbook. Empty
+    if there is none.
+  returned: success
+  type: list
+  elements: str
+  version_added: 0.5.0
 reboot_required:
   description: Whether the node must reboot, and this module run again.
   returned: success

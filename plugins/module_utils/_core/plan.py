@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,10 +17,12 @@ class Step:
     summary: str
     action: Callable[[], object]
     diff: dict[str, str] | None = None
+    details: Sequence[str] = ()
+    """--diff shows these lines below the summary of a step that has no diff."""
 
     def shown(self) -> dict[str, str]:
         """Return the step's part of --diff. Ansible prints prepared texts with nothing between them."""
-        diff = self.diff or {"prepared": self.summary}
+        diff = self.diff or {"prepared": "\n  ".join([self.summary, *self.details])}
         return {**diff, "prepared": diff["prepared"] + "\n"} if "prepared" in diff else diff
 
 
@@ -31,8 +33,14 @@ class Plan:
     result: dict[str, Any] = field(default_factory=dict)
     """The module's return values, to which a step may add what it learns. No code decides anything by them."""
 
-    def add(self, summary: str, action: Callable[[], object], diff: dict[str, str] | None = None) -> None:
-        self.steps.append(Step(summary, action, diff))
+    def add(
+        self,
+        summary: str,
+        action: Callable[[], object],
+        diff: dict[str, str] | None = None,
+        details: Iterable[str] = (),
+    ) -> None:
+        self.steps.append(Step(summary, action, diff, tuple(details)))
 
     def extend(self, other: Plan) -> None:
         self.steps += other.steps

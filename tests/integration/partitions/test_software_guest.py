@@ -110,8 +110,9 @@ def test_a_node_that_is_set_to_be_unlicensed_is_not_waited_for(node):
     assert not result["failed"] and not result["changed"] and not is_licensed(node)
 
 
-def test_another_version_is_refused(node):
+def test_a_newer_version_is_pending(node):
     newer = guest_driver.deb("580.95.05")
     node.write("/srv/newer", newer)
     result = plays.module(node, "vgpu_guest", src="/srv/newer", checksum=checksum(newer))
-    assert result["failed"] and "never replaced" in result["msg"]
+    assert not result["failed"] and not result["changed"] and not result["driver_changed"]
+    assert "vGPU guest driver 580.95.05 is pending" in result["pending"][0]

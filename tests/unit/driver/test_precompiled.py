@@ -43,4 +43,4 @@ def test_a_version_without_modules_is_not_built_unasked():
         raise Refused("no trusted key")
 
     with pytest.raises(GpuError, match="no trusted key"):
-        driver_packages.install(SOURCE, Choice("open", (580,), "580.178.04"), refuse)
+        driver_packages.plan_install(SOURCE, Choice("open", (580,), "580.178.04"), refuse)

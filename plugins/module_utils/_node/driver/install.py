@@ -15,14 +15,14 @@ from ..gpu import daemons, extra_modules, inventory, kmod, legacy_hook, nested, 
 from ..host import processes, systemd
 from ..kernel import dkms, guards, next_kernel, nouveau, secure_boot
 from ..packages import managers, recipes
-from . import coherent_memory, companions, installed, machine_image, removal, selection, settings
+from . import coherent_memory, companions, installed, machine_image, removal, selection, settings, staging
 from . import options as driver_options
 from . import packages as driver_packages
 from .file import runfile, software
 from .options import Options
-from .packages import STACK
+from .packages import STACK, Resolved, Source
 from .request import Wanted, kernel_release
-from .selection import Wish
+from .selection import Choice, Wish
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Request:
         options = Options.of(values, wanted, values["machine_image_fabric"] if is_image else None)
         return cls(wanted, options, file, release, after_switch=file.after_switch, is_image=is_image, **plain)
 
-    def source(self, release: str | None = None) -> driver_packages.Source:
+    def source(self, release: str | None = None) -> Source:
         return replace(self.wanted.packages_from(release), has_switches=self.options.beside.has_switches)
 
 
@@ -71,8 +71,9 @@ def plan_and_record(request: Request) -> Plan:
 def plan(request: Request) -> Plan:
     gpus = [] if request.is_image else guards.host_gpus(released=request.after_switch)
     root, loaded = roots.find(request.driver_root), kmod.loaded()
-    control_plane = processes.is_control_plane()
-    result = Plan(result={"reboot_required": False, "reload_pending": False, "control_plane": control_plane})
+    result = Plan(result={"reboot_required": False, "reload_pending": False, "driver_changed": False, "pending": []})
+    result.result["control_plane"] = processes.is_control_plane()
+    result.result["version"] = root.library_version or (loaded.version if loaded else None)
     if system.IS_COS and loaded is None:
         raise Refused(kmod.NOT_ON_COS)
     if nested.is_nested():
@@ -116,14 +117,15 @@ def _plan_own(
         return result.then("pin the driver", partial(_plan_pin, request))
     version, reboots = libraries, False
     if wanted.origin == recipes.RUNFILE:
-        if loaded and loaded.version == libraries:
-            _refuse_change(wanted.wish, loaded.version, loaded.flavour)
         result.extend(Plan() if loaded or kmod.on_disk() else secure_boot.plan(request.options.signing))
         file = replace(request.file, runfile_options=partial(runfile.options, gpus, wanted.wish))
         steps, version, reboots = software.plan(file)
         result.extend(steps)
+        if loaded and loaded.version == libraries and not steps.result["pending"]:
+            # The wish is for the file, which would have been pending if it were newer.
+            staging.plan_wish(wanted.wish, recipes.RUNFILE, gpus, loaded.version, loaded.flavour, is_image=False)
     elif loaded and loaded.version == libraries and _is_whole(loaded.version):
-        _refuse_change(request.wanted.wish, loaded.version, loaded.flavour)
+        result.extend(_plan_kept(request, gpus, loaded.version, loaded.flavour))
         if any(gpu.driver != "nvidia" for gpu in gpus):
             selection.choose(gpus, Wish(loaded.flavour, selection.branch_of(loaded.version)))
     else:
@@ -132,10 +134,12 @@ def _plan_own(
     if wanted.origin == recipes.RUNFILE and reboots:
         return result
     if reboots:
-        result.result["reboot_required"] = True
+        result.result.update(reboot_required=True, driver_changed=True)
         result.then("pin the driver", partial(_plan_pin, request))
         result.add("ask for a reboot", partial(guards.at_reboot, "The driver is installed", request.allow_disruption))
         return result
+    if loaded is None:
+        result.result["driver_changed"] = True
     if daemons.reloads_systemd(request.persistence_mode):
         legacy_hook.refuse_reload("Setting up nvidia-persistenced", request.allow_disruption)
     return result.then("load and pin the driver, and start its daemons", partial(_plan_running, request))
@@ -160,17 +164,22 @@ def _plan_in_place_of(manager: installed.Driver, result: Plan, request: Request,
         return result
     _require_a_source(request.wanted)
     choice, source = request.wanted.choose(gpus, request.wanted.wish), request.source()
-    driver_packages.preflight_every_source(source, choice)
+    found = driver_packages.preflight_every_source(source, choice)
     if signing.applies and driver_packages.needs_building(source, choice):
         secure_boot.plan(signing)
     companions.preflight(request.options.beside, None)
-    result.add(f"install the {choice}", partial(_install, source, choice, signing))
+    result.extend(_plan_install(source, choice, found, signing))
     result.extend(nouveau.plan())
     return result.then("load and pin the driver, and start its daemons", partial(_plan_running, request))
 
 
-def _install(source: driver_packages.Source, choice: selection.Choice, signing: secure_boot.Request) -> None:
-    driver_packages.install(source, choice, lambda: secure_boot.plan(signing).apply())
+def _plan_install(source: Source, choice: Choice, found: Resolved | None, signing: secure_boot.Request) -> Plan:
+    """Plan the install. `found` is what the repositories offer now, if that is known."""
+    choice_now = replace(choice, version=found.version) if found else choice
+    result = Plan(result={"version": choice_now.version, "driver_changed": True})
+    install = partial(driver_packages.plan_install, source, choice, lambda: secure_boot.plan(signing).apply())
+    result.add(f"install the {choice_now}", install, details=driver_packages.details(source, found))
+    return result
 
 
 def _version() -> str:
@@ -180,15 +189,9 @@ def _version() -> str:
     return version
 
 
-def _refuse_change(wish: Wish, version: str, flavour: str | None) -> None:
-    unmet = wish.unmet_by(version, flavour)
-    if unmet:
-        raise Refused(
-            f"The node has driver {version} ({flavour or 'flavour unknown'}), and the play asks for {unmet}. "
-            "An installed driver is never replaced here, because that takes the GPUs from their users. "
-            "Run the upgrade playbook, or unset nvidia_driver_flavour, nvidia_driver_branch and "
-            "nvidia_driver_package_version to adopt it."
-        )
+def _plan_kept(request: Request, gpus: list[pci.Device], version: str, flavour: str | None) -> Plan:
+    wanted = request.wanted
+    return staging.plan_wish(wanted.wish, wanted.source, gpus, version, flavour, is_image=request.is_image)
 
 
 def _require_a_source(wanted: Wanted) -> None:
@@ -226,7 +229,7 @@ def _plan_files(
     ours = version is not None and record.get("version") == version
     if version:
         flavour = module.flavour if module else record.get("flavour") if ours else None
-        _refuse_change(wish, version, flavour)
+        result.extend(_plan_kept(request, gpus, version, flavour))
         wish = Wish(flavour or wish.flavour, selection.branch_of(version), version)
     choice = request.wanted.choose(gpus, wish)
 
@@ -237,10 +240,10 @@ def _plan_files(
         _require_a_source(request.wanted)
         source = request.source(request.release)
         guards.before_installing("the driver", request.allow_disruption)
-        driver_packages.preflight(source, choice)
+        found = driver_packages.preflight(source, choice)
         if request.options.signing.applies and driver_packages.needs_building(source, choice):
             result.extend(secure_boot.plan(request.options.signing))
-        result.add(f"install the {choice}", partial(_install, source, choice, request.options.signing))
+        result.extend(_plan_install(source, choice, found, request.options.signing))
     elif lacks_module:
         if not (dkms.can_build(libraries) or any("dkms" in each.name for each in STACK.members(packages, libraries))):
             raise Refused(
@@ -252,6 +255,7 @@ def _plan_files(
         result.extend(secure_boot.plan(request.options.signing))
         rebuild = partial(driver_packages.rebuild, libraries, request.release)
         result.add(f"build driver {libraries} for kernel {request.release}", rebuild)
+        result.result["driver_changed"] = True
     return version
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import fnmatch
 import itertools
 import os
@@ -11,14 +12,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..._core import versions
-from ..._core.errors import Failed, Refused
+from ..._core.errors import Failed, GpuError, Refused
 from ..._core.plan import Plan
 from ..gpu import daemons, switches
 from ..host import records
 from ..host.record_types import Software
 from ..kernel import compiler, dkms, next_kernel
 from ..packages import managers, offers, platforms, recipes
-from ..packages.base import Offers, Package, exactly, is_any, is_driver_version, name_of, upstream
+from ..packages.base import Offers, Package, exactly, has_headers, is_any, is_driver_version, name_of, upstream
 from ..packages.pinning import Stack
 from ..packages.recipes import Recipe
 from ..packages.repository import Repository
@@ -69,15 +70,22 @@ class Resolved:
         return list(map(name_of, self.specs))
 
 
-def preflight(source: Source, choice: Choice) -> None:
+def preflight(source: Source, choice: Choice) -> Resolved | None:
+    """Return the driver that an install would take now, where that can be told. Refuse what is sure to fail."""
     if source.origin != recipes.NVIDIA:
-        preflight_every_source(source, choice)
-    else:
-        offers.preflight(source.repository, lambda offered: source.own_names or resolve(source, choice, offered))
+        return preflight_every_source(source, choice)
+    found = offers.preflight(
+        source.repository, lambda offered: None if source.own_names else resolve(source, choice, offered)
+    )
+    if found is None:
+        # The node's own lists and cache may still serve the install when a source is out of reach.
+        with contextlib.suppress(GpuError), offers.of_every_source(source.repository) as offered:
+            return resolve(source, choice, offered)
+    return found
 
 
-def preflight_every_source(source: Source, choice: Choice) -> None:
-    """Refuse what no source offers.
+def preflight_every_source(source: Source, choice: Choice) -> Resolved | None:
+    """Refuse what no source offers. Return None if a package has yet to add the driver's repository.
 
     This is slower than `preflight`, and is for when a working driver is to go first.
     """
@@ -85,8 +93,28 @@ def preflight_every_source(source: Source, choice: Choice) -> None:
         for name in source.setup:
             if not offered(name):
                 raise Refused(f"No repository offers {name}, which adds the drivers of {source.platform}.")
-        if not source.setup and not resolve(source, choice, offered).precompiled:
+        found = None if source.setup else resolve(source, choice, offered)
+        if found and not found.precompiled:
             managers.native().build_needs(offered, source.kernel)
+        return found
+
+
+def details(source: Source, found: Resolved | None) -> list[str]:
+    """Return the repositories and packages of an install, for --diff."""
+    lines = offers.details(source.repository)
+    lines += [f"add the distribution's repository for drivers, with the package {name}" for name in source.setup]
+    if found is None:
+        return [*lines, "the version and the packages are known only once the node has read its repositories"]
+    if found.stream:
+        lines.append(f"enable the module stream {recipes.DRIVER_MODULE}:{found.stream}")
+    lines.append(f"install {', '.join(found.specs)}, with dependencies")
+    if found.precompiled:
+        return [*lines, f"use precompiled modules; if none of {found.version} fit the kernel, take an older driver"]
+    if not has_headers(source.kernel):
+        lines.append(f"install the headers of kernel {source.kernel}")
+    if not managers.backend().has_dkms and "dkms" not in managers.native().installed() and source.epel_package:
+        lines.append("add EPEL, or on SUSE the Package Hub, if no repository of the node offers dkms")
+    return [*lines, f"build the modules for kernel {source.kernel}"]
 
 
 def needs_building(source: Source, choice: Choice) -> bool:
@@ -110,16 +138,22 @@ def add_sources(source: Source) -> None:
         offers.update_with(source.repository)
 
 
-def install(source: Source, choice: Choice, before_building: Callable[[], object]) -> None:
-    """Install the driver.
+def plan_install(source: Source, choice: Choice, before_building: Callable[[], object]) -> Plan:
+    """Add the sources, and plan to install the driver that they offer.
 
     Only now is it certain that precompiled modules fit, so `before_building` may still refuse.
     """
-    manager = managers.native()
     add_sources(source)
-    found = resolve(source, choice, manager.available, solving=True)
+    found = resolve(source, choice, managers.native().available, solving=True)
     if not found.precompiled:
         before_building()
+    result, install = Plan(result={"version": found.version}), partial(_install, source, choice, found)
+    result.add(f"install the {replace(choice, version=found.version)}", install, details=details(source, found))
+    return result
+
+
+def _install(source: Source, choice: Choice, found: Resolved) -> None:
+    manager = managers.native()
     version, needs = found.version, build_needs(source, found)
     STACK.record_install(bool(STACK.members(manager.installed(), version)), described(source, choice, found))
     STACK.plan_prefer(version).apply()
@@ -258,7 +292,7 @@ def resolve(source: Source, choice: Choice, offered: Offers, *, solving: bool = 
     seen = sorted({upstream(each) for name in firsts for each in offered(name)}, key=versions.key)
     raise Refused(
         f"No repository offers the {choice} for {source.platform}. {firsts[-1]} is on offer in: "
-        f"{', '.join(seen[-12:]) or 'no version'}. Set nvidia_driver_branch, nvidia_driver_package_version or "
+        f"{', '.join(seen[-12:]) or 'no version'}. Set nvidia_driver_branch, nvidia_driver_version or "
         f"nvidia_driver_packages. {source.recipes[-1].hint}".strip()
     )
 

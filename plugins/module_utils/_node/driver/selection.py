@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ..._core import versions
 from ..._core.errors import Refused
 from ..gpu.pci import Device
 
@@ -47,6 +48,11 @@ class Wish:
         if self.branch not in (None, branch_of(version)):
             return f"branch {self.branch}"
         return f"the {self.flavour} flavour" if flavour and self.flavour not in (None, flavour) else None
+
+    def is_newer_than(self, version: str) -> bool:
+        if self.version:
+            return versions.key(self.version) > versions.key(version)
+        return self.branch is not None and self.branch > branch_of(version)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from ...host import lock, own_files, processes, systemd
 from ...host.record_types import Software
 from ...kernel import dkms, guards, next_kernel, nouveau, unload
 from ...packages import recipes
-from .. import installed, removal
+from .. import installed, removal, staging
 from ..installed import Driver, Kind
 from . import delivery, installer, payload
 from .delivery import Delivery, UploadNeeded
@@ -71,7 +71,7 @@ def converge(request: Request, make_plan: Callable[[], Plan]) -> dict[str, Any]:
 
 def plan(request: Request) -> Planned:
     """Return what gives the node this driver. To judge a file that it will install, a real run fetches it."""
-    found, result = _own_driver(request), Plan()
+    found, result = _own_driver(request), Plan(result={"pending": [], "driver_changed": False})
     loaded, record = kmod.loaded() if found else None, request.kind.record.load() or {}
     unfinished = bool(found and record.get("unfinished") and found.version in (None, record.get("version")))
     reboots = nouveau.in_use()
@@ -89,6 +89,9 @@ def plan(request: Request) -> Planned:
             result.extend(nouveau.plan())
     else:
         version = _plan_install(result, request, found, unfinished=unfinished, reboots=reboots)
+        result.result["driver_changed"] = True
+    if reboots or loaded is None:
+        result.result["driver_changed"] = True
     result.extend(removal.plan_forget())
     if reboots:
         result.add("ask for a reboot", partial(guards.at_reboot, "A reboot is due", request.allow_disruption))
@@ -136,11 +139,16 @@ def _has_module(version: str | None) -> bool:
 def _plan_adopt(result: Plan, request: Request, version: str) -> None:
     kind, wanted, record = request.kind, request.delivery, request.kind.record.load() or {}
     if wanted and (record.get("checksum"), record.get("version")) != (wanted.checksum, version):
-        _refuse_change(kind, version, payload.identify(wanted.inspect(), kind))
-        # What is recorded of another version, such as that its install failed, is not true of this one.
-        known = record if record.get("version") == version else _holds(kind)
-        kind.record.plan_save(result, {**known, "checksum": wanted.checksum, "version": version})
+        offered = payload.identify(wanted.inspect(), kind).version
+        if offered == version:
+            # What is recorded of another version, such as that its install failed, is not true of this one.
+            known = record if record.get("version") == version else _holds(kind)
+            kind.record.plan_save(result, {**known, "checksum": wanted.checksum, "version": version})
+        else:
+            result.extend(staging.plan_file(kind, version, offered))
+            request.runfile_options(offered)
     if not _has_module(version):
+        result.result["driver_changed"] = True
         guards.before_installing("the kernel's headers", request.allow_disruption)
         installer.preflight_build()
         result.add("install the kernel's headers and the build tools", installer.install_build_tools)
@@ -167,8 +175,8 @@ def _plan_install(result: Plan, request: Request, found: Driver | None, *, unfin
     preview = wanted.fetch() if wanted.src and not request.check else wanted.inspect()
     file = payload.identify(preview, kind)
     # What a failed install left may give way to another version, as long as it does not run.
-    if found and found.version and (kmod.loaded() or not unfinished):
-        _refuse_change(kind, found.version, file)
+    if found and found.version and found.version != file.version and (kmod.loaded() or not unfinished):
+        raise staging.other_file(kind, found.version, file.version)
     options = request.runfile_options(file.version)
     installer.preflight_file(preview.name, file)
     if not file.rhel:
@@ -211,15 +219,6 @@ def _holds(kind: Kind) -> Software:
     """Return the part of a record that outlasts a version."""
     record = kind.record.load() or {}
     return {"held": record["held"]} if "held" in record else {}
-
-
-def _refuse_change(kind: Kind, version: str, file: Payload) -> None:
-    if file.version != version:
-        raise Refused(
-            f"The node has the {kind.title} {version}, and the file is version {file.version}. An installed driver is "
-            "never replaced here, because that takes the GPUs from their users. "
-            f"Run the upgrade playbook, or unset {kind.variables}_src to adopt it."
-        )
 
 
 def _require_reboot(request: Request, reason: str) -> None:
