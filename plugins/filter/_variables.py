@@ -1,31 +1,22 @@
-"""Filters that read and check the user's variables."""
+"""Filters that read the user's variables."""
 
 from __future__ import annotations
 
-import difflib
 import os
-import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
 from jinja2 import UndefinedError
 
 DOCUMENTATION = r"""
 name: _variables
-short_description: Read and check the user's variables
+short_description: Read the user's variables
 description: Private to this collection. The docstring of each filter says what it returns.
 """
 
 COLLECTION = Path(__file__).resolve().parents[2]
-# High enough to pass the variables of other NVIDIA roles, which share our prefixes.
-SIMILARITY = 0.94
-# Ten times as fast, where PyYAML was built with it.
-LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-# A driver's second number is below 400, so 580.142 and 550.67 have lost no zero. 550.12 may have been 550.120.
-WHOLE_DRIVER_VERSION = re.compile(r"\d+\.(\d{3}|[4-9]\d)")
 
 
 def as_list(value: str | Iterable[Any]) -> list[Any]:
@@ -61,27 +52,7 @@ def hosts_with(hosts: Iterable[str], hostvars: Mapping[str, Any], *names: str, p
     return [host for host in hosts if any(has(host, name) for name in names)]
 
 
-def spelling_errors(names: Iterable[str]) -> list[str]:
-    """Return a sentence for each name that is nearly one of ours, and that Ansible would silently ignore."""
-    specs = (yaml.load(path.read_bytes(), LOADER) for path in COLLECTION.glob("roles/*/meta/argument_specs.yml"))
-    known = [name for spec in specs for name in spec["argument_specs"]["main"]["options"]]
-    guesses = {name: difflib.get_close_matches(name, known, 1, SIMILARITY) for name in names if name not in known}
-    return [
-        f"{name} is no variable of this collection: did you mean {near[0]}?" for name, near in guesses.items() if near
-    ]
-
-
-def rounding_errors(names: Iterable[str], values: Iterable[Any]) -> list[str]:
-    """Return a sentence for each version that YAML has read as a decimal number."""
-    return [
-        f"{name} was read as a decimal number, {value}, which may have lost final zeros. Put it in quotes."
-        for name, value in zip(names, values, strict=True)
-        if isinstance(value, float)
-        and not (name == "nvidia_driver_package_version" and WHOLE_DRIVER_VERSION.fullmatch(str(value)))
-    ]
-
-
 class FilterModule:
     def filters(self) -> dict[str, Callable[..., Any]]:
-        filters = (as_list, lowercase_keys, controller_path, hosts_with, spelling_errors, rounding_errors)
+        filters = (as_list, lowercase_keys, controller_path, hosts_with)
         return {f"_{each.__name__}": each for each in filters}

@@ -15,7 +15,6 @@ description:
   - No facts are gathered, so it answers for each family of systems, and the node takes the answer for its own.
 """
 
-import re
 from typing import Any
 
 from ansible.errors import AnsibleUndefinedVariable
@@ -24,7 +23,6 @@ from ansible.plugins.lookup import LookupBase
 from ..module_utils._core.errors import Refused
 from ..module_utils._node.driver.nvidia_role import no_effect
 
-NAMES = re.compile(r"(old_)?nvidia_driver_(ubuntu_.*|rhel_.*|package_state)|epel_package|epel_repo_key")
 PREFIX = "nvidia_driver_"
 # The variables for each family begin with these.
 SCOPES = {"ubuntu": (f"{PREFIX}ubuntu_", f"old_{PREFIX}ubuntu_"), "rhel": (f"{PREFIX}rhel_", "epel_"), "other": ()}
@@ -38,6 +36,12 @@ INSTEAD = {
     f"old_{PREFIX}ubuntu_cuda_repo_gpgkey_id": "a task of your own, with ansible.builtin.apt_key, to remove that key",
     "epel_repo_key": "nvidia_driver_epel_package, with its key imported by `rpm --import`",
 }
+READ = (
+    *(STATE, SUFFIX, PACKAGES, *INSTEAD, "epel_package"),
+    *(f"{PREFIX}rhel_{name}" for name in ("branch", "cuda_repo_baseurl", "cuda_repo_gpgkey")),
+    *(f"{PREFIX}ubuntu_{name}" for name in ("branch", "cuda_repo_baseurl", "cuda_package")),
+    *(f"{PREFIX}ubuntu_{name}" for name in ("install_from_cuda_repo", "use_open_kernel_modules")),
+)
 TRUTH = {**dict.fromkeys(("true", "yes", "on", "1"), True), **dict.fromkeys(("false", "no", "off", "0"), False)}
 # This stands for a variable that refers to an undefined one, as those for another system may.
 UNDEFINED = "<undefined>"
@@ -46,7 +50,7 @@ UNDEFINED = "<undefined>"
 class LookupModule(LookupBase):
     def run(self, terms: list[str], variables: dict[str, Any] | None = None, **kwargs: Any) -> list[dict[str, Any]]:
         known = variables or {}
-        return [by_family({name: self._value(known[name]) for name in known if NAMES.fullmatch(name)})]
+        return [by_family({name: self._value(known[name]) for name in READ if name in known})]
 
     def _value(self, template: Any) -> Any:
         try:

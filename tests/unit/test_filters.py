@@ -31,25 +31,6 @@ def test_only_regular_files_are_listed():
     assert _site_plan.regular_files([{"stat": stat} for stat in stats]) == ["a.yml"]
 
 
-@pytest.mark.parametrize(
-    ("name", "value", "refused"),
-    [
-        ("nvidia_toolkit_version", 1.2, True),
-        ("nvidia_toolkit_version", 1.142, True),
-        ("nvidia_toolkit_version", "1.20", False),
-        ("nvidia_driver_branch", 580, False),
-        ("nvidia_driver_package_version", 550.12, True),
-        ("nvidia_driver_package_version", 550.67, False),
-        ("nvidia_driver_package_version", 580.142, False),
-    ],
-)
-def test_a_version_that_may_have_lost_a_zero_is_refused(name, value, refused):
-    errors = _variables.rounding_errors([name], [value])
-    assert [f"{name} was read as a decimal number, {value}," in error for error in errors] == (
-        [True] if refused else []
-    )
-
-
 def test_hosts_are_chosen_by_any_of_their_variables():
     hostvars = {"a": {"x": "container", "y": "vm-vgpu"}, "b": {"x": False}, "c": {}, "d": {"x": True}}
     assert _variables.hosts_with(hostvars, hostvars, "x") == ["a", "d"]

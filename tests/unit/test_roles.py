@@ -4,7 +4,7 @@ import re
 
 import pytest
 import yaml
-from ansible_collections.gpunode.provision.plugins.filter._variables import controller_path, spelling_errors
+from ansible_collections.gpunode.provision.plugins.filter._variables import controller_path
 from harness import COLLECTIONS, ROOT, plays
 
 ROLES = sorted(path.name for path in ROOT.glob("roles/*"))
@@ -51,12 +51,6 @@ def test_the_documented_defaults_are_the_real_ones(role):
     defaults = yaml.safe_load((role / "defaults/main.yml").read_text())
     public = {name: value for name, value in defaults.items() if not name.startswith("_")}
     assert {name: option["default"] for name, option in options.items()} == public
-
-
-def test_near_misses_are_caught_and_other_peoples_variables_pass():
-    assert "did you mean nvidia_driver_flavour?" in spelling_errors(["nvidia_driver_flavor"])[0]
-    others = ["gpu_hosts", "gpu_count", "nvidia_driver_version", "nvidia_driver_package_state", "nvidia_driver_branch"]
-    assert spelling_errors(others) == []
 
 
 def options_of(*types):
@@ -121,7 +115,8 @@ def test_a_role_reads_only_its_own_variables_and_the_shared_ones(role):
     handover = ROOT / "roles/gpu/vars/main.yml"
     paths = [path for path in FILES if path.is_relative_to(ROOT / "roles" / role) and path != handover]
     read = {name for path in paths for name in variables_read(path)}
-    assert read and {name for name in read if owner(name) not in (role, "gpu", "_common")} == set()
+    assert read or role == "gpu"
+    assert {name for name in read if owner(name) not in (role, "gpu", "_common")} == set()
 
 
 def test_every_private_variable_that_is_read_is_set_somewhere():

@@ -62,7 +62,7 @@ _gpu_layouts:
 _gpu_driver:
   flavour: "{{ nvidia_driver_flavour | default(omit) }}"
   branch: "{{ nvidia_driver_branch | default(omit) }}"
-  version: "{{ nvidia_driver_package_version | default(omit) }}"
+  version: "{{ nvidia_driver_version | default('') or nvidia_driver_package_version | default(omit) }}"
   source: "{{ omit if nvidia_driver_source | default(none) is none else nvidia_driver_source or 'auto' }}"
   packages: "{{ omit if nvidia_driver_packages | default(none) is none else nvidia_driver_packages | gpunode.provision._as_list }}"
   companion_packages: "{{ omit if nvidia_driver_companion_packages | default(none) is none else nvidia_driver_companion_packages }}"

@@ -1,6 +1,7 @@
 ---
 nvidia_driver_flavour: auto
 nvidia_driver_branch: ""
+nvidia_driver_version: ""
 nvidia_driver_package_version: ""
 nvidia_driver_packages: null
 nvidia_driver_add_repos: null

@@ -5,7 +5,7 @@ argument_specs:
     description: >-
       Installs the driver that suits the GPUs, with kernel headers and, on NVSwitch systems, the fabric manager. It
       keeps nouveau away, pins the whole stack, loads it and starts its daemons. A driver that is already there is
-      adopted and never replaced.
+      adopted and never replaced: a newer one that is asked for is reported as pending.
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_driver_flavour:
@@ -18,8 +18,14 @@ argument_specs:
           The branch, such as 580. Empty means the newest long-term branch on offer that supports every GPU.
         type: str
         default: ""
+      nvidia_driver_version:
+        description: >-
+          The exact version, such as 580.178.04. Empty means the newest of the branch. A node that has an older driver
+          keeps it until the playbook upgrade runs. Kubespray has a variable of this name too.
+        type: str
+        default: ""
       nvidia_driver_package_version:
-        description: The exact version, such as 580.178.04. Empty means the newest of the branch.
+        description: The name that NVIDIA's own role has for nvidia_driver_version. If both are set, they must agree.
         type: str
         default: ""
       nvidia_driver_packages:

@@ -2,7 +2,7 @@
 _nvidia_driver_arguments:
   flavour: "{{ nvidia_driver_flavour }}"
   branch: "{{ nvidia_driver_branch }}"
-  version: "{{ nvidia_driver_package_version }}"
+  version: "{{ nvidia_driver_version or nvidia_driver_package_version }}"
   source: "{{ omit if nvidia_driver_source is none else nvidia_driver_source or 'auto' }}"
   packages: "{{ omit if nvidia_driver_packages is none else nvidia_driver_packages | gpunode.provision._as_list }}"
   add_repository: "{{ omit if nvidia_driver_add_repos is none else nvidia_driver_add_repos }}"

@@ -63,7 +63,7 @@ def test_the_vgpu_manager_keeps_its_vgpus_and_stops_a_machine_only_with_consent(
     node.run("systemctl is-active vm-one")
     upgrades.assert_finished(node)
     assert upgrade(node, **files, **layout).changed == 0
-    assert "nvidia_driver_package_version asks for" in failure(node, nvidia_driver_package_version=OLD)
+    assert "nvidia_driver_version asks for" in failure(node, nvidia_driver_version=OLD)
 
     node.write("/usr/bin/virsh", VIRSH.format(uuid="").replace("start)", "start) echo no room >&2; exit 1"), 0o755)
     assert "one did not start: no room" in failure(node, nvidia_upgrade_force=True, nvidia_upgrade_stop_vms=True)

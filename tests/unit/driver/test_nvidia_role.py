@@ -6,7 +6,6 @@ import subprocess
 import sys
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.filter._variables import spelling_errors
 from ansible_collections.gpunode.provision.plugins.lookup import _nvidia_role
 from ansible_collections.gpunode.provision.plugins.module_utils._arguments.driver import DRIVER
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
@@ -14,6 +13,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.driver imp
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.request import Wanted
 from ansible_collections.gpunode.provision.plugins.module_utils._node.driver.selection import Wish
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import platforms
+from ansible_collections.gpunode.provision.plugins.plugin_utils._variable_checks import check_names
 from harness import COLLECTIONS, ROOT
 
 UBUNTU = platforms.Platform("ubuntu", "22.04", "x86_64")
@@ -107,8 +107,8 @@ def test_on_rhel_a_version_may_name_a_stream(wanted):
 
 def test_each_variable_reaches_the_module_and_is_documented():
     manual = (ROOT / "docs/reference/migrating.md").read_text()
-    assert [name for name in NAMES if not _nvidia_role.NAMES.fullmatch(name) or f"`{name}`" not in manual] == []
-    assert spelling_errors(NAMES) == []
+    assert [name for name in NAMES if name not in _nvidia_role.READ or f"`{name}`" not in manual] == []
+    assert check_names(NAMES) == ([], [])
 
 
 def test_the_lookup_templates_the_plays_variables_and_an_undefined_one_stops_only_its_own_system():

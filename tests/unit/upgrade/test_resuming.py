@@ -311,7 +311,7 @@ def test_consent_leaves_no_trace_in_the_journal(node, monkeypatch):
 @pytest.mark.parametrize(
     ("asked", "name"),
     [
-        ({"version": NEW}, "nvidia_driver_package_version"),
+        ({"version": NEW}, "nvidia_driver_version"),
         ({"branch": "595"}, "nvidia_driver_branch"),
         ({"flavour": "proprietary"}, "nvidia_driver_flavour"),
         ({"files": [{"name": "driver", "src": "/new.run", "checksum": "0" * 64}]}, "nvidia_driver_runfile_src"),

@@ -40,7 +40,7 @@ def _stream(version: str) -> dict[str, Any]:
     """Return the options for the name of a module stream, which is what NVIDIA's role takes a version for on RHEL."""
     if stream := re.fullmatch(r"(\d{3})-(dkms|open)", version):
         return {"version": None, "branch": stream[1], "flavour": "open" if stream[2] == "open" else "proprietary"}
-    if version and "." not in version:
+    if re.fullmatch(r"(latest|\d{3})-\w+|open-dkms", version):
         raise no_effect(f"nvidia_driver_package_version: {version}", "nvidia_driver_branch and nvidia_driver_flavour")
     return {}
 

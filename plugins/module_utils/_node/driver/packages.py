@@ -24,7 +24,7 @@ from ..packages.pinning import Stack
 from ..packages.recipes import Recipe
 from ..packages.repository import Repository
 from . import nvlink
-from .selection import Choice
+from .selection import Choice, Wish
 
 STACK = Stack(records.DRIVER, recipes.DRIVER_STACK)
 # Through these a new kernel comes, for which Canonical's precompiled modules would have to be changed too.
@@ -290,7 +290,7 @@ def resolve(source: Source, choice: Choice, offered: Offers, *, solving: bool = 
             "Set nvidia_driver_source or nvidia_driver_packages."
         )
     seen = sorted({upstream(each) for name in firsts for each in offered(name)}, key=versions.key)
-    raise Refused(
+    raise Wish(version=choice.version).refusal(
         f"No repository offers the {choice} for {source.platform}. {firsts[-1]} is on offer in: "
         f"{', '.join(seen[-12:]) or 'no version'}. Set nvidia_driver_branch, nvidia_driver_version or "
         f"nvidia_driver_packages. {source.recipes[-1].hint}".strip()

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ..._core import versions
 from ..._core.errors import Refused
 from ..gpu.pci import Device
+from .variables import KUBESPRAY_ADVICE
 
 FIRST_SUPPORTED_ID = 0x1340
 FIRST_OPEN_ID = 0x1E00
@@ -36,9 +37,14 @@ class Wish:
             raise Refused(f"The driver branch {branch!r} is not a number such as 580.")
         exact = re.fullmatch(r"(([1-9]\d\d)(?:\.\d+){1,2})(-[\w.+~]+)?", version or "")
         if version and not exact:
-            raise Refused(f"The driver version {version!r} is not a version such as 580.178.04.")
+            raise Refused(
+                f"The driver version {version!r} is not a version such as 580.178.04. Set nvidia_driver_version to a "
+                f"whole version, or nvidia_driver_branch to a branch. {KUBESPRAY_ADVICE}"
+            )
         if exact and branch and exact[2] != branch:
-            raise Refused(f"The driver version {version} is not in branch {branch}. Set only one of the two.")
+            raise Refused(
+                f"The driver version {version} is not in branch {branch}. Set only one of the two. {KUBESPRAY_ADVICE}"
+            )
         number = exact[2] if exact else branch
         return cls(None if flavour == "auto" else flavour, int(number) if number else None, exact[1] if exact else None)
 
@@ -48,6 +54,10 @@ class Wish:
         if self.branch not in (None, branch_of(version)):
             return f"branch {self.branch}"
         return f"the {self.flavour} flavour" if flavour and self.flavour not in (None, flavour) else None
+
+    def refusal(self, message: str, had: str | None = None) -> Refused:
+        """Return the error for a wish that cannot be met. A version other than the one `had` may be Kubespray's."""
+        return Refused(message if self.version in (None, had) else f"{message} {KUBESPRAY_ADVICE}")
 
     def is_newer_than(self, version: str) -> bool:
         if self.version:
@@ -99,7 +109,7 @@ def choose(gpus: Sequence[Device], wish: Wish, usual: tuple[int, ...] = LONG_TER
     for applies, allowed, reason in limits:
         branches = tuple(branch for branch in branches if not applies or branch in allowed)
         if not branches:
-            raise Refused(f"Driver branch {wish.branch} cannot be used: {reason}.")
+            raise wish.refusal(f"Driver branch {wish.branch} cannot be used: {reason}.")
     return Choice(flavour, branches, wish.version)
 
 

@@ -32,9 +32,10 @@ def plan_wish(
         return Plan()
     advice = REINSTALL if is_image else _instead_of_upgrade(source, version)
     if advice or not wish.is_newer_than(version):
-        raise Refused(
+        raise wish.refusal(
             f"The node has driver {version} ({flavour or 'flavour unknown'}), and the play asks for {unmet}. "
-            f"{NEVER_REPLACED} {advice or 'Run the upgrade playbook'}, or {UNSET}."
+            f"{NEVER_REPLACED} {advice or 'Run the upgrade playbook'}, or {UNSET}.",
+            version,
         )
     # An upgrade keeps the flavour unless it is told another.
     choice = selection.choose(gpus, Wish(wish.flavour or flavour, wish.branch, wish.version))

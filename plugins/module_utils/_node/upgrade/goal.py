@@ -148,7 +148,7 @@ class Driver:
     def _refuse_other_wishes(self, version: str) -> None:
         asked = self.request.wanted.wish
         settings = {
-            "nvidia_driver_package_version": Wish(version=asked.version),
+            "nvidia_driver_version": Wish(version=asked.version),
             "nvidia_driver_branch": Wish(branch=asked.branch),
             "nvidia_driver_flavour": Wish(asked.flavour),
         }
@@ -157,10 +157,11 @@ class Driver:
             unmet["nvidia_driver_runfile_src"] = "a data center driver"
         for name, what in unmet.items():
             if what:
-                raise Refused(
+                raise asked.refusal(
                     f"{name} asks for {what}, but this node is to have the {self.kind.title} {version}, which comes "
                     f"only as a file. Unset {name} for this node. To change its version, set "
-                    f"{self.kind.variables}_src and {self.kind.variables}_checksum."
+                    f"{self.kind.variables}_src and {self.kind.variables}_checksum.",
+                    version,
                 )
 
     def _offered(self) -> list[str]:
@@ -175,9 +176,10 @@ class Driver:
             return [self._file_version()]
         if method == FIXED and unmet:
             origin = "installed" if self.packaged else "a runfile"
-            raise Refused(
+            raise self.wish.refusal(
                 f"The play asks for {unmet}, but the driver's source is {origin}. "
-                "Set nvidia_driver_source, or nvidia_driver_runfile_src and its checksum."
+                "Set nvidia_driver_source, or nvidia_driver_runfile_src and its checksum.",
+                self.version,
             )
         if method == FIXED or (self.wish.version and not unmet):
             return [self.version]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from ...._core.errors import Refused
 from ...gpu import pci, signing
 from .. import selection
 from ..selection import Wish
@@ -14,7 +13,9 @@ def options(gpus: list[pci.Device], wish: Wish, version: str) -> list[str]:
     """Return the installer's options. Raise Refused if the GPUs or the other settings rule the version out."""
     unmet, branch = wish.unmet_by(version, None), selection.branch_of(version)
     if unmet:
-        raise Refused(f"The runfile is version {version}, and the play asks for {unmet}. Set only one of the two.")
+        raise wish.refusal(
+            f"The runfile is version {version}, and the play asks for {unmet}. Set only one of the two.", version
+        )
     flavour = selection.choose(gpus, Wish(wish.flavour, branch, version)).flavour
     if branch >= FIRST_BRANCH_WITH_MODULE_TYPE:
         return [f"--kernel-module-type={flavour}", *_signing()]
