@@ -20,6 +20,10 @@ class Step:
     details: Sequence[str] = ()
     """--diff shows these lines below the summary of a step that has no diff."""
 
+    @property
+    def shows_new_file(self) -> bool:
+        return self.diff is not None and self.diff.get("before") == ""
+
     def shown(self) -> dict[str, str]:
         """Return the step's part of --diff. Ansible prints prepared texts with nothing between them."""
         diff = self.diff or {"prepared": "\n  ".join([self.summary, *self.details])}
@@ -47,21 +51,29 @@ class Plan:
         self.warnings += other.warnings
         self.result.update(other.result)
 
-    def then(self, summary: str, make_plan: Callable[[], Plan]) -> Plan:
-        """Add a plan that can be made only once the steps so far are done. Until then `summary` stands for it."""
+    def then(self, summary: str, make_plan: Callable[[], Plan], foresee: Callable[[], Iterable[str]] = tuple) -> Plan:
+        """Add a plan that can be made only once the steps so far are done.
+
+        Until then `summary` stands for it, with the details that `foresee` returns.
+        """
         if self.steps:
-            self.add(summary, make_plan)
+            self.add(summary, make_plan, details=foresee())
         else:
             self.extend(make_plan())
         return self
 
-    def write(self, path: str, content: str | bytes, mode: int = 0o644) -> bool:
-        """Add a step that writes a file, and return whether it differs. Text gets a diff, so it must hold no secret."""
+    def write(self, path: str, content: str | bytes, mode: int = 0o644, *, show_new: bool = False) -> bool:
+        """Add a step that writes a file, and return whether it differs.
+
+        A change of a text gets a diff, so it must hold no secret. A new file gets one only with `show_new`.
+        """
         data = content.encode() if isinstance(content, str) else content
         old = files.read_bytes(path)
         if old == data and stat.S_IMODE(os.stat(path).st_mode) == mode:
             return False
-        diff = text_diff(path, (old or b"").decode(errors="replace"), content) if isinstance(content, str) else None
+        diff = None
+        if isinstance(content, str) and old != data and (old is not None or show_new):
+            diff = text_diff(path, (old or b"").decode(errors="replace"), content)
         self.add(f"write {path}", lambda: files.write(path, data, mode), diff)
         return True
 

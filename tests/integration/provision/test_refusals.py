@@ -2,6 +2,7 @@
 
 import pytest
 from harness import checks, plays
+from harness.upgrades import DEFAULT
 from lab import Node
 
 
@@ -78,7 +79,13 @@ def test_check_mode_and_facts_on_a_bare_node(node):
     facts = plays.module(node, "gpu_facts", become=False)["ansible_facts"]["gpu"]
     assert checks.fingerprint(node) ^ before == set()
     assert run.changed == 4
-    assert all(text in run.text for text in ("install the open driver", "+Before=containerd.service", "nvidia-cdi"))
+    ticket = (
+        *(f"install the open driver {DEFAULT}", f"install nvidia-open={DEFAULT}-1", "add the repository file:"),
+        *(f"pin the driver's packages at {DEFAULT}", "enable and start nvidia-persistenced.service"),
+        *("nvidia-container-toolkit=1.20.2-1", "write /usr/lib/systemd/system/gpu-node.service", checks.SPEC),
+    )
+    assert [text for text in (*ticket, "nvidia-cdi") if text not in run.text] == []
+    assert "Before=containerd.service" not in run.text
     (gpu,) = facts["devices"]
     assert (gpu["architecture"], gpu["driver"], gpu["numa_node"], gpu["uuid"]) == ("turing", None, 0, None)
     assert gpu["iommu_group"] is not None and "not loaded" in facts["nvml"]["error"]

@@ -90,10 +90,13 @@ def test_ansible_prints_each_step_of_a_diff_on_its_own_line(tmp_path):
     plan = Plan()
     plan.add("first", print)
     plan.add("second", print, {"prepared": "second\n  detail"})
-    own_files.plan_write(plan, f"{tmp_path}/new", "text\n")
+    plan.then("third", Plan, lambda: ["foreseen"])
+    (tmp_path / "old").write_text("earlier\n")
+    for name in ("new", "old"):
+        own_files.plan_write(plan, f"{tmp_path}/{name}", "text\n")
     printed = CallbackBase()._get_diff(plan.report()["diff"]).splitlines()
-    assert printed[:3] == ["first", "second", "  detail"]
-    assert f"--- before: {tmp_path}/new" in printed[3]
+    assert printed[:6] == ["first", "second", "  detail", "third", "  foreseen", f"write {tmp_path}/new"]
+    assert f"--- before: {tmp_path}/old" in printed[6]
 
 
 def test_a_later_plan_is_made_only_after_the_steps_before_it():

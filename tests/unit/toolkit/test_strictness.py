@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 import tomllib
+from ansible_collections.gpunode.provision.plugins.module_utils._core import files
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import toolkit
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import state
@@ -213,7 +214,12 @@ def test_a_docker_that_runs_the_pods_of_k3s_is_strict_too(node, monkeypatch, tmp
     monkeypatch.setattr(exemption, "is_in_place", lambda: True)
     monkeypatch.setattr(exemption.k3s_service, "find", lambda: SimpleNamespace(external=external, endpoint=""))
     plan = docker_programs.plan(node.run().settings, ["/etc/cdi"], str(tmp_path / "runtime"))
-    configs = [tomllib.loads(step.diff["after"]) for step in plan.steps if step.summary.endswith(".toml")]
+    written = []
+    monkeypatch.setattr(files, "write", lambda _path, content, _mode: written.append(content.decode()))
+    for step in plan.steps:
+        if step.summary.endswith(".toml"):
+            step.action()
+    configs = list(map(tomllib.loads, written))
     assert [config[toolkit.ACCEPT_VARIABLE] for config in configs] == [exempt] * 2
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..._core import system
@@ -45,7 +45,7 @@ def plan(settings: Settings, replaces: str | None = None, *, refuse_hung: bool =
     if loads_modules(settings) and not system.IS_COS:
         result.extend(kmod.plan_load())
     loaded = partial(_plan_loaded, result, settings, replaces, refuse_hung)
-    result.then(f"make the device nodes and {settings.target}", loaded)
+    result.then(f"make the device nodes and the CDI spec {settings.target}", loaded)
     return result
 
 
@@ -65,7 +65,14 @@ def _plan_loaded(whole: BringUp, settings: Settings, replaces: str | None, refus
         result.extend(own_spec.plan_vacate(settings.target))
         result.warnings.append("Every GPU is in MIG mode with no instances, as declared, so there is no CDI spec.")
         return result
-    return result.then(f"update {settings.target}", partial(install.plan_present, settings, snapshot, replaces))
+    return result.then(f"update {settings.target}", partial(_plan_spec, settings, snapshot, replaces))
+
+
+def _plan_spec(settings: Settings, snapshot: nvml.Snapshot, replaces: str | None) -> Plan:
+    """Plan the spec. A new one has hundreds of lines, so --diff only names it."""
+    result = install.plan_present(settings, snapshot, replaces)
+    result.steps = [replace(step, diff=None) if step.shows_new_file else step for step in result.steps]
+    return result
 
 
 def _is_declared_empty(snapshot: nvml.Snapshot) -> bool:

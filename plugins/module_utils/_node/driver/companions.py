@@ -74,7 +74,9 @@ def plan(request: Request, version: str) -> Plan:
     if _needs_fabric_manager(request, version):
         source, others = request.wanted.packages_from(), _other_fabric_managers(request, version)
         install = partial(driver_packages.install_fabric_manager, source, version, others)
-        result.add(f"install fabric manager {version}", install)
+        details = [f"{line}, if no other offers it" for line in offers.details(source.repository)]
+        details += [f"replace {each.name}={each.version}" for each in others]
+        result.add(f"install fabric manager {version}", install, details=details)
     dcgm, unfit = _dcgm_specs(request, branch)
     if unfit:
         result.warnings.append(
@@ -86,11 +88,23 @@ def plan(request: Request, version: str) -> Plan:
         records.DCGM.plan_save(result, {"packages": {**_recorded(), **added}})
     names = [*_nvlsm(request, branch), *dcgm]
     if names:
-        result.add(f"install {', '.join(names)}", partial(_install, request.wanted.nvidia_repository(), names))
+        repository = request.wanted.nvidia_repository()
+        details = [f"{line}, if no other offers them" for line in offers.details(repository)]
+        result.add(f"install {', '.join(names)}", partial(_install, repository, names), details=details)
     if _lacks_umad(request):
         install = partial(_install_umad, request.release)
         result.add(f"install the kernel's extra modules, for {extra_modules.UMAD}", install)
     return result
+
+
+def foresee(request: Request, version: str | None) -> list[str]:
+    """Return what --diff says of `plan` while the driver has yet to be installed."""
+    branch = selection.branch_of(version) if version else request.wanted.wish.branch or recipes.FIRST_CUDA_13_BRANCH
+    names = [*_nvlsm(request, branch), *_dcgm(request, branch)]
+    lines = [f"install {', '.join(names)}"] if names else []
+    if _lacks_umad(request):
+        lines.append(f"install the kernel's extra modules, for {extra_modules.UMAD}")
+    return lines
 
 
 def plan_remove_dcgm(allow_disruption: bool) -> Plan:

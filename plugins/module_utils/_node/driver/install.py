@@ -110,12 +110,13 @@ def _plan_own(
             raise Refused("A machine image takes its driver from packages, and without nvidia_driver_peermem.")
         companions.preflight(request.options.beside, _plan_files(result, request, gpus, None, libraries))
         result.extend(nouveau.plan() if result.steps else Plan())
-        return result.then("pin the driver, and enable its daemons", partial(_plan_for_first_boot, request))
+        rest, foresee = partial(_plan_for_first_boot, request), partial(_foresee_pin, result, request)
+        return result.then("pin the driver, and enable its daemons", rest, foresee)
     if request.release != os.uname().release:
         _plan_files(result, request, gpus, None, libraries)
         result.extend(nouveau.plan() if result.steps else Plan())
-        return result.then("pin the driver", partial(_plan_pin, request))
-    version, reboots = libraries, False
+        return _then_pin(result, request)
+    version, reboots, why_reboot = libraries, False, None
     if wanted.origin == recipes.RUNFILE:
         result.extend(Plan() if loaded or kmod.on_disk() else secure_boot.plan(request.options.signing))
         file = replace(request.file, runfile_options=partial(runfile.options, gpus, wanted.wish))
@@ -129,20 +130,22 @@ def _plan_own(
         if any(gpu.driver != "nvidia" for gpu in gpus):
             selection.choose(gpus, Wish(loaded.flavour, selection.branch_of(loaded.version)))
     else:
-        reboots = _plan_driver(result, request, gpus, loaded, libraries)
+        why_reboot = _plan_driver(result, request, gpus, loaded, libraries)
     companions.preflight(request.options.beside, version)
-    if wanted.origin == recipes.RUNFILE and reboots:
-        return result
     if reboots:
+        return result
+    if why_reboot:
         result.result.update(reboot_required=True, driver_changed=True)
-        result.then("pin the driver", partial(_plan_pin, request))
-        result.add("ask for a reboot", partial(guards.at_reboot, "The driver is installed", request.allow_disruption))
+        _then_pin(result, request)
+        details = [f"reboot the node: {why_reboot}", *_foresee_after_reboot(result, request)]
+        check = partial(guards.at_reboot, "The driver is installed", request.allow_disruption)
+        result.add("ask for a reboot", check, details=details)
         return result
     if loaded is None:
         result.result["driver_changed"] = True
     if daemons.reloads_systemd(request.persistence_mode):
         legacy_hook.refuse_reload("Setting up nvidia-persistenced", request.allow_disruption)
-    return result.then("load and pin the driver, and start its daemons", partial(_plan_running, request))
+    return _then_run(result, request)
 
 
 def _is_whole(version: str) -> bool:
@@ -170,7 +173,7 @@ def _plan_in_place_of(manager: installed.Driver, result: Plan, request: Request,
     companions.preflight(request.options.beside, None)
     result.extend(_plan_install(source, choice, found, signing))
     result.extend(nouveau.plan())
-    return result.then("load and pin the driver, and start its daemons", partial(_plan_running, request))
+    return _then_run(result, request)
 
 
 def _plan_install(source: Source, choice: Choice, found: Resolved | None, signing: secure_boot.Request) -> Plan:
@@ -203,8 +206,8 @@ def _require_a_source(wanted: Wanted) -> None:
 
 def _plan_driver(
     result: Plan, request: Request, gpus: list[pci.Device], loaded: kmod.Module | None, libraries: str | None
-) -> bool:
-    """Plan whatever is lacking for a driver that is not running as it should. Return whether that takes a reboot."""
+) -> str | None:
+    """Plan whatever is lacking for a driver that is not running as it should. Return why that takes a reboot, if so."""
     steps_before = len(result.steps)
     version = _plan_files(result, request, gpus, loaded, libraries)
     if result.steps[steps_before:] or nouveau.loaded():
@@ -214,9 +217,9 @@ def _plan_driver(
     elif loaded and loaded.version != version:
         reason = f"The loaded NVIDIA module is {loaded.version}, but {version} is installed"
     else:
-        return False
+        return None
     guards.before_rebooting(reason, request.allow_reboot, request.allow_disruption)
-    return True
+    return reason
 
 
 def _plan_files(
@@ -275,16 +278,66 @@ def _plan_for_first_boot(request: Request) -> Plan:
 
 
 def _plan_running(request: Request) -> Plan:
-    version, options = _version(), request.options
+    version = _version()
     result = Plan(result={"version": version})
-    result.extend(companions.plan(options.beside, version))
-    result.then("pin the driver", partial(_plan_pin, request))
+    result.extend(companions.plan(request.options.beside, version))
+    changes_packages = bool(result.steps or managers.native().plan_finish().steps)
+    _then_pin(result, request)
     result.extend(removal.plan_forget())
+    if changes_packages:
+        start = partial(_plan_start, request)
+        return result.then("load the driver, and start its daemons", start, partial(_foresee_start, request))
+    result.extend(_plan_start(request))
+    return result
+
+
+def _plan_start(request: Request) -> Plan:
+    result, options = Plan(), request.options
     if kmod.loaded() is None:
         result.add("load the nvidia module", partial(secure_boot.load, options.signing))
     result.then("load the nvidia_uvm module", kmod.plan_load)
     result.extend(extra_modules.plan(options.peermem))
     # The links come first, since a reload of systemd drops a container's access to a node that has none.
     result.then("make the device nodes", partial(nodes.plan, []))
-    result.then("start the driver's daemons", partial(daemons.plan, request.persistence_mode, options.beside.monitors))
+    start = partial(daemons.plan, request.persistence_mode, options.beside.monitors)
+    result.then("start the driver's daemons", start, partial(_foresee_daemons, request))
     return result.then("link the nodes that the daemons made", partial(nodes.plan, []))
+
+
+def _then_pin(result: Plan, request: Request) -> Plan:
+    summary = "pin the driver" if request.wanted.pin else "leave the driver unpinned"
+    return result.then(summary, partial(_plan_pin, request), partial(_foresee_pin, result, request))
+
+
+def _then_run(result: Plan, request: Request) -> Plan:
+    summary = f"load {'and pin ' if request.wanted.pin else ''}the driver, and start its daemons"
+    return result.then(summary, partial(_plan_running, request), partial(_foresee_running, result, request))
+
+
+def _foresee_running(before: Plan, request: Request) -> list[str]:
+    beside = companions.foresee(request.options.beside, before.result["version"])
+    return [*beside, *_foresee_pin(before, request), *_foresee_start(request)]
+
+
+def _foresee_after_reboot(before: Plan, request: Request) -> list[str]:
+    beside = companions.foresee(request.options.beside, before.result["version"])
+    return [f"then {line}" for line in (*beside, *_foresee_start(request))]
+
+
+def _foresee_pin(before: Plan, request: Request) -> list[str]:
+    wanted, version = request.wanted, before.result["version"]
+    if wanted.origin == recipes.RUNFILE and not request.options.beside.has_switches:
+        return []
+    return STACK.details(version, wanted.pin, installs=version != roots.DriverRoot().library_version)
+
+
+def _foresee_start(request: Request) -> list[str]:
+    wanted = {"nvidia": True, "nvidia_uvm": True, extra_modules.PEERMEM: request.options.peermem}
+    names = [name for name, applies in wanted.items() if applies and not kmod.is_loaded(name)]
+    return [*([f"load {', '.join(names)}"] if names else []), *_foresee_daemons(request)]
+
+
+def _foresee_daemons(request: Request) -> list[str]:
+    units = [*daemons.needed(request.persistence_mode), *request.options.beside.monitors]
+    running = services.running(units) if units else []
+    return [f"enable and start {unit}" for unit in units if unit not in running]

@@ -53,10 +53,10 @@ _BY_NAME = {
 }
 
 
-def plan_write(plan: Plan, path: str, content: str | bytes, mode: int = 0o644) -> bool:
+def plan_write(plan: Plan, path: str, content: str | bytes, mode: int = 0o644, *, show_new: bool = False) -> bool:
     """Do as `Plan.write` does, but refuse if the file is somebody else's."""
     refuse_anothers([path])
-    return plan.write(path, content, mode)
+    return plan.write(path, content, mode, show_new=show_new)
 
 
 def plan_remove(plan: Plan, path: str) -> bool:

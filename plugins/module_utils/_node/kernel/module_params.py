@@ -78,7 +78,7 @@ def plan(wanted: Wanted) -> Plan:
     same_file = record.get("file") == path and not record.get("unfinished")
     changes = Plan() if same_file else backups.plan_restore(BACKUP_LAYER)
     if path == FILE:
-        own_files.plan_write(changes, FILE, wanted.content)
+        own_files.plan_write(changes, FILE, wanted.content, show_new=True)
     else:
         own_files.plan_remove(changes, FILE)
     # After a run that was cut off, the file that is put back may be this very one.
@@ -104,7 +104,7 @@ def plan_defaults(options: str) -> Plan:
     """Return the steps that keep the `options` lines that we choose for the node. Empty text removes them."""
     result, changes, path = Plan(), Plan(), _defaults_path()
     if options:
-        own_files.plan_write(changes, path, HEADER + options)
+        own_files.plan_write(changes, path, HEADER + options, show_new=True)
     else:
         own_files.plan_remove(changes, path)
     if changes.steps:

@@ -74,6 +74,9 @@ class Manager(Protocol):
     def why_no_holds(self, adopted: bool) -> str | None:
         """Return why nothing can be held on this node, or None if packages can be."""
 
+    def how_pinned(self, name: str) -> str:
+        """Return the words that end "pin the packages", for the set of packages of this name."""
+
     def hold(self, names: Sequence[str]) -> None:
         """Keep these packages at their installed versions."""
 

@@ -47,6 +47,15 @@ class Stack:
     def plan_prefer(self, version: str | None) -> Plan:
         return managers.native().plan_prefer(self.name, self.patterns, version)
 
+    def details(self, version: str | None, pin: bool, *, installs: bool) -> list[str]:
+        """Return what --diff says of a pin that cannot be planned yet. `installs` is true if we bring the packages."""
+        if not pin:
+            return []
+        manager = managers.native()
+        if obstacle := manager.why_no_holds(not installs and "packages" not in self.recorded()):
+            return [f"pin nothing, since {obstacle}"]
+        return [f"pin the {self.name}'s packages at {version or 'their version'}, {manager.how_pinned(self.name)}"]
+
     def plan(self, version: str, pin: bool, also: Sequence[Package] = ()) -> Plan:
         """Plan to pin the stack or to release it. `also` are held with it, whatever their versions."""
         manager, plan, record = managers.native(), Plan(), self.recorded()
@@ -60,12 +69,13 @@ class Stack:
             loose = sorted({package.name for package in (*members, *also) if not package.held})
             if loose:
                 plan.add("record the holds", lambda: self.update_record({"held": sorted({*ours, *loose})}))
-                plan.add(f"hold {', '.join(loose)} at {version}", partial(manager.hold, loose))
+                details = [f"hold {', '.join(loose)}"]
+                plan.add(f"pin the {self.name} at {version}", partial(manager.hold, loose), details=details)
             return plan
         plan.extend(self.plan_prefer(None))
         held = [name for name in ours if name in packages and packages[name].held]
         if held:
-            plan.add(f"release {', '.join(held)}", partial(manager.unhold, held))
+            plan.add(f"unpin the {self.name}", partial(manager.unhold, held), details=[f"release {', '.join(held)}"])
         if ours:
             plan.add("forget the holds", lambda: self.update_record({"held": []}))
         return plan

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from dataclasses import dataclass, field
 from functools import partial
@@ -65,7 +66,15 @@ def plan(request: Request) -> Plan:
     result = _plan_programs(request, wanted, found) if system.IS_COS else _plan_packages(request, wanted, found)
     result.result.update(strict_pending=allocation.pending, advice=allocation.advice)
     rest = partial(_plan_installed, request, settings, None if result.steps else found)
-    return result.then("pin the toolkit and write the nvidia-cdi wrapper", rest)
+    summary = f"{'pin the toolkit and ' if request.pin else ''}write the nvidia-cdi wrapper"
+    return result.then(summary, rest, partial(_foresee, request, settings, result.result.get("version") or found))
+
+
+def _foresee(request: Request, settings: config.Settings, version: str | None) -> list[str]:
+    lines = [] if system.IS_COS else STACK.details(version, request.pin, installs=version != toolkit.version())
+    chosen = {name: json.dumps(value) for name, value in settings.items() if value is not None}
+    lines += [f"set {name} to {value} in {toolkit.CONFIG}" for name, value in chosen.items()]
+    return [*lines, f"write {toolkit.CDI_WRAPPER} and {toolkit.WRAPPER_CONFIG}"]
 
 
 def _plan_programs(request: Request, wanted: str | None, found: str | None) -> Plan:
@@ -89,8 +98,12 @@ def _plan_packages(request: Request, wanted: str | None, found: str | None) -> P
             )
         version, source = wanted or packaged or DEFAULT_TOOLKIT_VERSION, _repository(request)
         guards.before_installing("the container toolkit", request.allow_disruption)
-        offers.preflight(source, partial(_resolve, version))
-        result.add(f"install container toolkit {version}", partial(_install, source, version))
+        exact = offers.preflight(source, partial(_resolve, version)) or version
+        details = [*offers.details(source), f"install {', '.join(f'{name}={exact}' for name in TOOLKIT_PACKAGES)}"]
+        if found not in (None, version):
+            details.append(f"replace version {found}")
+        result.add(f"install container toolkit {version}", partial(_install, source, version), details=details)
+        result.result["version"] = version
     elif found and versions.key(found) < versions.key(OLDEST_VERSION):
         raise Refused(
             f"The node has container toolkit {found}, and CDI needs {OLDEST_VERSION} or later here. "

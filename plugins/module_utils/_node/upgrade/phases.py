@@ -16,7 +16,7 @@ from ..host import network, processes, program, records
 from ..host.lock import node_lock
 from ..partitions import undersized, workload
 from ..workloads import persistence
-from . import downtime, journal, machines, pending, prepare, switch
+from . import downtime, journal, machines, pending, prepare, switch, ticket
 from .goal import Driver
 from .journal import CLOSING, FAILURE_CHARACTERS, PREPARED, STOPPED, SWITCHED, Journal
 from .request import Request
@@ -32,7 +32,7 @@ def run(values: dict[str, Any], check: bool) -> dict[str, Any]:
         program.preflight(values["bundle"])
     if phase == "prepare" and check:
         prepare.check(request)
-        return {**_status(journal.load()), "changed": True}
+        return {**ticket.plan(request).report(), **_status(journal.load())}
     if phase == "preflight" or check:
         return _preflight(request)
     if phase in ("revert", "commit", "end") and journal.load() is None:

@@ -74,17 +74,17 @@ def plan(request: Request) -> Planned:
     found, result = _own_driver(request), Plan(result={"pending": [], "driver_changed": False})
     loaded, record = kmod.loaded() if found else None, request.kind.record.load() or {}
     unfinished = bool(found and record.get("unfinished") and found.version in (None, record.get("version")))
-    reboots = nouveau.in_use()
+    reboots, why = nouveau.in_use(), "nouveau holds the GPUs and is in use, so it cannot be unloaded"
     if reboots:
-        _require_reboot(request, "nouveau holds the GPUs and is in use, so it cannot be unloaded")
+        _require_reboot(request, why)
 
     # A driver that looks whole is kept even if its install was cut off, unless the file is there to finish it.
     if found and found.version and _is_whole(found) and not (unfinished and request.delivery):
         version = found.version
         _plan_adopt(result, request, version)
         if loaded and loaded.version != version:
-            _require_reboot(request, f"The loaded NVIDIA module is {loaded.version}, but {found} is installed")
-            reboots = True
+            reboots, why = True, f"The loaded NVIDIA module is {loaded.version}, but {found} is installed"
+            _require_reboot(request, why)
         if nouveau.loaded():
             result.extend(nouveau.plan())
     else:
@@ -94,7 +94,9 @@ def plan(request: Request) -> Planned:
         result.result["driver_changed"] = True
     result.extend(removal.plan_forget())
     if reboots:
-        result.add("ask for a reboot", partial(guards.at_reboot, "A reboot is due", request.allow_disruption))
+        check = partial(guards.at_reboot, "A reboot is due", request.allow_disruption)
+        details = [f"reboot the node: {why}", f"then set up the {request.kind.title} {version}"]
+        result.add("ask for a reboot", check, details=details)
     result.result.update(version=version, reboot_required=reboots, control_plane=processes.is_control_plane())
     return Planned(result, version, reboots)
 

@@ -57,7 +57,15 @@ def plan(request: Request) -> Plan:
     if reboots:
         return result
     result.then("load the guest driver", kmod.plan_load)
-    return result.then("set up the licence", partial(_plan_licence, request))
+    return result.then("set up the licence", partial(_plan_licence, request), partial(_foresee_licence, request))
+
+
+def _foresee_licence(request: Request) -> list[str]:
+    writes = [f"write {path}" for path in _wanted_files(request)[0]]
+    running = bool(services.running([UNIT]))
+    if running and not writes:
+        return []
+    return [*writes, f"restart {UNIT}" if running else f"enable and start {UNIT}"]
 
 
 def plan_remove_token() -> Plan:

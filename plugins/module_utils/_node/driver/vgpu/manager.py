@@ -16,7 +16,8 @@ def plan(request: software.Request) -> Plan:
     if reboots:
         return result
     result.extend(_plan_lspci(request))
-    return result.then("load the vGPU manager and start its services", vgpu_manager.plan_running)
+    starts = [f"enable and start {unit}" for unit in vgpu_manager.UNITS]
+    return result.then("load the vGPU manager and start its services", vgpu_manager.plan_running, starts.copy)
 
 
 def _plan_lspci(request: software.Request) -> Plan:

@@ -218,9 +218,8 @@ def plan_prefer(name: str, patterns: Sequence[str], version: str | None) -> Plan
     if version is None:
         own_files.plan_remove(plan, path)
     else:
-        own_files.plan_write(
-            plan, path, f"# Written by gpunode.provision.\n{_preference(patterns, version, PREFERRING)}"
-        )
+        text = f"# Written by gpunode.provision.\n{_preference(patterns, version, PREFERRING)}"
+        own_files.plan_write(plan, path, text, show_new=True)
     return plan
 
 
@@ -352,6 +351,10 @@ def hold(names: Sequence[str]) -> None:
 
 def unhold(names: Sequence[str]) -> None:
     mark("unhold", names)
+
+
+def how_pinned(name: str) -> str:
+    return f"with apt-mark hold and {PREFERENCES.format(name=name)}"
 
 
 def why_no_holds(adopted: bool) -> str | None:

@@ -187,6 +187,10 @@ class Manager(interface.Manager):
         plugin = self.tool.lock_plugin_lacking() if adopted else None
         return self.tool.lock_obstacle() or (plugin and f"the node lacks {plugin}")
 
+    def how_pinned(self, name: str) -> str:
+        plugin = self.tool.lock_plugin_lacking()
+        return f"in {self.tool.lock_file()}" + (f", for which {plugin} is installed" if plugin else "")
+
     def hold(self, names: Sequence[str]) -> None:
         plugin = self.tool.lock_plugin_lacking() if names else None
         if plugin:
