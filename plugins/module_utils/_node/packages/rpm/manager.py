@@ -189,7 +189,7 @@ class Manager(interface.Manager):
 
     def how_pinned(self, name: str) -> str:
         plugin = self.tool.lock_plugin_lacking()
-        return f"in {self.tool.lock_file()}" + (f", for which {plugin} is installed" if plugin else "")
+        return f"in {self.tool.lock_file()}" + (f", after installing {plugin}" if plugin else "")
 
     def hold(self, names: Sequence[str]) -> None:
         plugin = self.tool.lock_plugin_lacking() if names else None
