@@ -10,18 +10,24 @@ short_description: (Private) Set up all container runtimes of a node
 version_added: 0.4.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
+  - Installs the runtime that O(install) names, if the node lacks it.
   - Does for each runtime what its own module does, and then records the settings that no runtime's config can tell.
     One that is left out keeps its earlier value, and an empty one goes back to its default.
   - The variables of the role nvidia_runtime describe the options in full.
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
+  - gpunode.provision._driver.network
 options:
   manage:
     description: The runtimes to set up and verify. At first, all that are found.
     type: list
     elements: str
     choices: [containerd, crio, docker, k3s, podman, rke2, none]
+  install:
+    description: The runtime to install from the distribution's packages, unless the node has it. Empty means none.
+    type: str
+    choices: ["", containerd, docker, podman]
   config_path:
     description: The root config of containerd. At first, the one that the daemon uses.
     type: path

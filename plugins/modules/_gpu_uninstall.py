@@ -12,6 +12,7 @@ author: The gpunode.provision maintainers (@gpunode)
 description:
   - Removes the CDI spec, partitions, boot units, toolkit and driver, and puts back what they displaced.
   - A driver or toolkit that was adopted stays, and so does a file that somebody has edited since.
+  - A runtime that the collection installed goes too, unless containers exist. Images and volumes always stay.
   - It refuses to remove a program that a runtime's config still names.
 extends_documentation_fragment:
   - gpunode.provision._core

@@ -63,17 +63,23 @@ apt-get --quiet --yes --no-install-recommends install {" ".join(KERNEL)}
 
 def repository(platform):
     """A folder with a signed flat repository, downloaded if need be."""
+    packages = (*KERNEL, *DRIVER, MODULES[platform])
+    return fetched(platform, packages, "the driver, a kernel and a compiler", "220 MB")
+
+
+def fetched(platform, packages, subject, size, without=()):
+    """The same for any packages, on a node from which those in `without` are removed."""
     machine.install_missing()
-    suite, packages = platforms.find(platform).suite, (*KERNEL, *DRIVER, MODULES[platform])
+    suite = platforms.find(platform).suite
     base, key = bootstrap.base_image(suite), keys.signing_key("distribution")
-    folder = machine.cache_dir() / f"real-{suite}-{machine.digest(base, packages, key.fingerprint)}"
+    folder = machine.cache_dir() / f"real-{suite}-{machine.digest(base, packages, key.fingerprint, *without)}"
     with machine.lock(f"real-{suite}"):
         if not folder.exists():
-            machine.say(f"fetching the driver, a kernel and a compiler from Debian {suite} (once; 220 MB)")
+            machine.say(f"fetching {subject} from Debian {suite} (once; {size})")
             with tempfile.TemporaryDirectory(dir=machine.cache_dir()) as scratch:
                 partial = Path(scratch, "repository")
                 partial.mkdir()
-                _download(suite, base, packages, partial)
+                _download(suite, base, packages, partial, without)
                 _sign(partial, key)
                 partial.chmod(0o755)
                 partial.rename(folder)
@@ -87,8 +93,10 @@ def create(name, platform, hardware):
     return node
 
 
-def _download(suite, base, packages, folder):
-    (folder / "status").write_text(docker("run", "--rm", "--network=none", base, "cat", "/var/lib/dpkg/status").stdout)
+def _download(suite, base, packages, folder, without):
+    stanzas = docker("run", "--rm", "--network=none", base, "cat", "/var/lib/dpkg/status").stdout.split("\n\n")
+    gone = tuple(f"Package: {name}\n" for name in without)
+    (folder / "status").write_text("\n\n".join(each for each in stanzas if not each.startswith(gone)))
     (folder / "Packages").touch()
     hook = DOWNLOAD.format(folder=shlex.quote(str(folder)), packages=" ".join(packages))
     options = [f"--components={COMPONENTS}", f"--keyring={bootstrap._keyring(suite)}", f"--setup-hook={hook}"]

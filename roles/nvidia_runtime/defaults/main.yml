@@ -11,4 +11,5 @@ nvidia_runtime_k3s_copy_cri_table: null
 nvidia_runtime_output_dir: ""
 nvidia_runtime_machine_config_pool: worker
 nvidia_runtime_manage: null
+nvidia_runtime_install: null
 nvidia_runtime_docker_default_runtime: null

@@ -72,6 +72,13 @@ argument_specs:
         type: list
         elements: str
         default: null
+      nvidia_runtime_install:
+        description: >-
+          The runtime to install from the distribution's own packages, to start and to set up: containerd, docker or
+          podman. A node that has it already, from any source, keeps that. Unset or empty installs nothing and removes
+          nothing. The uninstall playbook removes it unless containers exist, and always leaves images and volumes.
+        type: str
+        default: null
       nvidia_runtime_docker_default_runtime:
         description: >-
           Docker's runtime for containers that name none. Unset keeps the node's, and empty takes back the one that this

@@ -1,6 +1,9 @@
 ---
 _nvidia_runtime_arguments:
   manage: "{{ omit if nvidia_runtime_manage is none else nvidia_runtime_manage | gpunode.provision._as_list }}"
+  install: "{{ omit if nvidia_runtime_install is none else nvidia_runtime_install }}"
+  proxy: "{{ _gpu_proxy or omit }}"
+  no_proxy: "{{ _gpu_no_proxy }}"
   config_path: "{{ omit if nvidia_runtime_containerd_config_path is none else nvidia_runtime_containerd_config_path }}"
   executable: "{{ omit if nvidia_runtime_containerd_executable is none else nvidia_runtime_containerd_executable }}"
   enable_cdi: "{{ omit if nvidia_runtime_enable_cdi is none else nvidia_runtime_enable_cdi }}"

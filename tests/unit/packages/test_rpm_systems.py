@@ -6,14 +6,13 @@ import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core import commands, system
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import GpuError
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages import managers, platforms
-from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.base import Package
+from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.base import Change, Package
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.platforms import NVIDIA_HOST, Platform
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.repository import Repository
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import dnf
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import headers as rpm_headers
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import manager as rpm_manager
 from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm import sources as rpm_sources
-from ansible_collections.gpunode.provision.plugins.module_utils._node.packages.rpm.tool import Change
 from ansible_collections.gpunode.provision.plugins.module_utils._node.toolkit import install as toolkit_install
 from lab import keys
 

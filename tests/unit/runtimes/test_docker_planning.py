@@ -66,11 +66,20 @@ def test_the_entry_of_nvidia_ctk_is_adopted_and_another_program_is_not():
 
 @pytest.mark.parametrize(
     "arguments",
-    [["--add-runtime", "kata=/opt/kata"], ["--feature=buildkit"], ["--default-runtime=runc"], ["--cdi-spec-dir", "/a"]],
+    [
+        ["--add-runtime", "nvidia=/opt/own"],
+        ["--feature=buildkit"],
+        ["--default-runtime=runc"],
+        ["--cdi-spec-dir", "/a"],
+    ],
 )
 def test_a_key_is_never_written_beside_its_flag(arguments):
     with pytest.raises(GpuError, match=f"started with {arguments[0].partition('=')[0]}, which clashes"):
-        wanted({}, arguments=arguments, default_handler="nvidia", spec_dirs=["/b"])
+        wanted({}, arguments=arguments, default_handler="nvidia", spec_dirs=["/b"], take_over=True)
+
+
+def test_a_flag_for_another_runtime_is_no_obstacle():
+    assert ("runtimes", "nvidia") in wanted({}, arguments=["--add-runtime", "oci=/usr/sbin/runc"])[0]
 
 
 def test_flags_that_say_what_is_wanted_are_enough():

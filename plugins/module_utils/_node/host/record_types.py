@@ -109,6 +109,17 @@ class Packages(TypedDict, total=False):
     named: list[str]
 
 
+class InstalledRuntime(TypedDict):
+    stage: Annotated[str, re.compile(r"installing|configuring|done|removing")]
+    packages: list[str]
+    named: list[str]
+    versions: dict[str, str]
+
+
+class InstalledRuntimes(TypedDict):
+    runtimes: dict[str, InstalledRuntime]
+
+
 class Installing(TypedDict):
     others: list[str]
 

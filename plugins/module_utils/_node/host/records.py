@@ -43,6 +43,7 @@ VGPU_MANAGER = _undoes("vgpu-manager", types.Software, "the vGPU manager's insta
 VGPU_GUEST = _undoes("vgpu-guest", types.Software, "the guest driver's install")
 REMOVAL = _undoes("removal", types.Removal, "what is left of the earlier driver")
 PACKAGES = _undoes("packages", types.Packages, "the install of the packages that it lists")
+INSTALLED_RUNTIMES = _undoes("installed-runtimes", types.InstalledRuntimes, "the install of the runtimes that it lists")
 INSTALLING = _record("installing", types.Installing, "run `dpkg --configure -a`, and then remove the file")
 RPM = _undoes("rpm", types.Rpm, "our repository keys, locks and products")
 DCGM = _undoes("dcgm", types.Dcgm, "DCGM's install")

@@ -59,6 +59,7 @@ def before_changing_packages(work: str, allow_disruption: bool) -> None:
     legacy_hook.refuse_reload(work, allow_disruption)
     manager = managers.native()
     unfinished = [name for name in manager.half_installed() if name.startswith(RUNTIME_PACKAGES)]
+    unfinished = [name for name in unfinished if name not in _of_unused_runtimes()]
     if unfinished:
         consent.require_disruption(
             allow_disruption,
@@ -66,6 +67,15 @@ def before_changing_packages(work: str, allow_disruption: bool) -> None:
             "that service.",
             otherwise=f"Run `{manager.FINISH_COMMAND}` when it suits you",
         )
+
+
+def _of_unused_runtimes() -> set[str]:
+    """Return the packages of the runtimes that we were installing or removing, which therefore run nobody's work."""
+    record = records.INSTALLED_RUNTIMES.load()
+    cut_off = (
+        [each for each in record["runtimes"].values() if each["stage"] in ("installing", "removing")] if record else []
+    )
+    return {name for each in cut_off for name in each["packages"]}
 
 
 def before_rebooting(reason: str, allow_reboot: bool, allow_disruption: bool) -> None:

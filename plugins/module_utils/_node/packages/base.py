@@ -18,6 +18,8 @@ LOCK_WAIT = 300
 
 # It returns the versions of a package, newest first.
 Offers = Callable[[str], list[str]]
+# Before an install, it is given the packages that will be added, and the specs that were asked for.
+Note = Callable[[set[str], Sequence[str]], None]
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,14 @@ class Package:
     version: str
     held: bool = False
     configured: bool = True
+
+
+@dataclass(frozen=True)
+class Change:
+    """This is what an install would do."""
+
+    coming: list[Package]
+    going: set[str]
 
 
 def upstream(version: str) -> str:

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from ..._core.finding import Finding
 from ..._core.plan import Plan
-from .base import Offers, Package
+from .base import Change, Note, Offers, Package, note_added
 from .repository import Repository
 
 
@@ -34,6 +34,9 @@ class Manager(Protocol):
     def fresh(self) -> AbstractContextManager[Offers]:
         """Yield what the node's sources offer today, with no change to the node."""
 
+    def rehearse(self, choose: Callable[[Offers], Sequence[str]]) -> Change:
+        """Return what it would do to install the specs that are chosen from today's offers, and change nothing."""
+
     def build_needs(self, offers: Offers, release: str) -> list[str]:
         """Return the specs that are lacking to build a module for a kernel. Refuse if its headers are not on offer."""
 
@@ -49,8 +52,10 @@ class Manager(Protocol):
     def can_install(self, specs: Sequence[str]) -> bool:
         """Return whether the dependencies of these specs can be met. The first has the driver's version."""
 
-    def install(self, specs: Sequence[str], *, replace: bool = False, driver: str | None = None) -> None:
-        """Install without removing anything, and record the additions.
+    def install(
+        self, specs: Sequence[str], *, replace: bool = False, driver: str | None = None, note: Note = note_added
+    ) -> None:
+        """Install without removing anything, and record the additions with `note`.
 
         `replace` reinstalls or downgrades them, held or not. Every part of a driver that comes along is of version
         `driver`.
@@ -65,8 +70,8 @@ class Manager(Protocol):
     def mark_automatic(self, names: Sequence[str]) -> None:
         """Count these as dependencies from now on."""
 
-    def unneeded(self) -> list[str]:
-        """Return the packages that came as dependencies, and that nothing needs any more."""
+    def unneeded(self, among: Collection[str] | None = None) -> list[str]:
+        """Return the packages that came as dependencies, or those `among` these, that nothing needs any more."""
 
     def plan_tidy(self) -> Plan:
         """Plan to withdraw what was added for holds and for DKMS, as far as they are gone."""

@@ -19,7 +19,7 @@ from ..partitions.vfio import binding as vfio_binding
 from ..runtimes import installed, settings
 from ..runtimes.containerd import preload
 from ..upgrade import journal
-from . import boot, partitions, software
+from . import boot, partitions, runtime_packages, software
 
 # From the top. The cluster and the runtimes have modules of their own.
 LAYERS = ("kubernetes", "runtimes", "cdi", "partitions", "toolkit", "driver")
@@ -84,6 +84,7 @@ def _plan(layers: Collection[str], allow_disruption: bool, restarts_runtimes: bo
     if "runtimes" in layers:
         result.extend(preload.plan_undo())
         result.extend(settings.RUNTIMES.plan_forget())
+        result.extend(runtime_packages.plan(allow_disruption))
     if "cdi" in layers:
         result.extend(boot.plan_spec())
     if "partitions" in layers:

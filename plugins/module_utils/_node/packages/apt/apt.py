@@ -8,14 +8,14 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, lru_cache, partial
 
 from ...._core import commands, errors, files
 from ...._core.errors import Failed, Refused
 from ...._core.plan import Plan
 from ...host import own_files, records
-from ..base import Offers, Package, has_headers, is_locked, is_part, note_added, run_when_free, upstream
+from ..base import Change, Note, Offers, Package, has_headers, is_locked, is_part, note_added, run_when_free, upstream
 from ..interface import FileFormat
 from ..recipes import DRIVER_STACK
 
@@ -39,7 +39,9 @@ FIX_BROKEN = (*GET, "--no-remove", "--fix-broken", *KEEPING_CONFIGS, "install")
 CHANGE = (*GET, "--allow-downgrades", "--allow-change-held-packages", "--ignore-hold")
 # Both priorities are above every repository's. From 1000 on apt downgrades, and NVIDIA's pinning packages have 1000.
 PREFERRING, OVERRIDING = 999, 1001
-REMOVE = ("apt-get", "-q", "-y", "--allow-change-held-packages", "-oAPT::Get::AutomaticRemove=false", "remove")
+# A node's apt.conf can turn each removal into a purge, which deletes the data of some packages.
+ONLY_THESE = ("-oAPT::Get::AutomaticRemove=false", "-oAPT::Get::Purge=false")
+REMOVE = ("apt-get", "-q", "-y", "--allow-change-held-packages", *ONLY_THESE, "remove")
 # The driver's branch in a package's name.
 BRANCH = r"-[1-9]\d\d(?=-|$)"
 
@@ -164,6 +166,18 @@ def fresh() -> Iterator[Offers]:
         yield partial(available, options=update_apart(None, folder))
 
 
+def rehearse(choose: Callable[[Offers], Sequence[str]]) -> Change:
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        options = update_apart(None, folder)
+        trial = simulate([*GET, *options, "install"], choose(partial(available, options=options)))
+    if trial.code:
+        raise Failed(f"apt cannot work out the change: {explained(trial)}")
+    rows = re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((\S+)", trial.out, re.MULTILINE)
+    coming = [Package(name.removesuffix(f":{architecture()}"), version) for name, version in rows]
+    return Change(coming, touched(trial.out, "Remv|Purg") - {each.name for each in coming})
+
+
 def build_needs(offers: Offers, release: str) -> list[str]:
     """Return the lacking headers, with the metapackages that bring those of each later kernel."""
     name = f"linux-headers-{release}"
@@ -242,7 +256,7 @@ def can_install(specs: Sequence[str]) -> bool:
         return simulate(argv, specs).code == 0
 
 
-def install(specs: Sequence[str], *, replace: bool = False, driver: str | None = None) -> None:
+def install(specs: Sequence[str], *, replace: bool = False, driver: str | None = None, note: Note = note_added) -> None:
     """Finish what an interrupted dpkg left, and install. A preference keeps the parts of a driver together."""
     finish_interrupted()
     argv = [*GET, "--no-remove"]
@@ -254,7 +268,7 @@ def install(specs: Sequence[str], *, replace: bool = False, driver: str | None =
         locked([*FIX_BROKEN], 3600, check=False)
         trial = simulate([*argv, "install"], specs)
     # What cannot be simulated will fail with a better message.
-    note_added(touched(trial.out, "Inst") - set(installed()), specs)
+    note(touched(trial.out, "Inst") - set(installed()), specs)
     if not records.INSTALLING.load():
         records.INSTALLING.save({"others": sorted(_unfinished())})
     try:
@@ -295,10 +309,10 @@ def dependents(names: Sequence[str]) -> list[str]:
     return sorted((going | touched(result.out, "Inst")) - set(names))
 
 
-def unneeded() -> list[str]:
+def unneeded(among: Collection[str] | None = None) -> list[str]:
     """Return the packages that came as dependencies, and that nothing depends on or recommends any more."""
-    argv = ["apt-get", "-q", "-oAPT::AutoRemove::SuggestsImportant=false", "autoremove"]
-    return sorted(touched(simulate(argv, []).out, "Remv"))
+    argv = ["apt-get", "-q", "-oAPT::AutoRemove::SuggestsImportant=false", "-oAPT::Get::Purge=false", "autoremove"]
+    return sorted(name for name in touched(simulate(argv, []).out, "Remv") if among is None or name in among)
 
 
 def _edited_settings(name: str) -> Iterator[str]:

@@ -15,9 +15,9 @@ from ...._core import commands, files
 from ...._core.errors import Failed, Refused
 from ...host import backups
 from .. import recipes
-from ..base import Package
+from ..base import Change, Package
 from . import repo_files, rpm
-from .tool import Apart, Change, Job, Offer
+from .tool import Apart, Job, Offer
 
 NAME = "dnf"
 SYSTEMS: tuple[str, ...] = ("rhel", "fedora", "centos", "amzn")
@@ -78,7 +78,8 @@ def search(patterns: Sequence[str], apart: Apart | None) -> list[Offer]:
 def _words(job: Job) -> list[str]:
     settings = [*SPARING, f"localpkg_gpgcheck={int(not job.trusted)}"]
     settings += [f"{name}.module_hotfixes=1" for name in job.unfiltered]
-    words = [*(f"--setopt={setting}" for setting in settings), "--disablerepo=*" if job.offline else LENIENT]
+    words = [f"--setopt={setting}" for setting in settings]
+    words += ["--disablerepo=*"] if job.offline else _lists(job.apart)
     if job.unlocked:
         words.append(UNLOCKED)
     if job.erasing:

@@ -6,16 +6,28 @@ import contextlib
 import os
 import re
 import tempfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 from ...._core import errors
 from ...._core.errors import Failed, GpuError, Refused
 from ...._core.plan import Plan
 from .. import base, interface, recipes
-from ..base import Offers, Package, exactly, is_any, is_driver_version, is_part, name_of, note_added, upstream
+from ..base import (
+    Change,
+    Note,
+    Offers,
+    Package,
+    exactly,
+    is_any,
+    is_driver_version,
+    is_part,
+    name_of,
+    note_added,
+    upstream,
+)
 from . import dkms_sources, dnf, headers, holds, record, rpm, zypper
-from .tool import Apart, Catalogue, Change, Job, Tool
+from .tool import Apart, Catalogue, Job, Tool
 
 
 class Manager(interface.Manager):
@@ -47,6 +59,11 @@ class Manager(interface.Manager):
     def fresh(self) -> Iterator[Offers]:
         with tempfile.TemporaryDirectory() as folder:
             yield self._refreshed(Apart(folder))
+
+    def rehearse(self, choose: Callable[[Offers], Sequence[str]]) -> Change:
+        with tempfile.TemporaryDirectory() as folder:
+            apart = Apart(folder)
+            return self.tool.solve(Job(choose(self._refreshed(apart)), apart=apart))
 
     def _refreshed(self, apart: Apart | None) -> Catalogue:
         trouble = self.tool.refresh(apart)
@@ -94,7 +111,9 @@ class Manager(interface.Manager):
             bare = set(map(name_of, more))
             job = replace(job, specs=[*(spec for spec in job.specs if spec not in bare), *more])
 
-    def install(self, specs: Sequence[str], *, replace: bool = False, driver: str | None = None) -> None:
+    def install(
+        self, specs: Sequence[str], *, replace: bool = False, driver: str | None = None, note: Note = note_added
+    ) -> None:
         """Install these. A file needs no signature, because its checksum was checked."""
         exact = {spec: rpm.spec(rpm.describe(spec)) if os.path.isabs(spec) else spec for spec in specs}
         job, change = self.solve(Job(specs, unlocked=replace, trusted=any(map(os.path.isabs, specs))), driver)
@@ -104,7 +123,7 @@ class Manager(interface.Manager):
                 "Remove that yourself, and run again."
             )
         before, found = self.installed(), rpm.instances()
-        note_added({each.name for each in change.coming} - set(before), list(exact.values()))
+        note({each.name for each in change.coming} - set(before), list(exact.values()))
         names, there = set(map(name_of, exact.values())), set(map(rpm.spec, found))
         unfinished = (each for each in found if not before[each.name].configured)
         asked = (each for each in unfinished if upstream(each.version) == driver or rpm.spec(each) in exact.values())
@@ -157,10 +176,10 @@ class Manager(interface.Manager):
     def mark_automatic(self, names: Sequence[str]) -> None:
         """Do nothing, since `unneeded` goes by our own record."""
 
-    def unneeded(self) -> list[str]:
+    def unneeded(self, among: Collection[str] | None = None) -> list[str]:
         present = self.installed()
-        names = {name for name in base.added() if name in present and not present[name].held}
-        names -= {*base.added_by_name(), *filter(_is_kernel, names)}
+        ours = set(base.added()) - set(base.added_by_name()) if among is None else among
+        names = {name for name in ours if name in present and not present[name].held and not _is_kernel(name)}
         if holds.in_use(self.tool):
             names.discard(recipes.VERSIONLOCK)
         while names:

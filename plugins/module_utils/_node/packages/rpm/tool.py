@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from .. import recipes
-from ..base import Package, is_any, is_driver_version, is_part
+from ..base import Change, Package, is_any, is_driver_version, is_part
 from . import rpm
 
 BUILD_TOOLS = ("dkms", "gcc*", "g++*", "make", "elf*", "*epel*")
@@ -34,12 +34,8 @@ class Job:
     """This is true if its files were checked before, and need no signature."""
     unfiltered: Sequence[str] = ()
     """No module stream may hide a package of these repositories."""
-
-
-@dataclass(frozen=True)
-class Change:
-    coming: list[Package]
-    going: set[str]
+    apart: Apart | None = None
+    """The job is solved with these lists, and not with the node's."""
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from xml.etree import ElementTree
 
 from ...._core import commands, files
 from ...._core.errors import Failed
-from ..base import Package
+from ..base import Change, Package
 from . import repo_files, rpm
-from .tool import Apart, Change, Job, Offer
+from .tool import Apart, Job, Offer
 
 NAME = "zypper"
 SYSTEMS: tuple[str, ...] = ("suse", "sles")
@@ -107,7 +107,9 @@ def _install(job: Job, before: Sequence[str] = (), after: Sequence[str] = ()) ->
         # No option sets the locks aside, so a copy of the config does.
         files.write(f"{folder}/zypp.conf", f"{config()}\n[main]\nlocksfile.apply = false\n".encode())
         env = {"ZYPP_CONF": f"{folder}/zypp.conf"} if job.unlocked else {}
-        return _run([*before, *offline, "--no-refresh", *words, *after, "--", *job.specs], DONE, env, 7200)
+        places, log = _lists(job.apart)
+        argv = [*before, *offline, *places, "--no-refresh", *words, *after, "--", *job.specs]
+        return _run(argv, DONE, {**env, **log}, 7200)
 
 
 def solve(job: Job) -> Change:

@@ -13,6 +13,7 @@ from ..containerd_shared import daemon, dump, settings
 from ..containerd_shared.settings import Handler
 
 WAIT_SECONDS = 10
+SUSE_CTR = "containerd-ctr"
 
 
 @dataclass(frozen=True)
@@ -82,5 +83,5 @@ def of(found: daemon.Daemon, *, ask_daemon: bool) -> Effective:
 
 def _ctr(executable: str) -> tuple[str, ...]:
     beside = os.path.join(os.path.dirname(executable), "ctr")
-    program = beside if os.access(beside, os.X_OK) else commands.which("ctr")
+    program = beside if os.access(beside, os.X_OK) else commands.which("ctr") or commands.which(SUSE_CTR)
     return (program,) if program else ()

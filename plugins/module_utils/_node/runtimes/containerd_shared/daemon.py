@@ -12,7 +12,7 @@ from ...._core import commands, files, wait
 from ...._core.errors import Failed, HungError, Refused
 from ...formats import grpc
 from ...formats.tables import Table
-from ...host import processes, systemd
+from ...host import processes, records, systemd
 from .. import service
 
 UNIT = "containerd.service"
@@ -187,6 +187,15 @@ def _from_command(binary: str, argv: list[str], folder: str) -> Daemon:
 
 def _from_unit() -> Daemon | None:
     found = service.of_unit("containerd", UNIT)
-    if found is None or (distribution() and systemd.show([UNIT], "UnitFileState")[UNIT]["UnitFileState"] != "enabled"):
+    if found is None:
+        return None
+    is_spare = distribution() or _only_docker_runs_it()
+    if is_spare and systemd.show([UNIT], "UnitFileState")[UNIT]["UnitFileState"] != "enabled":
         return None
     return replace(_from_command(found.executable, found.arguments, found.folder), unit=UNIT)
+
+
+def _only_docker_runs_it() -> bool:
+    """Return whether Docker starts the program itself, as on SUSE, where starting the unit would stop Docker."""
+    by_docker = any(daemon.embedder == "Docker" for daemon in _running())
+    return by_docker and not has_kubelet() and not records.CONTAINERD.exists()

@@ -111,8 +111,10 @@ def wanted(
             edits["features", "cdi"] = True
         if request.spec_dirs and not paths.same(request.spec_dirs, settings.stated_spec_dirs(data, arguments)):
             edits[("cdi-spec-dirs",)] = request.spec_dirs
-    for key in {path[0] for path in edits}:
-        if options(arguments, settings.FLAGS[key]):
+    for key, *member in edits:
+        flags = options(arguments, settings.FLAGS[key])
+        # dockerd joins the runtimes of its flags and its file, and SUSE's unit has such a flag.
+        if any(key != "runtimes" or [flag.partition("=")[0]] == member for flag in flags):
             raise Refused(
                 f'dockerd is started with --{settings.FLAGS[key]}, which clashes with "{key}" in its file. '
                 "Move that setting from the unit's command line into the file, and run again."

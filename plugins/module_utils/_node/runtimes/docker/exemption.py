@@ -22,11 +22,11 @@ def is_in_place() -> bool:
     return os.path.exists(toolkit.DOCKER_RUNTIME)
 
 
-def is_wanted() -> bool:
+def is_wanted(*, to_come: bool = False) -> bool:
     """Return whether Docker is exempt. It stays so, because a container needs the runtime that started it."""
     if is_in_place():
         return True
-    if system.IS_COS or not commands.which("dockerd") or not allocation.has_kubelet():
+    if system.IS_COS or not (to_come or commands.which("dockerd")) or not allocation.has_kubelet():
         return False
     return not runs_pods()
 
@@ -44,9 +44,9 @@ def counterpart(binary: str | None) -> str | None:
     return next((ours for strict, ours in PROGRAMS.items() if oci_runtime.same_program(binary, strict)), None)
 
 
-def handlers(asked: dict[str, str], configured: dict[str, str]) -> dict[str, str]:
+def handlers(asked: dict[str, str], configured: dict[str, str], *, to_come: bool = False) -> dict[str, str]:
     """Return the runtimes that Docker is to have: those asked for, and any other that reads a strict config."""
-    if not is_wanted():
+    if not is_wanted(to_come=to_come):
         return asked
     others = {name: binary for name, binary in configured.items() if counterpart(binary)}
     return {name: counterpart(binary) or binary for name, binary in {**others, **asked}.items()}

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from ...._core import files
 from ...._core.errors import GpuError, Refused
+from ...._core.plan import text_diff
 from ...cdi import previous
 from ...gpu import toolkit
 from .. import oci_runtime, service
@@ -124,6 +125,32 @@ def _plan(transaction: Transaction[DockerJournal], docker: Docker, request: Requ
         transaction.result_once_done["reloaded"] = True
 
 
+def plan_before_install(request: Request, version: str) -> Transaction[DockerJournal]:
+    """Foretell the transaction for a Docker that will have started, after the toolkit, with the node's present file."""
+    path, recorded = daemon.DEFAULT_CONFIG, Record.load(daemon.DEFAULT_CONFIG)
+    old = files.read_bytes(path, document.MAX_BYTES)
+    data = document.parse(old, path)
+    settings.check_types(data, path)
+    before = settings.configured(data, [], version)
+    request = replace(request, handlers=exemption.handlers(request.handlers, before.runtimes, to_come=True))
+    request = edits.completed(data, [], version, request, recorded)
+    members, warnings = edits.wanted(data, [], version, request, recorded)
+    new = edits.apply(old, data, members, recorded)[0] if members else old
+    goal = settings.configured(document.parse(new, path), [], version)
+    _review(goal, request, recorded)
+    transaction = Transaction(DockerJournal(unit=daemon.UNIT), True, warnings=[*warnings, *_exposure(before, goal)])
+    transaction.result.update(version=version, config_path=path)
+    transaction.result.update(runtimes=sorted({settings.STOCK, *goal.runtimes}), cdi=bool(goal.spec_dirs))
+    transaction.restart_required = goal.spec_dirs != before.spec_dirs
+    transaction.journal.restart = transaction.restart_required and request.restart
+    if members:
+        diff = text_diff(path, _view(path, old), _view(path, new))
+        transaction.described.append(Description(f"write {path}", diff))
+    if members and not transaction.journal.restart:
+        transaction.described.append(Description("reload Docker"))
+    return transaction
+
+
 def _review(goal: Settings, request: Request, recorded: Record) -> None:
     """Raise Refused if dockerd would not start with these settings, or would not find our spec."""
     if not request.present:
@@ -196,6 +223,9 @@ def _plan_daemon(
         key for key, now in settings.pick(live, journal.names, journal.keys).items() if now != journal.expected[key]
     }
     reloadable = {key for key in ("runtimes", "default_runtime") if data.get(key.replace("_", "-")) is not None}
+    if service.options(arguments, settings.FLAGS["runtimes"]):
+        # A start joins the runtimes of the flags and the file. A reload would keep only the file's.
+        reloadable.discard("runtimes")
     if "default_runtime" in lagging - reloadable:
         # The runtime that is still the default could not be dropped.
         reloadable = set()
