@@ -2,20 +2,35 @@
 
 from __future__ import annotations
 
+from . import commands, files
 from .errors import Refused
 
-DRAIN = "Drain the node"
+SCHEDULERS = ("kubelet", "k3s", "rke2", "k0s", "microk8s", "slurmd")
+KUBELET_FOLDER = "/var/lib/kubelet"
 ALLOW_DISRUPTION = "run again with gpu_allow_disruption=true"
-BEFORE_RESTART = "If a restart would stop containers, drain the node first or add gpu_allow_disruption=true."
 ALLOW_REBOOT = "Run again with gpu_allow_reboot=true."
 
 
-def disruption_advice(otherwise: str = DRAIN) -> str:
-    """Return the sentence that tells how to go on. `otherwise` is what makes consent needless, if anything does."""
+def vacate() -> str:
+    """Return the words that ask to free this node of its work. Only a node with a scheduler can be drained."""
+    is_scheduled = files.listdir(KUBELET_FOLDER) or any(map(commands.which, SCHEDULERS))
+    return "Drain the node" if is_scheduled else "Stop the node's jobs"
+
+
+def before_restart() -> str:
+    return f"If a restart would stop containers, {vacate().lower()} first or add gpu_allow_disruption=true."
+
+
+def disruption_advice(otherwise: str | None = None) -> str:
+    """Return the sentence that tells how to go on.
+
+    `otherwise` is what makes consent needless, if anything does. By default that is to vacate the node.
+    """
+    otherwise = vacate() if otherwise is None else otherwise
     return f"{otherwise}, or {ALLOW_DISRUPTION}." if otherwise else f"To accept that, {ALLOW_DISRUPTION}."
 
 
-def require_disruption(allowed: bool, harm: str, otherwise: str = DRAIN) -> None:
+def require_disruption(allowed: bool, harm: str, otherwise: str | None = None) -> None:
     """Refuse without consent. `harm` says, in whole sentences, whose work would be stopped and by what."""
     if not allowed:
         raise Refused(f"{harm} {disruption_advice(otherwise)}")

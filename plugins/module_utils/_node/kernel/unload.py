@@ -6,6 +6,7 @@ import os
 from functools import partial
 
 from ..._core import commands, files
+from ..._core.consent import vacate
 from ..._core.errors import Failed, GpuError, Refused
 from ..._core.plan import Plan
 from ..gpu import kmod, pci, services, usage, vgpu_manager
@@ -32,7 +33,7 @@ def plan() -> Plan:
     if holders:
         raise HeldError(
             f"The NVIDIA kernel modules cannot be unloaded, because they are held by {', '.join(holders[:8])}. "
-            "The driver was left as it was. Stop or unload what holds them, or drain the node, and run again."
+            f"The driver was left as it was. Stop or unload what holds them, or {vacate().lower()}, and run again."
         )
     if running or loaded:
         stopped = [unit for unit in running if unit in services.of_driver()]

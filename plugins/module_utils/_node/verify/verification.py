@@ -26,7 +26,7 @@ AT_ONCE = 4
 SKIPPED = "skipped"
 PATHS = {
     "handler": "in containers, through containerd's handlers {}",
-    "runtime": "in containers, through containerd with {} (CRI is off, so there is no handler)",
+    "runtime": "in containers, through containerd with {}",
     "host": "on the host only",
 }
 

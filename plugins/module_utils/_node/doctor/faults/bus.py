@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from ...._core.consent import vacate
 from ...._core.finding import NOTE, WARNING, Finding
 from ...gpu import access, pci, procfs
 from ...host import records
@@ -94,7 +95,7 @@ def check_log(node: Node) -> Iterator[Finding]:
     for number, meaning in XIDS.items():
         if lines := node.logged(rf"Xid \([^)]*\): {number}\b"):
             where = ", ".join(dict.fromkeys(re.findall(r"Xid \((?:PCI:)?([^)]*)\)", " ".join(lines))))
-            advice = "Drain the node and reset the GPU. If the error returns, have the GPU serviced."
+            advice = f"{vacate()} and reset the GPU. If the error returns, have the GPU serviced."
             yield Finding(
                 "gpu-xid", "pci", f"GPU {where} had {meaning} (Xid {number}).", lines, advice, severity=WARNING
             )

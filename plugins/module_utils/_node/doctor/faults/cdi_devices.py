@@ -71,7 +71,7 @@ def _finding(node: Node, name: str, evidence: list[str]) -> Finding:
         [*evidence[:8], *device_nodes.comparison(node)],
         "That makes the spec from the GPUs that the node can open."
         if ours
-        else "Restart the pod that wrote that spec.",
+        else f"Restart the {'pod' if node.kubelets() else 'program'} that wrote that spec.",
         site() if ours else None,
         follows=("pci", *BELOW, "cdi-stale", "cdi-duplicate", "cdi-device-denied", "cdi-wrong-node"),
     )

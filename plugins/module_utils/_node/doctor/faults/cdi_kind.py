@@ -7,7 +7,13 @@ from collections.abc import Iterator
 from ...._core.finding import WARNING, Finding, site
 from ...cdi import default_kind, schema
 from ...cdi.default_kind import RUNTIME
+from ...runtimes import allocation
 from ..node import Node
+
+OF_PLUGIN = (
+    "This is no fault if the device plugin passes CDI names (cdi-cri or cdi-annotations). Given a kubeconfig, "
+    "the doctor looks."
+)
 
 
 def in_cdi_mode(node: Node) -> list[tuple[str, str, str]]:
@@ -27,13 +33,16 @@ def check(node: Node) -> Iterator[Finding]:
         offered = default_kind.names(kind, node.specs().devices)
         if offered - {"all"} or (kind == schema.GPU_KIND and not offered):
             continue
+        has_pods = allocation.has_kubelet()
         yield Finding(
             "cdi-kind-mismatch",
             "runtime",
-            f"Through {name}, a pod that is given a bare GPU id fails with `unresolvable CDI devices {kind}=GPU-...`.",
+            f"Through {name}, a {'pod' if has_pods else 'container'} that is given a bare GPU id fails with "
+            f"`unresolvable CDI devices {kind}=GPU-...`.",
             [f"default-kind in {path} is {kind}", f"That kind offers {'only all' if offered else 'nothing'}"],
-            "This is no fault if the device plugin passes CDI names (cdi-cri or cdi-annotations). Given a kubeconfig, "
-            "the doctor looks.",
+            OF_PLUGIN
+            if has_pods
+            else "Ask for GPUs by their whole CDI names, or set that default-kind to nvidia.com/gpu.",
             site(nvidia_runtime_take_over=True) if name == "nvidia-cdi" and kind != schema.GPU_KIND else None,
             WARNING,
             follows=("cdi",),

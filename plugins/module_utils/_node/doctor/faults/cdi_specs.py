@@ -62,8 +62,10 @@ def _of_file(node: Node, problem: Problem) -> Finding:
         evidence += [f"{each.name} is {each.version}" for each in node.engines() if each.spec_dirs]
     if ours:
         advice = "That writes one spec that is right, and keeps it so across reboots and driver changes."
-    else:
+    elif node.kubelets():
         advice = "Restart what wrote this file, such as the device plugin's or the toolkit's pod, or remove it."
+    else:
+        advice = "Run again what wrote this file, or remove it."
     return Finding(
         problem.id,
         "cdi",

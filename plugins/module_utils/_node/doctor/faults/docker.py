@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...._core.consent import BEFORE_RESTART
+from ...._core.consent import before_restart
 from ...._core.finding import DRIVER, WARNING, Finding, site
 from ...cdi.health import listing
 from ...runtimes import oci_runtime
@@ -40,7 +40,7 @@ def check_config(node: Node) -> Iterator[Finding]:
         message = f"Docker's config has lost CDI support, so from the start that reads it {NO_DRIVER}."
         evidence = [had_it, "features.cdi is false" if is_false else "It has no features.cdi, or no spec folder"]
         yield Finding(
-            "docker-cdi-off", "runtime", message, evidence, BEFORE_RESTART, repair, follows=("toolkit-absent",)
+            "docker-cdi-off", "runtime", message, evidence, before_restart(), repair, follows=("toolkit-absent",)
         )
 
     live, has_it = node.running_docker(), f"{path} has it, and dockerd started without it"
@@ -49,7 +49,9 @@ def check_config(node: Node) -> Iterator[Finding]:
         yield _runtime_absent(message, unread, has_it, "Or run `systemctl reload docker`.")
     if live and left.spec_dirs and now.spec_dirs and not live.spec_dirs:
         message = f"The running Docker has CDI off, so {NO_DRIVER}."
-        yield Finding("docker-cdi-off", "runtime", message, [has_it], f"That restarts Docker. {BEFORE_RESTART}", site())
+        yield Finding(
+            "docker-cdi-off", "runtime", message, [has_it], f"That restarts Docker. {before_restart()}", site()
+        )
 
 
 def _find(node: Node) -> tuple[Engine | None, daemon.Docker | None]:
@@ -80,7 +82,7 @@ def check_gpus_option(node: Node) -> Iterator[Finding]:
             "runtime",
             gpus.PENDING,
             [f"dockerd (pid {docker.service.pid}) answers a request for NVIDIA's GPUs with `{gpus.NO_DRIVER}`"],
-            BEFORE_RESTART,
+            before_restart(),
             site(),
         )
     elif engine.nvidia_handlers:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 
 from ...._core import commands, versions
-from ...._core.consent import BEFORE_RESTART
+from ...._core.consent import before_restart
 from ...._core.errors import GpuError, Refused
 from ...._core.finding import ERROR, NOTE, WARNING, Finding, Repair, site
 from ...cdi.default_kind import RUNTIME
@@ -85,7 +85,7 @@ def _unread(engine: Engine) -> Iterator[Finding]:
             "runtime",
             f"CRI-O has not been restarted since its config got the handler {listing(pending)}.",
             [f"A pod that asks for it gets `failed to find runtime handler {pending[0]}`"],
-            BEFORE_RESTART,
+            before_restart(),
             _site(),
             follows=("handler-binary-missing",),
         )
@@ -123,7 +123,7 @@ def _ways(node: Node, found: Containerd, engine: Engine) -> Iterator[Finding]:
             ERROR if found.is_for_pods or written else WARNING,
             (*CAUSES, "cdi-not-enabled"),
         )
-    elif ours and engine.default_handler not in ours and not found.injects:
+    elif ours and found.has_kubelet and engine.default_handler not in ours and not found.injects:
         handler, *_others = ours
         yield Finding(
             "default-runtime-runc",

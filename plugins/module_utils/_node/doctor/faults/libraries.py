@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ...._core import versions
+from ...._core.consent import vacate
 from ...._core.finding import DRIVER, WARNING, Finding, Repair, site
 from ...gpu import roots
 from ..node import Node
@@ -56,7 +57,7 @@ def check(node: Node) -> Iterator[Finding]:
             "libraries",
             f"The driver's files were replaced under the loaded module, {loaded.version}, so no program gets a GPU.",
             evidence,
-            f"Restart this node or {node.owner()}." if node.owner() else "Drain the node first: it needs a reboot.",
+            f"Restart this node or {node.owner()}." if node.owner() else f"{vacate()} first: it needs a reboot.",
             _reboot(node, on_disk.version if on_disk else None),
         )
     elif on_disk and not leftover:
@@ -93,7 +94,7 @@ def check_nvml(node: Node) -> Iterator[Finding]:
             "libraries",
             "The driver does not answer.",
             [str(snapshot.error), f"No answer for {', '.join(silent)}", *node.logged("Xid")],
-            "Drain and reboot the node. With many GPUs and no persistence mode it may be slow: raise the timeout.",
+            f"{vacate()} and reboot. With many GPUs and no persistence mode it may be slow: raise the timeout.",
             follows=("pci",),
         )
     elif snapshot.driver_version is None:

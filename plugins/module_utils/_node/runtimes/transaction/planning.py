@@ -54,7 +54,7 @@ class Transaction(Generic[J]):
         purpose: str = "",
         *,
         may_defer: bool = False,
-        otherwise: str = consent.DRAIN,
+        otherwise: str | None = None,
     ) -> str:
         """Add the restart that the daemon needs, unless the request puts it off.
 
