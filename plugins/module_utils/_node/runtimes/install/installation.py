@@ -72,7 +72,9 @@ def plan(values: dict[str, Any], check: bool) -> tuple[Plan, dict[str, str]]:
         change = _rehearse(label, recipe, values["allow_disruption"])
         coming = _runtimes_in(change, name, recipe)
         specs = sorted(f"{each.name}={each.version}" for each in change.coming)
-        result.add(f"install {label} {coming[name]} ({', '.join(specs)})", partial(_install, name, recipe, coming))
+        main = ", ".join(spec for spec in specs if spec.startswith(guards.RUNTIME_PACKAGES))
+        details = [f"packages: {', '.join(specs)}"]
+        result.add(f"install {label} {coming[name]} ({main})", partial(_install, name, recipe, coming), details=details)
     if name in UNITS:
         result.add(f"enable and start {UNITS[name]}", partial(_start, name))
     return result, coming
