@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from .._arguments import driver as driver_arguments
-from .._core.errors import Failed, Refused
+from .._core.errors import Failed, GpuError, Refused
 from .._core.plan import Plan
 from .._node.cdi import previous
 from .._node.host import network
@@ -74,11 +74,11 @@ def run(params: dict[str, Any], check: bool) -> Result:
     try:
         for name, result in _each_runtime(values, check, coming if check else {}):
             results[name] = result
-    except Refused as refusal:
+    except GpuError as error:
         if not check and (changed := [needed.label(name) for name in results if results[name]["changed"]]):
             done.append(f"{' and '.join(changed)} had been set up")
         if done:
-            cause = str(refusal).removesuffix(" Nothing was changed.")
+            cause = str(error).removesuffix(" Nothing was changed.")
             raise Failed(f"{cause} Before that, {', and '.join(done)}.") from None
         raise
     # The records come last, so that settings which cannot work are never stored.

@@ -5,7 +5,9 @@ argument_specs:
     version_added: 0.2.0
     description:
       - A driver or toolkit that was adopted stays, and so do later edits of any config.
-      - A runtime that C(nvidia_runtime_install) brought goes with the layer C(runtimes), unless containers exist. Images and volumes stay.
+      - >-
+        A runtime that C(nvidia_runtime_install) brought goes with the layer C(runtimes), unless containers exist.
+        Images and volumes stay.
       - The cluster's part needs a cluster to be named, and the release's variables of the C(nvidia_kubernetes) role.
     options:
       nvidia_uninstall_layers:

@@ -3,12 +3,11 @@
 import pytest
 from integration.runtimes.by_hand import Modules
 from lab import Node
-from lab.archives import script
 from lab.rpm.spec import Rpm
 
 pytestmark = pytest.mark.extended
 PACKAGES = (
-    Rpm("podman", "5:5.4.0-1", {"/usr/bin/podman": script("echo podman version 5.4.0")}, requires=("conmon",)),
+    Rpm("podman", "5:5.4.0-1", {"/usr/bin/podman": "#!/bin/sh\necho podman version 5.4.0\n"}, requires=("conmon",)),
     Rpm("conmon", "2.1.12-1"),
 )
 ENTRY = "[containers]\nname=containers\nbaseurl=file:///srv/containers/x86_64\nenabled=1\ngpgcheck=0\n"

@@ -168,10 +168,10 @@ def test_docker_keeps_a_runtime_that_its_unit_names(modules):
 
 
 @pytest.mark.extended
-@pytest.mark.parametrize("name", ["docker", "podman"])
-def test_a_node_without_a_kubelet_hears_nothing_of_kubernetes(modules, name):
+@pytest.mark.parametrize(("name", "named"), [("docker", False), ("podman", True)])
+def test_a_node_without_a_kubelet_hears_nothing_of_kubernetes(modules, name, named):
     node = modules.node
-    runs = [plays.play(node, nvidia_runtime_install=name)]
+    runs = [plays.play(node, nvidia_runtime_install=name, nvidia_runtime_manage=[name] if named else [])]
     runs += [plays.play(node, playbook=f"gpunode.provision.{each}") for each in ("verify", "doctor")]
     said = [line for run in runs for line in run.output.splitlines() if not line.startswith(("TASK", "PLAY", "incl"))]
     said += node.run("gpu-node doctor").stdout.splitlines()
