@@ -7,9 +7,13 @@ action_groups:
     - gpu_cluster_verify
     - gpu_drain
 
-# _deliver gives a module its libraries. _upload does that too, and uploads a driver's file.
+# _deliver gives a module its libraries. _upload does that too, and uploads a driver's file. _plan builds on that.
 plugin_routing:
   modules:
+    _gpu_plan:
+      action_plugin: gpunode.provision._plan
+    _gpu_overview:
+      action_plugin: gpunode.provision._deliver
     _gpu_node:
       action_plugin: gpunode.provision._deliver
     _strict_allocation:

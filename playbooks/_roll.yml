@@ -1,46 +1,41 @@
 ---
-# Private. Each batch is verified before the next begins, and the first failure ends the run.
-- name: Restart, reboot and verify
-  hosts: "{{ _gpu_group if _gpu_group | default('') in groups else '!all' }}"
+# Private. Each batch is verified before the next begins, and the first failure ends the roll.
+- name: Restart, reboot and verify the {{ _gpu_group | default('nodes') | replace('_', ' ') }}
+  hosts: "{{ _gpu_members }}"
   strategy: linear
   become: true
   gather_facts: false
+  tags: always
   order: sorted
   serial:
     - 1
-    - "{{ _gpu_batch | default(1) }}"
-  any_errors_fatal: true
+    - "{{ hostvars[_gpu_members[0]].gpu_serial | default(1) if _gpu_group == 'workers' and _gpu_members[0] in hostvars | default({}) else 1 }}"
+  vars_files: [vars/site.yml]
   vars:
-    _gpu_rebuilds: "{{ 'rebuild' in _gpu_plan.reasons }}"
-  roles:
-    - gpunode.provision.gpu
+    _gpu_stage: roll
+    _gpu_members: >-
+      {{ query('ansible.builtin.inventory_hostnames', gpu_hosts | default('gpu_nodes'))
+         | gpunode.provision._site_hosts(hostvars | default({}), _gpu_group | default('')) }}
   tasks:
-    - name: Switch the workload and install its software
-      ansible.builtin.import_tasks: tasks/software.yml
-      when: _gpu_rebuilds
+    - name: Stop after a failure
+      ansible.builtin.meta: end_play
+      when: "'_gpu_halted' in groups"
 
-    - name: Make the vGPUs
-      ansible.builtin.include_role:
-        name: gpunode.provision.nvidia_vgpu
-        tasks_from: layout
-      when: _gpu_workload == 'vm-vgpu' and not _gpu_rebuilds
+    - name: Take the node's turn
+      when: _gpu_stages is defined
+      block:
+        - name: Take the steps
+          ansible.builtin.import_tasks: tasks/steps.yml
 
-    - name: Partition the GPUs
-      ansible.builtin.import_tasks: tasks/mig.yml
+        - name: Verify the node
+          ansible.builtin.import_tasks: tasks/verify.yml
 
-    - name: Make the spec
-      ansible.builtin.import_role:
-        name: gpunode.provision.nvidia_cdi
-      when: _gpu_is_container and (_gpu_rebuilds or 'partition' in _gpu_plan.reasons)
-
-    - name: Set up the runtimes
-      ansible.builtin.import_role:
-        name: gpunode.provision.nvidia_runtime
-      when: _gpu_is_container
-
-    - name: Verify the GPUs
-      ansible.builtin.import_role:
-        name: gpunode.provision.nvidia_verify
-      vars:
-        _nvidia_verify_node_only: true
-        _nvidia_verify_require_vgpus: false
+        - name: Note that the node has had its turn
+          ansible.builtin.set_fact:
+            _gpu_rolled: true
+      rescue:
+        - name: Hold back the failure, and end the roll
+          ansible.builtin.import_tasks: tasks/halt.yml
+      always:
+        - name: Describe the node as it is now
+          ansible.builtin.import_tasks: tasks/describe.yml

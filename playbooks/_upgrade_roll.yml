@@ -11,6 +11,7 @@
   order: sorted
   serial: "{{ _gpu_batch | default(1) }}"
   vars:
+    _gpu_summary_follows: true
     _gpu_verified: "_gpu_upgrade_verified_{{ (_nvidia_upgrade_seen.system ~ _nvidia_upgrade_target) | hash('sha256') }}"
   tasks:
     - name: Stop after a failure
@@ -18,5 +19,10 @@
       when: groups._gpu_upgrade_begun | default([]) | difference(groups._gpu_upgrade_ended | default([])) is truthy
 
     - name: Take this node's turn
-      ansible.builtin.include_tasks: tasks/upgrade_turn.yml
-      when: not (_gpu_canaries | default(false) and _gpu_verified in groups)
+      block:
+        - name: Upgrade the node, unless its system has had a canary
+          ansible.builtin.include_tasks: tasks/upgrade_turn.yml
+          when: not (_gpu_canaries | default(false) and _gpu_verified in groups)
+      rescue:
+        - name: Hold back the failure
+          ansible.builtin.import_tasks: tasks/hold_failure.yml

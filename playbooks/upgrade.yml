@@ -8,18 +8,26 @@
   strategy: linear
   become: true
   gather_facts: false
+  vars:
+    _gpu_summary_follows: true
   tasks:
-    - name: Run the preflight
-      ansible.builtin.import_role:
-        name: gpunode.provision.nvidia_upgrade
-        tasks_from: preflight
+    - name: Plan the node's upgrade
+      block:
+        - name: Run the preflight
+          ansible.builtin.import_role:
+            name: gpunode.provision.nvidia_upgrade
+            tasks_from: preflight
 
-    - name: Plan the roll
-      ansible.builtin.group_by:
-        key: >-
-          _gpu_upgrade_{{ 'unfinished' if _nvidia_upgrade_seen.stage else 'control_plane' if _nvidia_upgrade_seen.control_plane else 'workers' }}
-      changed_when: false
-      when: _nvidia_upgrade_reasons is truthy and not ansible_check_mode
+        - name: Plan the roll
+          ansible.builtin.group_by:
+            key: >-
+              _gpu_upgrade_{{ 'unfinished' if _nvidia_upgrade_seen.stage
+                              else 'control_plane' if _nvidia_upgrade_seen.control_plane else 'workers' }}
+          changed_when: false
+          when: _nvidia_upgrade_reasons is truthy and not ansible_check_mode
+      rescue:
+        - name: Hold back the failure
+          ansible.builtin.import_tasks: tasks/hold_failure.yml
 
 - name: Finish the nodes that an earlier run began
   ansible.builtin.import_playbook: _upgrade_roll.yml
@@ -43,12 +51,30 @@
   vars:
     _gpu_group: _gpu_upgrade_control_plane
 
-- name: Name the nodes that are left
-  hosts: "{{ '_gpu_upgrade_ended' if '_gpu_upgrade_ended' in groups else '!all' }}"
+- name: Describe the nodes, and name those that are left
+  hosts: "{{ gpu_hosts | default('gpu_nodes') }}"
   strategy: linear
+  become: true
   gather_facts: false
+  vars:
+    _gpu_summary_follows: true
   tasks:
-    - name: Fail for the nodes that were deferred
-      ansible.builtin.import_role:
-        name: gpunode.provision.nvidia_upgrade
-        tasks_from: deferred
+    - name: Describe the node
+      ansible.builtin.import_tasks: tasks/describe.yml
+
+    - name: Name a node that was deferred
+      when: "'_gpu_upgrade_ended' in group_names"
+      block:
+        - name: Fail for a node that was deferred
+          ansible.builtin.include_role:
+            name: gpunode.provision.nvidia_upgrade
+            tasks_from: deferred
+          when: _nvidia_upgrade_deferred is truthy
+      rescue:
+        - name: Hold back the failure
+          ansible.builtin.import_tasks: tasks/hold_failure.yml
+
+- name: Sum up
+  ansible.builtin.import_playbook: _summary.yml
+  vars:
+    _gpu_playbook: upgrade

@@ -7,5 +7,22 @@
   strategy: linear
   become: true
   gather_facts: false
-  roles:
-    - gpunode.provision.nvidia_verify
+  vars:
+    _gpu_summary_follows: true
+  tasks:
+    - name: Verify the node
+      block:
+        - name: Verify the GPUs
+          ansible.builtin.import_role:
+            name: gpunode.provision.nvidia_verify
+      rescue:
+        - name: Hold back the failure
+          ansible.builtin.import_tasks: tasks/hold_failure.yml
+
+    - name: Describe the node
+      ansible.builtin.import_tasks: tasks/describe.yml
+
+- name: Sum up
+  ansible.builtin.import_playbook: _summary.yml
+  vars:
+    _gpu_playbook: verify

@@ -1,19 +1,24 @@
 ---
-# Private. EL8 and SLES 15 come with Python 3.6, on which no module runs, and a kind node has none.
-- name: Find Python 3.9 or later
-  ansible.builtin.raw: >-
-    for name in python3 python3.14 python3.13 python3.12 python3.11 python3.10 python3.9; do
-    $name -S -c 'import sys; sys.exit(sys.version_info < (3, 9))' 2>/dev/null && exit; done;
-    for name in dnf zypper apt-get; do command -v $name >/dev/null && echo "needs $name" && exit; done; true
-  args:
-    executable: /bin/sh
-  vars:
-    ansible_become: false
-  check_mode: false
-  register: _gpu_python
-  changed_when: ansible_check_mode and 'needs ' in _gpu_python.stdout
-  when: ansible_python_interpreter | default('auto') is match('auto')
+# Private.
+- name: Leave the node out of the check
+  ansible.builtin.meta: end_host
+  when: ansible_check_mode
 
-- name: Install Python, or say that it is missing
-  ansible.builtin.include_tasks: python_install.yml
-  when: "'needs ' in _gpu_python.stdout | default('')"
+- name: Install Python
+  ansible.builtin.raw: >-
+    {{ 'env http_proxy={0} https_proxy={0} no_proxy={1}'.format(_gpu_proxy | quote, _gpu_exempt | quote) if _gpu_proxy else '' }}
+    {{ _gpu_installers[_gpu_plan.needs_python] }}
+  vars:
+    _gpu_installers:
+      dnf: dnf --assumeyes install python3.11
+      zypper: env ZYPP_LOCK_TIMEOUT=600 zypper --non-interactive install python311
+      apt-get: >-
+        env DEBIAN_FRONTEND=noninteractive sh -c
+        'apt-get update; apt-get -o DPkg::Lock::Timeout=600 install --yes --no-install-recommends python3'
+    _gpu_exempt: "{{ [_gpu_no_proxy] | flatten | join(',') }}"
+  changed_when: true
+  # A proxy's address may hold a password.
+  no_log: "{{ '@' in _gpu_proxy }}"
+
+- name: Plan the node with that Python
+  ansible.builtin.import_tasks: plan.yml

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 from typing import Any
 
+from ansible.errors import AnsibleConnectionFailure
 from ansible.plugins.action import ActionBase
 
 from ..module_utils import _module
@@ -18,8 +19,13 @@ class ActionModule(ActionBase):
         result: dict[str, Any] = super().run(tmp, task_vars)
         try:
             result.update(self.call(dict(self._task.args), task_vars))
+        except AnsibleConnectionFailure as error:
+            # No rescue catches an unreachable host, and a batch of such hosts would end the run before its summary.
+            if not (task_vars or {}).get("_gpu_summary_follows"):
+                raise
+            result.update(failed=True, lost=True, msg=str(error))
         finally:
-            if not self._in_background:
+            if not (self._in_background or result.get("lost")):
                 self._remove_tmp_path(self._connection._shell.tmpdir)
         # A preflight uses check mode only to refuse early. The call that makes the change is the one that counts.
         if self._templar.template((task_vars or {}).get("_gpu_preflight", False)):
@@ -35,7 +41,7 @@ class ActionModule(ActionBase):
         module = self._task.action.rpartition(".")[2]
         result: dict[str, Any] = self._execute_module(
             module_name=f"gpunode.provision.{module}",
-            module_args={**arguments, "bundle": base64.b64encode(_bundle.for_module(module)).decode()},
+            module_args={**self.encoded(arguments), "bundle": base64.b64encode(_bundle.for_module(module)).decode()},
             task_vars=task_vars,
             wrap_async=self._in_background,
         )
@@ -43,6 +49,10 @@ class ActionModule(ActionBase):
         if result.get("failed") and "refused" not in result and not self._in_background:
             result["msg"] = self._python_problem(task_vars) or result.get("msg")
         return result
+
+    def encoded(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Return the arguments as the module takes them."""
+        return arguments
 
     def _python_problem(self, task_vars: dict[str, Any] | None) -> str | None:
         setup = self._execute_module(

@@ -8,11 +8,14 @@ from typing import Any
 
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
 
 from ..module_utils._core import files
 from ..module_utils._core.errors import GpuError, Refused, describe
 from ..plugin_utils._report import formats, records
 from ..plugin_utils._report.fleet import FAILING, Fleet
+from ..plugin_utils._summary import text
+from ..plugin_utils._summary.outcome import of_diagnosis
 
 FORMATS = list(formats.renderers(()))
 ARGUMENTS = {
@@ -61,6 +64,7 @@ def report(params: dict[str, Any], check: bool) -> dict[str, Any]:
         "msg": fleet.summary,
         "passed": not any(fleet.counts[status] for status in failing),
         "table": formats.table(fleet).splitlines(),
+        "summary": text.lines({node.host: of_diagnosis(node) for node in fleet.nodes}, Display().verbosity > 0),
         "counts": fleet.counts,
         "files": paths,
     }

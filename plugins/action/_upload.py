@@ -21,26 +21,31 @@ from . import _deliver
 
 class ActionModule(_deliver.ActionModule):
     def call(self, arguments: dict[str, Any], task_vars: dict[str, Any] | None) -> dict[str, Any]:
-        # The upgrade takes several named files. The other modules have the options of one among their own.
-        several = self._task.action.endswith("_gpu_upgrade")
-        if several:
-            arguments["files"] = [dict(each) for each in arguments.get("files", [])]
-        options = {each["name"]: each for each in arguments["files"]} if several else {source.ONLY_FILE: arguments}
+        options = self.files_of(arguments)
         local = {name: path for name, each in options.items() if (path := _take_local_path(each))}
         if local and self._in_background:
             raise AnsibleActionFail("An async task cannot upload a file. Give a URL, or a path on the node.")
         # An upgrade must know before it begins that each file is there.
-        for name in local if several else ():
+        for name in local if "files" in arguments else ():
             options[name]["src"] = self._send_preview(name, local[name])
         while True:
             result = super().call(arguments, task_vars)
             if "needs_preview" in result:
-                arguments["src"] = self._send_preview(source.ONLY_FILE, local[source.ONLY_FILE])
+                name = result["needs_preview"]
+                options[name]["src"] = self._send_preview(name, local[name])
             elif "needs_files" in result:
                 for name in result["needs_files"]:
                     options[name].update(src=self._send_file(name, local.pop(name)), remote_src=True)
             else:
                 return result
+
+    def files_of(self, arguments: dict[str, Any]) -> dict[str, dict[str, Any]]:
+        """Return the options of each file by its name. Changing them changes the arguments."""
+        # The upgrade takes several named files. The other modules have the options of one among their own.
+        if not self._task.action.endswith("_gpu_upgrade"):
+            return {source.ONLY_FILE: arguments}
+        arguments["files"] = [dict(each) for each in arguments.get("files", [])]
+        return {each["name"]: each for each in arguments["files"]}
 
     def _send_preview(self, name: str, given: str) -> str:
         """Upload the checksum and the first bytes of a file, and return their path on the node."""

@@ -1,9 +1,11 @@
-"""Filters that turn the results of modules into what the playbook site and the role nvidia_runtime do next."""
+"""Filters that turn the results of modules into what the playbook site and its roles do next."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
+
+from ..plugin_utils import _site
 
 DOCUMENTATION = r"""
 name: _site_plan
@@ -13,24 +15,55 @@ description: Private to this collection. The docstring of each filter says what 
 
 Result = Mapping[str, Any]
 
-SOFTWARE = ("workload", "iommu", "vgpu_manager", "vgpu_guest", "driver", "images", "toolkit", "cdi")
+FLAGS = ("changed", "driver_changed", "repartitioned")
 
 
-def site_plan(results: Mapping[str, Result]) -> dict[str, Any]:
-    """Return whether a node has software to `install` at once, whether it joins the `roll`, and the `reasons` for that.
+def site_plan(plan: Result, check: bool) -> dict[str, Any]:
+    """Return a node's steps to `install` and to `roll`, and the `results` that its roles have so far.
 
-    A node is rebuilt if it switches its workload, passes GPUs through or reboots. Then its software waits for the roll.
+    In a real run, those results tell of no change until the role has made it.
     """
-    changing = {step for step, result in results.items() if result.get("changes")}
-    reboots = any(results[step].get("reboot_required") for step in SOFTWARE)
-    needs = {
-        "rebuild": results["workload"]["switching"] or "vfio" in changing or reboots,
-        "partition": "mig" in changing or "vgpu" in changing,
-        "restart": "runtime" in changing,
-    }
-    reasons = [reason for reason, needed in needs.items() if needed]
-    install = not needs["rebuild"] and not changing.isdisjoint(SOFTWARE)
-    return {"install": install, "roll": bool(reasons), "reasons": reasons}
+    steps = {name: plan["steps"][name] for name in plan["order"]}
+    stages = _site.stages(steps, plan["tags"])
+    undone = {} if check else {"changes": [], **dict.fromkeys((*FLAGS, "reboot_required"), False)}
+    absent = {"changed": False, "changes": [], "skipped": True}
+    results: dict[str, Result] = dict.fromkeys(_site.STEPS, absent)
+    for name, result in steps.items():
+        results[name] = {**result, **{key: value for key, value in undone.items() if key in result}}
+    results["any_vgpu"] = joined_results(results[name] for name in ("vgpu_manager", "vgpu_guest", "vgpu"))
+    return {**stages, "results": results}
+
+
+def site_hosts(hosts: Iterable[str], hostvars: Mapping[str, Result], stage: str) -> list[str]:
+    """Return the host pattern for a stage: install, workers, control_plane or cluster. Failed hosts have no stage.
+
+    A run that began after the plan gets all hosts, so that it finds its first task and reaches the summary.
+    """
+    known = {host: hostvars[host] for host in hosts if host in hostvars}
+    if not any("_gpu_plan" in each or "_gpu_failure" in each for each in known.values()):
+        return list(known) or ["!all"]
+    return [host for host, each in known.items() if not each.get("_gpu_failure") and _is_in(stage, each)] or ["!all"]
+
+
+def _is_in(stage: str, variables: Result) -> bool:
+    stages = variables.get("_gpu_stages")
+    if not stages or stages["check"]:
+        return False
+    if stage == "cluster":
+        turns_strict = variables["_gpu_strict_pending"] or variables["nvidia_toolkit_result"].get("strict_pending")
+        return bool(stages["cluster"] or turns_strict)
+    if stage == "install":
+        return bool(stages["install"])
+    return bool(stages["roll"]) and variables["_gpu_workload_result"]["control_plane"] == (stage == "control_plane")
+
+
+def joined_results(results: Iterable[Result]) -> dict[str, Any]:
+    """Return one result for several calls. It has the changes of all, and otherwise what the last one said."""
+    ran = [result for result in results if not result.get("skipped")]
+    joined = {key: value for result in ran for key, value in result.items()}
+    joined.update({key: any(each.get(key) for each in ran) for key in FLAGS if key in joined or key == "changed"})
+    joined["changes"] = [change for each in ran for change in each.get("changes", [])]
+    return joined
 
 
 def regular_files(results: list[Result]) -> list[str]:
@@ -40,4 +73,4 @@ def regular_files(results: list[Result]) -> list[str]:
 
 class FilterModule:
     def filters(self) -> dict[str, Callable[..., Any]]:
-        return {f"_{each.__name__}": each for each in (site_plan, regular_files)}
+        return {f"_{each.__name__}": each for each in (site_plan, site_hosts, joined_results, regular_files)}

@@ -10,11 +10,12 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 from ansible.module_utils.basic import AnsibleModule
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from ._core import secrets
 
 # These parts of a result are for people. The others are data, such as the Helm values that a role writes to a file.
-SHOWN = ("msg", "reason", "changes", "diff")
+SHOWN = ("msg", "reason", "changes", "diff", "pending", "steps")
 
 
 class DiscreetModule(AnsibleModule):
@@ -24,6 +25,18 @@ class DiscreetModule(AnsibleModule):
         """Return the value without the secrets of the URLs in the arguments."""
         known = self._url_secrets()
         return _mapped(value, lambda text: secrets.without(text, known)) if known else value
+
+    def validate_part(self, name: str, spec: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
+        """Return the arguments of a part of this module's work, and from now on hide their secrets as its own."""
+        checked = ArgumentSpecValidator(spec).validate(values)
+        params = dict(checked.validated_parameters)
+        for key, option in spec.items():
+            self.argument_spec[f"{name}.{key}"], self.params[f"{name}.{key}"] = option, params.get(key)
+            if option.get("no_log") and params.get(key):
+                self.no_log_values.add(str(params[key]))
+        if checked.error_messages:
+            self.fail_json(f"The settings for the step {name} are wrong: {checked.errors.msg}", refused=True)
+        return params
 
     def log(self, msg: str, log_args: dict[str, Any] | None = None) -> None:
         """Write to the node's log. Ansible calls this with the arguments before the module starts."""

@@ -5,22 +5,17 @@ from __future__ import annotations
 import difflib
 import re
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
-
-import yaml
 
 from ..lookup import _nvidia_role
 from ..module_utils._node.driver.variables import KUBESPRAY_ADVICE
+from . import _role_specs
 
-ROLES = Path(__file__).resolve().parents[2] / "roles"
 SHARED = "gpu_"
 PREFIXES = (SHARED, "nvidia_", "gke_cos_")
 # High enough to pass the variables of other NVIDIA roles, which share our prefixes.
 NEAR_MISS = 0.94
 WORTH_A_HINT = 0.85
-# Ten times as fast, where PyYAML was built with it.
-LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 VERSION, PACKAGE_VERSION = DRIVER_VERSIONS = ("nvidia_driver_version", "nvidia_driver_package_version")
 VERSIONS = (
     *DRIVER_VERSIONS,
@@ -43,16 +38,15 @@ class Verdict(NamedTuple):
 
 def check_names(names: Iterable[str]) -> Verdict:
     """Return a sentence for each name that looks like one of ours, and that Ansible would silently ignore."""
-    specs = {path.parts[-3]: path for path in ROLES.glob("*/meta/argument_specs.yml")}
-    loaded = (yaml.load(path.read_bytes(), LOADER) for path in specs.values())
-    ours = ["gpu_hosts", *(name for spec in loaded for name in spec["argument_specs"]["main"]["options"])]
-    known = {*ours, *_nvidia_role.READ, *(f"{role}_result" for role in specs)}
+    roles = _role_specs.public_roles()
+    ours = ["gpu_hosts", *(name for role in roles for name in _role_specs.options(role))]
+    known = {*ours, *_nvidia_role.READ, *(f"{role}_result" for role in roles)}
     verdict = Verdict([], [])
     for name in sorted(name for name in names if name.startswith(PREFIXES) and name not in known):
         unknown, shared = f"{name} is no variable of this collection", name.startswith(SHARED)
         if near := difflib.get_close_matches(name, ours, 1, NEAR_MISS):
             (verdict.warnings if shared else verdict.errors).append(f"{unknown}: did you mean {near[0]}?")
-        elif not shared and name.startswith(tuple(f"{role}_" for role in specs)):
+        elif not shared and name.startswith(tuple(f"{role}_" for role in roles)):
             like = difflib.get_close_matches(name, [*ours, *_nvidia_role.READ], 1, WORTH_A_HINT)
             hint = f" Did you mean {like[0]}?" if like else ""
             verdict.warnings.append(f"{unknown}, and has no effect on it.{hint}")

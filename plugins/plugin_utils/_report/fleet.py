@@ -139,14 +139,14 @@ class Fleet:
         for node in nodes:
             by_host.setdefault(str(node.entry["host"]), []).append(node)
         current = (_aged(_newest(entries), max_age) for entries in by_host.values())
-        self.nodes = sorted(current, key=lambda node: (-node.badness, _natural(node.host)))
+        self.nodes = sorted(current, key=lambda node: (-node.badness, natural(node.host)))
         found = Counter(node.status for node in self.nodes)
         self.counts = {status: found[status] for status in WORST_FIRST}
         # For each part, its versions with the commonest first. A tie goes to the later one.
         self.versions: dict[str, dict[str, int]] = {}
         for part in VERSIONS:
             counts = Counter(node.versions[part] for node in self.nodes if node.versions.get(part))
-            ranked = sorted(counts.items(), key=lambda pair: (pair[1], _natural(pair[0])), reverse=True)
+            ranked = sorted(counts.items(), key=lambda pair: (pair[1], natural(pair[0])), reverse=True)
             self.versions[part] = dict(ranked)
 
     def differs(self, node: Node, part: str) -> bool:
@@ -185,5 +185,5 @@ def counted(counts: Counter[str]) -> str:
     return ", ".join(f"{count}x {name}" for name, count in counts.items())
 
 
-def _natural(name: str) -> str:
+def natural(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name.lower())

@@ -46,7 +46,7 @@
       delegate_to: "{{ _gpu_kube_host }}"
       vars:
         ansible_become: "{{ gpu_kube_become }}"
-      register: _gke_cos_result
+      register: gke_cos_result
 
     - name: Report on the pool
       when: _gke_cos_state == 'present'
@@ -57,7 +57,7 @@
             tasks_from: write_files
           vars:
             _common_folder: "{{ gke_cos_output_dir | gpunode.provision._controller_path(playbook_dir) }}"
-            _common_files: "{{ _gke_cos_result.files }}"
+            _common_files: "{{ gke_cos_result.files }}"
           when: gke_cos_output_dir | length > 0
 
         - name: Verify that a pod gets a GPU on every node
@@ -65,26 +65,26 @@
             kubeconfig: "{{ _gpu_kubeconfig or omit }}"
             context: "{{ gpu_kube_context or omit }}"
             kubectl: "{{ gpu_kubectl }}"
-            image: "{{ _gke_cos_result.python_image }}"
-            strict_allocation: "{{ _gke_cos_result.strict_allocation }}"
-            require_pods: "{{ _gke_cos_result.plugin_changed }}"
-            handler_device: "{{ _gke_cos_result.first_device if _gke_cos_handler_alone else omit }}"
+            image: "{{ gke_cos_result.python_image }}"
+            strict_allocation: "{{ gke_cos_result.strict_allocation }}"
+            require_pods: "{{ gke_cos_result.plugin_changed }}"
+            handler_device: "{{ gke_cos_result.first_device if _gke_cos_handler_alone else omit }}"
             # The pod that names a device needs a namespace that allows CAP_SYS_ADMIN.
-            namespace: "{{ _gke_cos_result.namespace if _gke_cos_handler_alone else omit }}"
+            namespace: "{{ gke_cos_result.namespace if _gke_cos_handler_alone else omit }}"
             selector: cloud.google.com/gke-nodepool={{ gke_cos_pool }}
             timeout: "{{ gke_cos_timeout }}"
           delegate_to: "{{ _gpu_kube_host }}"
           vars:
             ansible_become: "{{ gpu_kube_become }}"
-            _gke_cos_handler_alone: "{{ gke_cos_verify == 'auto' and not _gke_cos_result.has_plugin }}"
+            _gke_cos_handler_alone: "{{ gke_cos_verify == 'auto' and not gke_cos_result.has_plugin }}"
           register: _gke_cos_verified
-          when: gke_cos_verify == 'always' or (gke_cos_verify == 'auto' and _gke_cos_result.nodes | length > 0)
+          when: gke_cos_verify == 'always' or (gke_cos_verify == 'auto' and gke_cos_result.nodes | length > 0)
 
         - name: Say how it stands
           ansible.builtin.debug:
             msg:
               - "{{ _gke_cos_verified.msg | default('Not verified with pods.') }}"
               - >-
-                {{ 'The strategy is ' ~ _gke_cos_result.strategy ~ '.' if _gke_cos_result.has_plugin else
+                {{ 'The strategy is ' ~ gke_cos_result.strategy ~ '.' if gke_cos_result.has_plugin else
                    'No device plugin runs on the pool, so only the handler is proved. Set gke_cos_install, or gke_cos_output_dir for its values.' }}
-              - "Another pool like this one: {{ _gke_cos_result.gcloud }}"
+              - "Another pool like this one: {{ gke_cos_result.gcloud }}"

@@ -29,6 +29,8 @@ gpu_no_proxy: []
 _gpu_preflight: false
 # All nodes are being changed at once, so reboots, passthrough and partitions wait for the roll.
 _gpu_before_roll: false
+# A module is being called again, after the reboot that it asked for.
+_gpu_rebooted: false
 # Whether an upgrade drains the node: none, planned or done.
 _gpu_drain: none
 # The step workload of the role _common sets this when the node leaves another workload.

@@ -6,10 +6,23 @@ _gpu_is_container: "{{ _gpu_workload | default('container') == 'container' }}"
 _gpu_has_cluster: "{{ (gpu_kubeconfig ~ gpu_kube_context ~ gpu_kube_host) | length > 0 }}"
 _gpu_kube_host: "{{ gpu_kube_host or 'localhost' }}"
 _gpu_kubeconfig: "{{ gpu_kubeconfig if _gpu_kube_host != 'localhost' else gpu_kubeconfig | gpunode.provision._controller_path(playbook_dir) }}"
-# The hosts of one cluster form a group, and the first of them in the play acts for all.
-_gpu_kube_group: "_gpu_cluster_{{ [gpu_kubeconfig, gpu_kube_context, gpu_kube_host] | to_json | hash('sha256') }}"
+# The hosts of one cluster form a group, and the first of them in the play acts for all. Each such step sets _gpu_kube_step
+# and makes a group of its own just before it acts, since a host whose failure has been rescued still counts as in the play.
+_gpu_kube_group: "_gpu_cluster_{{ [gpu_kubeconfig, gpu_kube_context, gpu_kube_host, _gpu_kube_step | default('')] | to_json | hash('sha256') }}"
 _gpu_kube_peers: "{{ ansible_play_batch | select('in', groups[_gpu_kube_group] | default([])) | list }}"
 _gpu_kube_leads: "{{ _gpu_kube_peers[:1] == [inventory_hostname] }}"
+
+# The arguments of the steps that belong to no one role.
+_gpu_workload_arguments:
+  workload: "{{ gpu_workload }}"
+  implied: "{{ 'vm-vgpu' if _gpu_wants_vgpu_host and not _gpu_wants_vgpu_guest else omit }}"
+  keep_passed_through: "{{ _gpu_passthrough_gpus }}"
+  forget_gpus: "{{ _gpu_forget_gpus }}"
+  allow_disruption: "{{ gpu_allow_disruption }}"
+_gpu_iommu_arguments:
+  kernel_args: "{{ omit if gpu_iommu_kernel_args is none else gpu_iommu_kernel_args }}"
+  allow_reboot: "{{ _gpu_may_reboot }}"
+  allow_disruption: "{{ gpu_allow_disruption }}"
 
 # The rest of this file is the one place where a variable or a result of one role reaches another.
 # The role that it belongs to may not be loaded, so its default may be absent.
@@ -19,13 +32,11 @@ _gpu_wants_kubernetes: >-
   {{ _gpu_has_cluster or nvidia_kubernetes_output_dir | default('') | length > 0 or nvidia_kubernetes_install | default(false) | bool }}
 _gpu_changes_cluster: "{{ _gpu_has_cluster and nvidia_kubernetes_apply | default(true) | bool }}"
 _gpu_wants_mig: "{{ [nvidia_mig_layout | default(''), nvidia_mig_config_file | default(''), nvidia_mig_config_name | default('')] is any }}"
-_gpu_wants_vfio: "{{ _gpu_workload | default('') == 'vm-passthrough' or nvidia_vfio_gpus | default(none) is not none }}"
 _gpu_wants_vgpu_host: >-
   {{ [nvidia_vgpu_manager_src | default(''), nvidia_vgpu_layout | default(''), nvidia_vgpu_config_file | default('')] is any }}
 _gpu_wants_vgpu_guest: >-
   {{ [nvidia_vgpu_guest_src | default(''), nvidia_vgpu_guest_token | default(''), nvidia_vgpu_guest_token_file | default(''),
       nvidia_vgpu_guest_gridd | default(''), nvidia_vgpu_guest_feature_type | default(none) is not none] is any }}
-_gpu_wants_vgpu: "{{ _gpu_workload | default('') == 'vm-vgpu' or (_gpu_is_container and _gpu_wants_vgpu_guest) }}"
 _gpu_wants_consumers: >-
   {{ nvidia_consumers_output_dir | default('') | length > 0
      or (_gpu_has_cluster and not _gpu_is_container and nvidia_consumers_apply | default(true) | bool) }}
@@ -89,11 +100,13 @@ _gpu_driver_files:
     remote_src: "{{ nvidia_vgpu_guest_remote_src | default(false) }}"
 
 # What the roles that have run did, or would do.
-_gpu_vgpus_change: "{{ _nvidia_vgpu_result.changes | default([]) is truthy }}"
-_gpu_repartitioned: "{{ _nvidia_mig_result.repartitioned | default(false) or _nvidia_vgpu_result.repartitioned | default(false) }}"
+_gpu_vgpus_change: "{{ _nvidia_vgpu_layout_result.changes | default([]) is truthy }}"
+_gpu_repartitioned: "{{ nvidia_mig_result.repartitioned | default(false) or _nvidia_vgpu_layout_result.repartitioned | default(false) }}"
 _gpu_restart_pending: "{{ nvidia_runtime_result.restart_required | default(false) and not nvidia_runtime_restart | default(true) | bool }}"
-_gpu_planned_mig: "{{ _nvidia_mig_result.gpus | default([]) }}"
-_gpu_planned_toolkit: "{{ nvidia_toolkit_version | default('') | string if _nvidia_toolkit_result is defined else '' }}"
+_gpu_planned_mig: "{{ (_gpu_planned_steps.mig | default({}) if _gpu_planned_steps is defined else nvidia_mig_result | default({})).gpus | default([]) }}"
+_gpu_planned_toolkit: >-
+  {{ nvidia_toolkit_version | default('') | string
+     if 'toolkit' in _gpu_planned_steps | default({}) or nvidia_toolkit_result | default({'skipped': true}) is not skipped else '' }}
 
 _gpu_proxy_env: "{{ {} if gpu_proxy else proxy_env | default({}, true) | gpunode.provision._lowercase_keys }}"
 _gpu_proxy: "{{ gpu_proxy or _gpu_proxy_env.https_proxy | default('') or _gpu_proxy_env.http_proxy | default('') }}"

@@ -3,4 +3,4 @@
   gpunode.provision._gpu_node:
   module_defaults:
     gpunode.provision._gpu_node: "{{ _nvidia_cdi_arguments }}"
-  register: _nvidia_cdi_result
+  register: nvidia_cdi_result

@@ -29,8 +29,8 @@
   delegate_to: localhost
   vars:
     ansible_become: false
-  register: _nvidia_consumers_result
+  register: nvidia_consumers_result
 
 - name: Say what was written
   ansible.builtin.debug:
-    msg: "{{ _nvidia_consumers_result.files }}"
+    msg: "{{ nvidia_consumers_result.files }}"

@@ -1,7 +1,8 @@
 ---
 # Private. The part that needs no node.
-- name: Note what each node has
+- name: Note what each node has  # noqa: var-naming[no-role-prefix]
   ansible.builtin.set_fact:
+    _gpu_kube_step: consumers
     _nvidia_consumers_node:
       host: "{{ inventory_hostname }}"
       info: "{{ _nvidia_consumers_info.node }}"
@@ -43,4 +44,9 @@
       delegate_to: localhost
       vars:
         ansible_become: false
+      register: _nvidia_consumers_written
       when: nvidia_consumers_output_dir | length > 0
+
+- name: Note the role's result
+  ansible.builtin.set_fact:
+    nvidia_consumers_result: "{{ [_nvidia_consumers_cluster, _nvidia_consumers_written] | gpunode.provision._joined_results }}"

@@ -7,8 +7,9 @@
   ignore_unreachable: true
   ignore_errors: true
 
-- name: Note each node's name
+- name: Note each node's name  # noqa: var-naming[no-role-prefix]
   ansible.builtin.set_fact:
+    _gpu_kube_step: doctor
     _nvidia_doctor_node:
       host: "{{ inventory_hostname }}"
       info: "{{ _nvidia_doctor_described.node }}"

@@ -7,17 +7,17 @@
       or set nvidia_kubernetes_output_dir to only write the manifests.
     quiet: true
 
-- name: Describe the nodes
-  ansible.builtin.import_role:
-    name: gpunode.provision._common
-    tasks_from: describe
+- name: Describe the node
+  gpunode.provision.kubernetes_node_info:
+  register: _nvidia_kubernetes_described
 
-- name: Note what each node asks for
+- name: Note what each node asks for  # noqa: var-naming[no-role-prefix]
   ansible.builtin.set_fact:
+    _gpu_kube_step: "{{ 'check' if _gpu_preflight else 'setup' }}"
     _nvidia_kubernetes_strategy: "{{ gpu_device_list_strategy }}"
     _nvidia_kubernetes_node:
       host: "{{ inventory_hostname }}"
-      info: "{{ _gpu_kube_described.node }}"
+      info: "{{ _nvidia_kubernetes_described.node }}"
       name: "{{ gpu_kube_node_name }}"
       labels: "{{ nvidia_kubernetes_labels }}"
       taints: "{{ nvidia_kubernetes_taints }}"
@@ -26,6 +26,11 @@
         mig: "{{ _gpu_planned_mig }}"
         strict: "{{ _nvidia_kubernetes_strict_planned }}"
         toolkit_version: "{{ _gpu_planned_toolkit | string }}"
+
+- name: Group the nodes by cluster
+  ansible.builtin.group_by:
+    key: "{{ _gpu_kube_group }}"
+  changed_when: false
 
 - name: Act for the whole cluster
   when: _gpu_kube_leads
@@ -74,7 +79,7 @@
       vars:
         ansible_become: "{{ gpu_kube_become }}"
         _nvidia_kubernetes_vm_hosts: "{{ groups.all | gpunode.provision._hosts_with(hostvars, 'gpu_workload', '_gpu_workload', prefix='vm-') }}"
-      register: _nvidia_kubernetes_result
+      register: nvidia_kubernetes_result
 
     - name: Write the files
       ansible.builtin.include_role:
@@ -82,13 +87,13 @@
         tasks_from: write_files
       vars:
         _common_folder: "{{ nvidia_kubernetes_output_dir | gpunode.provision._controller_path(playbook_dir) }}"
-        _common_files: "{{ _nvidia_kubernetes_result.files }}"
+        _common_files: "{{ nvidia_kubernetes_result.files }}"
       when: nvidia_kubernetes_output_dir | length > 0 and not _gpu_preflight
 
     - name: Say how pods get their GPU
       ansible.builtin.debug:
         msg: >-
-          The strategy is {{ _nvidia_kubernetes_result.strategy }}, and GPU pods need
-          {{ 'runtimeClassName: ' ~ _nvidia_kubernetes_result.runtime_class if _nvidia_kubernetes_result.runtime_class else 'no runtime class' }}.
-          {{ 'As the nodes are now: ' ~ _nvidia_kubernetes_result.unready | join(' ') if _nvidia_kubernetes_result.unready else '' }}
+          The strategy is {{ nvidia_kubernetes_result.strategy }}, and GPU pods need
+          {{ 'runtimeClassName: ' ~ nvidia_kubernetes_result.runtime_class if nvidia_kubernetes_result.runtime_class else 'no runtime class' }}.
+          {{ 'As the nodes are now: ' ~ nvidia_kubernetes_result.unready | join(' ') if nvidia_kubernetes_result.unready else '' }}
       when: not _gpu_preflight

@@ -6,7 +6,7 @@ _nvidia_mig_arguments:
        if nvidia_mig_config_file else omit }}
   config_name: "{{ nvidia_mig_config_name or omit }}"
   take_over: "{{ nvidia_mig_take_over }}"
-  allow_reboot: "{{ _gpu_may_reboot and not _common_rebooted }}"
+  allow_reboot: "{{ _gpu_may_reboot and not _gpu_rebooted }}"
   allow_transient: "{{ gpu_allow_transient }}"
   allow_disruption: "{{ gpu_allow_disruption | bool or _gpu_drain == 'done' }}"
   after_drain: "{{ _gpu_drain == 'planned' }}"

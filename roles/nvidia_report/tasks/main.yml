@@ -24,17 +24,22 @@
     dest: "{{ nvidia_report_dir or omit }}"
     formats: "{{ nvidia_report_formats }}"
     fail_on: "{{ nvidia_report_fail_on }}"
-  register: _nvidia_report_result
+  register: nvidia_report_result
   when:
     - inventory_hostname == groups[_nvidia_report_group][-1]
     - ansible_play_hosts is subset(_nvidia_report_done)
 
 - name: Show the report
   ansible.builtin.debug:
-    msg: "{{ _nvidia_report_result.table + ([] if ansible_check_mode else _nvidia_report_result.files) }}"
-  when: _nvidia_report_result is not skipped
+    msg: "{{ nvidia_report_result.table + ([] if ansible_check_mode else nvidia_report_result.files) }}"
+  when: nvidia_report_result is not skipped
+
+- name: Summary
+  gpunode.provision._say:
+    lines: "{{ nvidia_report_result.summary }}"
+  when: nvidia_report_result is not skipped
 
 - name: Require a healthy fleet
   ansible.builtin.fail:
-    msg: "{{ _nvidia_report_result.msg }}"
-  when: _nvidia_report_result is not skipped and not _nvidia_report_result.passed
+    msg: "{{ nvidia_report_result.msg }}"
+  when: nvidia_report_result is not skipped and not nvidia_report_result.passed

@@ -7,7 +7,6 @@
 
 - name: Save the snippet on the controller
   when: nvidia_runtime_output_dir | length > 0
-  check_mode: "{{ ansible_check_mode }}"
   delegate_to: localhost
   become: false
   vars:

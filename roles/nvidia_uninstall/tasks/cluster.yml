@@ -1,16 +1,21 @@
 ---
 # Private.
-- name: Describe the nodes
-  ansible.builtin.import_role:
-    name: gpunode.provision._common
-    tasks_from: describe
+- name: Describe the node
+  gpunode.provision.kubernetes_node_info:
+  register: _nvidia_uninstall_described
 
-- name: Note each node
+- name: Note each node  # noqa: var-naming[no-role-prefix]
   ansible.builtin.set_fact:
+    _gpu_kube_step: uninstall
     _nvidia_uninstall_node:
       host: "{{ inventory_hostname }}"
-      info: "{{ _gpu_kube_described.node }}"
+      info: "{{ _nvidia_uninstall_described.node }}"
       name: "{{ gpu_kube_node_name }}"
+
+- name: Group the nodes by cluster
+  ansible.builtin.group_by:
+    key: "{{ _gpu_kube_group }}"
+  changed_when: false
 
 - name: Remove the labels, and with the last node the device plugin and the classes
   gpunode.provision._gpu_cluster:
@@ -27,5 +32,6 @@
   delegate_to: "{{ _gpu_kube_host }}"
   vars:
     ansible_become: "{{ gpu_kube_become }}"
+  register: _nvidia_uninstall_in_cluster
   any_errors_fatal: true
   when: _gpu_kube_leads

@@ -1,5 +1,5 @@
 ---
-# Private. One call of the module. Leaves _nvidia_upgrade_result on each host.
+# Private. One call of the module. Leaves _nvidia_upgrade_answer on each host.
 - name: Take the node through the phase {{ _nvidia_upgrade_phase }}
   gpunode.provision._gpu_upgrade:
     phase: "{{ _nvidia_upgrade_phase }}"
@@ -37,4 +37,4 @@
     timeout: "{{ nvidia_upgrade_drain_timeout }}"
     allow_reboot: "{{ _gpu_may_reboot }}"
     allow_disruption: "{{ gpu_allow_disruption }}"
-  register: _nvidia_upgrade_result
+  register: _nvidia_upgrade_answer

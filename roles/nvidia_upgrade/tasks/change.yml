@@ -26,7 +26,7 @@
     tasks_from: reboot
   vars:
     _common_purpose: upgrade the NVIDIA driver
-  when: _nvidia_upgrade_result.reboot_required
+  when: _nvidia_upgrade_answer.reboot_required
 
 - name: Start and verify the node
   ansible.builtin.import_tasks: start.yml

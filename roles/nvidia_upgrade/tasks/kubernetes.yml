@@ -22,7 +22,7 @@
     timeout: "{{ nvidia_upgrade_drain_timeout }}"
     options: "{{ nvidia_upgrade_drain_options }}"
     stop_vms: "{{ nvidia_upgrade_stop_vms }}"
-    pods: "{{ _nvidia_upgrade_result.pods | default([]) }}"
+    pods: "{{ _nvidia_upgrade_answer.pods | default([]) }}"
     same_layout: >-
       {{ _nvidia_upgrade_failure | default('') is truthy
          or not (_nvidia_upgrade_begun.repartitions | default(false) or _gpu_repartitioned) }}

@@ -1,5 +1,9 @@
 ---
 # Private. Comes after preflight.yml.
+- name: Say what comes next
+  gpunode.provision._say:
+    lines: "{{ {inventory_hostname: {'upgrade': _nvidia_upgrade_reasons}} | gpunode.provision._plan_lines }}"
+
 - name: Fetch the new driver, and the old one for a rollback
   ansible.builtin.import_tasks: call.yml
   vars:
@@ -7,9 +11,9 @@
 
 - name: Note this run's turn
   ansible.builtin.set_fact:
-    _nvidia_upgrade_begun: "{{ _nvidia_upgrade_result }}"
-    _nvidia_upgrade_failure: "{{ _nvidia_upgrade_result.failure or '' }}"
-    _nvidia_upgrade_stage: "{{ _nvidia_upgrade_result.stage or '' }}"
+    _nvidia_upgrade_begun: "{{ _nvidia_upgrade_answer }}"
+    _nvidia_upgrade_failure: "{{ _nvidia_upgrade_answer.failure or '' }}"
+    _nvidia_upgrade_stage: "{{ _nvidia_upgrade_answer.stage or '' }}"
     _nvidia_upgrade_unstarted: []
 
 - name: Upgrade
@@ -26,6 +30,13 @@
       ansible.builtin.include_tasks: verify.yml
       when: nvidia_upgrade_verify_tasks is truthy and _nvidia_upgrade_deferred is falsy
   rescue:
+    # The node may still be at work, and the next run goes on from where it got to.
+    - name: Leave a node that cannot be reached as it is
+      gpunode.provision._give_up:
+        msg: "{{ ansible_failed_result.msg }}"
+        lost: true
+      when: ansible_failed_result.lost | default(false)
+
     - name: Begin the rollback
       ansible.builtin.import_tasks: call.yml
       vars:
@@ -33,8 +44,8 @@
 
     - name: Note the failure
       ansible.builtin.set_fact:
-        _nvidia_upgrade_failure: "{{ _nvidia_upgrade_result.failure }}"
-        _nvidia_upgrade_stage: "{{ _nvidia_upgrade_result.stage }}"
+        _nvidia_upgrade_failure: "{{ _nvidia_upgrade_answer.failure }}"
+        _nvidia_upgrade_stage: "{{ _nvidia_upgrade_answer.stage }}"
 
 - name: Roll back
   ansible.builtin.include_tasks: rollback.yml
@@ -48,13 +59,30 @@
   ansible.builtin.fail:
     msg: >-
       The upgrade failed, and the node is back in service with
-      {{ 'what it had: ' if _nvidia_upgrade_result.installed == _nvidia_upgrade_seen.version else '' }}driver
-      {{ _nvidia_upgrade_result.installed or 'none' }}. {{ _nvidia_upgrade_failure }} {{ _nvidia_upgrade_unstarted | join(' ') }}
+      {{ 'what it had: ' if _nvidia_upgrade_answer.installed == _nvidia_upgrade_seen.version else '' }}driver
+      {{ _nvidia_upgrade_answer.installed or 'none' }}. {{ _nvidia_upgrade_failure }} {{ _nvidia_upgrade_unstarted | join(' ') }}
   when: _nvidia_upgrade_failure is truthy
+
+- name: Note the role's result
+  ansible.builtin.set_fact:
+    nvidia_upgrade_result:
+      changed: true
+      changes: "{{ _nvidia_upgrade_reasons }}"
+      driver_changed: true
+      pending: []
+      previous_version: "{{ _nvidia_upgrade_seen.version }}"
+      version: "{{ _nvidia_upgrade_answer.installed | default(_nvidia_upgrade_target) }}"
+  when: _nvidia_upgrade_deferred is falsy
+
+- name: Tell the handlers that the driver changed
+  ansible.builtin.import_role:
+    name: gpunode.provision._common
+    tasks_from: driver_changed
+  when: nvidia_upgrade_result.driver_changed
 
 - name: Say that virtual machines did not start
   ansible.builtin.fail:
     msg: >-
       {{ _nvidia_upgrade_unstarted | join(' ') }} The node is back in service with driver
-      {{ _nvidia_upgrade_result.installed or 'none' }}. Start each with `virsh start` once the cause is fixed.
+      {{ _nvidia_upgrade_answer.installed or 'none' }}. Start each with `virsh start` once the cause is fixed.
   when: _nvidia_upgrade_unstarted is truthy

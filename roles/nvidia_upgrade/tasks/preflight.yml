@@ -15,7 +15,7 @@
 
 - name: Note what was seen
   ansible.builtin.set_fact:
-    _nvidia_upgrade_seen: "{{ _nvidia_upgrade_result }}"
+    _nvidia_upgrade_seen: "{{ _nvidia_upgrade_answer }}"
 
 - name: Check the partitions
   ansible.builtin.include_tasks:
@@ -36,13 +36,20 @@
   vars:
     _nvidia_upgrade_unread: "{{ _nvidia_upgrade_wants_layout and _nvidia_upgrade_seen.skewed and _nvidia_upgrade_seen.stage is none }}"
 
+# A host whose failure has been rescued still counts as in the play.
+- name: Join the nodes that were inspected
+  ansible.builtin.group_by:
+    key: _nvidia_upgrade_inspected
+  changed_when: false
+
 # One such host decides for all, or the run that finishes a rollout would give a new driver to the nodes that are done.
 - name: Choose one version for each system  # noqa: run-once[task]
   ansible.builtin.set_fact:
     _nvidia_upgrade_reconfiguring: "{{ _nvidia_upgrade_such_hosts[:1] }}"
-    _nvidia_upgrade_versions: "{{ ansible_play_batch | gpunode.provision._fleet_versions(_nvidia_upgrade_fleet, _nvidia_upgrade_such_hosts is truthy) }}"
+    _nvidia_upgrade_versions: "{{ _nvidia_upgrade_hosts | gpunode.provision._fleet_versions(_nvidia_upgrade_fleet, _nvidia_upgrade_such_hosts is truthy) }}"
   vars:
-    _nvidia_upgrade_fleet: "{{ ansible_play_batch | map('extract', hostvars, '_nvidia_upgrade_seen') | list }}"
+    _nvidia_upgrade_hosts: "{{ ansible_play_batch | select('in', groups._nvidia_upgrade_inspected) | list }}"
+    _nvidia_upgrade_fleet: "{{ _nvidia_upgrade_hosts | map('extract', hostvars, '_nvidia_upgrade_seen') | list }}"
     _nvidia_upgrade_such_hosts: "{{ ansible_play_hosts_all | gpunode.provision._hosts_with(hostvars, '_nvidia_upgrade_reconfigures') }}"
   run_once: true
 
@@ -50,6 +57,13 @@
   ansible.builtin.set_fact:
     _nvidia_upgrade_target: "{{ _nvidia_upgrade_plan.target | string }}"
     _nvidia_upgrade_reasons: "{{ _nvidia_upgrade_plan.reasons }}"
+    nvidia_upgrade_result:
+      changed: false
+      changes: []
+      driver_changed: false
+      pending: "{{ _nvidia_upgrade_plan.reasons }}"
+      previous_version: "{{ _nvidia_upgrade_seen.version }}"
+      version: "{{ _nvidia_upgrade_seen.version }}"
 
 - name: Say what is pending
   ansible.builtin.debug:

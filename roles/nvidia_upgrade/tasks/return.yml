@@ -7,7 +7,7 @@
 
 - name: Note the virtual machines that did not start
   ansible.builtin.set_fact:
-    _nvidia_upgrade_unstarted: "{{ _nvidia_upgrade_result.unstarted | default([]) }}"
+    _nvidia_upgrade_unstarted: "{{ _nvidia_upgrade_answer.unstarted | default([]) }}"
 
 - name: Return the node in the user's own way
   when: nvidia_upgrade_return_tasks is truthy
@@ -18,7 +18,7 @@
     - name: Say that the return tasks failed
       ansible.builtin.fail:
         msg: >-
-          The return tasks failed, so the node stays out of service with driver {{ _nvidia_upgrade_result.installed or 'none' }}.
+          The return tasks failed, so the node stays out of service with driver {{ _nvidia_upgrade_answer.installed or 'none' }}.
           Run again to repeat them, or ask for another driver, which keeps the drain until that one is verified.
           {{ _nvidia_upgrade_error }} {{ 'The upgrade had failed before: ' ~ _nvidia_upgrade_failure if _nvidia_upgrade_failure else '' }}
 

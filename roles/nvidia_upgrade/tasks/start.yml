@@ -8,7 +8,7 @@
 - name: Partition the GPUs
   ansible.builtin.include_tasks: partition.yml
   vars:
-    _gpu_drain: "{{ 'done' if _nvidia_upgrade_begun.drains and not _nvidia_upgrade_result.has_machines else 'none' }}"
+    _gpu_drain: "{{ 'done' if _nvidia_upgrade_begun.drains and not _nvidia_upgrade_answer.has_machines else 'none' }}"
   when: _nvidia_upgrade_wants_layout and _nvidia_upgrade_failure is falsy
 
 - name: Verify the GPUs

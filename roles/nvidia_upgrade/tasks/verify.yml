@@ -2,7 +2,7 @@
 # Private. Never in a rollback: tasks that always fail must not keep a node that was rolled back out of service.
 - name: Note the boot that was verified
   ansible.builtin.set_fact:
-    _nvidia_upgrade_verified_boot: "{{ _nvidia_upgrade_result.boot_id }}"
+    _nvidia_upgrade_verified_boot: "{{ _nvidia_upgrade_answer.boot_id }}"
 
 - name: Run the verify tasks
   ansible.builtin.include_tasks: "{{ lookup('gpunode.provision._file_path', nvidia_upgrade_verify_tasks) }}"
@@ -14,4 +14,4 @@
 
 - name: Verify the node again after a reboot
   ansible.builtin.include_tasks: start.yml
-  when: _nvidia_upgrade_result.boot_id != _nvidia_upgrade_verified_boot
+  when: _nvidia_upgrade_answer.boot_id != _nvidia_upgrade_verified_boot

@@ -5,15 +5,11 @@
     tasks_from: iommu
   when: nvidia_vfio_gpus != []
 
-- name: Bind the GPUs to VFIO, now and at every boot
-  gpunode.provision.vfio:
-  module_defaults:
-    gpunode.provision.vfio: "{{ _nvidia_vfio_arguments }}"
-  register: _nvidia_vfio_result
+- name: Bind the GPUs
+  ansible.builtin.import_tasks: bind.yml
   # Until the reboot there are no groups to check.
   when: not (_gpu_iommu_result.reboot_required | default(false) and _gpu_dry_run)
 
-# The site playbook has done this already.
 - name: Take down what another workload left
   ansible.builtin.include_role:
     name: gpunode.provision._common

@@ -1,28 +1,19 @@
 ---
-- name: Ask which vGPUs the cluster's KubeVirt would leave alone
-  gpunode.provision._gpu_kubevirt_info:
-    kubeconfig: "{{ _gpu_kubeconfig or omit }}"
-    context: "{{ gpu_kube_context or omit }}"
-    kubectl: "{{ gpu_kubectl }}"
-  delegate_to: "{{ _gpu_kube_host }}"
-  vars:
-    ansible_become: "{{ gpu_kube_become }}"
-  register: _nvidia_vgpu_kubevirt
-  when:
-    - _gpu_has_cluster
-    # The API server may be away while nodes reboot, so the first answer serves the whole run.
-    - _nvidia_vgpu_spared is not defined
+- name: Ask the cluster about KubeVirt
+  ansible.builtin.import_tasks: kubevirt.yml
 
-- name: Note the answer
-  ansible.builtin.set_fact:
-    _nvidia_vgpu_spared: "{{ _nvidia_vgpu_kubevirt.spared }}"
-  when: _nvidia_vgpu_kubevirt.spared is defined
+- name: Make the vGPUs
+  ansible.builtin.import_tasks: layout_module.yml
 
-- name: Make the vGPUs, with a reboot if it takes one
+- name: Finish across a reboot
   ansible.builtin.include_role:
     name: gpunode.provision._common
-    tasks_from: call_across_reboot
+    tasks_from: reboot_and_repeat
   vars:
     _common_call: layout_module.yml
-    _common_result: "{{ _nvidia_vgpu_call }}"
+    _common_register: _nvidia_vgpu_layout_result
     _common_purpose: change the MIG mode
+  when: _nvidia_vgpu_layout_result.reboot_required and not _gpu_dry_run
+
+- name: Sum up the role
+  ansible.builtin.import_tasks: result.yml

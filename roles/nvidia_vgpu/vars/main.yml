@@ -1,5 +1,8 @@
 ---
 _nvidia_vgpu_is_guest: "{{ _gpu_wants_vgpu_guest and _gpu_workload | default(gpu_workload) != 'vm-vgpu' }}"
+_nvidia_vgpu_refusals: >-
+  {{ ['Set only one of nvidia_vgpu_guest_token and nvidia_vgpu_guest_token_file.']
+     if nvidia_vgpu_guest_token and nvidia_vgpu_guest_token_file else [] }}
 
 _nvidia_vgpu_manager_arguments:
   src: "{{ nvidia_vgpu_manager_src or omit }}"
@@ -34,7 +37,7 @@ _nvidia_vgpu_layout_arguments:
   config_name: "{{ nvidia_vgpu_config_name or omit }}"
   take_over: "{{ nvidia_vgpu_take_over }}"
   kubevirt_spares: "{{ _nvidia_vgpu_spared | default(['*'] if nvidia_vgpu_kubevirt_has_gate | bool else omit) }}"
-  allow_reboot: "{{ _gpu_may_reboot and not _common_rebooted }}"
+  allow_reboot: "{{ _gpu_may_reboot and not _gpu_rebooted }}"
   allow_transient: "{{ gpu_allow_transient }}"
   allow_disruption: "{{ gpu_allow_disruption | bool or _gpu_drain == 'done' }}"
   after_drain: "{{ _gpu_drain == 'planned' }}"

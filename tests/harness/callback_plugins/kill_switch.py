@@ -12,6 +12,9 @@ from pathlib import Path
 from ansible.plugins.callback import CallbackBase
 
 IN_MEMORY = {
+    "_check_variables",
+    "_give_up",
+    "_say",
     "assert",
     "debug",
     "fail",

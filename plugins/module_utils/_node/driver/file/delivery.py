@@ -65,7 +65,7 @@ class Delivery:
         """Return the preview of the file, whose checksum is right. This leaves nothing on the node."""
         found = self.preview or self._at_path() or (source.read(self.src) if self.src else None)
         if found is None:
-            raise UploadNeeded(needs_preview=True)
+            raise UploadNeeded(needs_preview=source.ONLY_FILE)
         return found.require(self.checksum)
 
     def fetch(self) -> Preview:

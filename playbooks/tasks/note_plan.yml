@@ -1,0 +1,32 @@
+---
+# Private. Each role's result begins as its plan, so that it is there even if the role has no work.
+- name: Note the plan
+  ansible.builtin.set_fact:
+    _gpu_stages:
+      install: "{{ _gpu_next.install }}"
+      roll: "{{ _gpu_next.roll }}"
+      cluster: "{{ _gpu_tags is truthy and (_gpu_wants_kubernetes or nvidia_consumers_output_dir | default('') is truthy) }}"
+      check: "{{ ansible_check_mode }}"
+    _gpu_workload: "{{ _gpu_plan.steps.workload.workload | default('container') }}"
+    _gpu_switching: "{{ _gpu_plan.steps.workload.switching | default(false) }}"
+    _gpu_strict_pending: "{{ _gpu_plan.steps.toolkit.strict_pending | default([]) is truthy }}"
+    _gpu_rolled: false
+    _gpu_failure: {}
+    _gpu_described: {}
+    _gpu_strict_result: {}
+    _gpu_workload_result: "{{ _gpu_next.results.workload }}"
+    _gpu_iommu_result: "{{ _gpu_next.results.iommu }}"
+    _gpu_images_result: "{{ _gpu_next.results.images }}"
+    _nvidia_vgpu_manager_result: "{{ _gpu_next.results.vgpu_manager }}"
+    _nvidia_vgpu_guest_result: "{{ _gpu_next.results.vgpu_guest }}"
+    _nvidia_vgpu_layout_result: "{{ _gpu_next.results.vgpu }}"
+    nvidia_vgpu_result: "{{ _gpu_next.results.any_vgpu }}"
+    nvidia_vfio_result: "{{ _gpu_next.results.vfio }}"
+    nvidia_driver_result: "{{ _gpu_next.results.driver }}"
+    nvidia_toolkit_result: "{{ _gpu_next.results.toolkit }}"
+    nvidia_mig_result: "{{ _gpu_next.results.mig }}"
+    nvidia_cdi_result: "{{ _gpu_next.results.cdi }}"
+    nvidia_runtime_result: "{{ _gpu_next.results.runtimes }}"
+    nvidia_verify_result: {changed: false, skipped: true}
+  vars:
+    _gpu_next: "{{ _gpu_plan | gpunode.provision._site_plan(ansible_check_mode) }}"

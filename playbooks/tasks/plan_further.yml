@@ -1,0 +1,30 @@
+---
+# Private. The parts of the plan that one call to the node cannot make.
+- name: Provide a Python that is new enough
+  ansible.builtin.include_tasks: python.yml
+  when: _gpu_plan.needs_python is defined
+
+- name: Plan the vGPUs again with what KubeVirt would leave alone
+  ansible.builtin.include_tasks: plan_vgpus.yml
+  when: _gpu_has_cluster and _nvidia_vgpu_spared is not defined and _gpu_plan.steps.vgpu.changes | default([]) is truthy
+
+- name: Hand over the snippet for the owner of the runtime's config
+  ansible.builtin.include_role:
+    name: gpunode.provision.nvidia_runtime
+    tasks_from: snippet
+  vars:
+    _nvidia_runtime_snippet: "{{ _gpu_plan.steps.runtimes.snippet }}"
+  when: _gpu_plan.steps.runtimes.snippet.content | default('') is truthy
+
+- name: Check the cluster
+  when: _gpu_wants_kubernetes and 'kubernetes' in _gpu_tags and _gpu_plan.steps.workload.workload == 'container'
+  check_mode: true
+  vars:
+    _gpu_preflight: "{{ not ansible_check_mode }}"
+  block:
+    - name: Check the cluster against what the nodes will have
+      ansible.builtin.include_role:
+        name: gpunode.provision.nvidia_kubernetes
+      vars:
+        _nvidia_kubernetes_strict_planned: "{{ 'toolkit' in _gpu_tags }}"
+        _gpu_planned_steps: "{{ _gpu_plan.steps }}"
