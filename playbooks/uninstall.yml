@@ -1,13 +1,17 @@
 ---
 # With gke_cos_pool set, only that pool's set-up goes, and no inventory is needed.
 - name: Remove the set-up of a GKE pool
-  hosts: "{{ 'localhost' if hostvars is not defined or hostvars['localhost'].gke_cos_pool | default('') else '!all' }}"
+  hosts: localhost
   gather_facts: false
   vars:
     _gke_cos_uninstall: true
     _gpu_playbook: gke_cos
     _gpu_subject: Pool {{ gke_cos_pool }}
   tasks:
+    - name: Go on to the inventory's nodes, unless a pool is named
+      ansible.builtin.meta: end_play
+      when: gke_cos_pool | default('') is falsy
+
     - name: Remove the pool's set-up
       block:
         - name: Remove the pool's objects

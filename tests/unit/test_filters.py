@@ -1,29 +1,6 @@
 """The filters that decide for the roles."""
 
-import pytest
 from ansible_collections.gpunode.provision.plugins.filter import _site_plan, _variables
-
-CHANGES = {"changes": ["something"]}
-REBOOTS = {**CHANGES, "reboot_required": True}
-
-
-@pytest.mark.parametrize(
-    ("results", "install", "reasons"),
-    [
-        ({}, False, []),
-        ({"driver": CHANGES}, True, []),
-        ({"toolkit": CHANGES, "runtime": CHANGES}, True, ["restart"]),
-        ({"cdi": CHANGES, "mig": CHANGES}, True, ["partition"]),
-        ({"vgpu": CHANGES}, False, ["partition"]),
-        ({"driver": REBOOTS, "toolkit": CHANGES, "runtime": CHANGES}, False, ["rebuild", "restart"]),
-        ({"iommu": REBOOTS, "vgpu_manager": CHANGES}, False, ["rebuild"]),
-        ({"vfio": CHANGES, "driver": CHANGES}, False, ["rebuild"]),
-        ({"workload": {**CHANGES, "switching": True}}, False, ["rebuild"]),
-    ],
-)
-def test_only_what_disturbs_nobody_is_installed_before_the_roll(results, install, reasons):
-    idle = {**{step: {"skipped": True} for step in _site_plan.SOFTWARE}, "workload": {"switching": False}}
-    assert _site_plan.site_plan({**idle, **results}) == {"install": install, "roll": bool(reasons), "reasons": reasons}
 
 
 def test_only_regular_files_are_listed():

@@ -1,6 +1,7 @@
 """The roles hand one folder to several modules, so each must expand `~` and `$HOME` in it alike."""
 
 import importlib
+from unittest.mock import Mock
 
 import pytest
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
@@ -15,7 +16,8 @@ EXPANDED = {"spec_dirs": ["/h/cdi", "/h/more"], "driver_root": "/h/driver", "con
 def test_every_module_reads_a_shared_path_alike(option, monkeypatch):
     monkeypatch.setenv("HOME", "/h")
     specs, found = [], {}
-    monkeypatch.setattr(_module, "run", lambda spec, _work: specs.append(spec))
+    monkeypatch.setattr(_module, "start", lambda spec: specs.append(spec) or Mock())
+    monkeypatch.setattr(_module, "finish", Mock())
     for path in (ROOT / "plugins/modules").glob("*.py"):
         specs.clear()
         getattr(
