@@ -10,9 +10,11 @@ short_description: Prove that a container gets each GPU
 version_added: 0.1.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
-  - Starts a container for each GPU and MIG device, with no image or registry, through the running containerd and the
-    handler's binary and options. The container must see that device and no other, load NVML, initialise CUDA and open
-    a context.
+  - Gives each GPU and MIG device to a container, with no image or registry, through the running containerd and the
+    handler's binary and options. A container must see the devices that it asked for and no other, load NVML, and
+    initialise CUDA and open a context on each.
+  - Devices share a few containers, chosen so that a wrong entry of any one device shows. A device that is in doubt is
+    then tried in a container of its own.
   - No context is opened on a device that is in use.
   - The containerd of K3s or RKE2 comes first. On a node without any containerd the same probe runs on the host.
   - Docker and Podman each start a container too, and so do the binaries of CRI-O's handlers.
@@ -41,7 +43,11 @@ options:
     elements: str
     choices: [containerd, crio, docker, k3s, podman, rke2, none]
   timeout:
-    description: Seconds that one container may take.
+    description:
+      - Seconds that a container may take for its first device, and then for each next one.
+      - Once a context has been opened on one device, CUDA counts as hung on another after a quarter of this without
+        any answer, or four times as long as the slowest context took, if that is more.
+      - While a GPU hangs NVML, containers get an eighth of this.
     type: float
     default: 120
   machine_image:

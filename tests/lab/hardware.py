@@ -22,7 +22,7 @@ MODELS = {
     "rtx-pro-6000": ("NVIDIA RTX PRO 6000 Blackwell Server Edition", "2bb5", 97887, "12.0", "disabled"),
     "b200": ("NVIDIA B200", "2901", 183359, "10.0", "disabled"),
 }
-GPU_BUSES = ("07", "0f", "47", "4e", "87", "90", "b7", "bd")
+GPU_BUSES = ("07", "0f", "47", "4e", "87", "90", "b7", "bd", "17", "1f", "57", "5e", "97", "a0", "e7", "ed")
 
 
 def _uuid(prefix, *seed):
@@ -96,6 +96,7 @@ def _hgx_b200():
 
 PRESETS = {
     "8xa100": _board(*["a100"] * 8, nvswitches=6),
+    "16xa100": _board(*["a100"] * 16, nvswitches=12),
     "2xa100": _board("a100", "a100"),
     "2xh100": _board("h100", "h100"),
     "a100-h100": _board("a100", "h100"),

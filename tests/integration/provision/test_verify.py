@@ -111,6 +111,36 @@ def test_a_device_that_gives_another_gpu_or_one_more_fails(node):
 
 
 @pytest.mark.extended
+def test_two_entries_that_are_swapped_both_fail(node):
+    spec, gpus = checks.spec_of(node), node.gpus
+    one, other = (device for device in spec["devices"] if device["name"] in (gpus[3]["uuid"], gpus[4]["uuid"]))
+    one["name"], other["name"] = other["name"], one["name"]
+    node.write("/root/wrong.yaml", yaml.safe_dump(spec))
+    with damaged(node, checks.SPEC, "cp /root/wrong.yaml $F"):
+        result = plays.module(node, "gpu_verify")
+    assert statuses(result) == ["proved"] * 3 + ["failed"] * 2 + ["proved"] * 3
+
+
+@pytest.mark.extended
+def test_each_of_112_mig_devices_is_proved_and_wrong_entries_are_named(ready):
+    node = ready(hardware="16xa100", nvidia_mig_layout=[{"profiles": {"1g.5gb": 7}}])
+    node.run("systemctl stop gpu-node-refresh.path gpu-node-refresh.service")
+    before = len(node.cuda_contexts())
+    result = plays.module(node, "gpu_verify")
+    uuids = [[check["device"] for check in gpu["checks"] if check["through"] == "nvidia-cdi"] for gpu in result["gpus"]]
+    assert statuses(result) == ["proved"] * 16 and len(set(node.cuda_contexts()[before:])) == 112
+
+    spec = checks.spec_of(node)
+    nodes = {device["name"]: device["containerEdits"].get("deviceNodes") for device in spec["devices"]}
+    nodes[uuids[2][1]] += nodes[uuids[2][5]][1:]
+    del nodes[uuids[9][3]][0]
+    node.write(checks.SPEC, yaml.safe_dump(spec))
+    result = plays.module(node, "gpu_verify")
+    failed = {check["device"] for gpu in result["gpus"] for check in gpu["checks"] if check["status"] == "failed"}
+    assert failed == {uuids[2][1], uuids[9][3]} and all(uuid in result["msg"] for uuid in failed)
+
+
+@pytest.mark.extended
 def test_the_handler_comes_from_the_effective_config(node):
     with damaged(node, "/etc/containerd/config.toml", f"sed -i 's|{WRAPPER}|/opt/gone|' $F"):
         result = plays.module(node, "gpu_verify")

@@ -61,7 +61,7 @@ class Machine:
         self.set(effective, "observe_for_pods", lambda: self.own)
         self.set(verification, "node_lock", lambda: (folder / "lock").open("w"))
         self.set(verification.inventory, "expected", list)
-        self.set(verification.nvml, "snapshot", lambda *_arguments: SimpleNamespace(gpus=[GPU], error=None))
+        self.set(verification.nvml, "snapshot", lambda *_arguments: verification.nvml.Snapshot(gpus=[GPU]))
         self.set(runners, "Containerd", lambda *_arguments: None)
         proved = [(SimpleNamespace(gpu=GPU, uuid=GPU.uuid), runners.ON_HOST, Verdict(PROVED))]
         self.set(verification, "_probe_strategies", lambda _chooser, found, *_rest: [(each, proved) for each in found])

@@ -3,8 +3,7 @@
 import json
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
-from ansible_collections.gpunode.provision.plugins.module_utils._node.verify.verdict import judge
+from ansible_collections.gpunode.provision.plugins.module_utils._node.verify.verdict import judge, read_survey
 
 GOOD = {"nodes": ["nvidia2"], "visible": ["GPU-a"], "context": True}
 
@@ -19,12 +18,13 @@ GOOD = {"nodes": ["nvidia2"], "visible": ["GPU-a"], "context": True}
         ({**GOOD, "nodes": ["nvidia2", "nvidia3"]}, True, "failed"),
         ({"nodes": [], "visible": []}, True, "failed"),
         ({"nodes": ["nvidia2"], "error": "NVML did not load"}, True, "failed"),
-        ("not a report", True, "failed"),
     ],
 )
 def test_status(report, isolated, status):
-    assert judge("GPU-a", 2, Result(0, "noise\n" + json.dumps(report), ""), isolated=isolated).status == status
+    assert judge("GPU-a", 2, report, isolated=isolated).status == status
 
 
-def test_a_runtime_that_exits_0_and_starts_nothing_proves_nothing():
-    assert judge("GPU-a", 2, Result(0, "", ""), isolated=True).status == "failed"
+def test_noise_and_a_line_that_is_still_being_written_are_passed_over():
+    view, answer = {"nodes": ["nvidia2"], "visible": ["GPU-a", "GPU-b"]}, {"uuid": "GPU-a", "context": True}
+    output = f'noise\n"text"\n{json.dumps(view)}\n\n{json.dumps(answer)}\n{{"uuid": "GPU-b", "con'
+    assert read_survey(output) == (view, {"GPU-a": answer})

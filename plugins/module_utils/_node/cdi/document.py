@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from typing import Any
 
@@ -16,10 +17,13 @@ def parse(data: bytes) -> Any:
 
 
 def render(spec: dict[str, Any], path: str) -> str:
+    return json.dumps(spec, indent=2) + "\n" if path.endswith(".json") else _as_yaml(json.dumps(spec))
+
+
+@functools.lru_cache(maxsize=1)
+def _as_yaml(text: str) -> str:
+    """PyYAML is slow, and several layers of one plan ask for the same spec."""
     import yaml
 
-    text = json.dumps(spec, indent=2) + "\n"
-    if path.endswith(".json"):
-        return text
     # The round trip through JSON unshares objects, which YAML would write as aliases.
     return "---\n" + yaml.safe_dump(json.loads(text), sort_keys=False, width=4096)

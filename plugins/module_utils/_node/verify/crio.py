@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 import shutil
 from typing import Any
 
 from ..._core import commands, files
 from ..._core.errors import GpuError
-from ..cdi.devices import Device
 from ..gpu import toolkit
 from . import rootfs, runners
+from .attempt import Command
+from .groups import Group
 from .runners import NAMESPACE, WORK, Route
 
 STATE = f"{WORK}/state"
@@ -29,10 +29,9 @@ class Binary(runners.Host):
                     commands.run([binary, "--root", STATE, "delete", "--force", name], timeout=20, check=False)
         super().clean()
 
-    def run(self, device: Device, route: Route) -> commands.Result:
-        variables = [f"NVIDIA_VISIBLE_DEVICES={device.name(route.strategy)}"]
-        binary, argv = route.handler.binary, runners.probe("", device)
-        name = f"{NAMESPACE}-{os.getpid()}-{next(self.numbers)}"
+    def command(self, group: Group, route: Route) -> Command:
+        variables = [runners.variable(group, route)]
+        binary, argv, name = route.handler.binary, runners.probe(group), self.new_name(NAMESPACE)
         bundle = f"{WORK}/{name}"
         shutil.copytree(f"{WORK}/template", f"{bundle}/rootfs", symlinks=True)
         files.write(f"{bundle}/binary", binary.encode())
@@ -42,8 +41,7 @@ class Binary(runners.Host):
             'runtime() { "$0" --root "$STATE" "$@"; }; runtime create --bundle . "$1" && runtime start "$1" && '
             'while runtime state "$1" | grep -q \'"status": *"running"\'; do sleep 0.1; done'
         )
-        argv = ["sh", "-c", script, binary, name]
-        return commands.run(argv, timeout=self.timeout, check=False, env={"STATE": STATE}, cwd=bundle)
+        return Command(["sh", "-c", script, binary, name], {"STATE": STATE}, bundle)
 
 
 def _config(name: str, argv: list[str], variables: list[str]) -> dict[str, Any]:

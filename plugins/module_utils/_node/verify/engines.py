@@ -13,7 +13,6 @@ from typing import Any
 from ..._core import commands
 from ..._core.errors import Failed, GpuError
 from ..cdi import schema
-from ..cdi.devices import Device
 from ..cdi.settings import Settings
 from ..gpu.roots import DriverRoot
 from ..host import systemd
@@ -22,6 +21,8 @@ from ..runtimes.containerd_shared.settings import Handler
 from ..runtimes.docker import daemon, edits, exemption, gpus, settings
 from ..runtimes.settings import RUNTIMES
 from . import rootfs, runners
+from .attempt import Command
+from .groups import Group
 from .runners import WORK, IdleError, Route
 
 LABEL = gpus.LABEL
@@ -50,13 +51,13 @@ class Engine(runners.Host):
                 self.call("rm", "--force", *left)
         super().clean()
 
-    def run(self, device: Device, route: Route) -> commands.Result:
-        request = self.request(device.name(route.strategy), route)
-        return self.call("run", *self.flags, *request, *self.source(), *runners.probe("", device), check=False)
+    def command(self, group: Group, route: Route) -> Command:
+        request = self.request([device.name(route.strategy) for device in group.members], route)
+        return Command([*self.client, "run", *self.flags, *request, *self.source(), *runners.probe(group)])
 
-    def request(self, name: str, route: Route) -> list[str]:
-        """Return the flags that ask for a device by this route."""
-        return [f"--device={self.kind}={name}"]
+    def request(self, names: list[str], route: Route) -> list[str]:
+        """Return the flags that ask for devices by this route."""
+        return [f"--device={self.kind}={name}" for name in names]
 
     def require_plain_container(self) -> None:
         result = self.call("run", *self.flags, *self.PLAIN, *self.source(), rootfs.python(), "--version", check=False)
@@ -90,14 +91,16 @@ class Docker(Engine):
     def source(self) -> list[str]:
         return [IMAGE]
 
-    def request(self, name: str, route: Route) -> list[str]:
+    def request(self, names: list[str], route: Route) -> list[str]:
         """A route has a binary if a program of NVIDIA's reads the request from NVIDIA_VISIBLE_DEVICES."""
         privilege = ["--cap-add=SYS_ADMIN"] if route.handler.binary and exemption.needs_privilege() else []
+        listed = ",".join(names)
         if route.name == BY_GPUS:
-            return [f"--gpus=device={name}", *privilege]
+            # Docker reads this as a line of CSV.
+            return [f'--gpus="device={listed}"', *privilege]
         if route.handler.binary:
-            return [f"--runtime={CDI_RUNTIME}", f"--env=NVIDIA_VISIBLE_DEVICES={name}", *privilege]
-        return super().request(name, route)
+            return [f"--runtime={CDI_RUNTIME}", f"--env=NVIDIA_VISIBLE_DEVICES={listed}", *privilege]
+        return super().request(names, route)
 
 
 @dataclass

@@ -1,7 +1,6 @@
-"""The program that runs in the test container. It stands alone beside pynvml, and prints one line of JSON.
+"""The program that runs in the test container. It stands alone beside pynvml, and prints lines of JSON.
 
-Arguments: the UUID to use, "context" or "no-context", and optionally the paths of NVML and libcuda. A pod does not
-know its device beforehand, so it gives "allocated" for the UUID.
+A node runs it as a script, with the arguments of `survey`. A pod calls `main`.
 """
 
 # pylint: disable=ansible-bad-function  # This is a program, not a module, so it may print.
@@ -11,6 +10,7 @@ import ctypes
 import json
 import os
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 CUDA_HINTS = {
@@ -19,23 +19,30 @@ CUDA_HINTS = {
     999: "/dev/nvidia-uvm is missing, or has a stale major number",
 }
 CUDA_DEVICE_UNAVAILABLE = 46
+MASK = "CUDA_VISIBLE_DEVICES"
 
 
 class ProbeError(Exception):
     pass
 
 
-def visible_to_nvml(library: str) -> list[str]:
-    """Return the UUID of each GPU, or of each MIG device where a GPU is in MIG mode."""
+def visible_to_nvml(library: str, only: Sequence[str] = ()) -> dict[str, Any]:
+    """Return the handle of each GPU by its UUID, or of each MIG device where a GPU is in MIG mode.
+
+    If NVML finds all of `only`, no other GPU is touched, since one may hang.
+    """
     import pynvml
 
-    found = []
     try:
         ctypes.CDLL(library)
         pynvml.nvmlInit()
         count = pynvml.nvmlDeviceGetCount()
     except (OSError, pynvml.NVMLError) as error:
         raise ProbeError(f"NVML did not load: {error}") from error
+    found = {uuid: _or_none(pynvml.nvmlDeviceGetHandleByUUID, uuid) for uuid in only}
+    if found and all(found.values()):
+        return found
+    found = {}
     for index in range(count):
         handle = _or_none(pynvml.nvmlDeviceGetHandleByIndex, index)
         if handle is None:
@@ -44,8 +51,8 @@ def visible_to_nvml(library: str) -> list[str]:
         if (_or_none(pynvml.nvmlDeviceGetMigMode, handle) or [0])[0]:
             slots = range(pynvml.nvmlDeviceGetMaxMigDeviceCount(handle))
             handles = [_or_none(pynvml.nvmlDeviceGetMigDeviceHandleByIndex, handle, slot) for slot in slots]
-        found += [_or_none(pynvml.nvmlDeviceGetUUID, each) for each in handles if each is not None]
-    return list(filter(None, found))
+        found.update({_or_none(pynvml.nvmlDeviceGetUUID, each): each for each in handles if each is not None})
+    return {uuid: handle for uuid, handle in found.items() if uuid}
 
 
 def _or_none(function: Any, *arguments: Any) -> Any:
@@ -104,10 +111,15 @@ def look_at(uuid: str) -> tuple[bool, int | None]:
     return not _or_none(pynvml.nvmlDeviceGetComputeRunningProcesses, handle), memory.total >> 20 if memory else None
 
 
+def _device_nodes() -> list[str]:
+    return [name for name in os.listdir("/dev") if name.removeprefix("nvidia").isdigit()]
+
+
 def main(wanted: str, mode: str, nvml: str = "libnvidia-ml.so.1", cuda: str = "libcuda.so.1") -> None:
-    report: dict[str, Any] = {"nodes": [name for name in os.listdir("/dev") if name.removeprefix("nvidia").isdigit()]}
+    """Report on one device in one line. `wanted` is a UUID or "allocated", and `mode` is "context" or "no-context"."""
+    report: dict[str, Any] = {"nodes": _device_nodes()}
     try:
-        report["visible"] = visible_to_nvml(nvml)
+        report["visible"] = list(visible_to_nvml(nvml))
         if wanted == "allocated" and len(report["visible"]) == 1:
             wanted = report["visible"][0]
             idle, report["memory_mib"] = look_at(wanted)
@@ -120,5 +132,55 @@ def main(wanted: str, mode: str, nvml: str = "libnvidia-ml.so.1", cuda: str = "l
     print(json.dumps(report))
 
 
+def survey(place: str, nvml: str, cuda: str, *requests: str) -> None:
+    """Report what is visible, and then what CUDA does on each device that is asked for, a line for each as it comes.
+
+    `place` is "host" or "container". A request is UUID=context or UUID=no-context. CUDA shows a process only one MIG
+    device, and may hang or crash, so each device has a process of its own.
+    """
+    import pynvml
+
+    modes = dict(request.split("=") for request in requests)
+    view: dict[str, Any] = {"nodes": _device_nodes(), "masked": MASK in os.environ}
+    try:
+        handles = visible_to_nvml(nvml, list(modes) if place == "host" else ())
+    except ProbeError as error:
+        _say({**view, "error": str(error)})
+        return
+    _say({**view, "visible": list(handles)})
+    children = {}
+    for uuid in filter(handles.__contains__, modes):
+        # The node has found it idle, but a job may have come while the container started.
+        context = modes[uuid] == "context" and not _or_none(pynvml.nvmlDeviceGetComputeRunningProcesses, handles[uuid])
+        pid = os.fork()
+        if pid == 0:
+            _test_in_child(cuda, uuid, context, place == "host" or len(handles) > 1)
+        children[pid] = uuid
+    while children:
+        pid, status = os.wait()
+        ended = children.pop(pid, None)
+        if ended and status:
+            _say({"uuid": ended, "error": f"CUDA crashed with status {os.waitstatus_to_exitcode(status)}"})
+
+
+def _test_in_child(cuda: str, uuid: str, context: bool, among_others: bool) -> None:
+    status = 1
+    try:
+        if among_others:
+            os.environ[MASK] = uuid
+        try:
+            _say({"uuid": uuid, "context": use_cuda(cuda, uuid, context)})
+        except ProbeError as error:
+            _say({"uuid": uuid, "error": str(error)})
+        status = 0
+    finally:
+        os._exit(status)
+
+
+def _say(report: dict[str, Any]) -> None:
+    """One write keeps the lines of several processes apart."""
+    os.write(1, f"\n{json.dumps(report)}\n".encode())
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    survey(*sys.argv[1:])

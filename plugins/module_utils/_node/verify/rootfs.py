@@ -6,13 +6,17 @@ It holds no file of the driver: whatever the probe finds in it was put there by 
 from __future__ import annotations
 
 import _ctypes
+import functools
+import importlib.util
 import io
+import marshal
 import os
-import py_compile
 import re
 import sys
 import sysconfig
 import zipfile
+from types import CodeType
+from typing import Any
 
 from ..._core import commands, files
 from .verdict import PROBE_FILES
@@ -36,10 +40,21 @@ def build(folder: str, bundle: bytes) -> None:
         files.write(f"{folder}/etc/{name}", b"include /etc/ld.so.conf.d/*.conf\n" if name.endswith("conf") else b"")
     with zipfile.ZipFile(io.BytesIO(bundle)) as archive:
         for source, name in PROBE_FILES.items():
-            files.write(f"{folder}{PROBE_FOLDER}/{name}", archive.read(source))
-    py_compile.compile(f"{folder}{PROBE_FOLDER}/pynvml.py")
+            code = _library_code(name) or compile(archive.read(source), name, "exec", dont_inherit=True)
+            # The probe runs under this very Python. With no source beside it, the rest of the header is not read.
+            files.write(
+                f"{folder}{PROBE_FOLDER}/{name}c", importlib.util.MAGIC_NUMBER + bytes(12) + marshal.dumps(code)
+            )
 
 
+def _library_code(name: str) -> CodeType | None:
+    """Return pynvml as this process would import it. An installed gpu-node has it compiled already."""
+    spec = importlib.util.find_spec("pynvml") if name == "pynvml.py" else None
+    loader: Any = spec and spec.loader
+    return loader.get_code("pynvml") if loader else None
+
+
+@functools.cache
 def host_paths() -> list[str]:
     """Return what to bind from the node, read-only and in the same place."""
     programs = [python(), *filter(None, [getattr(_ctypes, "__file__", None)])]

@@ -6,20 +6,24 @@ import contextlib
 import itertools
 import os
 import shutil
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ..._core import commands
 from ..._core.errors import Failed, GpuError
-from ..cdi.devices import Device
 from ..gpu import toolkit
 from ..gpu.roots import NVML, DriverRoot
 from ..runtimes.containerd.effective import Effective
 from ..runtimes.containerd_shared.settings import Handler
 from . import rootfs
+from .attempt import Command
+from .groups import Group
 
 NAMESPACE = "gpu-node-verify"
 WORK = "/run/gpu-node/verify"
+LIBRARIES = (NVML, "libcuda.so.1")
+REMOVAL_SECONDS = 10
 
 
 class IdleError(Failed):
@@ -54,7 +58,8 @@ class Host:
     @contextlib.contextmanager
     def session(self) -> Iterator[None]:
         """The caller holds the node lock, so whatever is found here was left by a run that was killed."""
-        self.clean()
+        if os.path.lexists(WORK):
+            self.clean()
         try:
             rootfs.build(f"{WORK}/template", self.bundle)
             yield
@@ -67,10 +72,14 @@ class Host:
     def require_plain_container(self) -> None:
         """After a failure, raise Failed if the runtime is out of order, whatever the GPUs."""
 
-    def run(self, device: Device, route: Route) -> commands.Result:
-        libraries = [self.root.library(name) or name for name in (NVML, "libcuda.so.1")]
-        argv = [*probe(f"{WORK}/template", device), *libraries]
-        return commands.run(argv, timeout=self.timeout, check=False, env={"CUDA_VISIBLE_DEVICES": device.uuid})
+    def command(self, group: Group, route: Route) -> Command:
+        """Return the command that runs the probe on these devices."""
+        libraries = [self.root.library(name) or name for name in LIBRARIES]
+        return Command(_probe(f"{WORK}/template", ["host", *libraries], group))
+
+    def new_name(self, prefix: str) -> str:
+        """Return a name that no container has, even one that a power loss left."""
+        return f"{prefix}-{os.urandom(4).hex()}-{next(self.numbers)}"
 
 
 class Containerd(Host):
@@ -85,25 +94,46 @@ class Containerd(Host):
         self.flags += ["--cap-add=CAP_SYS_ADMIN"] if toolkit.needs_privilege() else []
 
     def clean(self) -> None:
+        remove_namespace = [*self.ctr, "namespaces", "remove", NAMESPACE]
         with contextlib.suppress(GpuError):
-            for name in commands.run([*self.ctr, "containers", "list", "--quiet"], timeout=20).out.split():
-                commands.run([*self.ctr, "tasks", "delete", "--force", name], timeout=20, check=False)
-                commands.run([*self.ctr, "containers", "delete", name], timeout=20, check=False)
-            commands.run([*self.ctr, "namespaces", "remove", NAMESPACE], timeout=20, check=False)
+            # containerd refuses this while the namespace has containers.
+            if commands.run(remove_namespace, timeout=20, check=False).code:
+                names = commands.run([*self.ctr, "containers", "list", "--quiet"], timeout=20).out.split()
+                # Each one with a hung GPU takes the whole time limit.
+                threads = [threading.Thread(target=self._remove, args=(name,)) for name in names]
+                for thread in threads:
+                    thread.start()
+                for thread in threads:
+                    thread.join()
+                commands.run(remove_namespace, timeout=20, check=False)
         super().clean()
 
-    def run(self, device: Device, route: Route) -> commands.Result:
-        name = f"probe-{os.getpid()}-{next(self.numbers)}"
+    def _remove(self, name: str) -> None:
+        with contextlib.suppress(GpuError):
+            commands.run([*self.ctr, "tasks", "delete", "--force", name], timeout=REMOVAL_SECONDS, check=False)
+            commands.run([*self.ctr, "containers", "delete", name], timeout=REMOVAL_SECONDS, check=False)
+
+    def command(self, group: Group, route: Route) -> Command:
+        name = self.new_name("probe")
         # Each container gets its own root: links and mount points of one must not help the next.
         folder = shutil.copytree(f"{WORK}/template", f"{WORK}/{name}", symlinks=True)
         argv = [*self.ctr, "run", "--rm", "--rootfs", *self.flags, *_handler_flags(route.handler, name)]
-        argv += [f"--env=NVIDIA_VISIBLE_DEVICES={device.name(route.strategy)}", folder, name, *probe("", device)]
-        return commands.run(argv, timeout=self.timeout, check=False)
+        return Command([*argv, f"--env={variable(group, route)}", folder, name, *probe(group)])
 
 
-def probe(folder: str, device: Device) -> list[str]:
-    mode = "no-context" if device.busy else "context"
-    return [rootfs.python(), "-S", "-E", "-B", f"{folder}{rootfs.PROBE_FOLDER}/probe.py", device.uuid, mode]
+def variable(group: Group, route: Route) -> str:
+    """Return the variable that asks NVIDIA's runtime for these devices."""
+    return f"NVIDIA_VISIBLE_DEVICES={','.join(device.name(route.strategy) for device in group.members)}"
+
+
+def probe(group: Group) -> list[str]:
+    """Return the command of a test container."""
+    return _probe("", ["container", *LIBRARIES], group)
+
+
+def _probe(folder: str, arguments: list[str], group: Group) -> list[str]:
+    requests = [f"{device.uuid}={'no-context' if device.busy else 'context'}" for device in group.tested]
+    return [rootfs.python(), "-S", "-E", "-B", f"{folder}{rootfs.PROBE_FOLDER}/probe.pyc", *arguments, *requests]
 
 
 def _handler_flags(handler: Handler, name: str) -> list[str]:

@@ -6,8 +6,6 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from ..._core.commands import Result
-
 PROVED, BUSY, FAILED = "proved", "busy", "failed"
 # These files of the bundle make up the probe, under these names.
 PROBE_FILES = {"pynvml.py": "pynvml.py", "gpu_node/_node/verify/probe.py": "probe.py"}
@@ -28,10 +26,23 @@ def read(output: str) -> dict[str, Any] | None:
     return report if isinstance(report, dict) and "nodes" in report else None
 
 
-def judge(uuid: str, minor: int | None, result: Result, *, isolated: bool) -> Verdict:
-    report = read(result.out)
-    if report is None:
-        return Verdict(FAILED, f"the probe did not run: {result.reason}")
+def read_survey(output: str) -> tuple[dict[str, Any] | None, dict[str, dict[str, Any]]]:
+    """Return what a node's probe has printed so far: its view, and the answer for each device by UUID."""
+    view, answers = None, {}
+    for line in output.splitlines():
+        try:
+            report = json.loads(line)
+        except ValueError:
+            continue
+        if isinstance(report, dict) and "nodes" in report:
+            view = report
+        elif isinstance(report, dict) and "uuid" in report:
+            answers[report["uuid"]] = report
+    return view, answers
+
+
+def judge(uuid: str, minor: int | None, report: dict[str, Any], *, isolated: bool) -> Verdict:
+    """Return the verdict on a device, given its container's view joined with its own answer."""
     visible = report.get("visible")
     others = [each for each in visible or [] if each != uuid]
     others += [] if others else [f"/dev/{name}" for name in report["nodes"] if name != f"nvidia{minor}"]

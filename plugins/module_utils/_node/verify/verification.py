@@ -4,35 +4,27 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 from ..._core.errors import Failed, GpuError, Refused
-from ..cdi import devices, previous, registry, schema
-from ..cdi.devices import Device
+from ..cdi import previous, registry, schema
 from ..cdi.settings import Settings
 from ..gpu import inventory, nvml, roots
 from ..host.lock import node_lock
 from ..partitions import workload
 from ..runtimes import installed, needed, paths
 from . import verdict, vm_host
-from .runners import Route
+from .schedule import Prober, Verdicts
 from .strategies import Chooser, Strategy
 from .verdict import FAILED, Verdict
 
-AT_ONCE = 4
 SKIPPED = "skipped"
 PATHS = {
     "handler": "in containers, through containerd's handlers {}",
     "runtime": "in containers, through containerd with {}",
     "host": "on the host only",
 }
-
-
-Verdicts = list[tuple[Device, Route, Verdict]]
-Observe = Callable[[], nvml.Snapshot]
 
 
 def run(
@@ -60,7 +52,8 @@ def run(
         chooser = Chooser(handlers, runtimes, settings, bundle, root, timeout, restart_pending)
         strategies = chooser.choose()
         strategies[0].problems += _spec_problems(settings) if recorded else []
-        strategies[0].problems += vm_host.drift()
+        # A hung GPU fails the verification anyway, and would make this wait as long again.
+        strategies[0].problems += [] if snapshot.hung else vm_host.drift()
         done = _probe_strategies(chooser, strategies, snapshot, observe)
         strategies[0].problems += chooser.unproved([strategy for strategy, _verdicts in done])
     verdicts = [each for _way, found in done for each in found]
@@ -69,15 +62,16 @@ def run(
 
 
 def _probe_strategies(
-    chooser: Chooser, strategies: list[Strategy], snapshot: nvml.Snapshot, observe: Observe
+    chooser: Chooser, strategies: list[Strategy], snapshot: nvml.Snapshot, observe: Callable[[], nvml.Snapshot]
 ) -> list[tuple[Strategy, Verdicts]]:
     """The first runtime that starts containers gets every device, as does the host."""
     done: list[tuple[Strategy, Verdicts]] = []
+    prober = Prober(snapshot, observe, chooser.timeout)
     for strategy in strategies:
         every = all(earlier.path == "host" for earlier, _verdicts in done)
         try:
             with strategy.runner.session():
-                verdicts = _probe_all(strategy, observe() if done and not snapshot.error else snapshot, observe, every)
+                verdicts = prober.probe(strategy, every)
                 if any(found.status == FAILED for _device, _route, found in verdicts):
                     strategy.runner.require_plain_container()
         except GpuError as error:
@@ -95,38 +89,6 @@ def _spec_problems(settings: Settings) -> list[str]:
     of_our_kind = [path for path, spec in found.specs.items() if spec["kind"] == schema.GPU_KIND]
     ours = paths.real([None, settings.target, *of_our_kind])
     return [each.message for each in found.problems if paths.real(each.path) in ours or each.id == "cdi-missing"]
-
-
-def _probe_all(strategy: Strategy, snapshot: nvml.Snapshot, observe: Observe, every: bool) -> Verdicts:
-    """With `every`, each device goes through the first route. One device proves each other route."""
-
-    def probe(job: tuple[Device, Route]) -> tuple[Device, Route, Verdict]:
-        device, route = job
-        try:
-            result = strategy.runner.run(device, route)
-            found = verdict.judge(device.uuid, device.gpu.minor, result, isolated=strategy.path != "host")
-        except GpuError as error:
-            found = Verdict(FAILED, str(error))
-        if strategy.path != "host" and found.status == FAILED:
-            binary = "" if strategy.path == "engine" else f" ({route.handler.binary or 'no binary set'})"
-            found = Verdict(FAILED, f"through {route.name}{binary}, {found.reason}")
-        return device, route, found
-
-    offered = devices.offered(snapshot.gpus)
-    first, others = (offered, strategy.routes[1:]) if every else ([], strategy.routes)
-    batches = [
-        [(device, strategy.routes[0]) for device in first[at : at + AT_ONCE]] for at in range(0, len(first), AT_ONCE)
-    ]
-    batches += [[(device, route)] for route in others for device in sorted(offered, key=attrgetter("busy"))[:1]]
-    results: Verdicts = []
-    for batch in batches:
-        # A job may have started since the last look. A sick GPU would make each look take its whole time limit.
-        if results and not snapshot.error:
-            snapshot = observe()
-        now = {device.uuid: device for device in devices.offered(snapshot.gpus)}
-        with ThreadPoolExecutor(AT_ONCE) as pool:
-            results += pool.map(probe, [(now.get(device.uuid, device), route) for device, route in batch])
-    return results
 
 
 def _gpu_result(address: str, gpu: nvml.Gpu | None, verdicts: Verdicts, nvml_error: str | None) -> dict[str, Any]:

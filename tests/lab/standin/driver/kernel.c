@@ -82,6 +82,8 @@ static struct device *add_gpu(const char *fields)
     if (count != 11 || !granted("/dev/nvidia", NVIDIA_MAJOR, gpu.minor))
         return NULL;
     gpu.health = !strcmp(health, "lost") ? LOST : !strcmp(health, "hung") ? HUNG : HEALTHY;
+    if (!strcmp(health, "stalled"))
+        gpu.health = STALLED;
     gpu.index = kernel.gpu_count++;
     return add(&gpu);
 }
@@ -274,7 +276,8 @@ int daemon_runs(const char *name)
 
 void block_if_hung(const struct device *device)
 {
-    while ((device->parent ? device->parent : device)->health == HUNG)
+    enum health health = (device->parent ? device->parent : device)->health;
+    while (health == HUNG || health == STALLED)
         pause();
 }
 

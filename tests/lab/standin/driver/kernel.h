@@ -6,7 +6,8 @@
 #define EXPORT __attribute__((visibility("default")))
 
 enum { MAX_DEVICES = 512, MAX_PROCESSES = 32, MAX_ENTRIES = 256, MAX_STARTS = 8, MAX_COMPUTES = 9 };
-enum health { HEALTHY, LOST, HUNG };
+/* A GPU that is STALLED answers NVML, and hangs CUDA. */
+enum health { HEALTHY, LOST, HUNG, STALLED };
 enum attachment { ATTACHED, NOT_LOADED, MISMATCH };
 
 /* A GPU, or a MIG device when it has a parent. */

@@ -41,7 +41,7 @@ def check(kernel, changes):
     states = changes.get("gpu_states") or {}
     _expect("a setting", changes, state.DEFAULTS)
     _expect("a GPU", states, addresses)
-    _expect("a GPU state", states.values(), ("ok", "lost", "hung", "gone"))
+    _expect("a GPU state", states.values(), ("ok", "lost", "hung", "stalled", "gone"))
     _expect("a GPU or MIG device", changes.get("busy") or [], addresses + instances)
     _expect("a driver's flaw", (changes.get("bad_drivers") or {}).values(), ("load", "cuda"))
     _expect("a state of nouveau", [changes.get("nouveau")], (None, "idle", "in-use"))
