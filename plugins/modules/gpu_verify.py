@@ -47,7 +47,7 @@ options:
       - Seconds that a container may take for its first device, and then for each next one.
       - Once a context has been opened on one device, CUDA counts as hung on another after a quarter of this without
         any answer, or four times as long as the slowest context took, if that is more.
-      - While a GPU hangs NVML, containers get an eighth of this.
+      - While a GPU hangs NVML, containers get an eighth of this, and only the first handler is tried.
     type: float
     default: 120
   machine_image:

@@ -52,13 +52,24 @@ def run(
         chooser = Chooser(handlers, runtimes, settings, bundle, root, timeout, restart_pending)
         strategies = chooser.choose()
         strategies[0].problems += _spec_problems(settings) if recorded else []
-        # A hung GPU fails the verification anyway, and would make this wait as long again.
-        strategies[0].problems += [] if snapshot.hung else vm_host.drift()
+        if snapshot.hung:
+            # That fails the verification anyway, and whatever else asks NVML would hang too.
+            chooser.warnings += _drop_later_routes(strategies)
+        else:
+            strategies[0].problems += vm_host.drift()
         done = _probe_strategies(chooser, strategies, snapshot, observe)
         strategies[0].problems += chooser.unproved([strategy for strategy, _verdicts in done])
     verdicts = [each for _way, found in done for each in found]
     gpus = [_gpu_result(address, answering.get(address), verdicts, snapshot.error) for address in addresses]
     return _report(done, chooser, gpus)
+
+
+def _drop_later_routes(strategies: list[Strategy]) -> list[str]:
+    """Keep each runtime's first route, which reads the spec, and return a warning. The others may ask NVML."""
+    names = [route.name for strategy in strategies for route in strategy.routes[1:]]
+    for strategy in strategies:
+        del strategy.routes[1:]
+    return [f"No container was tried through {', '.join(names)}, since NVML hangs."] if names else []
 
 
 def _probe_strategies(
