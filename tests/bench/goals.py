@@ -54,7 +54,7 @@ def calls():
         with _provisioned("ours", hardware) as node, measure.inventory([node]) as environment:
             before = checks.remote_calls(node)
             measure.converged(environment, SITE)
-            yield Row(f"Remote module calls, {hardware}", checks.remote_calls(node) - before, 12)
+            yield Row(f"Remote module calls, {hardware}", checks.remote_calls(node) - before, 2)
 
 
 def facts():

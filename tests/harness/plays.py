@@ -37,6 +37,16 @@ class Run:
         """The output with folded lines joined."""
         return " ".join(self.output.split())
 
+    @property
+    def summary(self):
+        """The text from the summary on."""
+        return self.text.partition("TASK [Summary]")[2]
+
+    @property
+    def steps(self):
+        """The text before the summary, which repeats some of it."""
+        return self.text.partition("TASK [Summary]")[0]
+
 
 def play(nodes, *options, playbook="gpunode.provision.site", check=True, show=False, environment=None, **variables):
     """Run a playbook on one node or a list of them. `check` requires that it succeeds."""

@@ -39,7 +39,7 @@ def test_the_fleet_upgrades_within_its_budget_and_keeps_somebody_elses_cordon(cl
     bystanders = {pod["metadata"]["uid"] for pod in cluster.get("pods", "--selector=app=bystander")}
     cluster.kubectl("cordon", "second.example")
     with fleets.Watch(cluster) as watch:
-        assert upgrade().text.count("2 proved") == 3
+        assert upgrade().steps.count("2 proved") == 3
         assert upgrade().changed == 0
     # The first two are the canaries of Debian and of Ubuntu.
     assert [each - {"second.example"} for each in watch.cordons] == [set(), {"fleet1"}, set(), {"fleet3"}, set()]

@@ -137,7 +137,7 @@ def test_the_role_adopts_the_same_version_in_another_form(node, tmp_path):
     file.write_bytes(node.read(RUNFILE))
     node.write(RECORD, json.dumps({"format": 1, "version": "570.1", "checksum": "0" * 64, "unfinished": True}))
     variables = {"nvidia_vgpu_manager_src": str(file), "nvidia_vgpu_manager_checksum": checksum(file.read_bytes())}
-    run = role(node, tmp_path, "nvidia_vgpu", "host", gpu_allow_reboot=True, **variables)
+    run = role(node, tmp_path, "nvidia_vgpu", "manager", gpu_allow_reboot=True, **variables)
     assert run.changed == 1 and "WARNING]" not in run.output
     assert json.loads(node.read(RECORD))["checksum"] == checksum(file.read_bytes())
     assert not manager(node, RUNFILE)["changed"]

@@ -78,7 +78,7 @@ def test_check_mode_and_facts_on_a_bare_node(node):
     run = plays.play(node, "--check", "--diff")
     facts = plays.module(node, "gpu_facts", become=False)["ansible_facts"]["gpu"]
     assert checks.fingerprint(node) ^ before == set()
-    assert run.changed == 4
+    assert run.changed == 1 and ": would change " in run.summary
     ticket = (
         *(f"install the open driver {DEFAULT}", f"install nvidia-open={DEFAULT}-1", "add the repository file:"),
         *(f"pin the driver's packages at {DEFAULT}", "enable and start nvidia-persistenced.service"),

@@ -21,7 +21,9 @@ def test_a_converged_run_is_short_and_touches_nothing(provisioned, workload, opt
     before, calls = checks.fingerprint(provisioned), checks.remote_calls(provisioned)
     run = plays.play(provisioned, *options)
     assert run.changed == 0 and "WARNING" not in run.output
-    assert 4 <= checks.remote_calls(provisioned) - calls <= 12
+    assert checks.remote_calls(provisioned) - calls == (1 if options else 2)
+    lines = run.output.splitlines()
+    assert len(lines) <= 60 and DEFAULT in "".join(lines[-25:]), run
     assert checks.fingerprint(provisioned) ^ before == set()
     assert workload()
 
@@ -30,7 +32,7 @@ def test_a_converged_run_is_short_and_touches_nothing(provisioned, workload, opt
 @pytest.mark.parametrize(
     ("damage", "shown", "mended"),
     [
-        (f"rm {checks.SPEC}", "+kind: nvidia.com/gpu", f"test -s {checks.SPEC}"),
+        (f"rm {checks.SPEC}", f"write {checks.SPEC}", f"test -s {checks.SPEC}"),
         (
             "sed -i 's/nvidia-cdi/other/' /etc/containerd/config.toml; systemctl restart containerd",
             "runtimes.nvidia-cdi",

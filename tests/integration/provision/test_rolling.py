@@ -16,10 +16,11 @@ def test_restarts_roll_workers_first_and_stop_at_the_first_failure(bare):
     canary.write("/usr/local/bin/nvidia-container-runtime", "#!/bin/sh\nexit 1\n", 0o755)
     before = {node: containerd_started(node) for node in fleet}
 
-    assert plays.play(fleet, check=False, gpu_serial=2).code
+    run = plays.play(fleet, check=False, gpu_serial=2)
+    assert run.code and "5 nodes: 2 failed; 3 not reached." in run.summary and "make.log says" in run.summary, run
     assert [node for node in fleet if containerd_started(node) != before[node]] == [canary]
 
     canary.run("rm /usr/local/bin/nvidia-container-runtime")
     fleet.remove(uninstallable)
-    assert plays.play(fleet, gpu_serial=2).text.count("1 proved") == 4
+    assert "4 nodes: 4 ready." in plays.play(fleet, gpu_serial=2).summary
     assert containerd_started(second) < containerd_started(third) < containerd_started(control_plane)

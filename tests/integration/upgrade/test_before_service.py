@@ -60,7 +60,7 @@ def test_verify_tasks_outlast_a_killed_controller_and_a_reboot_and_their_failure
 
 def test_a_node_that_its_verify_tasks_reboot_is_proved_again(node, tmp_path):
     (tmp_path / "verify.yml").write_text(json.dumps([{"ansible.builtin.reboot": {}}]))
-    assert upgrade(node, nvidia_upgrade_verify_tasks=str(tmp_path / "verify.yml")).text.count("1 proved") == 2
+    assert upgrade(node, nvidia_upgrade_verify_tasks=str(tmp_path / "verify.yml")).steps.count("1 proved") == 2
     assert_serves(node, NEW)
 
 
@@ -74,7 +74,7 @@ def test_a_rollout_of_parameters_changes_no_version_however_it_is_finished(ready
     assert f"Driver {NEW} is on offer" in upgrade(fleet, **PARAMETERS, nvidia_upgrade_return_tasks="").text
     for node in fleet:
         assert_serves(node, OLD)
-    assert upgrade(fleet, "--check", **PARAMETERS).text.count(f"driver {OLD} changes to {NEW}") == 2
+    assert upgrade(fleet, "--check", **PARAMETERS).steps.count(f"driver {OLD} changes to {NEW}") == 2
 
 
 def test_an_upgrade_with_no_variables_keeps_what_site_set(bare):
