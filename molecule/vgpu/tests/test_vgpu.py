@@ -99,5 +99,5 @@ def test_every_node_is_proved_after_the_boot_while_vms_run():
     containers = Node("mig-containers")
     before = len(containers.cuda_contexts())
     run = plays.play([Node(name) for name in NAMES], playbook="gpunode.provision.verify")
-    assert run.text.count("1 busy, 0 failed for virtual machines") == 5
+    assert run.steps.count("1 busy, 0 failed for virtual machines") == 5
     assert set(containers.cuda_contexts()[before:]) == set(partitions.mig_devices(containers))
