@@ -7,7 +7,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: _check_variables
 short_description: (Private) Refuse or warn of the variables that would be ignored or misread
-version_added: 0.5.0
+version_added: 0.4.0
 author: The gpunode.provision maintainers (@gpunode)
 description:
   - It runs on the controller, and makes no call to the node.

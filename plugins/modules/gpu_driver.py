@@ -82,14 +82,14 @@ driver_changed:
     do not count.
   returned: success
   type: bool
-  version_added: 0.5.0
+  version_added: 0.4.0
 pending:
   description: Sentences that name a newer driver that was asked for and is left to the C(upgrade) playbook. Empty
     if there is none.
   returned: success
   type: list
   elements: str
-  version_added: 0.5.0
+  version_added: 0.4.0
 reboot_required:
   description: Whether the node must reboot, and this module run again, before the GPUs can be used.
   returned: success

@@ -144,3 +144,16 @@ def test_each_key_of_a_file_comes_out_as_gpg_would_export_it(tmp_path):
 def test_a_damaged_key_is_refused(body, cause):
     with pytest.raises(ValueError, match=cause):
         openpgp.keys(f"{openpgp.BEGIN}\n\n{body}\n{openpgp.END}\n")
+
+
+@pytest.mark.parametrize("table", rpm.TABLES)
+def test_rpm_is_asked_for_its_packages_again_only_after_a_change(tmp_path, monkeypatch, table):
+    program, calls = tmp_path / "rpm", tmp_path / "calls"
+    program.write_text(f"#!/bin/sh\necho >> {calls}\ncat {tmp_path / table}\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(rpm, "DATABASES", (str(tmp_path),))
+    (tmp_path / table).write_text("dkms noarch 0:3-1\n")
+    assert rpm.instances() == rpm.instances() == [Package("dkms", "3-1")] and calls.read_text() == "\n"
+    (tmp_path / table).write_text("dkms noarch 0:3.1-1\n")
+    assert rpm.instances() == [Package("dkms", "3.1-1")]

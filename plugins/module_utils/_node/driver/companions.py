@@ -7,7 +7,7 @@ import fnmatch
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from ..._core import commands
 from ..._core.errors import GpuError, Refused
@@ -37,11 +37,11 @@ class Request:
     image_fabric: str | None = None
     """For a machine image, this is the fabric that its machines will have."""
 
-    @property
+    @cached_property
     def has_switches(self) -> bool:
         return self.image_fabric != "none" if self.image_fabric else switches.any_managed()
 
-    @property
+    @cached_property
     def has_bridges(self) -> bool:
         return self.image_fabric == "nvlsm" if self.image_fabric else bool(switches.bridges())
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import re
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 
 from ...._core import commands, versions
 from ...._core.errors import Failed
@@ -16,7 +19,10 @@ FILE_FORMAT = FileFormat(
     b"\xed\xab\xee\xdb",
     ("rpm", "-qp", "--nosignature", "--nodigest", "--qf", "%{NAME} %{ARCH} %{VERSION}-%{RELEASE}"),
 )
-LOCKS = ("/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock")
+DATABASES = ("/var/lib/rpm", "/usr/lib/sysimage/rpm")
+LOCKS = tuple(f"{folder}/.rpm.lock" for folder in DATABASES)
+# The files that hold the packages: with SQLite, its log of changes, Berkeley DB, and SUSE's ndb.
+TABLES = ("rpmdb.sqlite", "rpmdb.sqlite-wal", "Packages", "Packages.db")
 FORMAT = "%{NAME} %{ARCH} %{EPOCHNUM}:%{VERSION}-%{RELEASE}\n"
 OPERATORS = {"and", "or", "if", "else", "with", "without", "unless"}
 # How rpm, dnf and zypper say that another of them is at work.
@@ -46,8 +52,25 @@ def order(version: str) -> tuple[tuple[int, ...], ...]:
 
 def instances() -> list[Package]:
     """Return all that is installed, oldest first. A kernel, or a cut-off update, can be there in several versions."""
-    found = _query("--all") if commands.which("rpm") else []
+    found = _listing(_edition()) if commands.which("rpm") else []
     return sorted((each for each in found if each.name != "gpg-pubkey"), key=lambda each: order(each.version))
+
+
+def _edition() -> object:
+    """Return a value that differs after each change of rpm's database, and always if that is not found."""
+    found = []
+    for path in (f"{folder}/{name}" for folder in DATABASES for name in TABLES):
+        with contextlib.suppress(OSError):
+            status = os.stat(path)
+            # A query may leave an empty log behind.
+            if status.st_size:
+                found.append((path, status.st_ino, status.st_size, status.st_mtime_ns))
+    return tuple(found) or object()
+
+
+@lru_cache(maxsize=1)
+def _listing(_of_edition: object) -> list[Package]:
+    return _query("--all")
 
 
 def describe(path: str) -> Package:
@@ -120,6 +143,7 @@ def locked(
     argv: Sequence[str], timeout: float, *, check: bool = True, env: Mapping[str, str] | None = None
 ) -> commands.Result:
     """Run rpm, dnf or zypper. While another holds a lock it is tried again, for a limited time."""
+    _listing.cache_clear()
     result = base.run_when_free(argv, timeout, env, _holder)
     if result.code and (holder := _holder(result)):
         raise Failed(
