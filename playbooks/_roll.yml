@@ -9,7 +9,7 @@
   order: sorted
   serial:
     - 1
-    - "{{ hostvars[_gpu_members[0]].gpu_serial | default(1) if _gpu_group == 'workers' and _gpu_members[0] in hostvars | default({}) else 1 }}"
+    - "{{ hostvars[_gpu_members[0]].gpu_serial | default(1) if _gpu_members[0] in hostvars | default({}) and _gpu_group == 'workers' else 1 }}"
   vars_files: [vars/site.yml]
   vars:
     _gpu_stage: roll

@@ -41,7 +41,9 @@
           ansible.builtin.import_tasks: tasks/hold_failure.yml
 
 - name: Install what disturbs nobody
-  hosts: "{{ query('ansible.builtin.inventory_hostnames', gpu_hosts | default('gpu_nodes')) | gpunode.provision._site_hosts(hostvars | default({}), 'install') }}"
+  hosts: >-
+    {{ query('ansible.builtin.inventory_hostnames', gpu_hosts | default('gpu_nodes'))
+       | gpunode.provision._site_hosts(hostvars | default({}), 'install') }}
   strategy: linear
   become: true
   gather_facts: false
@@ -79,7 +81,9 @@
     _gpu_group: control_plane
 
 - name: Set up the cluster
-  hosts: "{{ query('ansible.builtin.inventory_hostnames', gpu_hosts | default('gpu_nodes')) | gpunode.provision._site_hosts(hostvars | default({}), 'cluster') }}"
+  hosts: >-
+    {{ query('ansible.builtin.inventory_hostnames', gpu_hosts | default('gpu_nodes'))
+       | gpunode.provision._site_hosts(hostvars | default({}), 'cluster') }}
   strategy: linear
   become: true
   gather_facts: false

@@ -102,7 +102,7 @@ EXAMPLES = r"""
 RETURN = r"""
 version:
   description: The toolkit's version.
-  returned: when it is installed
+  returned: when it is installed, or in check mode would be
   type: str
 cdi_runtime:
   description: The path of the runtime in CDI mode.
