@@ -11,8 +11,8 @@ from lab import engines
 RECORD = "/etc/gpu-node/installed-runtimes.json"
 IMAGE = "mkdir -p /opt/root/bin; cp /usr/bin/busybox /opt/root/bin/sleep; tar -C /opt/root -c . | {} import - job"
 ON_DISK = "find /etc /var/lib/apt /var/lib/dpkg /var/cache/apt -type f -printf '%p %T@\\n' | sort"
-# apt counts these as needed once they are there.
-RECOMMENDED_BY_LIBC = {"libidn2-0", "libunistring2", "libunistring5"}
+# Packages of the base system recommend these, so apt counts them as needed once they are there.
+RECOMMENDED = {"libidn2-0", "libunistring2", "libunistring5", "netbase"}
 ABOUT_KUBERNETES = r"(?i)kube|\bpods?\b|device plugin|runtime ?class|\bCRI\b|drain"
 
 
@@ -93,7 +93,7 @@ def test_a_check_foretells_the_install_and_the_set_up(modules, name):
     assert verified(modules)[name] == "proved"
     assert not modules.succeeds("_gpu_runtimes", install=name)["changed"]
     remove_runtimes(modules)
-    assert {each.partition("=")[0] for each in packages(node) ^ before} <= RECOMMENDED_BY_LIBC
+    assert {each.partition("=")[0] for each in packages(node) ^ before} <= RECOMMENDED
     # The settings that a removal leaves are no obstacle.
     modules.succeeds("_gpu_runtimes", install=name, manage=[name])
     assert verified(modules) == {name: "proved"}
