@@ -5,7 +5,8 @@
   gather_facts: false
   become: false
   tasks:
-    - name: Require at least one GPU node  # noqa: run-once[task]
+    - &require
+      name: Require at least one GPU node  # noqa: run-once[task]
       ansible.builtin.assert:
         that: query('ansible.builtin.inventory_hostnames', _gpu_pattern) | intersect(ansible_play_hosts_all) | length > 0
         fail_msg: >-
@@ -15,3 +16,8 @@
       run_once: true
       vars:
         _gpu_pattern: "{{ gpu_hosts | default('gpu_nodes') }}"
+
+    # The tag `always` would also stop a run that selects only the user's own plays.
+    - <<: *require
+      name: Require one for the selected steps too  # noqa: run-once[task]
+      tags: [never, driver, toolkit, cdi, runtime, partitions, kubernetes, verify]

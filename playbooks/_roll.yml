@@ -9,13 +9,14 @@
   order: sorted
   serial:
     - 1
-    - "{{ hostvars[_gpu_members[0]].gpu_serial | default(1) if _gpu_members[0] in hostvars | default({}) and _gpu_group == 'workers' else 1 }}"
+    - "{{ hostvars[_gpu_first[0]].gpu_serial | default(1) if _gpu_first and hostvars is defined and _gpu_group == 'workers' else 1 }}"
   vars_files: [vars/site.yml]
   vars:
     _gpu_stage: roll
     _gpu_members: >-
       {{ query('ansible.builtin.inventory_hostnames', gpu_hosts | default('gpu_nodes'))
          | gpunode.provision._site_hosts(hostvars | default({}), _gpu_group | default('')) }}
+    _gpu_first: "{{ query('ansible.builtin.inventory_hostnames', _gpu_members[0]) }}"
   tasks:
     - name: Stop after a failure
       ansible.builtin.meta: end_play
@@ -29,10 +30,6 @@
 
         - name: Verify the node
           ansible.builtin.import_tasks: tasks/verify.yml
-
-        - name: Note that the node has had its turn
-          ansible.builtin.set_fact:
-            _gpu_rolled: true
       rescue:
         - name: Hold back the failure, and end the roll
           ansible.builtin.import_tasks: tasks/halt.yml

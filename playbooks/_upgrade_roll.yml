@@ -24,5 +24,5 @@
           ansible.builtin.include_tasks: tasks/upgrade_turn.yml
           when: not (_gpu_canaries | default(false) and _gpu_verified in groups)
       rescue:
-        - name: Hold back the failure
-          ansible.builtin.import_tasks: tasks/hold_failure.yml
+        - name: Hold back the failure, and end the roll
+          ansible.builtin.import_tasks: tasks/halt.yml

@@ -1,8 +1,7 @@
 ---
-# Every task is tagged `always`. The plan reads the run's tags, and leaves out the steps that they do not select.
+# The tasks are tagged `always`. The plan reads the run's tags, and leaves out the steps that they do not select.
 - name: Check that there are nodes to provision
   ansible.builtin.import_playbook: _require_hosts.yml
-  tags: always
 
 # This play refuses what cannot work before anything changes. With --check, or on a converged node, it is all there is to do.
 - name: Plan every node
@@ -10,10 +9,11 @@
   strategy: linear
   become: true
   gather_facts: false
-  tags: always
   vars_files: [vars/site.yml]
   tasks:
+    # The play itself has no tag, so the plan can tell which tags a user has put on the whole playbook.
     - name: Plan the node
+      tags: always
       block:
         - name: Load the roles' variables
           ansible.builtin.import_tasks: tasks/variables.yml

@@ -10,7 +10,7 @@
     _gpu_workload: "{{ _gpu_plan.steps.workload.workload | default('container') }}"
     _gpu_switching: "{{ _gpu_plan.steps.workload.switching | default(false) }}"
     _gpu_strict_pending: "{{ _gpu_plan.steps.toolkit.strict_pending | default([]) is truthy }}"
-    _gpu_rolled: false
+    _gpu_taken: []
     _gpu_failure: {}
     _gpu_described: {}
     _gpu_strict_result: {}
@@ -27,6 +27,10 @@
     nvidia_mig_result: "{{ _gpu_next.results.mig }}"
     nvidia_cdi_result: "{{ _gpu_next.results.cdi }}"
     nvidia_runtime_result: "{{ _gpu_next.results.runtimes }}"
-    nvidia_verify_result: {changed: false, skipped: true}
+    nvidia_verify_result: &skipped {changed: false, changes: [], skipped: true}
+    nvidia_consumers_result: *skipped
+    nvidia_kubernetes_result: "{{ nvidia_kubernetes_result if ansible_check_mode and _gpu_checked_cluster else _gpu_next.results.absent }}"
+    _nvidia_verify_own_pods: *skipped
   vars:
+    _gpu_checked_cluster: "{{ _gpu_wants_kubernetes and nvidia_kubernetes_result is defined }}"
     _gpu_next: "{{ _gpu_plan | gpunode.provision._site_plan(ansible_check_mode) }}"

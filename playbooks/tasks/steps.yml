@@ -50,3 +50,7 @@
     rolespec_validate: false
   when: "'runtimes' in _gpu_stages[_gpu_stage]"
   tags: runtime
+
+- name: Note that the node has taken these steps
+  ansible.builtin.set_fact:
+    _gpu_taken: "{{ _gpu_taken + [_gpu_stage] }}"

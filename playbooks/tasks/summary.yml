@@ -14,8 +14,14 @@
   vars: &verdict
     _gpu_verdict: "{{ hostvars[inventory_hostname] | gpunode.provision._verdict(_gpu_playbook, ansible_check_mode) }}"
 
-- name: Fail the others
-  gpunode.provision._give_up:
+- name: Fail the others, and end the run for all after a roll that was stopped
+  gpunode.provision._give_up: &give_up
     msg: "{{ _gpu_verdict.msg }}"
     lost: "{{ _gpu_verdict.lost }}"
+  vars: *verdict
+  any_errors_fatal: true
+  when: "'_gpu_halted' in groups"
+
+- name: Fail the others
+  gpunode.provision._give_up: *give_up
   vars: *verdict

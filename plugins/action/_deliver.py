@@ -18,19 +18,23 @@ class ActionModule(ActionBase):
     def run(self, tmp: str | None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         result: dict[str, Any] = super().run(tmp, task_vars)
         try:
-            result.update(self.call(dict(self._task.args), task_vars))
+            result.update(self._call_and_clean_up(task_vars))
         except AnsibleConnectionFailure as error:
-            # No rescue catches an unreachable host, and a batch of such hosts would end the run before its summary.
+            # No rescue catches an unreachable host, so a roll would go on, or end before its summary.
             if not (task_vars or {}).get("_gpu_summary_follows"):
                 raise
             result.update(failed=True, lost=True, msg=str(error))
-        finally:
-            if not (self._in_background or result.get("lost")):
-                self._remove_tmp_path(self._connection._shell.tmpdir)
         # A preflight uses check mode only to refuse early. The call that makes the change is the one that counts.
         if self._templar.template((task_vars or {}).get("_gpu_preflight", False)):
             result["changed"] = False
         return result
+
+    def _call_and_clean_up(self, task_vars: dict[str, Any] | None) -> dict[str, Any]:
+        try:
+            return self.call(dict(self._task.args), task_vars)
+        finally:
+            if not self._in_background:
+                self._remove_tmp_path(self._connection._shell.tmpdir)
 
     @property
     def _in_background(self) -> bool:

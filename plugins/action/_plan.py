@@ -22,7 +22,8 @@ for name in dnf zypper apt-get; do command -v $name >/dev/null && echo "needs $n
 class ActionModule(_upload.ActionModule):
     def call(self, arguments: dict[str, Any], task_vars: dict[str, Any] | None) -> dict[str, Any]:
         variables = task_vars or {}
-        tags = _site.selected_tags(variables["ansible_run_tags"], variables["ansible_skip_tags"], self._task.tags)
+        inherited = self._task.get_play().tags
+        tags = _site.selected_tags(variables["ansible_run_tags"], variables["ansible_skip_tags"], inherited)
         if not tags:
             return {"changed": False, "tags": [], "steps": {}, "order": []}
         if problems := [*_role_specs.problems(_site.ROLES, variables, self._templar.template), *arguments["refusals"]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -27,7 +28,7 @@ def site_plan(plan: Result, check: bool) -> dict[str, Any]:
     stages = _site.stages(steps, plan["tags"])
     undone = {} if check else {"changes": [], **dict.fromkeys((*FLAGS, "reboot_required"), False)}
     absent = {"changed": False, "changes": [], "skipped": True}
-    results: dict[str, Result] = dict.fromkeys(_site.STEPS, absent)
+    results: dict[str, Result] = dict.fromkeys((*_site.STEPS, "absent"), absent)
     for name, result in steps.items():
         results[name] = {**result, **{key: value for key, value in undone.items() if key in result}}
     results["any_vgpu"] = joined_results(results[name] for name in ("vgpu_manager", "vgpu_guest", "vgpu"))
@@ -40,9 +41,15 @@ def site_hosts(hosts: Iterable[str], hostvars: Mapping[str, Result], stage: str)
     A run that began after the plan gets all hosts, so that it finds its first task and reaches the summary.
     """
     known = {host: hostvars[host] for host in hosts if host in hostvars}
-    if not any("_gpu_plan" in each or "_gpu_failure" in each for each in known.values()):
-        return list(known) or ["!all"]
-    return [host for host, each in known.items() if not each.get("_gpu_failure") and _is_in(stage, each)] or ["!all"]
+    chosen = list(known)
+    if any("_gpu_plan" in each or "_gpu_failure" in each for each in known.values()):
+        chosen = [host for host, each in known.items() if not each.get("_gpu_failure") and _is_in(stage, each)]
+    return list(map(_pattern, chosen)) or ["!all"]
+
+
+def _pattern(host: str) -> str:
+    """Return a pattern that matches this host alone. Ansible would split a name at a blank, a colon or a comma."""
+    return host if re.fullmatch(r"[\w.-]+", host) else "~" + "".join(f"\\U{ord(sign):08x}" for sign in host) + "$"
 
 
 def _is_in(stage: str, variables: Result) -> bool:
@@ -66,6 +73,22 @@ def joined_results(results: Iterable[Result]) -> dict[str, Any]:
     return joined
 
 
+def own_pods(result: Result, host: str, leads: bool) -> dict[str, Any]:
+    """Return a host's part of gpu_cluster_verify's result. The one that `leads` answers for nodes with no host."""
+    if "nodes" not in result:
+        unseen = "The host that was to verify the cluster dropped out before it had a result."
+        return {"failed": not result.get("skipped") or "msg" not in result, "msg": result.get("msg") or unseen}
+    # An unproved node fails the task only if its device plugin has changed.
+    statuses = ("failed",) if any(node["status"] == "failed" for node in result["nodes"]) else ("unproved",)
+    blamed = {node["host"] for node in result["nodes"] if result["failed"] and node["status"] in statuses}
+    if host in blamed or (leads and None in blamed):
+        return {"failed": True, "msg": result["msg"]}
+    own = [
+        f"Pods: {node['status']}. {node['reason'] or ''}".strip() for node in result["nodes"] if node["host"] == host
+    ]
+    return {"failed": False, "msg": own[0] if own else "Pods: none was started on this node."}
+
+
 def regular_files(results: list[Result]) -> list[str]:
     """Return the paths at which a loop over ansible.builtin.stat found a regular file."""
     return [result["stat"]["path"] for result in results if result["stat"].get("isreg")]
@@ -73,4 +96,4 @@ def regular_files(results: list[Result]) -> list[str]:
 
 class FilterModule:
     def filters(self) -> dict[str, Callable[..., Any]]:
-        return {f"_{each.__name__}": each for each in (site_plan, site_hosts, joined_results, regular_files)}
+        return {f"_{each.__name__}": each for each in (site_plan, site_hosts, joined_results, own_pods, regular_files)}

@@ -15,11 +15,15 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ._core import secrets
 
 # These parts of a result are for people. The others are data, such as the Helm values that a role writes to a file.
-SHOWN = ("msg", "reason", "changes", "diff", "pending", "steps")
+SHOWN = ("msg", "reason", "changes", "diff", "pending", "notes")
+# Each of these holds further results by name.
+PARTS = ("steps", "runtimes")
 
 
 class DiscreetModule(AnsibleModule):
     params: dict[str, Any]
+    _of_parts: frozenset[str] = frozenset()
+    """These secrets are hidden only from people. As `no_log` values they would change the data of every other part."""
 
     def hide(self, value: Any) -> Any:
         """Return the value without the secrets of the URLs in the arguments."""
@@ -27,13 +31,11 @@ class DiscreetModule(AnsibleModule):
         return _mapped(value, lambda text: secrets.without(text, known)) if known else value
 
     def validate_part(self, name: str, spec: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
-        """Return the arguments of a part of this module's work, and from now on hide their secrets as its own."""
+        """Return the arguments of a part of this module's work, and from now on hide their secrets."""
         checked = ArgumentSpecValidator(spec).validate(values)
         params = dict(checked.validated_parameters)
-        for key, option in spec.items():
-            self.argument_spec[f"{name}.{key}"], self.params[f"{name}.{key}"] = option, params.get(key)
-            if option.get("no_log") and params.get(key):
-                self.no_log_values.add(str(params[key]))
+        whole = {str(params[key]) for key, option in spec.items() if option.get("no_log") and params.get(key)}
+        self._of_parts |= whole | _found(params)
         if checked.error_messages:
             self.fail_json(f"The settings for the step {name} are wrong: {checked.errors.msg}", refused=True)
         return params
@@ -59,13 +61,20 @@ class DiscreetModule(AnsibleModule):
 
     def _url_secrets(self) -> set[str]:
         """Return those of the options without `no_log`. Ansible finds the others only while they are whole."""
-        return _found(
+        return set(self._of_parts) | _found(
             [value for key, value in self.params.items() if not self.argument_spec.get(key, {}).get("no_log")]
         )
 
+    def _for_people(self, result: Mapping[str, Any]) -> dict[str, Any]:
+        shown = {key: self.hide(value) if key in SHOWN else value for key, value in result.items()}
+        for key in PARTS:
+            if isinstance(result.get(key), Mapping):
+                shown[key] = {name: self._for_people(part) for name, part in result[key].items()}
+        return shown
+
     def _finished(self, result: dict[str, Any]) -> dict[str, Any]:
         """Return the result as it may be shown, and prepare the arguments, which Ansible adds as `invocation`."""
-        shown = {key: self.hide(value) if key in SHOWN else value for key, value in result.items()}
+        shown = self._for_people(result)
         if "diff" in shown:
             # The node's files may have logins of their own.
             shown["diff"] = _mapped(shown["diff"], lambda text: secrets.without(text, secrets.of_urls(text)))

@@ -87,7 +87,7 @@ from typing import Any
 
 from ..module_utils import _module
 from ..module_utils._node.cdi import registry, schema
-from ..module_utils._node.runtimes import installed
+from ..module_utils._node.runtimes import installed, programs
 
 ARGUMENTS = {
     "spec_dirs": {"type": "list", "elements": "path", "default": list(schema.SPEC_DIRS)},
@@ -97,7 +97,7 @@ ARGUMENTS = {
 
 
 def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
-    newest = params["max_version"] or installed.newest_cdi_version(installed.find())
+    newest = params["max_version"] or installed.newest_cdi_version(programs.find())
     found = registry.inspect(params["spec_dirs"], newest, params["kind"])
     return {
         "changed": False,

@@ -74,6 +74,7 @@ nodes:
   elements: dict
   sample:
     - name: gpu1
+      host: gpu-01
       status: proved
       reason: null
       allocatable: {nvidia.com/gpu: 8}
@@ -87,6 +88,10 @@ nodes:
         - runtime_class: nvidia-cdi
           status: proved
   contains:
+    host:
+      description: The inventory host from O(nodes) that is this node, or null.
+      type: str
+      version_added: 0.4.0
     status:
       description: V(failed) fails the task.
       type: str

@@ -23,7 +23,10 @@ SOFTWARE = ("workload", "iommu", "vgpu_manager", "vgpu_guest", "driver", "images
 
 def selected_tags(only: Collection[str], skipped: Collection[str], inherited: Collection[str]) -> list[str]:
     """Return the tags of site that are to run. `inherited` has those that a user has put on the whole playbook."""
-    everything = not {"all", "tagged", *inherited}.difference({"always"}).isdisjoint(only)
+    by_default = "never" not in inherited and not {"all", "tagged"}.isdisjoint(only)
+    everything = by_default or "always" in inherited or not set(inherited).isdisjoint(only)
+    if "all" in skipped and "always" not in inherited:
+        return []
     return [tag for tag in TAGS if (everything or tag in only) and tag not in skipped]
 
 

@@ -65,14 +65,40 @@ def facts():
                 def run(module, environment=environment):
                     return lambda: measure.ansible(environment, "ansible", "all", "--become", "-m", module).seconds
 
-                times = measure.in_turn(run("gpunode.provision.gpu_facts"), run("ansible.builtin.setup"), repeats=7)
-            detail = "{:.2f} s against {:.2f} s".format(*times)
+                modules = ("gpunode.provision.gpu_facts", "ansible.builtin.setup", "ansible.builtin.ping")
+                times = measure.in_turn(*map(run, modules), repeats=7)
+            detail = "{:.2f} s against {:.2f} s; ping takes {:.2f} s".format(*times)
             yield Row(f"gpu_facts / setup{_with(round_trip)}", times[0] / times[1], 0.8, detail)
 
 
 def apply():
     with _provisioned("ours") as node:
         yield Row("gpu-node apply, 8 GPUs, seconds", measure.on_node(node, "gpu-node apply"), 1)
+
+
+def mig():
+    with (
+        _provisioned("ours") as plain,
+        snapshots.provisioned("divided", "debian13", "16xa100", nvidia_mig_layout=SEVENTHS) as divided,
+        measure.inventory([plain]) as one,
+        measure.inventory([divided]) as other,
+    ):
+        before = len(divided.cuda_contexts())
+        times = measure.in_turn(
+            lambda: measure.converged(other, SITE, "-e", json.dumps({"nvidia_mig_layout": SEVENTHS})).seconds,
+            lambda: measure.converged(one, SITE).seconds,
+        )
+        tried = len(set(divided.cuda_contexts()[before:]))
+        detail = "{:.1f} s against {:.1f} s".format(*times)
+        yield Row("Converged site, 112 MIG devices / 8 GPUs", times[0] / times[1], 3, detail)
+        yield Row("MIG devices on which it opened no context", 112 - tried, 0)
+
+
+def hung():
+    with _provisioned("ours") as node, measure.inventory([node]) as environment:
+        node.configure(gpu_states={node.gpus[1]["pci_address"]: "hung"})
+        cost = measure.ansible(environment, "ansible-playbook", SITE, code=2)
+        yield Row("site fails on a hung GPU, seconds", cost.seconds, 60)
 
 
 def fleet():
@@ -118,4 +144,4 @@ def _ratios(what, costs, divisor, limit):
     yield Row(f"{what}: memory", large.mib / small.mib / divisor, limit, detail)
 
 
-GOALS = {each.__name__: each for each in (site, calls, facts, apply, fleet, report, doctor)}
+GOALS = {each.__name__: each for each in (site, calls, facts, apply, mig, hung, fleet, report, doctor)}

@@ -48,7 +48,7 @@ def inventory(nodes, round_trip=0.0):
         }
 
 
-def ansible(environment, program, *words, memory=False):
+def ansible(environment, program, *words, memory=False, code=0):
     """The memory is the peak proportional set size of the command and its workers."""
     argv = [Path(sys.executable).with_name(program), *map(str, words)]
     with tempfile.TemporaryFile("w+") as output:
@@ -61,13 +61,13 @@ def ansible(environment, program, *words, memory=False):
         seconds = time.monotonic() - start
         output.seek(0)
         cost = Cost(seconds, peak / 1024, output.read())
-    if process.returncode:
+    if process.returncode != code:
         raise RuntimeError(cost.output)
     return cost
 
 
-def converged(environment, playbook, **options):
-    cost = ansible(environment, "ansible-playbook", playbook, **options)
+def converged(environment, playbook, *words, **options):
+    cost = ansible(environment, "ansible-playbook", playbook, *words, **options)
     if set(re.findall(r" changed=(\d+)", cost.output)) != {"0"}:
         raise RuntimeError(f"{playbook} was not converged:\n{cost.output}")
     return cost

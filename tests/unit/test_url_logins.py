@@ -37,10 +37,27 @@ _module.run({"values": {"type": "dict"}, "end": {"type": "str"}, "src": {"type":
 """
 
 
-def careless(url, **arguments):
+# The same for a module with parts, whose arguments arrive as one text.
+WITH_PARTS = """
+import json, sys, syslog
+from ansible.module_utils import basic
+from ansible_collections.gpunode.provision.plugins.module_utils import _module
+
+def work(params, check):
+    given = module.validate_part("driver", {"url": {}, "password": {"no_log": True}}, json.loads(params["steps"]))
+    told = {"changes": [f"read {given['url']} with {given['password']}"], "handlers": ["nvidia-cdi"]}
+    return {"steps": {"runtimes": {**told, "runtimes": {"docker": told}}}, "warnings": told["changes"]}
+
+basic.has_journal, syslog.syslog = False, lambda _priority, line: print(line, file=sys.stderr)
+module = _module.start({"steps": {"type": "str", "no_log": True}, "values": {"type": "dict"}})
+_module.finish(module, work)
+"""
+
+
+def careless(url, program=CARELESS, **arguments):
     arguments.update(values={"charts": [url]}, bundle=base64.b64encode(_bundle.pack({})).decode(), _ansible_diff=True)
     done = subprocess.run(
-        [sys.executable, "-c", CARELESS],
+        [sys.executable, "-c", program],
         input=json.dumps({"ANSIBLE_MODULE_ARGS": arguments}),
         env={**os.environ, "PYTHONPATH": str(COLLECTIONS)},
         capture_output=True,
@@ -79,3 +96,10 @@ def test_the_modules_that_take_a_repository_do_not_show_it():
         for module, option in (("gpu_driver", "repo_url"), ("gpu_driver", "epel_package"), ("gpu_toolkit", "repo_key")):
             result = node.module(module, check_mode=True, **{option: URLS[0]})
             assert "SECRET" not in json.dumps(result), result
+
+
+@pytest.mark.parametrize("url", URLS)
+def test_a_steps_secrets_are_hidden_from_people_and_spoil_no_data(url):
+    result, log = careless("", WITH_PARTS, steps=json.dumps({"url": url, "password": "nvidia"}))
+    assert "SECRET" not in json.dumps(result) + log and "with nvidia" not in json.dumps(result) + log
+    assert result["steps"]["runtimes"]["handlers"] == ["nvidia-cdi"]

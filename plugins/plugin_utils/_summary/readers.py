@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any
 
 from ...module_utils._core.finding import ERROR
@@ -61,7 +62,8 @@ def _changes(variables: Variables, results: Mapping[str, str]) -> tuple[tuple[st
 
 def _verification(variables: Variables, *names: str) -> str:
     results = [variables.get(name, {}) for name in names]
-    return "\n".join(each["msg"] for each in results if "msg" in each and not each.get("failed"))
+    passed = takewhile(lambda each: not each.get("failed"), results)
+    return "\n".join(each["msg"] for each in passed if "msg" in each)
 
 
 def _is_proved(variables: Variables) -> bool:
@@ -85,12 +87,14 @@ def _site_outcome(variables: Variables, check: bool) -> Outcome:
         _changes(variables, SITE_RESULTS),
         (*(each for result in results for each in result.get("pending", [])), *_waiting(variables, check)),
         tuple(filter(None, (each for result in results for each in (*result.get("notes", []), result.get("advice"))))),
-        "" if check else _verification(variables, "nvidia_verify_result", "_nvidia_verify_cluster_result"),
+        "" if check else _verification(variables, "nvidia_verify_result", "_nvidia_verify_own_pods"),
     )
     if check:
         return replace(found, verdict=WOULD_CHANGE if found.changes else "up to date, not verified")
-    if stages["roll"] and not variables.get("_gpu_rolled"):
-        left = [change for name in stages["roll"] for change in plan["steps"][name]["changes"]]
+    if steps := [
+        name for stage in ("install", "roll") if stage not in variables["_gpu_taken"] for name in stages[stage]
+    ]:
+        left = [change for name in steps for change in plan["steps"][name]["changes"]]
         return replace(found, verdict=NOT_REACHED, cause=STOPPED, pending=(*found.pending, f"To do: {listed(left)}."))
     if stages["cluster"] and "_gpu_halted" in variables["groups"]:
         return replace(found, verdict=NOT_REACHED, cause=NO_CLUSTER)
@@ -116,7 +120,7 @@ def _waiting(variables: Variables, check: bool) -> list[str]:
 
 
 def _verify_outcome(variables: Variables, _check: bool) -> Outcome:
-    verified = _verification(variables, "nvidia_verify_result", "_nvidia_verify_cluster_result")
+    verified = _verification(variables, "nvidia_verify_result", "_nvidia_verify_own_pods")
     return Outcome("ready" if _is_proved(variables) else "not verified", _has(variables), verified=verified)
 
 

@@ -1,8 +1,7 @@
 ---
 # Private. The part that needs no node.
-- name: Note what each node has  # noqa: var-naming[no-role-prefix]
+- name: Note what each node has
   ansible.builtin.set_fact:
-    _gpu_kube_step: consumers
     _nvidia_consumers_node:
       host: "{{ inventory_hostname }}"
       info: "{{ _nvidia_consumers_info.node }}"
@@ -10,6 +9,11 @@
       name: "{{ gpu_kube_node_name }}"
       workload: "{{ _gpu_workload | default('auto') }}"
       slurm_name: "{{ nvidia_consumers_slurm_node_name }}"
+
+- name: Begin a step that one host takes for its cluster
+  ansible.builtin.import_role:
+    name: gpunode.provision._common
+    tasks_from: cluster_step
 
 - name: Group the nodes by cluster and folder
   ansible.builtin.group_by:

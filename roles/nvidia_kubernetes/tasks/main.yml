@@ -11,9 +11,8 @@
   gpunode.provision.kubernetes_node_info:
   register: _nvidia_kubernetes_described
 
-- name: Note what each node asks for  # noqa: var-naming[no-role-prefix]
+- name: Note what each node asks for
   ansible.builtin.set_fact:
-    _gpu_kube_step: "{{ 'check' if _gpu_preflight else 'setup' }}"
     _nvidia_kubernetes_strategy: "{{ gpu_device_list_strategy }}"
     _nvidia_kubernetes_node:
       host: "{{ inventory_hostname }}"
@@ -26,6 +25,11 @@
         mig: "{{ _gpu_planned_mig }}"
         strict: "{{ _nvidia_kubernetes_strict_planned }}"
         toolkit_version: "{{ _gpu_planned_toolkit | string }}"
+
+- name: Begin a step that one host takes for its cluster
+  ansible.builtin.import_role:
+    name: gpunode.provision._common
+    tasks_from: cluster_step
 
 - name: Group the nodes by cluster
   ansible.builtin.group_by:

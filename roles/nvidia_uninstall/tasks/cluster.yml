@@ -4,13 +4,17 @@
   gpunode.provision.kubernetes_node_info:
   register: _nvidia_uninstall_described
 
-- name: Note each node  # noqa: var-naming[no-role-prefix]
+- name: Note each node
   ansible.builtin.set_fact:
-    _gpu_kube_step: uninstall
     _nvidia_uninstall_node:
       host: "{{ inventory_hostname }}"
       info: "{{ _nvidia_uninstall_described.node }}"
       name: "{{ gpu_kube_node_name }}"
+
+- name: Begin a step that one host takes for its cluster
+  ansible.builtin.import_role:
+    name: gpunode.provision._common
+    tasks_from: cluster_step
 
 - name: Group the nodes by cluster
   ansible.builtin.group_by:

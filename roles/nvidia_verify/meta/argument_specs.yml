@@ -13,7 +13,9 @@ argument_specs:
         elements: str
         default: [nvidia-cdi, nvidia]
       nvidia_verify_timeout:
-        description: Seconds that one container may take.
+        description: >-
+          Seconds that a container may take for its first device, and then for each next one. Once one device has
+          answered, a silent one is given a quarter of this.
         type: int
         default: 120
       nvidia_verify_cluster:

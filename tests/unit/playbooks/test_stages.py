@@ -4,6 +4,8 @@ import itertools
 import random
 
 import pytest
+from ansible.inventory.manager import InventoryManager
+from ansible.parsing.dataloader import DataLoader
 from ansible_collections.gpunode.provision.plugins.filter import _site_plan
 from ansible_collections.gpunode.provision.plugins.plugin_utils import _site
 
@@ -58,11 +60,15 @@ def test_each_step_with_work_is_taken_once_and_nothing_disturbs_outside_the_roll
 @pytest.mark.parametrize(
     ("only", "skipped", "inherited", "selected"),
     [
-        (["all"], [], ["always"], _site.TAGS),
-        (["driver", "verify"], [], ["always"], ["driver", "verify"]),
-        (["all"], ["verify", "kubernetes"], ["always"], _site.STEPS_BY_TAG),
-        (["gpu"], [], ["always", "gpu"], _site.TAGS),
-        (["always", "somebody_elses"], [], ["always", "gpu"], []),
+        (["all"], [], [], _site.TAGS),
+        (["driver", "verify"], [], [], ["driver", "verify"]),
+        (["all"], ["verify", "kubernetes"], [], _site.STEPS_BY_TAG),
+        (["gpu"], [], ["gpu"], _site.TAGS),
+        (["always", "somebody_elses"], [], ["gpu"], []),
+        (["somebody_elses"], [], ["always"], _site.TAGS),
+        (["all"], [], ["never", "gpu"], []),
+        (["gpu"], [], ["never", "gpu"], _site.TAGS),
+        (["all"], ["all"], [], []),
     ],
 )
 def test_tags_select_as_ansibles_do(only, skipped, inherited, selected):
@@ -123,3 +129,29 @@ def test_two_calls_across_a_reboot_give_one_result():
             "driver_changed": True,
             "changes": ["something", "load"],
         }
+
+
+@pytest.mark.parametrize("name", ["gpu node 1", "rack1:n2", "a,b", "fe80::1", "n[1]", "!n", "gpü-1.example.org", "n*"])
+def test_a_stage_gets_its_host_whatever_its_name(name):
+    inventory = InventoryManager(DataLoader(), parse=False)
+    hostvars = {**{other: host() for other in ("rack1", "n1", "a", f"{name}0")}, name: host(["driver"])}
+    for each in hostvars:
+        inventory.add_host(each, "all")
+    assert [each.name for each in inventory.get_hosts(_site_plan.site_hosts(hostvars, hostvars, "install"))] == [name]
+
+
+@pytest.mark.parametrize(
+    ("statuses", "failed", "blamed"),
+    [
+        ({"lead": "proved", "other": "unproved"}, False, []),
+        ({"lead": "proved", "other": "unproved"}, True, ["other"]),
+        ({"lead": "unproved", "other": "failed"}, True, ["other"]),
+        ({"lead": "proved", "other": "proved", None: "failed"}, True, ["lead"]),
+        (None, True, ["lead", "other"]),
+    ],
+)
+def test_pods_that_failed_fail_their_own_host(statuses, failed, blamed):
+    result = {"failed": failed, "msg": "Why."}
+    if statuses:
+        result["nodes"] = [{"host": name, "status": status, "reason": None} for name, status in statuses.items()]
+    assert [name for name in ("lead", "other") if _site_plan.own_pods(result, name, name == "lead")["failed"]] == blamed

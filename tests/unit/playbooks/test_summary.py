@@ -17,6 +17,7 @@ def after_site(roll=(), driver="580.1 open", **more):
     steps = {"runtimes": {"changes": ["restart containerd.service"]}}
     return {
         "groups": {},
+        "_gpu_taken": [],
         "_gpu_plan": {"tags": _site.TAGS, "node": {**NODE, "driver": driver}, "steps": steps},
         "_gpu_stages": {"install": [], "roll": roll, "cluster": False},
         **dict.fromkeys(("nvidia_driver_result", "nvidia_toolkit_result", "nvidia_runtime_result"), IDLE),
@@ -117,7 +118,9 @@ def unreachable(tmp_path, playbook, *options, **settings):
     ssh = tmp_path / "ssh"
     ssh.write_text("#!/bin/sh\necho 'No route to host' >&2; exit 255\n")
     ssh.chmod(0o755)
-    (tmp_path / "hosts").write_text(f"[gpu_nodes]\ngone ansible_ssh_executable={ssh}\n")
+    (tmp_path / "hosts").write_text(
+        f"web ansible_ssh_executable={ssh}\n[gpu_nodes]\ngone ansible_ssh_executable={ssh}\n"
+    )
     return plays.play([], "-i", tmp_path / "hosts", *options, playbook=playbook, check=False, **settings)
 
 
@@ -181,3 +184,43 @@ def test_a_callback_for_programs_gets_the_summary_as_data_only(tmp_path):
     run = unreachable(tmp_path, "gpunode.provision.site", environment=environment)
     (printed,) = [line for line in run.output.splitlines() if "gone: unreachable" in line]
     assert json.loads(printed)[0] == "gone: unreachable"
+
+
+def imported(tmp_path, tags):
+    own = {
+        "hosts": "web",
+        "gather_facts": False,
+        "tasks": [{"debug": {"msg": "The web play ran."}}],
+        "tags": "web",
+    }
+    (tmp_path / "play.yml").write_text(json.dumps([{"import_playbook": "gpunode.provision.site", "tags": tags}, own]))
+    return tmp_path / "play.yml"
+
+
+@pytest.mark.parametrize(
+    ("tags", "options", "reaches"),
+    [
+        (["never", "gpu"], [], False),
+        (["never", "gpu"], ["--tags=gpu"], True),
+        (["gpu"], ["--tags=web", "--limit=web"], False),
+        (["always"], ["--tags=web"], True),
+    ],
+)
+def test_the_users_tags_on_the_whole_playbook_hold(tmp_path, tags, options, reaches):
+    run = unreachable(tmp_path, imported(tmp_path, tags), *options)
+    assert ("No route to host" in run.text) == reaches, run
+    assert reaches or (run.code == 0 and "The web play ran." in run.text), run
+
+
+def test_an_inventory_without_nodes_fails_under_a_tag_too():
+    run = plays.play([], "--tags=driver", check=False)
+    assert run.code and "No host matches gpu_nodes" in run.text, run
+
+
+def test_a_node_that_is_lost_at_its_reboot_reaches_the_rescue_of_its_roll(tmp_path):
+    reboot = {"include_role": {"name": "gpunode.provision._common", "tasks_from": "reboot"}}
+    task = {"block": [reboot], "rescue": [{"debug": {"msg": "Lost: {{ ansible_failed_result.lost }}"}}]}
+    variables = {"_gpu_summary_follows": True, "_common_purpose": "test", "_gpu_reboot_timeout": 1}
+    play = {"hosts": "gone", "gather_facts": False, "vars": variables, "tasks": [task]}
+    (tmp_path / "play.yml").write_text(json.dumps([play]))
+    assert "Lost: True" in unreachable(tmp_path, tmp_path / "play.yml").text

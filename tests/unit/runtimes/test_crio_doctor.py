@@ -6,7 +6,7 @@ import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._node.doctor import engines
 from ansible_collections.gpunode.provision.plugins.module_utils._node.doctor.faults import handlers
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.crio.effective import Effective
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.installed import Installation
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.programs import Installation
 
 PLAIN = {"crun": "/usr/libexec/crio/crun"}
 WRITTEN = {**PLAIN, "nvidia": "/usr/bin/nvidia-container-runtime", "kata": "/opt/kata"}

@@ -15,6 +15,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes i
     owner,
     pod_runtime,
     podman,
+    programs,
     service,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.containerd import effective
@@ -42,7 +43,7 @@ class Machine:
         self.set, self.folder, self.names, self.own = monkeypatch.setattr, folder, [], None
         self.set(state, "FOLDER", str(folder))
         self.set(installed, "names", lambda: self.names)
-        self.set(installed, "find", list)
+        self.set(programs, "find", list)
         self.set(commands, "which", lambda name: name if name == "docker" else None)
         for module, name in (
             (daemon, "embedded"),

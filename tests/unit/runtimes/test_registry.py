@@ -4,7 +4,7 @@ import pytest
 import yaml
 from ansible_collections.gpunode.provision.plugins.module_utils._node.boot import units
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import own_files, records
-from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import registry
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import programs, registry
 from ansible_collections.gpunode.provision.plugins.module_utils._steps import runtimes
 from ansible_collections.gpunode.provision.plugins.modules import gpu_verify
 from harness import ROOT
@@ -21,6 +21,10 @@ def test_the_role_knows_which_arguments_it_takes(name):
 def test_uninstall_calls_its_module(name):
     tasks = yaml.safe_load((ROOT / "roles/nvidia_uninstall/tasks/runtimes.yml").read_text())
     assert any(f"'{name}'" in task.get("when", "") for task in tasks), "Add a task to nvidia_uninstall."
+
+
+def test_each_has_its_program():
+    assert list(programs.PROGRAMS) == list(registry.BY_NAME), "Add it to runtimes/programs.py."
 
 
 def test_gpu_verify_takes_every_name():

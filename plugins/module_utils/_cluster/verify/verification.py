@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from ..._core import images, wait
@@ -97,6 +97,7 @@ class NodeResult:
     allocatable: dict[str, int]
     checks: list[dict[str, Any]] = field(default_factory=list)
     cheats: list[dict[str, Any]] = field(default_factory=list)
+    host: str | None = None
 
 
 def run(params: dict[str, Any]) -> dict[str, Any]:
@@ -126,7 +127,9 @@ def run(params: dict[str, Any]) -> dict[str, Any]:
     wanted += probes.for_isolation(nodes, chosen, in_use, classes, params["strict_allocation"])
     if wanted:
         pods.run(wanted)
-    return _report([_result(kubectl, target, pods) for target in targets], warnings, params["require_pods"])
+    named = {name: host.name for name, host in chosen.items() if host}
+    results = [replace(_result(kubectl, target, pods), host=named.get(target.name)) for target in targets]
+    return _report(results, warnings, params["require_pods"])
 
 
 def _choose(kubectl: Kubectl, params: dict[str, Any]) -> tuple[dict[str, Host | None], list[str]]:

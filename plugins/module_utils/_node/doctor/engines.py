@@ -11,7 +11,7 @@ from ..._core.errors import GpuError, Refused
 from ..cdi.schema import SPEC_DIRS
 from ..formats import tables
 from ..formats.tables import Table
-from ..runtimes import installed, k3s_service, kubelet, oci_runtime, podman
+from ..runtimes import k3s_service, kubelet, oci_runtime, podman, programs
 from ..runtimes.containerd_shared import checks, config, daemon, handlers, settings
 from ..runtimes.containerd_shared.config import BINARY, DEFAULT_NAME, RUNTIMES, Config
 from ..runtimes.crio import effective as crio_effective
@@ -140,7 +140,7 @@ def _implied_version(path: str) -> str:
     return "2.0" if re.search(r"(?m)^[ \t]*version[ \t]*=[ \t]*[3-9]", files.peek(path)) else "1.7"
 
 
-def others(runtimes: list[installed.Installation]) -> list[Engine]:
+def others(runtimes: list[programs.Installation]) -> list[Engine]:
     found = []
     for runtime in runtimes:
         try:
@@ -153,7 +153,7 @@ def others(runtimes: list[installed.Installation]) -> list[Engine]:
     return found
 
 
-def _docker(runtime: installed.Installation) -> Engine | None:
+def _docker(runtime: programs.Installation) -> Engine | None:
     docker = docker_daemon.find()
     if docker is None or not (docker.service.pid or docker.service.unit or os.path.exists(docker.config_path)):
         return None
@@ -166,7 +166,7 @@ def _docker(runtime: installed.Installation) -> Engine | None:
     return Engine("docker", runtime.version, told.runtimes, told.default_runtime, told.spec_dirs, by_systemd)
 
 
-def _crio(_runtime: installed.Installation) -> Engine | None:
+def _crio(_runtime: programs.Installation) -> Engine | None:
     crio = crio_effective.observe()
     if crio is None:
         return None
@@ -174,7 +174,7 @@ def _crio(_runtime: installed.Installation) -> Engine | None:
     return Engine("crio", crio.version, crio.handlers, crio.default_handler, crio.spec_dirs, True, unread=unread)
 
 
-def _podman(_runtime: installed.Installation) -> Engine | None:
+def _podman(_runtime: programs.Installation) -> Engine | None:
     found = podman.observe(SPEC_DIRS[-1])
     return Engine("podman", found.version, spec_dirs=found.spec_dirs) if found else None
 

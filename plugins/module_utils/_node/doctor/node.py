@@ -20,7 +20,7 @@ from ..host import isolate, processes, records, systemd
 from ..partitions import workload
 from ..partitions.vfio import binding as vfio_binding
 from ..partitions.vgpu import sysfs as vgpu_sysfs
-from ..runtimes import installed, kubelet
+from ..runtimes import installed, kubelet, programs
 from ..runtimes.containerd_shared import settings as containerd_settings
 from ..runtimes.docker import settings as docker_settings
 from . import engines
@@ -192,8 +192,8 @@ class Node:
         return kubelet.on_host()
 
     @observed
-    def runtimes(self) -> list[installed.Installation]:
-        return installed.find()
+    def runtimes(self) -> list[programs.Installation]:
+        return programs.find()
 
     @observed
     def containerd(self) -> engines.Containerd | None:
@@ -231,7 +231,7 @@ class Node:
                 if os.path.exists(path) and not os.access(path, os.R_OK):
                     raise Refused(f"{path} cannot be read by this user: use `become: true`.")
         readers = [
-            installed.Installation(each.name, "", each.version, True) for each in self.engines() if each.spec_dirs
+            programs.Installation(each.name, "", each.version, True) for each in self.engines() if each.spec_dirs
         ]
         folders, newest = self.spec_dirs(), installed.newest_cdi_version(readers)
         found = isolate.call("Reading the CDI specs", lambda: asdict(registry.inspect(folders, newest)), self.timeout)

@@ -8,7 +8,7 @@ from typing import Any
 from ..gpu import inventory, kmod, nested, nodes, nvml, pci, procfs, roots, toolkit, vgpu_manager
 from ..host import processes
 from ..partitions import report, workload
-from ..runtimes import installed
+from ..runtimes import programs
 
 
 def gather(driver_root: str | None = None, timeout: float = nvml.TIMEOUT) -> dict[str, Any]:
@@ -17,7 +17,7 @@ def gather(driver_root: str | None = None, timeout: float = nvml.TIMEOUT) -> dic
     device_nodes, addresses = nodes.present(root.dev_root), [gpu.address for gpu in pci.gpus()]
     details = procfs.details(addresses, min(timeout, 5))
     snapshot = nvml.snapshot(root, timeout) if addresses or kmod.loaded() else nvml.Snapshot()
-    return describe(root, device_nodes, details, snapshot, installed.find(), timeout)
+    return describe(root, device_nodes, details, snapshot, programs.find(), timeout)
 
 
 def describe(
@@ -25,7 +25,7 @@ def describe(
     device_nodes: list[str],
     details: dict[str, procfs.Details],
     snapshot: nvml.Snapshot,
-    runtimes: list[installed.Installation],
+    runtimes: list[programs.Installation],
     timeout: float,
 ) -> dict[str, Any]:
     """Return the facts, for a caller that has made the slow observations itself."""

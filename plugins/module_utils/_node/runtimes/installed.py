@@ -1,32 +1,11 @@
-"""Find which container runtimes a node has, and the newest CDI format they read."""
+"""Tell which container runtimes are ours to set up, which we have changed, and the newest CDI format they read."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
-from ..._core import commands, versions
-from ..._core.errors import GpuError
-from ..host import processes, records
-from . import owner, registry
+from ..._core import versions
+from ..host import records
+from . import owner, programs, registry
 from .interface import USUAL_CDI_VERSION
-from .podman import NO_HOME
-
-
-@dataclass(frozen=True)
-class Installation:
-    name: str
-    path: str
-    version: str | None
-    running: bool
-
-
-def find() -> list[Installation]:
-    running = {process.name for process in processes.running()}
-    return [
-        Installation(runtime.name, path, _version(path), not running.isdisjoint(runtime.daemons))
-        for runtime in registry.RUNTIMES
-        if (path := commands.which(runtime.program))
-    ]
 
 
 def names() -> list[str]:
@@ -37,8 +16,7 @@ def names() -> list[str]:
     owned_by = owner.find()
     if owned_by == "openshift":
         return [owned_by]
-    running = {process.name for process in processes.running()}
-    found = [each.name for each in registry.RUNTIMES if commands.which(each.program) or running & {*each.daemons}]
+    found = programs.names()
     return [*found, owned_by] if owned_by else found
 
 
@@ -53,7 +31,7 @@ def changed_by_us() -> list[str]:
     )
 
 
-def newest_cdi_version(runtimes: list[Installation]) -> str:
+def newest_cdi_version(runtimes: list[programs.Installation]) -> str:
     """Return the newest format that every one of these runtimes reads."""
     limits = []
     for runtime in runtimes:
@@ -61,10 +39,3 @@ def newest_cdi_version(runtimes: list[Installation]) -> str:
         reached = [cdi for first, cdi in table.items() if versions.key(first) <= versions.key(runtime.version or "")]
         limits += reached[-1:]
     return min(limits, key=versions.key, default=USUAL_CDI_VERSION)
-
-
-def _version(path: str) -> str | None:
-    try:
-        return versions.find(commands.run([path, "--version"], timeout=10, env=NO_HOME).out)
-    except GpuError:
-        return None

@@ -25,9 +25,6 @@ class Runtime(ABC):
     """Users give this name in nvidia_runtime_manage, and its records and units carry it."""
     label: str
     """Messages call it this."""
-    program: str
-    daemons: tuple[str, ...] = ()
-    """Its daemon runs under one of these process names."""
     cdi_versions: ClassVar[dict[str, str]] = {}
     """From each of these releases on, it reads that CDI version. Earlier releases read no spec themselves."""
     is_standalone = True

@@ -13,9 +13,8 @@ from ..._core.errors import Failed, GpuError
 from ..cdi.schema import SPEC_DIRS
 from ..formats import toml_reader
 from .interface import USUAL_CDI_VERSION, Runtime, Texts, read_matching
+from .programs import NO_HOME
 
-# A runtime whose home folder cannot be made keeps no state in one. Podman 5 refuses a home that is a file.
-NO_HOME = {"HOME": "/proc/none"}
 FIRST_WITH_CDI = (4, 1)
 # 5.5 is the first to obey cdi_spec_dirs, and its default leaves out /var/run/cdi. 5.6 has it again.
 FIRST_WITH_SETTING = (5, 5)
@@ -32,11 +31,11 @@ CONFIGS = (
 
 
 class PodmanRuntime(Runtime):
-    name, label, program = "podman", "Podman", "podman"
+    name, label = "podman", "Podman"
     cdi_versions: ClassVar = {"4.1": "0.6.0", "5.1": USUAL_CDI_VERSION}
 
     def references(self, *, undone: bool) -> Texts:
-        if commands.which(self.program):
+        if commands.which(self.name):
             yield from read_matching(*CONFIGS)
 
 

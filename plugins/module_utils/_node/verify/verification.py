@@ -13,7 +13,7 @@ from ..cdi.settings import Settings
 from ..gpu import inventory, nvml, roots
 from ..host.lock import node_lock
 from ..partitions import workload
-from ..runtimes import installed, needed, paths
+from ..runtimes import installed, needed, paths, programs
 from . import verdict, vm_host
 from .schedule import Prober, Verdicts
 from .strategies import Chooser, Strategy
@@ -96,7 +96,7 @@ def _probe_strategies(
 
 def _spec_problems(settings: Settings) -> list[str]:
     """Return the problems of our kind only: another vendor's broken spec keeps no GPU from a container."""
-    found = registry.inspect(settings.spec_dirs, installed.newest_cdi_version(installed.find()), settings.kind)
+    found = registry.inspect(settings.spec_dirs, installed.newest_cdi_version(programs.find()), settings.kind)
     of_our_kind = [path for path, spec in found.specs.items() if spec["kind"] == schema.GPU_KIND]
     ours = paths.real([None, settings.target, *of_our_kind])
     return [each.message for each in found.problems if paths.real(each.path) in ours or each.id == "cdi-missing"]

@@ -20,8 +20,7 @@ from .planner import ContainerdJournal
 
 
 class ContainerdRuntime(ManagedRuntime):
-    name = label = program = "containerd"
-    daemons = ("containerd",)
+    name = label = "containerd"
     cdi_versions: ClassVar = {
         "1.7": "0.5.0",
         "1.7.12": "0.6.0",

@@ -65,8 +65,7 @@ class Record:
 
 
 class CrioRuntime(ManagedRuntime):
-    name, label, program = CrioJournal.KIND, CrioJournal.LABEL, "crio"
-    daemons = ("crio",)
+    name, label = CrioJournal.KIND, CrioJournal.LABEL
     cdi_versions: ClassVar = {"1.28": "0.6.0", "1.30": "0.7.0", "1.31": "0.8.0", "1.33": "1.0.0", "1.35": "1.1.0"}
     journal = CrioJournal
     result: ClassVar = {"version": None, "config_path": None, "handlers": []}

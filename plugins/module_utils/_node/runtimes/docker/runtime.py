@@ -31,8 +31,7 @@ EXPOSURE = (
 
 
 class DockerRuntime(ManagedRuntime):
-    name, label, program = DockerJournal.KIND, DockerJournal.LABEL, "dockerd"
-    daemons = ("dockerd",)
+    name, label = DockerJournal.KIND, DockerJournal.LABEL
     cdi_versions: ClassVar = {"25.0": "0.6.0", "26.1": USUAL_CDI_VERSION}
     journal = DockerJournal
     result: ClassVar = {"reloaded": False, "version": None, "config_path": None, "runtimes": [], "cdi": False}

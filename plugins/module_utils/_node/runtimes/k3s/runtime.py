@@ -16,7 +16,6 @@ from ..transaction.planning import Transaction
 from . import planner
 from .planner import JOURNALS, K3sJournal
 
-_DAEMONS = {"k3s": ("k3s", "k3s-server", "k3s-agent"), "rke2": ("rke2",)}
 _NONE = "Neither K3s nor RKE2 runs on this node, or is enabled."
 
 
@@ -30,8 +29,7 @@ class RancherRuntime(ManagedRuntime):
 
     def __init__(self, program: str, unfinished: type[K3sJournal] | None = None) -> None:
         """An `unfinished` change is taken back first, whichever of the two it was made to."""
-        self.name = self.program = program
-        self.label, self.daemons = k3s_service.LABELS[program], _DAEMONS[program]
+        self.name, self.label = program, k3s_service.LABELS[program]
         self.journal = unfinished or JOURNALS[program]
 
     def plan(self, request: Request, *, check: bool) -> Transaction[K3sJournal]:
@@ -64,9 +62,9 @@ class RancherRuntime(ManagedRuntime):
     def _folder(self) -> str | None:
         """Return the folder of its containerd's config, or None if it is not installed."""
         found = k3s_service.find()
-        if found and found.program == self.program:
+        if found and found.program == self.name:
             return found.folder
-        return f"/var/lib/rancher/{self.program}/agent/etc/containerd" if commands.which(self.program) else None
+        return f"/var/lib/rancher/{self.name}/agent/etc/containerd" if commands.which(self.name) else None
 
 
 def on_node() -> RancherRuntime:
