@@ -4,7 +4,8 @@ argument_specs:
     short_description: Set up a GKE pool on Container-Optimized OS for HAMi or NVIDIA's plugin
     description: >-
       Checks the pool, applies the DaemonSets that install the driver and set up each node at each boot, writes or
-      installs Helm values, and verifies every node. It needs only cluster access.
+      installs Helm values, and verifies every node. It needs only cluster access. The variable C(gke_cos_result) has
+      what the module gke_cos_pool returns.
     author: The gpunode.provision maintainers (@gpunode)
     options:
       gke_cos_pool:

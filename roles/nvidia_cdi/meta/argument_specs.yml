@@ -3,8 +3,8 @@ argument_specs:
   main:
     short_description: Keep the CDI spec right across reboots and driver changes
     description: >-
-      Writes the CDI spec, and installs gpu-node and the units that rebuild it before the runtimes start and after
-      each driver change.
+      Writes the CDI spec, and installs gpu-node and the units that rebuild it before the runtimes start and after each
+      driver change. The variable C(nvidia_cdi_result) has changed and changes.
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_cdi_spec_path:

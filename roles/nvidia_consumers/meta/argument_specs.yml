@@ -4,7 +4,8 @@ argument_specs:
     short_description: Publish the GPUs to KubeVirt, libvirt, Slurm and the GPU Operator
     description: >-
       Writes their settings on the controller, from what the nodes have, and labels a cluster's nodes with their
-      workload. It changes nothing on a node.
+      workload. It changes nothing on a node. The variable C(nvidia_consumers_result) has changed, changes and files, on
+      the one host that acted.
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_consumers_output_dir:

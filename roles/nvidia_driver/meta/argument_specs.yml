@@ -5,7 +5,9 @@ argument_specs:
     description: >-
       Installs the driver that suits the GPUs, with kernel headers and, on NVSwitch systems, the fabric manager. It
       keeps nouveau away, pins the whole stack, loads it and starts its daemons. A driver that is already there is
-      adopted and never replaced: a newer one that is asked for is reported as pending.
+      adopted and never replaced: a newer one that is asked for is reported as pending. The variable
+      C(nvidia_driver_result) has what the module gpu_driver returns. The role notifies the handler topic
+      C(nvidia_driver_changed) when it has installed, rebuilt or newly loaded a driver.
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_driver_flavour:

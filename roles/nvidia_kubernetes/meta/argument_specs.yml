@@ -4,7 +4,9 @@ argument_specs:
     short_description: Give a cluster its RuntimeClasses, node labels and device plugin
     description: >-
       Makes the RuntimeClasses nvidia and nvidia-cdi, labels and taints the nodes, and writes or installs Helm values
-      that agree with them. It runs kubectl and helm once for each cluster in the play.
+      that agree with them. It runs kubectl and helm once for each cluster in the play. The variable
+      C(nvidia_kubernetes_result) has changed, changes, strategy and runtime_class, on the one host that acted for its
+      cluster.
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_kubernetes_apply:

@@ -3,7 +3,8 @@ argument_specs:
   main:
     short_description: Partition GPUs with MIG, and keep them so across reboots
     description: >-
-      Sets MIG mode, makes the instances, has the CDI spec follow, and has each boot do the same. It needs a loaded driver.
+      Sets MIG mode, makes the instances, has the CDI spec follow, and has each boot do the same. It needs a loaded
+      driver. The variable C(nvidia_mig_result) has what the module mig returns.
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_mig_layout:

@@ -4,7 +4,8 @@ argument_specs:
     short_description: Report on a fleet of GPU nodes
     description: >-
       Examines every host of the play as the role nvidia_doctor does, and writes one report on the controller. Hosts
-      that cannot be reached are listed in it.
+      that cannot be reached are listed in it. The variable C(nvidia_report_result) has passed, counts, table and files,
+      on the one host that wrote the report.
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_report_dir:

@@ -4,8 +4,10 @@ argument_specs:
     short_description: Give the container runtimes the NVIDIA handlers
     description: >-
       Adds the handlers nvidia and nvidia-cdi to the runtimes that the node has, and turns CDI on: containerd, K3s,
-      RKE2, CRI-O, Docker and Podman. It restarts a runtime only on a change, and puts the old config back if that
-      does not come back. For Kubespray, EKS, k0s, MicroK8s and OpenShift it gives the snippet that they need.
+      RKE2, CRI-O, Docker and Podman. It restarts a runtime only on a change, and puts the old config back if that does
+      not come back. For Kubespray, EKS, k0s, MicroK8s and OpenShift it gives the snippet that they need. With
+      C(nvidia_runtime_install) it first installs a runtime. The variable C(nvidia_runtime_result) has changed, changes,
+      configured, handlers, restart_required, notes, and each runtime's own result under runtimes.
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_runtime_containerd_config_path:

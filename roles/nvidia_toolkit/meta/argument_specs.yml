@@ -4,7 +4,7 @@ argument_specs:
     short_description: Install or adopt the NVIDIA Container Toolkit
     description: >-
       Installs the container toolkit at one pinned version, and adds the runtime wrapper that the nvidia-cdi handler
-      needs.
+      needs. The variable C(nvidia_toolkit_result) has what the module gpu_toolkit returns.
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_toolkit_version:

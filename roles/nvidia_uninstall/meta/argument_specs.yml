@@ -9,6 +9,8 @@ argument_specs:
         A runtime that C(nvidia_runtime_install) brought goes with the layer C(runtimes), unless containers exist.
         Images and volumes stay.
       - The cluster's part needs a cluster to be named, and the release's variables of the C(nvidia_kubernetes) role.
+      - >-
+        The variable C(nvidia_uninstall_result) has changed and changes.
     options:
       nvidia_uninstall_layers:
         description: What goes. A layer that another one needs goes only together with that, or after it.

@@ -3,8 +3,9 @@ argument_specs:
   main:
     short_description: Verify that a container gets each GPU
     description: >-
-      Starts a container for each GPU, which must see that GPU and no other, load NVML and initialise CUDA. Each GPU
-      is proved, busy or failed.
+      Tries every GPU and MIG device in a container, which must see just the devices that it asked for, load NVML and
+      initialise CUDA. Each GPU is proved, busy or failed. The variable C(nvidia_verify_result) has what the module
+      gpu_verify returns.
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_verify_handlers:

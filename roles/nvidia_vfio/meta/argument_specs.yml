@@ -3,7 +3,8 @@ argument_specs:
   main:
     short_description: Bind GPUs to VFIO for passthrough, and keep them so across reboots
     description: >-
-      Sets up the IOMMU, binds each chosen GPU with its whole IOMMU group, and has each boot do the same.
+      Sets up the IOMMU, binds each chosen GPU with its whole IOMMU group, and has each boot do the same. The variable
+      C(nvidia_vfio_result) has what the module vfio returns.
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_vfio_gpus:

@@ -3,8 +3,10 @@ argument_specs:
   main:
     short_description: Set up a vGPU host and its vGPUs, or license a guest
     description: >-
-      On a host it sets up the IOMMU, the vGPU manager, the virtual functions and the vGPUs. Where a guest
-      variable is set and the workload is not vm-vgpu, it installs and licenses the guest driver instead.
+      On a host it sets up the IOMMU, the vGPU manager, the virtual functions and the vGPUs. Where a guest variable is
+      set and the workload is not vm-vgpu, it installs and licenses the guest driver instead. The variable
+      C(nvidia_vgpu_result) has what the modules vgpu_manager and vgpu return, or vgpu_guest. The role notifies the
+      handler topic C(nvidia_driver_changed) when it has installed, rebuilt or newly loaded a driver.
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_vgpu_layout:
