@@ -68,7 +68,7 @@
     nvidia_upgrade_result:
       changed: true
       changes: "{{ _nvidia_upgrade_reasons }}"
-      driver_changed: true
+      driver_changed: "{{ _nvidia_upgrade_target != _nvidia_upgrade_seen.version or _nvidia_upgrade_seen.reasons is truthy }}"
       pending: []
       previous_version: "{{ _nvidia_upgrade_seen.version }}"
       version: "{{ _nvidia_upgrade_answer.installed | default(_nvidia_upgrade_target) }}"

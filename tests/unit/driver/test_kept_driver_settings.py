@@ -132,3 +132,11 @@ def test_a_runfiles_module_that_is_only_in_memory_does_not_count(monkeypatch, on
     request = software.Request(installed.DATA_CENTER, None, False, False, check=True, after_switch=False)
     with contextlib.nullcontext() if is_whole else pytest.raises(GpuError, match="has no module for this kernel"):
         assert not software.plan(request).plan.steps
+
+
+def test_the_package_names_of_a_pending_driver_wait_for_the_upgrade(monkeypatch, tmp_path):
+    kept = run(packages=["my-driver-580"]).wanted
+    monkeypatch.setattr(installed, "find", lambda: installed.Driver(installed.DATA_CENTER, VERSION))
+    staged = run(branch="595", packages=["my-driver-595"], source="distribution", repo_url=MIRROR).wanted
+    assert (staged.packages, staged.source) == (kept.packages, kept.source)
+    assert "595" not in stored(tmp_path) and MIRROR in stored(tmp_path)

@@ -211,6 +211,9 @@ def test_a_runtime_stays_while_it_is_needed_or_its_containers_cannot_be_told(nod
     node.needing = []
     node.set(containers, "of", unreadable)
     record.set_stage("containerd", record.REMOVING)
+    node.set(runtime_packages.processes, "running", lambda: [SimpleNamespace(name="containerd")])
+    assert "cannot be told" in runtime_packages.plan(False).warnings[0]
+    node.set(runtime_packages.processes, "running", list)
     assert runtime_packages.plan(False).steps[0].summary.startswith("remove containerd (containerd)")
 
 
@@ -240,3 +243,31 @@ def test_rootless_containers_count(node, name, path):
         (home / file).parent.mkdir(parents=True)
         (home / file).write_text(text)
     assert containers.of(name) == {"abc"}
+
+
+def test_finishing_an_install_upgrades_nothing_that_is_whole(node):
+    node.offers = {"docker.io": "28.0-1", "docker-cli": "28.0-1"}
+    node.was_given("docker", "docker.io", stage=record.INSTALLING)
+    asked = []
+    node.update, node.install = list, lambda names, note: asked.extend(names)
+    node.set(installation.durability, "flush_system", list)
+    installation.plan({**DEFAULTS, "manage": []}, True)[0].steps[0].action()
+    assert asked == ["docker-cli"]
+
+
+def test_a_half_installed_runtime_under_containers_needs_consent(node):
+    node.was_given("docker", "docker.io", stage=record.INSTALLING)
+    node.half_installed = lambda: ["docker.io"]
+    guards.before_changing_packages("Installing", False)
+    node.set(installation.processes, "containers", lambda: ["a shim"])
+    with pytest.raises(Refused, match="gpu_allow_disruption"):
+        guards.before_changing_packages("Installing", False)
+
+
+def test_docker_does_not_bring_a_second_containerd(node):
+    node.offers, node.along = {"docker.io": "26.1.5-1"}, {"containerd": "1.7.24-1"}
+    node.set(installation.containerd, "distribution", lambda: "K3s")
+    assert "containerd" in installation.plan({**DEFAULTS, "manage": [], "install": "docker"}, True)[1]
+    node.set(installation.containerd, "find", lambda *_arguments: SimpleNamespace(pid=1))
+    with pytest.raises(Refused, match="has one of its own"):
+        node.check(install="docker")

@@ -310,3 +310,11 @@ def test_the_endpoint_of_k3s_tells_which_runtime_runs_its_pods(node, socket, nam
     assert needed.of_kubelet() == name
     assert docker.exemption.runs_pods() == (name == "docker")
     assert (pod_runtime.observe([["k3s server"]]).name == "crio") == (name == "crio")
+
+
+def test_a_hang_of_nvml_fails_even_if_every_gpu_had_answered(monkeypatch, tmp_path):
+    machine = Machine(monkeypatch, tmp_path)
+    hung = verification.nvml.Snapshot(gpus=[GPU], error="NVML did not answer within 30 s.", hung=True)
+    machine.set(verification.nvml, "snapshot", lambda *_arguments: hung)
+    result = verification.run(["nvidia"], b"", 10, [])
+    assert result["failed"] and hung.error in result["msg"]

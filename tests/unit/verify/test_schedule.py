@@ -113,3 +113,27 @@ def test_a_gpu_that_a_job_takes_meanwhile_gets_no_context(monkeypatch):
     assert not node.failures()
     proved = {device.gpu.index for device, _route, found in node.verdicts if found.status == "proved"}
     assert proved and proved < set(node.started[0][1])
+
+
+def test_gpus_that_work_only_alone_fail():
+    node = Node()
+    node.before_view = lambda indexes: "echo too many hooks >&2; exit 1" if len(indexes) > 1 else ":"
+    failures = node.failures()
+    assert list(failures) == list(range(8)) and "each device works alone" in failures[0] and "hooks" in failures[0]
+
+
+@pytest.mark.parametrize("taken", [False, True], ids=["passes alone", "busy at the retry"])
+def test_a_retry_does_not_erase_an_error_of_cuda(monkeypatch, taken):
+    monkeypatch.setattr(schedule, "FRESH_SECONDS", 0)
+    node = Node()
+    error = json.dumps({"uuid": "GPU-3", "error": "cuCtxCreate failed with CUDA error 214"})
+
+    def before_answer(index, indexes):
+        if index != 3 or len(indexes) == 1:
+            return ":"
+        node.busy.update([3] if taken else [])
+        return f"echo {shlex.quote(error)}; exit"
+
+    node.before_answer = before_answer
+    failures = node.failures()
+    assert list(failures) == [3] and "error 214" in failures[3]

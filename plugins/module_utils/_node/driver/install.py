@@ -46,7 +46,7 @@ class Request:
 
     @classmethod
     def of(cls, values: dict[str, Any], check: bool) -> Request:
-        values = settings.of_driver(values)
+        values = _for_the_kept_driver(values, settings.of_driver(values))
         file = software.Request.of(installed.DATA_CENTER, values, check)
         plain = {key: values[key] for key in ("persistence_mode", "allow_reboot", "allow_disruption", "mig")}
         plain["driver_root"] = previous.driver_root(values["driver_root"])
@@ -58,6 +58,20 @@ class Request:
 
     def source(self, release: str | None = None) -> Source:
         return replace(self.wanted.packages_from(release), has_switches=self.options.beside.has_switches)
+
+
+def _for_the_kept_driver(given: dict[str, Any], values: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings. While a newer driver is pending, the names of its packages wait for the upgrade too."""
+    wish = Wanted.of(values).wish
+    found = installed.find() if wish.version or wish.branch else None
+    if not (found and found.version and wish.is_newer_than(found.version)):
+        return values
+    names = ["source", "packages", "companion_packages"]
+    earlier = settings.of_driver({**given, **dict.fromkeys(names), "family_options": {}})
+    # These two sources decide whether an upgrade is possible at all.
+    if {values["source"], earlier["source"]} & {recipes.INSTALLED, recipes.RUNFILE}:
+        names.remove("source")
+    return {**values, **{name: earlier[name] for name in names}}
 
 
 def plan_and_record(request: Request) -> Plan:

@@ -8,7 +8,7 @@ from ..._core import consent
 from ..._core.errors import Refused
 from ..._core.plan import Plan
 from ..gpu import legacy_hook, pci, usage
-from ..host import records
+from ..host import processes, records
 from ..packages import managers
 from . import next_kernel
 
@@ -70,8 +70,8 @@ def before_changing_packages(work: str, allow_disruption: bool) -> None:
 
 
 def _of_unused_runtimes() -> set[str]:
-    """Return the packages of the runtimes that we were installing or removing, which therefore run nobody's work."""
-    record = records.INSTALLED_RUNTIMES.load()
+    """Return the packages of the runtimes that we were installing or removing, while no container runs."""
+    record = None if processes.containers() else records.INSTALLED_RUNTIMES.load()
     cut_off = (
         [each for each in record["runtimes"].values() if each["stage"] in ("installing", "removing")] if record else []
     )

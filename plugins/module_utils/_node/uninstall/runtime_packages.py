@@ -11,11 +11,11 @@ from functools import partial
 from ..._core import files
 from ..._core.errors import GpuError
 from ..._core.plan import Plan
-from ..host import systemd
+from ..host import processes, systemd
 from ..host.record_types import InstalledRuntime
 from ..kernel import guards
 from ..packages import managers
-from ..runtimes import needed
+from ..runtimes import needed, programs
 from ..runtimes.install import catalogue, installation, record
 from . import containers
 from .software import PACKAGE_FOLDERS
@@ -64,12 +64,16 @@ def _why_it_stays(entry: InstalledRuntime, runtimes: list[str], packages: list[s
             found |= containers.of(name)
         except GpuError as error:
             # Our own removal may have stopped the daemon, and our own install may not have started it yet.
-            if entry["stage"] not in (record.INSTALLING, record.REMOVING):
+            if entry["stage"] not in (record.INSTALLING, record.REMOVING) or _is_running(name):
                 return f"It cannot be told whether containers exist. {error} {again}"
     if found:
         return f"It has {len(found)} container(s), running or stopped. To remove it, remove those. {again}"
     others = set(managers.native().dependents(packages) if packages else ()) - {*entry["packages"], *going}
     return f"It is needed by {', '.join(sorted(others))}. To remove it, remove that. {again}" if others else ""
+
+
+def _is_running(name: str) -> bool:
+    return any(process.name in programs.PROGRAMS[name].daemons for process in processes.running())
 
 
 def _remove(name: str, runtimes: Sequence[str], packages: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -30,6 +31,8 @@ PATIENCE = 1 / 4
 SHORT_PATIENCE = 1 / 8
 # but always for this many times as long as the slowest context took.
 SLOWER = 4
+# These are the CUDA errors for no device and for an invalid one.
+HIDDEN = re.compile(r"CUDA error 10[01]\b")
 
 Verdicts = list[tuple[Device, Route, Verdict]]
 
@@ -74,6 +77,7 @@ class Prober:
         beside = self._run(strategy, jobs, others, final=False)
         found = {device.uuid: _judge(strategy, job, device) for job in jobs for device in job.group.tested}
         self.sound.update({uuid: False for uuid, each in found.items() if each.status == FAILED})
+        at_first = dict(found)
         again = self._to_try_alone(strategy, jobs, found)
         beside += self._run(strategy, again, others, final=True)
         for job in again:
@@ -82,6 +86,7 @@ class Prober:
             # After a hang, our own stuck process makes an idle device look busy.
             if new.status == PROVED or job.patience == PATIENCE or device.busy:
                 found[device.uuid] = new
+        found.update(_unexplained(jobs, at_first, found))
         verdicts = [(device, first, found[device.uuid]) for device in offered]
         for job in sorted(beside, key=lambda job: strategy.routes.index(job.route)):
             verdicts += [(device, job.route, _judge(strategy, job, device)) for device in job.group.tested]
@@ -199,6 +204,27 @@ class Prober:
             if now - max(self.last_answer, attempt.viewed) > patience:
                 return f"CUDA did not answer within {patience:.3g} s of its last answer on another device"
         return None
+
+
+def _unexplained(jobs: list[Job], at_first: dict[str, Verdict], now: dict[str, Verdict]) -> dict[str, Verdict]:
+    """Return the failures in shared containers that stand although their devices passed alone.
+
+    A retry only finds the device at fault. Where no member fails alone, the failure itself is the fault.
+    """
+    found = {}
+    for job in jobs:
+        members, view = job.group.members, _view(job)
+        if len(members) == 1 or any(now[device.uuid].status == FAILED for device in members):
+            continue
+        if job.attempt.reason and view is None:
+            why = f"through {job.route.name}, each device works alone, but with {len(members)}, {job.attempt.reason}"
+            found.update({device.uuid: Verdict(FAILED, why) for device in members})
+        for device in job.group.tested:
+            error = job.attempt.answers.get(device.uuid, {}).get("error")
+            # CUDA may hide a device from a process whose container has MIG devices of other GPUs.
+            if error and not (any(each.mig for each in members) and HIDDEN.search(error)):
+                found[device.uuid] = at_first[device.uuid]
+    return found
 
 
 def _view(job: Job) -> dict[str, Any] | None:

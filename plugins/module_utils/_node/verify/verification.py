@@ -53,7 +53,8 @@ def run(
         strategies = chooser.choose()
         strategies[0].problems += _spec_problems(settings) if recorded else []
         if snapshot.hung:
-            # That fails the verification anyway, and whatever else asks NVML would hang too.
+            # Whatever else asks NVML would hang too.
+            strategies[0].problems += [] if set(addresses) - set(answering) else [str(snapshot.error)]
             chooser.warnings += _drop_later_routes(strategies)
         else:
             strategies[0].problems += vm_host.drift()

@@ -145,8 +145,15 @@ def _runtimes_in(change: Change, name: str, recipe: Recipe) -> dict[str, str]:
             "or another package takes its place. Repair or remove that, and run again."
         )
     coming = {name: offered[recipe.package]}
-    if "containerd" in offered and not recipe.has_own_containerd and not is_on_node("containerd"):
-        coming["containerd"] = offered["containerd"]
+    if "containerd" not in offered or recipe.has_own_containerd or "containerd" in managers.native().installed():
+        return coming
+    if containerd.find():
+        raise Refused(
+            f"The package {recipe.package} would bring the distribution's containerd, and this node has one of its "
+            "own under the same unit name. Install Docker in the way that containerd was, or unset "
+            "nvidia_runtime_install."
+        )
+    coming["containerd"] = offered["containerd"]
     return coming
 
 
@@ -155,8 +162,14 @@ def _install(name: str, recipe: Recipe, coming: dict[str, str]) -> None:
     manager.update()
     earlier = record.load().get(name)
     named = earlier["named"] if earlier and earlier["stage"] == record.INSTALLING else []
+    # Naming a package that is whole would upgrade it, and somebody may have put its daemon to work since.
+    whole = {each.name for each in manager.installed().values() if each.configured}
+    named = named or _choose(recipe, manager.available)
     try:
-        manager.install(named or _choose(recipe, manager.available), note=partial(record.note_added, name, coming))
+        if missing := [each for each in named if each not in whole]:
+            manager.install(missing, note=lambda new, _specs: record.note_added(name, coming, new, named))
+        else:
+            record.note_added(name, coming, set(), named)
     except GpuError:
         # After a failed download, nothing that somebody installs later may pass for ours.
         entry = record.load().get(name)
