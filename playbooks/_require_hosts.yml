@@ -4,20 +4,20 @@
   hosts: localhost:all
   gather_facts: false
   become: false
+  vars:
+    _gpu_pattern: "{{ gpu_hosts | default('gpu_nodes') }}"
   tasks:
-    - &require
-      name: Require at least one GPU node  # noqa: run-once[task]
-      ansible.builtin.assert:
+    - name: Require at least one GPU node  # noqa: run-once[task]
+      ansible.builtin.assert: &require
         that: query('ansible.builtin.inventory_hostnames', _gpu_pattern) | intersect(ansible_play_hosts_all) | length > 0
         fail_msg: >-
           No host matches {{ _gpu_pattern }}. Put the GPU nodes in the inventory group gpu_nodes,
           or name them with -e gpu_hosts=PATTERN; and check any --limit.
         quiet: true
       run_once: true
-      vars:
-        _gpu_pattern: "{{ gpu_hosts | default('gpu_nodes') }}"
 
     # The tag `always` would also stop a run that selects only the user's own plays.
-    - <<: *require
-      name: Require one for the selected steps too  # noqa: run-once[task]
+    - name: Require one for the selected steps too  # noqa: run-once[task]
+      ansible.builtin.assert: *require
+      run_once: true
       tags: [never, driver, toolkit, cdi, runtime, partitions, kubernetes, verify]

@@ -16,6 +16,13 @@ description: Private to this collection. The docstring of each filter says what 
 
 Variables = Mapping[str, Any]
 
+LAYERS = {
+    **{name: name.upper() for name in ("iommu", "mig", "cdi")},
+    "vfio": "passthrough",
+    "vgpu": "vGPU",
+    "vgpu_manager": "vGPU manager",
+    "vgpu_guest": "vGPU guest",
+}
 DROPPED = "Ansible had already dropped this host, at its own failure or at one that ends the run for all. See above."
 WITH_OTHERS = "A task that acts for several nodes failed on another one, which ends the run for all of them."
 
@@ -66,7 +73,7 @@ def announcement(hosts: Iterable[str], hostvars: Mapping[str, Variables], stage:
     for host in hosts:
         variables = hostvars[host]
         steps = variables.get("_gpu_stages", {}).get(stage, [])
-        planned[host] = {name: variables["_gpu_plan"]["steps"][name]["changes"] for name in steps}
+        planned[host] = {LAYERS.get(name, name): variables["_gpu_plan"]["steps"][name]["changes"] for name in steps}
     return text.plan_lines(planned)
 
 

@@ -193,10 +193,9 @@ def _require_podman(values: dict[str, Any], is_named: bool) -> Result:
 
 def joined(results: dict[str, Result], record: Result, install: Result | None = None) -> Result:
     """Return one result for all runtimes. One without handlers, such as Podman, does not count as configured."""
-    lists = {
-        key: [each for result in (install or {}, *results.values(), record) for each in result.pop(key, [])]
-        for key in ("changes", "diff", "warnings")
-    }
+    parts = (install or {}, *results.values(), record)
+    lists = {key: [each for result in parts for each in result.pop(key, [])] for key in ("diff", "warnings")}
+    lists["changes"] = [each for result in parts for each in result.get("changes", [])]
     snippet = results.get("snippet", {})
     # A Docker that awaits its restart gives GPUs through its runtimes, so the node can still be verified.
     for_pods = [result for name, result in results.items() if name != "docker"]

@@ -1,24 +1,19 @@
-"""What a summary says of one node. Nodes with equal outcomes are shown together."""
+"""What a summary says of one node."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ...module_utils._core.finding import ERROR, WARNING
 from .._report import fleet
 
 FAILED, UNREACHABLE, NOT_REACHED, NOT_PLANNED = "failed", "unreachable", "not reached", "not planned"
 # A host with one of these verdicts fails the run.
 FAILING = (FAILED, UNREACHABLE, NOT_REACHED, NOT_PLANNED)
 WOULD_CHANGE = "would change"
-# These steps are the means of the others, and disturb nobody.
-ROUTINE = re.compile(
-    r"(write|make|link|remove) /|(record|hold|release|enable|disable) |start gpu-node|load the nvidia_"
-)
-SHORT = 90
 
 
 @dataclass(frozen=True)
@@ -32,6 +27,7 @@ class Outcome:
     notes: tuple[str, ...] = ()
     verified: str = ""
     cause: str = ""
+    fix: str = ""
     tells_changes: bool = False
     """Whether the playbook is one that changes nodes, so that having changed nothing is news."""
 
@@ -51,16 +47,11 @@ def of_diagnosis(node: fleet.Node) -> Outcome:
     runtimes = (node.entry["diagnosis"].get("gpu") or {}).get("runtimes", {}).values()
     named = ", ".join(f"{each['name']} {each['version'] or ''}".strip() for each in runtimes)
     has = _labelled(node.models, node.partitions, node.versions["driver"], node.versions["toolkit"], named)
-    return Outcome(node.status, has, cause=node.headline)
-
-
-def listed(steps: Sequence[str], whole: bool = False) -> str:
-    """Return steps as one clause. Unless `whole`, routine steps are only counted where there are many."""
-    steps = list(dict.fromkeys(steps))
-    shown = [step for step in steps if not ROUTINE.match(step)] or steps[:2]
-    if whole or len("; ".join(steps)) <= SHORT or len(steps) - len(shown) < 2:
-        return "; ".join(steps)
-    return "; ".join([*shown, f"and {len(steps) - len(shown)} smaller steps"])
+    first = next((each for each in node.findings if each.severity in (ERROR, WARNING)), None)
+    if first is None or node.stale:
+        return Outcome(node.status, has, cause=node.headline)
+    others = [f"Also found: {node.headline.partition(', ')[2]}."] if ", " in node.headline else []
+    return Outcome(node.status, has, cause="\n".join([f"{first.id}: {first.message}", *others]), fix=first.fix)
 
 
 def _labelled(gpus: str, partitions: str, driver: str, toolkit: str, runtimes: str) -> tuple[tuple[str, str], ...]:

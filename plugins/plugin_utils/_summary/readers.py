@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from ...module_utils._core.finding import ERROR
 from .. import _site
 from .._report import fleet
 from . import outcome
-from .outcome import FAILED, NOT_PLANNED, NOT_REACHED, UNREACHABLE, WOULD_CHANGE, Outcome, listed
+from .outcome import FAILED, NOT_PLANNED, NOT_REACHED, UNREACHABLE, WOULD_CHANGE, Outcome
+from .steps import listed
 
 Variables = Mapping[str, Any]
 
@@ -141,10 +142,11 @@ def _upgrade_outcome(variables: Variables, check: bool) -> Outcome:
 
 def _uninstall_outcome(variables: Variables, check: bool) -> Outcome:
     result = variables.get("nvidia_uninstall_result")
-    changes = _changes(variables, {"cluster": "_nvidia_uninstall_in_cluster", "node": "nvidia_uninstall_result"})
+    changes = _changes(variables, {"cluster": "_nvidia_uninstall_in_cluster", "uninstall": "nvidia_uninstall_result"})
     if not result:
         return Outcome(NOT_REACHED, _has(variables), changes, cause=STOPPED)
-    verdict = "nothing to remove" if not changes else WOULD_CHANGE if check else "uninstalled"
+    done = "layers removed" if "nvidia_uninstall_layers" in variables else "uninstalled"
+    verdict = "nothing to remove" if not changes else WOULD_CHANGE if check else done
     return Outcome(verdict, _has(variables), changes, notes=tuple(result.get("notes", [])))
 
 
@@ -153,7 +155,8 @@ def _doctor_outcome(variables: Variables, _check: bool) -> Outcome:
     if not result:
         return Outcome(NOT_PLANNED, cause=BEGAN_LATER)
     found = outcome.of_diagnosis(fleet.Node.of(variables["_gpu_diagnosis"]["entry"]))
-    return replace(found, cause=result["summary"]) if found.verdict == ERROR else found
+    bundle = variables.get("_nvidia_doctor_fetched", {}).get("dest")
+    return replace(found, notes=(f"Each node's support bundle is in {os.path.dirname(bundle)}.",)) if bundle else found
 
 
 def _pool_outcome(variables: Variables, check: bool) -> Outcome:

@@ -7,9 +7,11 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import groupby
+from typing import NamedTuple
 
 from .._report import fleet
-from .outcome import FAILING, WOULD_CHANGE, Outcome, listed
+from .outcome import FAILING, WOULD_CHANGE, Outcome
+from .steps import listed
 
 LABEL_WIDTH, NAMES_WIDTH = 12, 70
 WRAPPER = textwrap.TextWrapper(106, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
@@ -19,27 +21,35 @@ WORST_FIRST = (*FAILING, *fleet.WORST_FIRST[:-1])
 NUMBERED = re.compile(r"(.*?)(\d{1,9})(\D*)")
 
 
+class Group(NamedTuple):
+    """Hosts are alike if the same would be printed for them."""
+
+    verdict: str
+    details: tuple[str, ...]
+
+
 def lines(outcomes: Mapping[str, Outcome], whole: bool = False) -> list[str]:
     """Return each group of alike hosts, the worst first. Unless `whole`, those beyond a screen are only named."""
-    groups: dict[Outcome, list[str]] = defaultdict(list)
+    details = {outcome: tuple(_details(outcome, whole)) for outcome in set(outcomes.values())}
+    groups: dict[Group, list[str]] = defaultdict(list)
     for host, outcome in outcomes.items():
-        groups[outcome].append(host)
+        groups[Group(outcome.verdict, details[outcome])].append(host)
     ordered = sorted(groups, key=lambda each: (_rank(each.verdict), -len(groups[each])))
     # Each verdict's largest group goes first, so that many different failures do not hide the rest of the fleet.
     leading = [next(same) for _verdict, same in groupby(ordered, lambda each: each.verdict)]
-    shown: dict[Outcome, list[str]] = {}
-    for outcome in dict.fromkeys([*leading, *ordered]):
-        block = [f"{names(groups[outcome], whole)}: {outcome.verdict}", *_details(outcome, whole)]
+    shown: dict[Group, list[str]] = {}
+    for group in dict.fromkeys([*leading, *ordered]):
+        block = [f"{names(groups[group], whole)}: {group.verdict}", *group.details]
         if whole or not shown or sum(map(len, shown.values())) + len(block) <= SCREEN_LINES - len(leading):
-            shown[outcome] = block
+            shown[group] = block
     found = []
     for verdict, same in groupby(ordered, lambda each: each.verdict):
         of_verdict = list(same)
-        found += [line for outcome in of_verdict for line in shown.get(outcome, [])]
-        if others := [host for outcome in of_verdict if outcome not in shown for host in groups[outcome]]:
+        found += [line for group in of_verdict for line in shown.get(group, [])]
+        if others := [host for group in of_verdict if group not in shown for host in groups[group]]:
             found.append(f"{names(others)}: {verdict}; -v shows the details")
     if len(outcomes) > 1:
-        counts = Counter(outcome.verdict for outcome in ordered for _host in groups[outcome])
+        counts = Counter(group.verdict for group in ordered for _host in groups[group])
         found.append(f"{len(outcomes)} nodes: {'; '.join(f'{count} {each}' for each, count in counts.items())}.")
     return [_printable(line) for line in found]
 
@@ -93,7 +103,9 @@ def _details(outcome: Outcome, whole: bool) -> list[str]:
         ("Note", "\n".join(outcome.notes)),
         ("Cause", outcome.cause),
     ]
-    return [line for label, text in rows for line in _row(label, text)]
+    # A fix is not folded, so that its command can be copied.
+    fix = ["  Fix".ljust(LABEL_WIDTH) + outcome.fix] if outcome.fix else []
+    return [*(line for label, text in rows for line in _row(label, text)), *fix]
 
 
 def _no_change(outcome: Outcome) -> str:

@@ -17,6 +17,7 @@
       gpunode.provision._fetch_private:
         src: "{{ _nvidia_doctor_scratch.path }}/bundle.tar.gz"
         dest: "{{ nvidia_doctor_bundle_dir | expanduser | realpath }}/{{ inventory_hostname | replace('/', '_') }}.tar.gz"
+      register: _nvidia_doctor_fetched
   always:
     - name: Remove the folder
       ansible.builtin.file:

@@ -5,9 +5,11 @@ import random
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.filter import _summary
+from ansible_collections.gpunode.provision.plugins.module_utils._steps import runtimes
 from ansible_collections.gpunode.provision.plugins.plugin_utils import _site
 from ansible_collections.gpunode.provision.plugins.plugin_utils._summary import text
-from harness import plays
+from ansible_collections.gpunode.provision.plugins.plugin_utils._summary.steps import listed
+from harness import ROOT, plays
 
 NODE = {"gpus": ["NVIDIA T4"] * 2, "partitions": [], "driver": "580.1 open", "toolkit": "1.20.2", "runtimes": []}
 IDLE = {"changed": False, "changes": []}
@@ -224,3 +226,25 @@ def test_a_node_that_is_lost_at_its_reboot_reaches_the_rescue_of_its_roll(tmp_pa
     play = {"hosts": "gone", "gather_facts": False, "vars": variables, "tasks": [task]}
     (tmp_path / "play.yml").write_text(json.dumps([play]))
     assert "Lost: True" in unreachable(tmp_path, tmp_path / "play.yml").text
+
+
+def test_the_same_steps_on_many_gpus_are_said_once():
+    own = ["turn MIG mode on", *(f"make MIG instance 1g.5gb at slice {at}" for at in range(7)), "read the layout back"]
+    steps = [*(f"0000:0{bus}:00.0: {step}" for bus in range(8) for step in own), "write /var/run/cdi/nvidia.yaml"]
+    assert listed(steps) == (
+        "on 8 GPUs, turn MIG mode on, make MIG instance 1g.5gb (7 times); write /var/run/cdi/nvidia.yaml"
+    )
+
+
+@pytest.mark.parametrize(("changes", "pending"), [(["restart containerd.service"], False), (["write a file"], True)])
+def test_a_restart_is_pending_only_if_the_run_would_not_make_it(changes, pending):
+    planned = runtimes.joined({"containerd": {"changes": changes, "restart_required": True}}, {})
+    hostvars = {"a": after_site(nvidia_runtime_result=planned)}
+    lines = _summary.summary(hostvars, hostvars, "site", hostvars, check=True, whole=False)
+    assert any("needs a restart" in line for line in lines) == pending
+
+
+@pytest.mark.parametrize("playbook", sorted(path.stem for path in ROOT.glob("playbooks/[!_]*.yml")))
+def test_no_playbook_makes_ansible_warn(tmp_path, playbook):
+    run = unreachable(tmp_path, f"gpunode.provision.{playbook}", "--syntax-check")
+    assert run.code == 0 and "WARNING" not in run.output, run

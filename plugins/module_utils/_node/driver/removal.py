@@ -73,7 +73,7 @@ def plan_uninstall(found: Driver) -> Plan:
                 f"Removing the {found} would also change packages that are not the driver's: {others}. "
                 "The driver was left as it was. Remove those yourself, and run again."
             )
-        result.add(f"remove {', '.join(names)}", partial(manager.remove, names))
+        result.add(f"remove the {found} ({', '.join(names)})", partial(manager.remove, names))
     uninstaller = commands.which("nvidia-uninstall")
     if uninstaller:
         result.add(f"run {uninstaller}", partial(_run_uninstaller, uninstaller))

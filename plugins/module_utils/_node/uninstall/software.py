@@ -55,7 +55,7 @@ def plan_toolkit(allow_disruption: bool, undone: Collection[str]) -> Plan:
                 "Remove those yourself, or take toolkit out of nvidia_uninstall_layers."
             )
         guards.before_changing_packages("Removing the container toolkit", allow_disruption)
-        result.add(f"remove {', '.join(installed)}", partial(_remove_packages, installed))
+        result.add(f"remove the container toolkit ({', '.join(installed)})", partial(_remove_packages, installed))
         result.add("remove the spec that the toolkit made", partial(generated_files.plan_remove_spec, package_files))
     elif toolkit.ctk() and result.steps:
         result.warnings.append("The container toolkit stays, since the collection did not install it.")

@@ -145,6 +145,8 @@ def _report(done: list[tuple[Strategy, Verdicts]], chooser: Chooser, gpus: list[
     checked = "on the host" if more and strategy.path == "host" else PATHS[strategy.path].format(" and ".join(names))
     also = ", ".join(route.name for each in more for route in each.routes)
     summary = f"GPUs: {tally}; checked {checked}{also and '; and through ' + also}."
+    if migs := {device.uuid for _strategy, verdicts in done for device, _route, _found in verdicts if device.mig}:
+        summary += f" That covers {len(migs)} MIG device{'s' if len(migs) > 1 else ''}."
     return {
         "changed": False,
         "failed": bool(failures or problems),
