@@ -1,7 +1,7 @@
 ---
 # Private. With any_errors_fatal, a failure would leave the rest of its batch halfway. So a batch always runs to its end,
 # and the next begins only if every node that began has also ended.
-- name: Upgrade
+- name: Upgrade {{ _gpu_whom | default('the nodes') }}
   # The group's nodes that have not had their turn. Ansible would warn of a group that does not exist.
   hosts: >-
     {{ _gpu_group ~ (':!_gpu_upgrade_begun' if '_gpu_upgrade_begun' in groups else '') if _gpu_group | default('') in groups else '!all' }}

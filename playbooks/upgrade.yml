@@ -33,23 +33,27 @@
   ansible.builtin.import_playbook: _upgrade_roll.yml
   vars:
     _gpu_group: _gpu_upgrade_unfinished
+    _gpu_whom: the nodes that an earlier run began
 
 - name: Upgrade a canary of each system
   ansible.builtin.import_playbook: _upgrade_roll.yml
   vars:
     _gpu_group: _gpu_upgrade_workers
     _gpu_canaries: true
+    _gpu_whom: a canary of each system
 
 - name: Upgrade the other workers in batches
   ansible.builtin.import_playbook: _upgrade_roll.yml
   vars:
     _gpu_group: _gpu_upgrade_workers
+    _gpu_whom: the other workers
     _gpu_batch: "{{ hostvars[groups._gpu_upgrade_workers[0]].gpu_serial | default(1) if '_gpu_upgrade_workers' in groups else 1 }}"
 
 - name: Upgrade the control plane, one node at a time
   ansible.builtin.import_playbook: _upgrade_roll.yml
   vars:
     _gpu_group: _gpu_upgrade_control_plane
+    _gpu_whom: the control plane
 
 - name: Describe the nodes, and name those that are left
   hosts: "{{ gpu_hosts | default('gpu_nodes') }}"

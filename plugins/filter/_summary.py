@@ -34,14 +34,18 @@ def summary(
 
     The options are `check` for check mode, `whole` for every detail, and a `name` to show in place of the host's.
     """
-    outcomes, left = {}, set(left)
+    outcomes, clusters, left = {}, {}, set(left)
     for host in hosts:
         variables = hostvars[host]
         found = readers.read(playbook, variables, options["check"])
         if host not in left and not variables.get("_gpu_failure"):
             found = replace(found, verdict=outcome.FAILED, cause=DROPPED)
         outcomes[options.get("name") or host] = found
-    return text.lines(outcomes, options["whole"])
+        if cluster := readers.of_cluster(playbook, variables, options["check"]):
+            clusters[host] = cluster
+    named = {f"The cluster of {host}" if len(clusters) > 1 else "The cluster": each for host, each in clusters.items()}
+    blocks = [*({name: each} for name, each in named.items()), outcomes]
+    return [line for block in blocks for line in text.lines(block, options["whole"])]
 
 
 def verdict(variables: Variables, playbook: str, check: bool) -> dict[str, Any]:

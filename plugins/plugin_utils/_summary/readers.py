@@ -28,9 +28,11 @@ SITE_RESULTS = {
     "MIG": "nvidia_mig_result",
     "CDI": "nvidia_cdi_result",
     "runtimes": "nvidia_runtime_result",
-    "consumers": "nvidia_consumers_result",
-    "cluster": "nvidia_kubernetes_result",
-    "allocation": "_gpu_strict_result",
+    "strict allocation": "_gpu_strict_result",
+}
+CLUSTER_RESULTS = {
+    "site": {"consumers": "nvidia_consumers_result", "Kubernetes": "nvidia_kubernetes_result"},
+    "uninstall": {"Kubernetes": "_nvidia_uninstall_in_cluster"},
 }
 STOPPED = "The roll stopped at a failure on another node, before this node's turn. Fix that and run again."
 NO_CLUSTER = "The roll stopped at a failure on another node, so the cluster was not set up."
@@ -49,6 +51,18 @@ def read(playbook: str, variables: Variables, check: bool) -> Outcome:
         return found
     verdict = UNREACHABLE if failure["lost"] else FAILED
     return replace(found, verdict=verdict, cause=failure["cause"], changes=() if check else found.changes)
+
+
+def of_cluster(playbook: str, variables: Variables, check: bool) -> Outcome | None:
+    """Return what a host has done for all the nodes of its cluster, if it is the one that acts for them."""
+    changes = _changes(variables, CLUSTER_RESULTS.get(playbook, {}))
+    result = variables.get("nvidia_kubernetes_result", {}) if playbook == "site" else {}
+    has = []
+    if "strategy" in result:
+        needs = f"runtimeClassName: {result['runtime_class']}" if result["runtime_class"] else "no runtime class"
+        has = [("Pods", f"get GPUs by the strategy {result['strategy']}, and need {needs}")]
+    verdict = "up to date" if not changes else WOULD_CHANGE if check else "changed"
+    return Outcome(verdict, tuple(has), changes) if has or changes else None
 
 
 def _has(variables: Variables) -> tuple[tuple[str, str], ...]:
@@ -142,7 +156,7 @@ def _upgrade_outcome(variables: Variables, check: bool) -> Outcome:
 
 def _uninstall_outcome(variables: Variables, check: bool) -> Outcome:
     result = variables.get("nvidia_uninstall_result")
-    changes = _changes(variables, {"cluster": "_nvidia_uninstall_in_cluster", "uninstall": "nvidia_uninstall_result"})
+    changes = _changes(variables, {"uninstall": "nvidia_uninstall_result"})
     if not result:
         return Outcome(NOT_REACHED, _has(variables), changes, cause=STOPPED)
     done = "layers removed" if "nvidia_uninstall_layers" in variables else "uninstalled"

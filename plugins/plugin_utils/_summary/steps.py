@@ -10,7 +10,7 @@ from collections.abc import Sequence
 ROUTINE = re.compile(
     r"(write|make|link|remove) /(?!.*/cdi/[^./][^/]*$)|(record|release|enable|disable|forget|check|purge|let|unpin) "
     r"|(delete|put|withdraw|read) (the|what) |start (gpu-node|the monitors)|load the nvidia_|finish the removal"
-    r"|remove the (spec|packages) that"
+    r"|remove the (spec|packages) that|label the node "
 )
 OF_A_GPU = re.compile(r"([0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]): (.*)")
 # An instance's place, a vGPU's UUID, or a long list of packages.

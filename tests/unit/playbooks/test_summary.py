@@ -248,3 +248,20 @@ def test_a_restart_is_pending_only_if_the_run_would_not_make_it(changes, pending
 def test_no_playbook_makes_ansible_warn(tmp_path, playbook):
     run = unreachable(tmp_path, f"gpunode.provision.{playbook}", "--syntax-check")
     assert run.code == 0 and "WARNING" not in run.output, run
+
+
+def test_the_host_that_acts_for_a_cluster_stays_in_its_group():
+    labels = [f"label the node n{number}" for number in range(500)]
+    result = {
+        "changed": True,
+        "changes": ["install the release", *labels],
+        "strategy": "cdi-cri",
+        "runtime_class": None,
+    }
+    lines = summary({"n1": after_site(nvidia_kubernetes_result=result), "n2": after_site()})
+    assert lines[:4] == [
+        "The cluster: changed",
+        "  Pods      get GPUs by the strategy cdi-cri, and need no runtime class",
+        "  Changed   Kubernetes: install the release; and 500 smaller steps",
+        "n1, n2 (2 nodes): ready",
+    ]

@@ -95,7 +95,7 @@ class Release(HelmRelease):
         for resource in ("secrets", "daemonsets.apps", "clusterroles.rbac.authorization.k8s.io"):
             self.cluster.require("create", resource, self.namespace, "Helm")
         # Values may hold secrets, so only their names are shown.
-        summary = f"{'upgrade' if found else 'install'} the release {self.name} to {wanted}"
+        summary = f"{'upgrade' if found else 'install'} the release {self.name} with the chart {wanted}"
         diff = {"prepared": "\n  ".join([summary, *map(".".join, changed)])}
         plan.add(summary, partial(self.upgrade, self.reference, values), diff)
         return plan
