@@ -43,7 +43,10 @@ def summary(
         outcomes[options.get("name") or host] = found
         if cluster := readers.of_cluster(playbook, variables, options["check"]):
             clusters[host] = cluster
-    named = {f"The cluster of {host}" if len(clusters) > 1 else "The cluster": each for host, each in clusters.items()}
+    named = {}
+    for host, each in clusters.items():
+        subject = "The cluster" if each.has or playbook != "site" else "The consumers"
+        named[f"{subject} of {host}" if len(clusters) > 1 else subject] = each
     blocks = [*({name: each} for name, each in named.items()), outcomes]
     return [line for block in blocks for line in text.lines(block, options["whole"])]
 

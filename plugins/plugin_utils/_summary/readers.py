@@ -34,6 +34,7 @@ CLUSTER_RESULTS = {
     "site": {"consumers": "nvidia_consumers_result", "Kubernetes": "nvidia_kubernetes_result"},
     "uninstall": {"Kubernetes": "_nvidia_uninstall_in_cluster"},
 }
+POOL_DRIVERS = {"installer": "from Google's installer, which the pool's set-up runs", "external": "installed by others"}
 STOPPED = "The roll stopped at a failure on another node, before this node's turn. Fix that and run again."
 NO_CLUSTER = "The roll stopped at a failure on another node, so the cluster was not set up."
 BEGAN_LATER = (
@@ -179,7 +180,11 @@ def _pool_outcome(variables: Variables, check: bool) -> Outcome:
     if "gcloud" not in result:
         return Outcome("nothing to remove" if not changes else WOULD_CHANGE if check else "uninstalled", (), changes)
     plugin = f"{result['plugin']}, with the strategy {result['strategy']}" if result["has_plugin"] else "none"
-    has = (("Nodes", str(len(result["nodes"]))), ("Driver", result["driver"]), ("Plugin", plugin))
+    has = (
+        ("Nodes", str(len(result["nodes"]))),
+        ("Driver", POOL_DRIVERS.get(result["driver"], f"from {result['driver']}")),
+        ("Plugin", plugin),
+    )
     verified = _verification(variables, "_gke_cos_verified")
     proved = "msg" in variables.get("_gke_cos_verified", {}) and not variables["_gke_cos_verified"].get("skipped")
     verdict = WOULD_CHANGE if check and changes else "ready" if proved else "not verified"

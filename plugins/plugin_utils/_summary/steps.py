@@ -16,6 +16,8 @@ OF_A_GPU = re.compile(r"([0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]): (.*)")
 # An instance's place, a vGPU's UUID, or a long list of packages.
 DETAIL = re.compile(r" at slice \d+| on function \d+| [0-9a-f-]{36}\b| \([^()]{60,}\)")
 SHORT = 90
+# This keeps the place of the steps on single GPUs.
+ALL_GPUS = "GPUs"
 
 
 def listed(steps: Sequence[str], whole: bool = False) -> str:
@@ -23,15 +25,16 @@ def listed(steps: Sequence[str], whole: bool = False) -> str:
     if whole or len("; ".join(steps)) <= SHORT:
         return "; ".join(steps)
     by_gpu: dict[str, list[str]] = defaultdict(list)
-    others = []
+    others: list[str] = []
     for step in (DETAIL.sub("", each) for each in steps):
         if match := OF_A_GPU.fullmatch(step):
             by_gpu[match[1]] += [] if ROUTINE.match(match[2]) else [match[2]]
-        elif step not in others:
-            others.append(step)
-    shown = [step for step in others if not ROUTINE.match(step)] or ([] if by_gpu else others[:2])
+        others.append(ALL_GPUS if match else step)
+    others = list(dict.fromkeys(others))
+    shown = [step for step in others if not ROUTINE.match(step)] or others[:2]
     left_out = len(others) - len(shown)
-    return "; ".join([*_of_gpus(by_gpu), *(others if left_out < 2 else [*shown, f"and {left_out} smaller steps"])])
+    clauses = others if left_out < 2 else [*shown, f"and {left_out} smaller steps"]
+    return "; ".join(part for each in clauses for part in (_of_gpus(by_gpu) if each == ALL_GPUS else [each]))
 
 
 def _of_gpus(by_gpu: dict[str, list[str]]) -> list[str]:

@@ -14,5 +14,5 @@ _nvidia_upgrade_wants_vgpus: "{{ _nvidia_upgrade_seen.workload == 'vm-vgpu' and 
 _nvidia_upgrade_plan: >-
   {{ _nvidia_upgrade_seen | gpunode.provision._upgrade_plan(_nvidia_upgrade_versions, _nvidia_upgrade_reconfiguring, _nvidia_upgrade_repartitions) }}
 _nvidia_upgrade_error: >-
-  {{ ansible_failed_task.name | default('A task') }}:
-  {{ 'it failed under no_log.' if ansible_failed_task.no_log | default(false) else ansible_failed_result.msg | default('it failed.') }}
+  The task '{{ ansible_failed_task.name | default('') }}' failed.
+  {{ 'no_log hides why.' if ansible_failed_task.no_log | default(false) else ansible_failed_result.msg | default('') }}

@@ -51,7 +51,7 @@ def test_patch_tasks_that_move_the_driver_and_then_fail_are_undone_and_keep_thei
     (tmp_path / "patch.yml").write_text(json.dumps(tasks))
     text = failure(node, nvidia_upgrade_patch_tasks=str(tmp_path / "patch.yml"))
     assert "hunter2" not in text.partition("Say that the upgrade failed")[2]
-    assert "it failed under no_log" in text
+    assert "failed. no_log hides why." in text
     assert_serves(node, OLD)
 
 

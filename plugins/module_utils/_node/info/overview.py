@@ -6,7 +6,7 @@ import contextlib
 from typing import Any
 
 from ..._core.errors import GpuError
-from ..gpu import inventory, kmod, nested, pci, procfs, roots, toolkit
+from ..gpu import inventory, kmod, nested, pci, procfs, roots, toolkit, vgpu_manager
 from ..partitions import record
 from ..runtimes import programs
 
@@ -31,7 +31,8 @@ def describe() -> dict[str, Any]:
 def _driver() -> str:
     loaded = kmod.loaded()
     if module := loaded or kmod.on_disk():
-        return f"{module.version} {module.flavour or ''}".strip() + ("" if loaded else ", not loaded")
+        kind = "vGPU manager" if vgpu_manager.installed() else module.flavour or ""
+        return f"{module.version} {kind}".strip() + ("" if loaded else ", not loaded")
     return roots.find().library_version or ""
 
 

@@ -16,7 +16,7 @@ from typing import Any
 CUDA_HINTS = {
     802: "the fabric manager is not running, or not ready",
     803: "the libraries and the kernel module differ in version",
-    999: "/dev/nvidia-uvm is missing, or has a stale major number",
+    999: "the usual cause is that /dev/nvidia-uvm is missing, or has a stale major number",
 }
 CUDA_DEVICE_UNAVAILABLE = 46
 MASK = "CUDA_VISIBLE_DEVICES"
