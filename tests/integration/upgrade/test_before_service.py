@@ -53,7 +53,7 @@ def test_verify_tasks_outlast_a_killed_controller_and_a_reboot_and_their_failure
     node.reboot()
     assert "nvidia_upgrade_verify_tasks, and they have yet to pass" in failure(node)
     text = failure(node, **hooks)
-    assert f"back in service with what it had: driver {OLD}. Hook verify" in text
+    assert f"back in service with what it had: driver {OLD}. The task 'Hook verify" in text
     assert hook_log(node) == [f"verify {NEW}", f"return {OLD} active"]
     assert_serves(node, OLD)
 
