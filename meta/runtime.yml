@@ -7,11 +7,11 @@ action_groups:
     - gpu_cluster_verify
     - gpu_drain
 
-# _deliver gives a module its libraries. _upload does that too, and uploads a driver's file. _plan builds on that.
+# _deliver gives a module its libraries. _upload does that too, and uploads a driver's file. _gpu_plan builds on that.
 plugin_routing:
   modules:
     _gpu_plan:
-      action_plugin: gpunode.provision._plan
+      action_plugin: gpunode.provision._gpu_plan
     _gpu_overview:
       action_plugin: gpunode.provision._deliver
     _gpu_node:

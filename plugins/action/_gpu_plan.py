@@ -1,4 +1,4 @@
-"""Run the module _gpu_plan for the steps that the run's tags select. meta/runtime.yml routes it here."""
+"""Run the module _gpu_plan for the steps that the run's tags select."""
 
 from __future__ import annotations
 
