@@ -12,6 +12,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from .._core import once
 from .._core.errors import GpuError, Refused, describe
 from .._core.names import ANY_MDEV_TYPE
 from .._node.info import overview
@@ -97,6 +98,7 @@ class Planner:
             self.plan("driver", after_switch=switching)
 
 
+@once.sharing()
 def run(params: dict[str, Any], _check: bool, validate: Validate) -> Result:
     planner = Planner(params, validate)
     try:

@@ -8,7 +8,7 @@ argument_specs:
       - A node that fails goes back to what it had. A run that was cut off is finished by the next.
       - >-
         The variable C(nvidia_upgrade_result) has changed, changes, pending, previous_version, version and
-        driver_changed. The role notifies the handler topic C(nvidia_driver_changed) when it has upgraded a node.
+        driver_changed. The role notifies the handler topic C(nvidia_driver_changed) when it has changed or reloaded the driver.
     options:
       nvidia_upgrade_drain_tasks:
         description: A task file on the controller that takes the node out of service. It may run more than once.

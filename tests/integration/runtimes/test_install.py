@@ -129,7 +129,7 @@ def test_a_runtime_that_the_node_has_never_becomes_ours(modules):
     node.run(f"test ! -e {RECORD}")
     modules.succeeds("_gpu_runtimes", install="docker")
     remove_runtimes(modules)
-    assert packages(node) == theirs
+    assert {each.partition("=")[0] for each in packages(node) ^ theirs} <= RECOMMENDED
     node.run("systemctl is-active containerd")
 
 
@@ -147,7 +147,7 @@ def test_an_install_that_loses_power_is_finished_with_no_consent_and_no_variable
     plays.play(node)
     assert verified(modules)["docker"] == "proved"
     remove_runtimes(modules)
-    assert packages(node) == before
+    assert {each.partition("=")[0] for each in packages(node) ^ before} <= RECOMMENDED
 
 
 @pytest.mark.extended

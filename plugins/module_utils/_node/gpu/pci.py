@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..._core import files
+from ..._core import files, once
 from ..._core.errors import Failed
 
 DEVICES = "/sys/bus/pci/devices"
@@ -73,6 +73,7 @@ def number(path: str) -> int | None:
     return int(text) if text.isdigit() else None
 
 
+@once.observed
 def _scan(classes: tuple[str, ...]) -> list[Device]:
     found = []
     for address in files.listdir(DEVICES):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from ..._core import commands, files, system, versions
+from ..._core import commands, files, once, system, versions
 from ..._core.errors import GpuError, Refused
 from ..._core.names import CDI_WRAPPER_NAME
 from ..formats import toml_reader
@@ -37,6 +37,7 @@ def ctk() -> str | None:
     return commands.which("nvidia-ctk")
 
 
+@once.observed
 def version() -> str | None:
     path = ctk()
     try:

@@ -7,7 +7,7 @@ import fcntl
 import os
 from collections.abc import Callable, Iterator
 
-from ..._core import files
+from ..._core import files, once
 from ..._core.errors import GpuError, Refused
 from ..._core.plan import Plan
 from ..._core.wait import attempts
@@ -33,6 +33,7 @@ def node_lock(wait: float = WAIT_SECONDS) -> Iterator[None]:
     try:
         _acquire(descriptor, wait)
         _held = True
+        once.forget()
         yield
     finally:
         _held = False

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ..._core import commands, versions
+from ..._core import commands, once, versions
 from ..._core.errors import GpuError
 from ..host import processes
 
@@ -52,6 +52,7 @@ def names() -> list[str]:
     return [name for name, each in PROGRAMS.items() if commands.which(each.command) or running & {*each.daemons}]
 
 
+@once.observed
 def _version(path: str) -> str | None:
     try:
         return versions.find(commands.run([path, "--version"], timeout=10, env=NO_HOME).out)
