@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import Failed
-from ansible_collections.gpunode.provision.plugins.module_utils._node.host import lock, program, state, systemd
+from ansible_collections.gpunode.provision.plugins.module_utils._node.host import lock, program_file, state, systemd
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.transaction import worker
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes.transaction.journal import (
     Change,
@@ -26,7 +26,7 @@ def node(monkeypatch, tmp_path):
     monkeypatch.setattr(systemd, "UNIT_FOLDER", str(tmp_path / "units"))
     monkeypatch.setattr(systemd, "booted", lambda: True)
     monkeypatch.setattr(lock, "PATH", str(tmp_path / "run/lock"))
-    monkeypatch.setattr(program, "executable", bytes)
+    monkeypatch.setattr(program_file, "executable", bytes)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     for name in ("systemctl", "systemd-run"):
         (tmp_path / name).write_text(f"#!/bin/sh\nprintf '%s\\n' \"$@\" >>{tmp_path}/{name}.log\n")

@@ -64,7 +64,7 @@ class Machine:
         self.set(verification.inventory, "expected", list)
         self.set(verification.nvml, "snapshot", lambda *_arguments: verification.nvml.Snapshot(gpus=[GPU]))
         self.set(runners, "Containerd", lambda *_arguments: None)
-        proved = [(SimpleNamespace(gpu=GPU, uuid=GPU.uuid), runners.ON_HOST, Verdict(PROVED))]
+        proved = [(SimpleNamespace(gpu=GPU, uuid=GPU.uuid, mig=None), runners.ON_HOST, Verdict(PROVED))]
         self.set(verification, "_probe_strategies", lambda _chooser, found, *_rest: [(each, proved) for each in found])
 
     def containerd(self, handlers=HANDLERS, live=HANDLERS, cri=True, distribution=None):
