@@ -10,6 +10,7 @@ minor_changes:
   - >-
     Each role leaves a result variable, such as ``nvidia_driver_result``, and a change of the driver notifies the handler topic
     ``nvidia_driver_changed``.
+breaking_changes:
   - >-
-    A node that a stopped roll never reached counts as failed in the recap. A playbook holds a failure back until its summary, so the
-    recap also counts that as ``rescued``.
+    If a script reads the recap to find the node that failed: Read the summary instead. A node that a stopped roll never reached now counts as
+    failed too, and a failure also counts as ``rescued``, since it is held back until the summary.
