@@ -28,27 +28,34 @@ WITH_OTHERS = "A task that acts for several nodes failed on another one, which e
 
 
 def summary(
-    hosts: Iterable[str], hostvars: Mapping[str, Variables], playbook: str, left: Collection[str], **options: Any
+    hosts: Iterable[str],
+    hostvars: Mapping[str, Variables],
+    playbook: str,
+    left: Collection[str],
+    *,
+    check: bool,
+    whole: bool,
+    name: str = "",
 ) -> list[str]:
     """Return the summary's lines. `left` are the hosts that are still in the run.
 
-    The options are `check` for check mode, `whole` for every detail, and a `name` to show in place of the host's.
+    `whole` asks for every detail, and a `name` is shown in place of the host's.
     """
     outcomes, clusters, left = {}, {}, set(left)
     for host in hosts:
         variables = hostvars[host]
-        found = readers.read(playbook, variables, options["check"])
+        found = readers.read(playbook, variables, check)
         if host not in left and not variables.get("_gpu_failure"):
             found = replace(found, verdict=outcome.FAILED, cause=DROPPED)
-        outcomes[options.get("name") or host] = found
-        if cluster := readers.of_cluster(playbook, variables, options["check"]):
+        outcomes[name or host] = found
+        if cluster := readers.of_cluster(playbook, variables, check):
             clusters[host] = cluster
     named = {}
     for host, each in clusters.items():
         subject = "The cluster" if each.has or playbook != "site" else "The consumers"
         named[f"{subject} of {host}" if len(clusters) > 1 else subject] = each
-    blocks = [*({name: each} for name, each in named.items()), outcomes]
-    return [line for block in blocks for line in text.lines(block, options["whole"])]
+    blocks = [*({subject: each} for subject, each in named.items()), outcomes]
+    return [line for block in blocks for line in text.lines(block, whole)]
 
 
 def verdict(variables: Variables, playbook: str, check: bool) -> dict[str, Any]:

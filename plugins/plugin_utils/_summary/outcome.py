@@ -10,7 +10,7 @@ from typing import Any
 from ...module_utils._core.finding import ERROR, WARNING
 from .._report import fleet
 
-FAILED, UNREACHABLE, NOT_REACHED, NOT_PLANNED = "failed", "unreachable", "not reached", "not planned"
+FAILED, UNREACHABLE, NOT_REACHED, NOT_PLANNED = "failed", fleet.UNREACHABLE, "not reached", "not planned"
 # A host with one of these verdicts fails the run.
 FAILING = (FAILED, UNREACHABLE, NOT_REACHED, NOT_PLANNED)
 WOULD_CHANGE = "would change"

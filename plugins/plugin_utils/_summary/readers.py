@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sized
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
@@ -62,7 +62,7 @@ def of_cluster(playbook: str, variables: Variables, check: bool) -> Outcome | No
     if "strategy" in result:
         needs = f"runtimeClassName: {result['runtime_class']}" if result["runtime_class"] else "no runtime class"
         has = [("Pods", f"get GPUs by the strategy {result['strategy']}, and need {needs}")]
-    verdict = "up to date" if not changes else WOULD_CHANGE if check else "changed"
+    verdict = _by_changes(changes, check, idle="up to date", done="changed")
     return Outcome(verdict, tuple(has), changes) if has or changes else None
 
 
@@ -74,6 +74,13 @@ def _changes(variables: Variables, results: Mapping[str, str]) -> tuple[tuple[st
     told = {layer: variables.get(name, {}) for layer, name in results.items()}
     changed = {layer: tuple(result.get("changes", ())) for layer, result in told.items() if result.get("changed")}
     return tuple((layer, steps) for layer, steps in changed.items() if steps)
+
+
+def _by_changes(changes: Sized, check: bool, *, idle: str, done: str) -> str:
+    """Return the verdict on work that nothing verifies."""
+    if not changes:
+        return idle
+    return WOULD_CHANGE if check else done
 
 
 def _verification(variables: Variables, *names: str) -> str:
@@ -161,13 +168,12 @@ def _uninstall_outcome(variables: Variables, check: bool) -> Outcome:
     if not result:
         return Outcome(NOT_REACHED, _has(variables), changes, cause=STOPPED)
     done = "layers removed" if "nvidia_uninstall_layers" in variables else "uninstalled"
-    verdict = "nothing to remove" if not changes else WOULD_CHANGE if check else done
+    verdict = _by_changes(changes, check, idle="nothing to remove", done=done)
     return Outcome(verdict, _has(variables), changes, notes=tuple(result.get("notes", [])))
 
 
 def _doctor_outcome(variables: Variables, _check: bool) -> Outcome:
-    result = variables.get("nvidia_doctor_result")
-    if not result:
+    if not variables.get("nvidia_doctor_result"):
         return Outcome(NOT_PLANNED, cause=BEGAN_LATER)
     found = outcome.of_diagnosis(fleet.Node.of(variables["_gpu_diagnosis"]["entry"]))
     bundle = variables.get("_nvidia_doctor_fetched", {}).get("dest")
@@ -178,7 +184,7 @@ def _pool_outcome(variables: Variables, check: bool) -> Outcome:
     result = variables.get("gke_cos_result", {})
     changes = _changes(variables, {"pool": "gke_cos_result"})
     if "gcloud" not in result:
-        return Outcome("nothing to remove" if not changes else WOULD_CHANGE if check else "uninstalled", (), changes)
+        return Outcome(_by_changes(changes, check, idle="nothing to remove", done="uninstalled"), (), changes)
     plugin = f"{result['plugin']}, with the strategy {result['strategy']}" if result["has_plugin"] else "none"
     has = (
         ("Nodes", str(len(result["nodes"]))),
@@ -193,7 +199,7 @@ def _pool_outcome(variables: Variables, check: bool) -> Outcome:
 
 def _openshift_outcome(variables: Variables, check: bool) -> Outcome:
     changes = _changes(variables, {"files": "nvidia_consumers_result"})
-    return Outcome("up to date" if not changes else WOULD_CHANGE if check else "written", (), changes)
+    return Outcome(_by_changes(changes, check, idle="up to date", done="written"), (), changes)
 
 
 READERS: dict[str, Callable[[Variables, bool], Outcome]] = {
