@@ -1,0 +1,61 @@
+"""Read the GPUs and MIG devices that DRA drivers publish in ResourceSlices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..._core.errors import Failed
+from ..client.kubectl import Kubectl, Object
+from ..client.objects import dig
+
+DRIVER = "gpu.nvidia.com"
+COMPUTE_DOMAIN_DRIVER = "compute-domain.nvidia.com"
+# These are the chart's DeviceClasses, by the attribute `type` of their devices.
+CLASSES = {"gpu": "gpu.nvidia.com", "mig": "mig.nvidia.com", "vfio": "vfio.gpu.nvidia.com"}
+
+
+@dataclass(frozen=True)
+class Device:
+    node: str
+    pool: str
+    name: str
+    type: str
+    uuid: str
+    """This is empty for a MIG device that the driver makes only when it is claimed."""
+    driver_version: str
+    """This is a semantic version, so 580.65.06 reads 580.65.6."""
+
+
+def listed(kubectl: Kubectl, kind: str, fields: str = "") -> Sequence[Object]:
+    """Return the objects of one kind of the DRA API. A cluster that does not serve that API has none."""
+    try:
+        return kubectl.list(f"{kind}.resource.k8s.io", fields=fields)
+    except Failed as error:
+        if "the server doesn't have a resource type" not in str(error):
+            raise
+        return []
+
+
+def of_driver(kubectl: Kubectl, node: str | None = None, driver: str = DRIVER) -> Sequence[Object]:
+    return listed(kubectl, "resourceslices", f"spec.driver={driver}" + (f",spec.nodeName={node}" if node else ""))
+
+
+def devices(kubectl: Kubectl, node: str | None = None) -> list[Device]:
+    """Return the devices of one node, or of all. Like the scheduler, this reads only a pool's newest generation."""
+    specs = [each["spec"] for each in of_driver(kubectl, node)]
+    newest = {each["pool"]["name"]: each["pool"]["generation"] for each in sorted(specs, key=_generation)}
+    current = (each for each in specs if _generation(each) == newest[each["pool"]["name"]])
+    return [_device(spec, each) for spec in current for each in spec.get("devices") or []]
+
+
+def _generation(spec: Object) -> int:
+    return int(spec["pool"]["generation"])
+
+
+def _device(spec: Object, device: Object) -> Device:
+    # In v1beta1 a device has its attributes under `basic`.
+    attributes = device.get("basic", device).get("attributes", {})
+    kind, uuid = (dig(attributes, name, "string", default="") for name in ("type", "uuid"))
+    version = dig(attributes, "driverVersion", "version", default="")
+    return Device(spec.get("nodeName", ""), spec["pool"]["name"], device["name"], kind, uuid, version)
