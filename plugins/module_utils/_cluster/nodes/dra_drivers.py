@@ -54,3 +54,7 @@ def among(kubectl: Kubectl, daemon_sets: Sequence[Object]) -> list[DraDriver]:
 
 def find(kubectl: Kubectl) -> list[DraDriver]:
     return among(kubectl, kubectl.list("daemonsets"))
+
+
+def runs_on(kubectl: Kubectl, node: str) -> bool:
+    return any(programs(pod["spec"]) for pod in kubectl.list("pods", fields=f"spec.nodeName={node}"))

@@ -6,7 +6,8 @@ import re
 from collections.abc import Mapping
 
 from ..client.kubectl import Kubectl, Object
-from ..client.objects import dig
+from ..client.objects import dig, qualified_name
+from . import resource_claims
 
 NAME = re.compile(r"nvidia\.com/(gpu|mig-.+?)(\.shared)?")
 
@@ -22,7 +23,7 @@ def of_node(node: Object, kind: str = "allocatable") -> dict[str, int]:
 
 
 def held(pod: Object, resource: str | None = None) -> int:
-    """Return how many of one resource, or of all, a pod holds. The others reuse the devices of init containers."""
+    """Return how many of one resource, or of all, a pod has as limits. The others reuse an init container's."""
 
     def count(container: Object) -> int:
         limits = _counts(dig(container, "resources", "limits", default={}))
@@ -33,5 +34,9 @@ def held(pod: Object, resource: str | None = None) -> int:
 
 
 def holders(kubectl: Kubectl, node: str | None = None) -> list[Object]:
+    """Return the pods that hold a GPU, by a limit or by a claim, whether or not they have opened it."""
     where = f"spec.nodeName={node}" if node else "spec.nodeName!="
-    return list(filter(held, kubectl.list("pods", fields=f"{where},status.phase!=Succeeded,status.phase!=Failed")))
+    pods = kubectl.list("pods", fields=f"{where},status.phase!=Succeeded,status.phase!=Failed")
+    claimed = resource_claims.of_pods(kubectl, pods, node)
+    by_claim = {pod for pod, own in claimed.items() if any(each.holds_gpu for each in own)}
+    return [pod for pod in pods if held(pod) or (by_claim and qualified_name(pod) in by_claim)]

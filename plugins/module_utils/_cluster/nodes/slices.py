@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..._core.errors import Failed
-from ..client.kubectl import Kubectl, Object
+from ..client.kubectl import ForbiddenError, Kubectl, Object
 from ..client.objects import dig
+from . import dra_drivers
 
 DRIVER = "gpu.nvidia.com"
 COMPUTE_DOMAIN_DRIVER = "compute-domain.nvidia.com"
@@ -27,10 +28,17 @@ class Device:
     """This is a semantic version, so 580.65.06 reads 580.65.6."""
 
 
-def listed(kubectl: Kubectl, kind: str, fields: str = "") -> Sequence[Object]:
-    """Return the objects of one kind of the DRA API. A cluster that does not serve that API has none."""
+def listed(kubectl: Kubectl, kind: str, fields: str = "", node: str | None = None) -> Sequence[Object]:
+    """Return the objects of one kind of the DRA API. A cluster that does not serve that API has none.
+
+    The right to list them is needed only where NVIDIA's DRA driver runs: on `node`, or else anywhere.
+    """
     try:
         return kubectl.list(f"{kind}.resource.k8s.io", fields=fields)
+    except ForbiddenError:
+        if dra_drivers.runs_on(kubectl, node) if node else dra_drivers.find(kubectl):
+            raise
+        return []
     except Failed as error:
         if "the server doesn't have a resource type" not in str(error):
             raise
@@ -38,7 +46,8 @@ def listed(kubectl: Kubectl, kind: str, fields: str = "") -> Sequence[Object]:
 
 
 def of_driver(kubectl: Kubectl, node: str | None = None, driver: str = DRIVER) -> Sequence[Object]:
-    return listed(kubectl, "resourceslices", f"spec.driver={driver}" + (f",spec.nodeName={node}" if node else ""))
+    fields = f"spec.driver={driver}" + (f",spec.nodeName={node}" if node else "")
+    return listed(kubectl, "resourceslices", fields, node)
 
 
 def devices(kubectl: Kubectl, node: str | None = None) -> list[Device]:
