@@ -20,10 +20,14 @@ from ..client.objects import dig, has_labels, name_of
 from ..device_plugin.support import Support
 from ..nodes.hosts import Host
 from ..nodes.sharing import GPU
+from ..nodes.slices import Device
+from .claims import REQUEST, Claim
 
 PYTHON_IMAGE = "docker.io/library/python:3.13.7-slim-trixie"
 VARIABLE = "NVIDIA_VISIBLE_DEVICES"
 RUN_LABEL = f"{OWNER}/verify"
+# This is on the PriorityClass of a run that has made claims.
+CLAIMS_LABEL = f"{OWNER}/verify-claims"
 # The report goes into the pod's status, so reading it needs neither logs nor a route from the API server to the node.
 START = """\
 import base64, os, sys
@@ -58,6 +62,10 @@ class Probe:
     """This is the share to ask HAMi for."""
     device: str | None = None
     """A pod without a resource names this device to the handler, with CAP_SYS_ADMIN."""
+    claim: Claim | None = None
+    """With this, the pod asks through DRA, and `resource` is a DeviceClass."""
+    cheats: bool = True
+    """Without this, a pod that asks for nothing does not try to take anything either."""
 
     @property
     def tests_isolation(self) -> bool:
@@ -73,15 +81,18 @@ def payload(bundle: bytes) -> str:
     return base64.b64encode(buffer.getvalue()).decode()
 
 
-def priority_class(run: str) -> Object:
+def priority_class(run: str, with_claims: bool) -> Object:
     """Return a class that never preempts. Any other would let the scheduler evict a pod to make room."""
     item = objects.make("scheduling.k8s.io/v1", "PriorityClass", run, value=0, preemptionPolicy="Never")
-    item["metadata"]["labels"][RUN_LABEL] = run
+    item["metadata"]["labels"].update({RUN_LABEL: run, **({CLAIMS_LABEL: "true"} if with_claims else {})})
     return item
 
 
 def pod(probe: Probe, name: str, run: str, namespace: str, image: str, code: str, seconds: int) -> Object:
-    """Return a pod for the scheduler, which HAMi requires. Unless it names a device, it meets the restricted level."""
+    """Return a pod for the scheduler, which HAMi requires. Unless it names a device, it meets the restricted level.
+
+    Its claim, if it has one, comes from the template of its own name.
+    """
     limits = {str(probe.resource): 1, **({"nvidia.com/gpumem": probe.memory_mib} if probe.memory_mib else {})}
     on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [probe.node]}]}
     container: Object = {
@@ -95,7 +106,8 @@ def pod(probe: Probe, name: str, run: str, namespace: str, image: str, code: str
         "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
     }
     if probe.tests_isolation:
-        container.update(command=["python3", "-c", LIST_DEVICES], env=[{"name": VARIABLE, "value": "all"}])
+        variables = [{"name": VARIABLE, "value": "all"}] if probe.cheats else []
+        container.update(command=["python3", "-c", LIST_DEVICES], env=variables)
     if probe.device:
         container["env"].append({"name": VARIABLE, "value": probe.device})
         container["securityContext"] = {"capabilities": {"drop": ["ALL"], "add": ["SYS_ADMIN"]}}
@@ -114,10 +126,13 @@ def pod(probe: Probe, name: str, run: str, namespace: str, image: str, code: str
         "securityContext": {"runAsNonRoot": True, "runAsUser": 65534, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [container],
     }
+    if probe.claim:
+        container["resources"] = {"claims": [{"name": REQUEST}]}
+        spec["resourceClaims"] = [{"name": REQUEST, "resourceClaimTemplateName": name}]
     item = objects.make("v1", "Pod", name, namespace, spec=spec)
     # A service mesh's sidecar would keep the pod from ending.
     item["metadata"]["labels"].update({RUN_LABEL: run, "sidecar.istio.io/inject": "false"})
-    if probe.tests_isolation:
+    if probe.tests_isolation and probe.cheats:
         # HAMi's webhook can overwrite the variable, and any pod may opt out of it.
         item["metadata"]["labels"]["hami.io/webhook"] = "ignore"
         item["metadata"]["annotations"] = {f"{CDI_PREFIX}gpu-verify": f"{GPU}=all"}
@@ -144,6 +159,8 @@ def was_turned_away(item: Object) -> bool:
 def outcome(probe: Probe, item: Object) -> Verdict | None:
     """Return the verdict, or None while the pod may yet run."""
     state, told = _state(item), report(item)
+    if told and probe.claim and probe.claim.chosen:
+        return _of_claim(probe.claim.chosen, told)
     if told:
         return (
             _of_isolation(probe, told["nodes"]) if probe.tests_isolation else verdict.judge_pod(told, probe.memory_mib)
@@ -157,9 +174,24 @@ def outcome(probe: Probe, item: Object) -> Verdict | None:
     return None
 
 
+def _of_claim(device: Device, told: Object) -> Verdict:
+    allocated = f"the pod's claim was allocated {device.name}" + (f" ({device.uuid})" if device.uuid else "")
+    if not told["nodes"]:
+        return Verdict(FAILED, f"{allocated}, and the pod got no GPU: is CDI on in the container runtime?")
+    if device.uuid and told.get("visible") and told["visible"] != [device.uuid]:
+        return Verdict(FAILED, f"{allocated}, and the pod got {', '.join(told['visible'])}")
+    return verdict.judge_pod(told, None)
+
+
 def _of_isolation(probe: Probe, nodes: list[str]) -> Verdict:
     if not nodes:
         return Verdict(PROVED)
+    if not probe.cheats:
+        return Verdict(
+            FAILED,
+            f"a pod with no claim got /dev/{nodes[0]}; see whether its image sets {VARIABLE}, and what the runtime's "
+            "default handler adds",
+        )
     runtime = f"the class {probe.runtime_class}" if probe.runtime_class else "no class"
     return Verdict(
         FAILED,

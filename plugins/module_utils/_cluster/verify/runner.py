@@ -8,7 +8,7 @@ import re
 import secrets
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from functools import partial
 
@@ -17,12 +17,14 @@ from ..._core.errors import GpuError
 from ..._node.verify.verdict import FAILED, PROVED, Verdict
 from ..client import status
 from ..client.kubectl import Kubectl, Object
-from ..client.objects import name_of
+from ..client.objects import labels_of, name_of
 from ..nodes import resources
-from . import probes
-from .probes import RUN_LABEL, UNPROVED, Probe
+from . import claims, probes
+from .probes import CLAIMS_LABEL, RUN_LABEL, UNPROVED, Probe
 
+PREFIX = "gpu-verify-"
 ABANDONED_SECONDS = 3600
+RELEASE_SECONDS = 30
 # The reasons that HAMi's scheduler gives for a node whose GPUs are taken.
 HAMI_IS_FULL = r"CardInsufficient(Memory|Core)|Card(TimeSlicing|ComputeUnits)Exhausted|ExclusiveDeviceAllocateConflict"
 DENIED = r"denied (the )?request"
@@ -35,7 +37,7 @@ class Runner:
     image: str
     code: str
     timeout: int
-    name: str = field(default_factory=lambda: f"gpu-verify-{secrets.token_hex(4)}")
+    name: str = field(default_factory=lambda: f"{PREFIX}{secrets.token_hex(4)}")
     verdicts: dict[Probe, Verdict] = field(default_factory=dict)
     devices: dict[Probe, str] = field(default_factory=dict)
     _numbers: itertools.count[int] = field(default_factory=itertools.count)
@@ -46,24 +48,46 @@ class Runner:
             self.kubectl.require(verb, "priorityclasses.scheduling.k8s.io", None, "verification")
 
     def run(self, wanted: Sequence[Probe]) -> None:
+        if with_claims := any(probe.claim for probe in wanted):
+            for verb, kind in (("create", claims.TEMPLATES), ("delete", claims.TEMPLATES), ("delete", claims.CLAIMS)):
+                self.kubectl.require(verb, kind, self.namespace, "verification")
         self._sweep()
-        self.kubectl.send("create", [probes.priority_class(self.name)])
+        self.kubectl.send("create", [probes.priority_class(self.name, with_claims)])
         try:
             self._watch(self._start(wanted))
         finally:
             # An error here must not hide the one that led here. A later run sweeps up.
             with contextlib.suppress(GpuError):
-                self._remove(self.name)
+                self._remove(self.name, with_claims, await_release=with_claims)
 
     def _start(self, wanted: Sequence[Probe]) -> dict[str, Probe]:
-        named = {f"{self.name}-{next(self._numbers)}": probe for probe in wanted}
+        named = {f"{self.name}-{next(self._numbers)}": probe for probe in self._with_devices(wanted)}
+        templates = [
+            claims.template(probe.claim.api_version, probe.claim.chosen, name, self.namespace, {RUN_LABEL: self.name})
+            for name, probe in named.items()
+            if probe.claim and probe.claim.chosen
+        ]
         settings = (self.name, self.namespace, self.image, self.code, self.timeout)
         pods = {name: probes.pod(probe, name, *settings) for name, probe in named.items()}
         if allocating := [pods[name] for name, probe in named.items() if not probe.tests_isolation]:
-            self.kubectl.send("create", allocating)
+            self.kubectl.send("create", [*templates, *allocating])
         for name in self._denied({name: pods[name] for name, probe in named.items() if probe.tests_isolation}):
             self.verdicts[named.pop(name)] = Verdict(PROVED)
         return named
+
+    def _with_devices(self, wanted: Sequence[Probe]) -> list[Probe]:
+        """Choose a free device for each claim. A probe for which there is none gets its verdict instead."""
+        claiming = any(probe.claim for probe in wanted)
+        held = claims.held(self.kubectl, f"{self.namespace}/{PREFIX}") if claiming else set()
+        chosen = []
+        for probe in wanted:
+            if not probe.claim:
+                chosen.append(probe)
+            elif device := probe.claim.next_device(held):
+                chosen.append(replace(probe, claim=replace(probe.claim, chosen=device, tries=probe.claim.tries + 1)))
+            else:
+                self.verdicts[probe] = Verdict(UNPROVED, f"other claims hold all of its {probe.resource}")
+        return chosen
 
     def _denied(self, pods: dict[str, Object]) -> list[str]:
         """Create the pods that test isolation, and return those that an admission policy denies, which isolates too."""
@@ -113,7 +137,7 @@ class Runner:
 
     def _is_full(self, probe: Probe, unscheduled: Object) -> bool:
         """Return whether others hold every GPU. The scheduler says so of a node whose plugin is gone, so count."""
-        if probe.resource is None:
+        if probe.resource is None or probe.claim:
             return False
         offered = resources.of_node(self.kubectl.get("node", probe.node) or {}).get(probe.resource, 0)
         others = [pod for pod in resources.holders(self.kubectl, probe.node) if not name_of(pod).startswith(self.name)]
@@ -129,8 +153,11 @@ class Runner:
         for item in self.kubectl.list("priorityclasses", labels=RUN_LABEL):
             made = datetime.strptime(item["metadata"]["creationTimestamp"], "%Y-%m-%dT%H:%M:%S%z")
             if (datetime.now(timezone.utc) - made).total_seconds() > ABANDONED_SECONDS + self.timeout:
-                self._remove(name_of(item))
+                self._remove(name_of(item), CLAIMS_LABEL in labels_of(item))
 
-    def _remove(self, run: str) -> None:
-        words = (f"--namespace={self.namespace}", f"--selector={RUN_LABEL}={run}", "--wait=false")
-        self.kubectl.run("delete", "pods,priorityclasses", *words)
+    def _remove(self, run: str, with_claims: bool, *, await_release: bool = False) -> None:
+        """Delete a run's objects. Only the DRA driver can release a claim, and the next step may stop that driver."""
+        kinds = ["pods", *([claims.TEMPLATES, claims.CLAIMS] if with_claims else []), "priorityclasses"]
+        waiting = f"--timeout={RELEASE_SECONDS}s" if await_release else "--wait=false"
+        words = (f"--namespace={self.namespace}", f"--selector={RUN_LABEL}={run}", waiting)
+        self.kubectl.run("delete", ",".join(kinds), *words)

@@ -16,9 +16,11 @@ from ..client.objects import annotation_of, name_of
 from ..device_plugin import plugins, support
 from ..device_plugin.plugins import Plugin
 from ..device_plugin.support import HAMI_REGISTER, Support
-from ..nodes import hosts, labels, resources
+from ..nodes import allocator, dra_drivers, hosts, labels, resources
+from ..nodes.dra_offers import Offer, Offers
 from ..nodes.hosts import Host
 from . import probes
+from .claims import Claim
 from .probes import UNPROVED, Probe
 from .runner import Runner
 
@@ -39,6 +41,9 @@ class Target:
     hami_schedules: bool = True
     gpus: Sequence[dict[str, Any]] = ()
     """These are as its host describes them, if that is in the run."""
+    driver_version: str | None = None
+    dra: Offer | None = None
+    """This is set if its GPUs are meant for DRA."""
 
     @property
     def name(self) -> str:
@@ -49,9 +54,19 @@ class Target:
         """Return the runtime classes of its plugins' pods."""
         return [plugin.spec.get("runtimeClassName", "") for plugin in self.plugins]
 
+    @property
+    def pods(self) -> list[Object]:
+        """Return the pods that hand out its GPUs."""
+        drivers = self.dra.drivers if self.dra else ()
+        return [*(each.pods[self.name] for each in self.plugins), *(each.pods[self.name] for each in drivers)]
+
+    @property
+    def is_between_allocators(self) -> bool:
+        return allocator.of(self.node) == allocator.NEITHER and not self.pods
+
     def outdated(self, kind: str) -> list[str]:
         """Return the resources that its GPUs do not have with their present MIG layout."""
-        if not self.gpus:
+        if not self.gpus or self.dra:
             return []
         profiles = [mig["profile"] or "" for gpu in self.gpus for mig in gpu["mig_devices"]]
         starts = [f"nvidia.com/mig-{profile.partition('gb')[0]}" for profile in profiles]
@@ -66,6 +81,30 @@ class Target:
         """Return why a test pod would be of no use yet."""
         if not objects.is_ready(self.node):
             return f"the node is not Ready: {objects.condition(self.node, 'Ready').get('message', 'no status')}"
+        if self.is_between_allocators:
+            return "a move between the device plugin and DRA was interrupted, so it offers no GPU: run `upgrade` again"
+        return self._obstacle_to_claims(self.dra) if self.dra else self._obstacle_to_resources()
+
+    def _obstacle_to_claims(self, offer: Offer) -> str | None:
+        if self.plugins and offer.drivers:
+            return f"the device plugin {self.plugins[0]} and the DRA driver {offer.drivers[0]} both hand out its GPUs"
+        if len(offer.drivers) > 1:
+            return f"the DRA drivers {' and '.join(map(str, offer.drivers))} compete for its GPUs"
+        if not offer.drivers and allocator.of(self.node) == allocator.DRA:
+            return f"it has the label {allocator.LABEL}={allocator.DRA}, and no DRA driver has a pod on it"
+        for driver in offer.drivers:
+            if not objects.is_ready(pod := driver.pods[self.name]):
+                return f"the pod {name_of(pod)} of {driver} is not Ready: {status.trouble(pod)}"
+        # Its capacity does not count, which kubelet remembers for 5 minutes after a plugin has gone.
+        if offered := resources.of_node(self.node):
+            return f"it offers {' and '.join(offered)} beside the DRA driver's devices, so a GPU can be given out twice"
+        if not offer.by_class:
+            return "no ResourceSlice lists a GPU of it"
+        if differences := offer.differences(self.gpus, self.driver_version):
+            return f"its ResourceSlices {'; they '.join(differences)}"
+        return f"the cluster has no DeviceClass {' or '.join(offer.missing_classes)}" if offer.missing_classes else None
+
+    def _obstacle_to_resources(self) -> str | None:
         if len(self.plugins) > 1:
             return f"the device plugins {' and '.join(map(str, self.plugins))} compete for its GPUs"
         for plugin in self.plugins:
@@ -98,6 +137,7 @@ class NodeResult:
     checks: list[dict[str, Any]] = field(default_factory=list)
     cheats: list[dict[str, Any]] = field(default_factory=list)
     host: str | None = None
+    allocator: str = allocator.DEVICE_PLUGIN
 
 
 def run(params: dict[str, Any]) -> dict[str, Any]:
@@ -120,6 +160,8 @@ def run(params: dict[str, Any]) -> dict[str, Any]:
     for target in ready:
         if device:
             wanted.append(Probe(target.name, None, objects.CDI_CLASS, context=True, device=device))
+        elif target.dra:
+            wanted += _claiming(target.name, target.dra, params["runtime_class"])
         else:
             wanted += _probes(kubectl, target, list(map(name_of, classes)), params["runtime_class"])
     nodes = {target.name: target.node for target in ready}
@@ -139,7 +181,7 @@ def _choose(kubectl: Kubectl, params: dict[str, Any]) -> tuple[dict[str, Host | 
         selected = kubectl.list("nodes", labels=params["selector"])
         names = [name_of(node) for node in selected if not labels.is_for_machines(node)]
     else:
-        names = sorted({*matched, *(name_of(node) for node in nodes if params["discover"] and _has_gpus(node))})
+        names = sorted({*matched, *(_discover(kubectl, nodes) if params["discover"] else ())})
     if not names:
         sought = (
             f"matches {params['selector']}" if params["selector"] else f"has the label {labels.PRESENT} or offers a GPU"
@@ -148,23 +190,36 @@ def _choose(kubectl: Kubectl, params: dict[str, Any]) -> tuple[dict[str, Host | 
     return {name: matched.get(name) for name in names}, warnings
 
 
+def _discover(kubectl: Kubectl, nodes: Sequence[Object]) -> list[str]:
+    others = {name_of(node) for node in nodes if not _has_gpus(node) and not labels.is_for_machines(node)}
+    published = {device.node for device in Offers.read(kubectl, ()).devices} if others else set()
+    return [*(name_of(node) for node in nodes if _has_gpus(node)), *(others & published)]
+
+
 def _has_gpus(node: Object) -> bool:
     marked = any(objects.labels_of(node).get(label) == "true" for label in GPU_NODE_LABELS)
     return not labels.is_for_machines(node) and (marked or bool(resources.of_node(node, "capacity")))
 
 
 def _settle(kubectl: Kubectl, chosen: Mapping[str, Host | None], timeout: int) -> list[Target]:
-    """Wait for the plugin, which may have been installed or changed a moment ago."""
+    """Wait for the plugin or the DRA driver, which may have been installed or changed a moment ago."""
     for left in wait.attempts(timeout, status.POLL_SECONDS):
         waited, running, nodes = timeout - left, plugins.find(kubectl), objects.nodes_by_name(kubectl)
         schedulers = kubectl.list("pods", labels=HAMI_SCHEDULER) if any(each.is_hami for each in running) else []
         schedules, targets = any(map(objects.is_ready, schedulers)), []
+        daemon_sets = kubectl.list("daemonsets")
+        drivers = dra_drivers.among(kubectl, daemon_sets)
+        unserved = any(not plugins.on(running, [name]) for name in chosen)
+        offers = Offers.read(kubectl, drivers) if drivers or unserved else Offers()
         for name, host in chosen.items():
-            node = nodes.get(name, {"metadata": {"name": name}})
-            targets.append(Target(node, plugins.on(running, [name]), schedules, host.info["gpus"] if host else ()))
+            node, info = nodes.get(name, {"metadata": {"name": name}}), host.info if host else {}
+            dra = offers.serving(node, [plugin.spec for plugin in running])
+            described = info.get("gpus", ()), info.get("driver_version")
+            targets.append(Target(node, plugins.on(running, [name]), schedules, *described, dra))
         # An Operator makes its plugin only once its own pods run.
-        expected = running or any("gpu-operator" in name_of(each) for each in kubectl.list("daemonsets"))
-        settled = all(plugin.is_observed for plugin in running) and not any(target.obstacle() for target in targets)
+        expected = running or offers.drivers or any("gpu-operator" in name_of(each) for each in daemon_sets)
+        awaited = any(target.obstacle() for target in targets if not target.is_between_allocators)
+        settled = all(plugin.is_observed for plugin in running) and not awaited
         if waited < NEW_LAYOUT_SECONDS and any(target.outdated("allocatable") for target in targets):
             settled = False
         if settled or (not expected and waited > NO_PLUGIN_SECONDS):
@@ -189,13 +244,30 @@ def _probes(kubectl: Kubectl, target: Target, classes: Sequence[str], runtime_cl
     ]
 
 
+def _claiming(node: str, offer: Offer, runtime_class: str | None) -> list[Probe]:
+    """Return a probe for each class of device, and one with no claim."""
+    claims = {
+        name: Claim(offer.classes[name], tuple(devices), offer.makes_instances)
+        for name, devices in offer.by_class.items()
+        # To make an instance, the driver would put a whole GPU into MIG mode.
+        if any(device.uuid for device in devices) or len(offer.by_class) == 1
+    }
+    claiming = [Probe(node, name, runtime_class, context=True, claim=claim) for name, claim in claims.items()]
+    return [*claiming, Probe(node, None, None, context=False, cheats=False)]
+
+
 def _result(kubectl: Kubectl, target: Target, pods: Runner) -> NodeResult:
     own = {probe: found for probe, found in pods.verdicts.items() if probe.node == target.name}
     overall = _overall(own) if own else Verdict(FAILED, target.obstacle())
-    for pod in (plugin.pods[target.name] for plugin in target.plugins):
+    for pod in target.pods:
         if not objects.is_ready(pod) and (warning := status.last_warning(kubectl, pod)):
             overall = Verdict(FAILED, f"{overall.reason} ({warning})")
     result = NodeResult(target.name, overall.status, overall.reason, resources.of_node(target.node))
+    if target.dra:
+        counts = {name: len(devices) for name, devices in target.dra.by_class.items()}
+        result = replace(result, allocatable=counts, allocator=allocator.DRA)
+    elif target.is_between_allocators:
+        result = replace(result, allocator=allocator.NEITHER)
     for probe, found in own.items():
         outcome = {"runtime_class": probe.runtime_class, "status": found.status}
         if probe.tests_isolation:
@@ -219,8 +291,10 @@ def _report(nodes: list[NodeResult], warnings: list[str], require_pods: bool) ->
     remarks = [f"{node.name}: {node.reason}" for each in STATUSES[:0:-1] for node in nodes if node.status == each]
     lines = [f"Nodes: {tally}; checked with pods.", *remarks[:10]]
     if untried := bool(require_pods and counts[UNPROVED]):
+        by_dra = all(node.allocator == allocator.DRA for node in nodes if node.status == UNPROVED)
+        changed = "DRA driver" if by_dra else "device plugin"
         lines.append(
-            "This run has changed the device plugin, and on an unproved node no pod could try it. The change stays. "
+            f"This run has changed the {changed}, and on an unproved node no pod could try it. The change stays. "
             "Free a GPU there, and run the playbook verify."
         )
     failed, results = bool(counts[FAILED]) or untried, list(map(asdict, nodes))

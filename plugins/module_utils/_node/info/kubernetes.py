@@ -58,10 +58,13 @@ def _names(kubelets: list[list[str]]) -> list[str]:
 def _gpu(gpu: nvml.Gpu) -> dict[str, Any]:
     return {
         "name": gpu.name,
+        "uuid": gpu.uuid,
         "pci_address": gpu.pci_address,
         "memory_mib": gpu.memory_mib,
         "compute_capability": gpu.compute_capability,
         "mode": MODES.get(files.peek(f"{pci.DEVICES}/{gpu.pci_address}/class")[:6], "unknown"),
         "mig_mode": gpu.mig_mode,
-        "mig_devices": [{"profile": mig.profile, "memory_mib": mig.memory_mib} for mig in gpu.mig_devices],
+        "mig_devices": [
+            {"uuid": mig.uuid, "profile": mig.profile, "memory_mib": mig.memory_mib} for mig in gpu.mig_devices
+        ],
     }
