@@ -14,6 +14,8 @@ description:
     other, load NVML and initialise CUDA. Under HAMi it asks for 1024 MiB and must see just that.
   - For each NVIDIA runtime class, another pod asks for no GPU and tries to take all, by C(NVIDIA_VISIBLE_DEVICES) and
     by a CDI annotation. It must get none.
+  - On a node that a DRA driver serves, it waits for the ResourceSlices to list the node's devices. A pod with a claim
+    must then see just the device that it was allocated, and a pod without one must see none.
   - It evicts nobody. A node whose GPUs are all allocated is V(unproved). Finding no node is a failure.
   - In check mode nothing is started, and the task is skipped.
 extends_documentation_fragment:
@@ -54,7 +56,7 @@ options:
     type: str
     version_added: 0.4.0
   timeout:
-    description: Seconds to wait for the plugin, and then again for the pods.
+    description: Seconds to wait for the plugin or the DRA driver, and then again for the pods.
     type: int
     default: 300
 """
@@ -75,6 +77,7 @@ nodes:
   sample:
     - name: gpu1
       host: gpu-01
+      allocator: device-plugin
       status: proved
       reason: null
       allocatable: {nvidia.com/gpu: 8}
@@ -91,6 +94,11 @@ nodes:
     host:
       description: The inventory host from O(nodes) that is this node, or null.
       type: str
+      version_added: 0.4.0
+    allocator:
+      description: What hands out its GPUs. With V(dra), C(allocatable) and C(checks) name DeviceClasses as resources.
+      type: str
+      choices: [device-plugin, dra, none]
       version_added: 0.4.0
     status:
       description: V(failed) fails the task.

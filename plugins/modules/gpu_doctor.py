@@ -139,7 +139,7 @@ from functools import partial
 from typing import Any
 
 from ..module_utils import _module
-from ..module_utils._cluster import diagnose
+from ..module_utils._cluster.diagnose import examination
 from ..module_utils._core import finding
 from ..module_utils._node.doctor import examine, text
 from ..module_utils._node.host import isolate
@@ -160,7 +160,7 @@ def work(params: dict[str, Any], check: bool) -> dict[str, Any]:
     if params["kubeconfig"]:
         timeout = params["timeout"]
         describe = partial(isolate.call, "The node", partial(kubernetes.describe, timeout), 2 * timeout)
-        diagnosis = finding.joined(diagnosis, diagnose.this_node(params, describe))
+        diagnosis = finding.joined(diagnosis, examination.this_node(params, describe))
     if not params["facts"]:
         del diagnosis["gpu"]
     return {"changed": False, "msg": text.summary(diagnosis), **diagnosis}

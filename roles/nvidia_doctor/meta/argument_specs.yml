@@ -4,8 +4,8 @@ argument_specs:
     short_description: Find the root cause of a GPU fault
     description: >-
       Examines a node from the PCI bus to the container runtime and, where a cluster is named, compares it with the
-      RuntimeClasses and the device plugin. It changes nothing. The variable C(nvidia_doctor_result) has status, summary
-      and lines.
+      RuntimeClasses and the device plugin or DRA driver. It changes nothing. The variable C(nvidia_doctor_result) has
+      status, summary and lines.
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_doctor_timeout:

@@ -41,6 +41,6 @@ argument_specs:
         type: str
         default: ""
       nvidia_verify_cluster_timeout:
-        description: Seconds to wait for the device plugin, and then again for the pods.
+        description: Seconds to wait for the device plugin or the DRA driver, and then again for the pods.
         type: int
         default: 300

@@ -1,8 +1,9 @@
 """RuntimeClasses and the device plugin's settings against a node."""
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster import diagnose
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.plugins import Plugin
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.diagnose import examination
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.diagnose.cluster import Cluster
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes.hosts import Host
 from ansible_collections.gpunode.provision.plugins.module_utils._core import finding
 
@@ -24,8 +25,8 @@ def plugin(strategy="cdi-cri", runtime_class="nvidia", nodes=("gpu1",)):
 
 def examine(told, plugins, gpus=1):
     node = {"metadata": {"name": "gpu1"}, "status": {"allocatable": {"nvidia.com/gpu": str(gpus)}}}
-    cluster = diagnose.Cluster([node], CLASSES, plugins, {name: {} for name in CLASSES})
-    return diagnose.of_host(Host.of({"host": "one", "info": told}), cluster)
+    cluster = Cluster([node], CLASSES, plugins, {name: {} for name in CLASSES})
+    return examination.of_host(Host.of({"host": "one", "info": told}), cluster)
 
 
 @pytest.mark.parametrize(
@@ -59,7 +60,7 @@ def test_a_fault_of_the_node_explains_the_plugins(info):
 
 def test_a_cluster_that_cannot_be_asked_is_not_healthy(info, tmp_path):
     asked = {"kubeconfig": str(tmp_path / "absent"), "context": None, "kubectl": "kubectl"}
-    answer = diagnose.run({**asked, "nodes": [{"host": "one", "info": info()}]})["one"]
+    answer = examination.run({**asked, "nodes": [{"host": "one", "info": info()}]})["one"]
     assert not finding.joined(finding.verdict([], [], []), answer)["healthy"]
     assert "absent" in answer["unchecked"][0]["reason"]
     assert examine(info("stranger"), [])["unchecked"]

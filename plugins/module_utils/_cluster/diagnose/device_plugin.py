@@ -1,113 +1,26 @@
-"""Find where a cluster's RuntimeClasses and device plugin disagree with a node. Nothing is changed."""
+"""Find the faults of the device plugin on a node."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
 
-from .._core.errors import GpuError, Refused
-from .._core.finding import ERROR, LAYERS, WARNING, Finding, clean, site
-from .._node.runtimes import oci_runtime
-from .._node.runtimes.plugin_settings import CDI_PREFIX, LACKS_SYS_ADMIN
-from .client import objects, status
-from .client.kubectl import Kubectl, Object
-from .client.objects import has_labels, name_of, namespace_of
-from .device_plugin import configuration, plugins, support
-from .device_plugin.plugins import Plugin
-from .device_plugin.support import Support
-from .nodes import hosts, labels, resources
-from .nodes.hosts import Host, listing
-from .nodes.sharing import Sharing
-
-CHECK = "cluster"
-ON_THE_NODE = LAYERS[:-1]
+from ..._core.errors import Refused
+from ..._core.finding import WARNING, Finding
+from ..._node.runtimes import oci_runtime
+from ..._node.runtimes.plugin_settings import CDI_PREFIX, LACKS_SYS_ADMIN
+from ..client import objects, status
+from ..client.kubectl import Object
+from ..client.objects import name_of, namespace_of
+from ..device_plugin import configuration, plugins, support
+from ..device_plugin.plugins import Plugin
+from ..device_plugin.support import Support
+from ..nodes import resources
+from ..nodes.hosts import Host, listing
+from ..nodes.sharing import Sharing
+from .cluster import CHECK, ON_THE_NODE, Cluster
 
 
-@dataclass(frozen=True)
-class Cluster:
-    nodes: Sequence[Object]
-    classes: Mapping[str, str]
-    """This maps each name to its handler."""
-    plugins: Sequence[Plugin]
-    selectors: Mapping[str, Mapping[str, str]]
-    """For each class, this has the labels of the nodes that its pods go to."""
-
-    @classmethod
-    def read(cls, kubectl: Kubectl) -> Cluster:
-        classes = kubectl.list("runtimeclasses")
-        return cls(
-            kubectl.list("nodes"),
-            {name_of(each): each["handler"] for each in classes},
-            plugins.find(kubectl),
-            {name_of(each): objects.dig(each, "scheduling", "nodeSelector", default={}) for each in classes},
-        )
-
-
-def this_node(params: dict[str, Any], describe: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    """Return the findings for the node that this runs on. `describe` returns what kubernetes_node_info does."""
-    try:
-        info = describe()
-    except GpuError as error:
-        return _unchecked(error)
-    return run({**params, "context": None, "nodes": [{"host": info["names"][0], "info": info}]})[info["names"][0]]
-
-
-def run(params: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """Return the findings by host. They still have to be folded under those of the node."""
-    asked = [Host.of(entry) for entry in params["nodes"]]
-    try:
-        cluster = Cluster.read(Kubectl.of(params))
-    except GpuError as error:
-        return {host.name: _unchecked(error) for host in asked}
-    return {host.name: of_host(host, cluster) for host in asked}
-
-
-def _unchecked(error: GpuError) -> dict[str, Any]:
-    return {"findings": [], "checked": [], "unchecked": [{"check": CHECK, "reason": clean(str(error))}]}
-
-
-def of_host(host: Host, cluster: Cluster) -> dict[str, Any]:
-    found: list[Finding] = []
-    if host.info["kubelet"] or host.node_name:
-        try:
-            node = hosts.node_of(host, cluster.nodes)
-        except GpuError as error:
-            return _unchecked(error)
-        if not labels.is_for_machines(node):
-            found = [*_classes(host, node, cluster), *_plugin(host, node, cluster)]
-    return {"findings": [each.plain() for each in found], "checked": [CHECK], "unchecked": []}
-
-
-def _classes(host: Host, node: Object, cluster: Cluster) -> Iterator[Finding]:
-    handlers = host.info["runtime"]["handlers"]
-    used = {plugin.spec.get("runtimeClassName") for plugin in plugins.on(cluster.plugins, [name_of(node)])}
-    # K3s makes a class for each runtime that it could ever detect, so only those in use or of ours count.
-    lacking = [
-        name
-        for name, handler in cluster.classes.items()
-        if (name in used or handler in objects.CLASSES)
-        and handler not in handlers
-        and has_labels(node, cluster.selectors[name])
-    ]
-    if lacking:
-        ours = all(cluster.classes[name] in objects.CLASSES for name in lacking)
-        yield Finding(
-            "runtimeclass-handler-missing",
-            CHECK,
-            f"Pods of the RuntimeClass {listing(lacking)} cannot start here: the runtime lacks its handler.",
-            [
-                *(f"{name} asks for {cluster.classes[name]}" for name in lacking),
-                f"The node has {listing(list(handlers))}",
-            ],
-            "" if ours else "Add that handler, or give the device plugin another class.",
-            site() if ours else None,
-            ERROR if used.intersection(lacking) else WARNING,
-            ("runtime",),
-        )
-
-
-def _plugin(host: Host, node: Object, cluster: Cluster) -> Iterator[Finding]:
+def faults(host: Host, node: Object, cluster: Cluster) -> Iterator[Finding]:
     name = name_of(node)
     running = plugins.on(cluster.plugins, [name])
     if len(running) > 1:
@@ -131,8 +44,7 @@ def _plugin(host: Host, node: Object, cluster: Cluster) -> Iterator[Finding]:
             CHECK,
             "No device plugin has a pod on this node, so it offers no nvidia.com/gpu.",
             [f"{each} has none here" for each in cluster.plugins] or ["The cluster has no NVIDIA device plugin"],
-            "Check the plugin's node selector and tolerations, or set nvidia_kubernetes_install. A node whose GPUs "
-            "are claimed through DRA needs none.",
+            "Check the plugin's node selector and tolerations, or set nvidia_kubernetes_install.",
             severity=WARNING,
         )
 
