@@ -185,3 +185,13 @@ assert cuda.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0) == cuda
 print(count.value, f"MIG-{uuid.UUID(bytes=raw.raw)}", open("/dev/.lab/contexts").read())
 """
     assert python("mig-mixed", CUDA + code, "env", f"CUDA_VISIBLE_DEVICES={wanted}").split() == ["1", wanted, wanted]
+
+
+def test_nvidia_smi_gives_its_versions_as_the_dra_drivers_init_container_asks(simulate):
+    node = {**load("ubuntu-t4"), "hardware": "t4"}
+    library = next(file["path"] for file in node["files"] if file["path"].endswith("/libnvidia-ml.so.1"))
+    command = ("env", "-i", f"LD_PRELOAD={library}", "/usr/bin/nvidia-smi", "--version")
+    result = simulate(node, *command)
+    assert result.returncode == 0
+    assert f"DRIVER version      : {node['driver_version']}" in result.stdout.splitlines()
+    assert simulate({**node, "driver_version": "580.142"}, *command).returncode == 18

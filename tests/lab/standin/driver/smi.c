@@ -1,4 +1,4 @@
-/* nvidia-smi, as far as listing the GPUs. It needs only libc and NVML, so it also runs in a container.
+/* nvidia-smi, as far as listing the GPUs and the versions. It needs only libc and NVML, so it also runs in a container.
  * On the host, guest/smi.py answers the other options. */
 #include <dlfcn.h>
 #include <stdio.h>
@@ -41,15 +41,30 @@ static int list(unsigned index)
     return 0;
 }
 
+static int show_versions(void)
+{
+    char driver[32];
+    int cuda, branch, release;
+    CALL(SystemGetDriverVersion, (char *, unsigned), driver, sizeof driver);
+    CALL(SystemGetCudaDriverVersion_v2, (int *), &cuda);
+    sscanf(driver, "%d.%d", &branch, &release);
+    printf("NVIDIA-SMI version  : %s\n", driver);
+    printf("NVML version        : %d.%02d\n", branch, release);
+    printf("DRIVER version      : %s\n", driver);
+    printf("CUDA Version        : %d.%d\n", cuda / 1000, cuda % 1000 / 10);
+    return 0;
+}
+
 int main(int count, char **words)
 {
-    if (count > 2 || (count == 2 && strcmp(words[1], "-L") && strcmp(words[1], "--list-gpus"))) {
+    int versions = count == 2 && !strcmp(words[1], "--version");
+    if (count > 2 || (count == 2 && !versions && strcmp(words[1], "-L") && strcmp(words[1], "--list-gpus"))) {
         char *command[count + 2];
         command[0] = GUEST;
         command[1] = "nvidia-smi";
         memcpy(command + 2, words + 1, count * sizeof *words);
         execv(GUEST, command);
-        puts("In a container, the stand-in nvidia-smi knows only -L.");
+        puts("In a container, the stand-in nvidia-smi knows only -L and --version.");
         return BAD_ARGUMENT;
     }
     nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW);
@@ -62,6 +77,8 @@ int main(int count, char **words)
         printf("Failed to initialize NVML: %s\n", explain(status));
         return status;
     }
+    if (versions)
+        return show_versions();
     unsigned gpus = 0;
     CALL(DeviceGetCount_v2, (unsigned *), &gpus);
     if (!gpus) {
