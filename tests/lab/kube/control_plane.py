@@ -24,6 +24,7 @@ CONTROLLERS = (
     "taint-eviction-controller",
     "podgc",
     "resourcequota",
+    "resourceclaim-controller",
     "disruption",
     "serviceaccount",
     "root-ca-cert-publisher",

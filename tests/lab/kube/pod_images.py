@@ -15,6 +15,7 @@ PAUSE_IMAGE = "registry.k8s.io/pause:3.10"
 PYTHON_IMAGE = "docker.io/library/python:3.13.7-slim-trixie"
 PLUGIN_IMAGE = "nvcr.io/nvidia/k8s-device-plugin:v0.20.0"
 HAMI_IMAGE = "docker.io/projecthami/hami:v2.10.0"
+DRA_IMAGE = "registry.k8s.io/dra-driver-nvidia/dra-driver-nvidia-gpu:v0.5.0"
 TOOLKIT_IMAGE = f"nvcr.io/nvidia/k8s/container-toolkit:v{toolkit.LATEST}"
 INSTALLER_IMAGE = "docker.io/library/cos-nvidia-installer:fixed"
 # Google's DaemonSet names these two by digest, and containerd looks such a reference up as a name.
@@ -28,6 +29,11 @@ PARTITION_IMAGE = (
 COS_DRIVER = "580.178.04"
 
 PLUGIN_COMMANDS = {"nvidia-device-plugin": "nvidia", "config-manager": "config_manager", "hami-device-plugin": "hami"}
+DRA_COMMANDS = {
+    "gpu-kubelet-plugin": "dra",
+    "compute-domain-kubelet-plugin": "compute_domains",
+    "compute-domain-controller": "compute_domains",
+}
 SITE = "/usr/lib/python3/dist-packages"
 SOURCES = machine.LAB / "standin/pods"
 PACKAGES = ("python3", "python3-grpcio", "python3-yaml", "busybox-static", "mount")
@@ -59,6 +65,7 @@ def _images():
     plugins = (python, (parts / "grpc.tar").read_bytes(), _plugin_layer(), pause)
     environment = [oci.PATH, "NVIDIA_VISIBLE_DEVICES=all", "NVIDIA_DRIVER_CAPABILITIES=compute,utility"]
     yield Image((PLUGIN_IMAGE, HAMI_IMAGE), plugins, {"Entrypoint": ["nvidia-device-plugin"], "Env": environment})
+    yield Image((DRA_IMAGE,), (*plugins, _dra_layer()), {"Env": environment})
 
     yield Image((INSTALLER_IMAGE,), (python, _installer_layer()), {"Entrypoint": ["/cos-gpu-installer", "install"]})
     yield Image((PARTITION_IMAGE,), (python,), {"Cmd": ["true"]})
@@ -72,9 +79,20 @@ def _plugin_layer():
     tree = {"/k8s-vgpu/lib/nvidia/libvgpu.so": Program(libraries.library("libvgpu.so", ""))}
     for package in ("plugin", "toolkit"):
         tree.update(archives.folder_tree(machine.LAB / "standin" / package, f"{SITE}/{package}"))
-    for name, module in PLUGIN_COMMANDS.items():
-        tree[f"/usr/bin/{name}"] = Program(f"#!/usr/bin/python3 -B\nfrom plugin.{module} import main\n\nmain()\n")
-    return archives.tar(tree)
+    return archives.tar({**tree, **_launchers(PLUGIN_COMMANDS)})
+
+
+def _dra_layer():
+    hook = "/usr/bin/nvidia-cdi-hook"
+    prestart = {"/usr/bin/kubelet-plugin-prestart.sh": (SOURCES / "dra-prestart").read_bytes()}
+    return archives.tar({**_launchers(DRA_COMMANDS), **prestart, hook: toolkit.unpacked()[hook]})
+
+
+def _launchers(commands):
+    return {
+        f"/usr/bin/{name}": Program(f"#!/usr/bin/python3 -B\nfrom plugin.{module} import main\n\nmain()\n")
+        for name, module in commands.items()
+    }
 
 
 def _installer_layer():

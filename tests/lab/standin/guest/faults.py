@@ -8,6 +8,7 @@ from . import bus, firmware, gpu_settings, health, hierarchy, initramfs, kernel_
 from .state import Refused, expect
 
 NOUVEAU = {"license": "GPL and additional rights"}
+DRA_FAULTS = ("no-start", "no-prepare", "every-gpu", "wrong-gpu")
 COUNTS = ("mig_create_fails", "mig_create_fails_from", "vgpu_create_fails", "vgpu_create_fails_from", "sriov_fails")
 
 
@@ -68,6 +69,7 @@ def check(kernel, changes):
     expect("a GPU state", states.values(), state.GPU_STATES)
     expect("a GPU or MIG device", changes.get("busy") or [], addresses + instances)
     expect("a driver's flaw", (changes.get("bad_drivers") or {}).values(), ("load", "cuda", "slow"))
+    expect("a fault of the DRA driver", [changes.get("dra_fault")], (None, *DRA_FAULTS))
     expect("a state of nouveau", [changes.get("nouveau")], (None, "idle", "in-use"))
     expect("a state of the IOMMU", [changes.get("iommu")], (None, "on", "needs-flag", "off-in-firmware"))
     expect("a CPU vendor", [changes.get("cpu_vendor")], (None, *firmware.IOMMUS))

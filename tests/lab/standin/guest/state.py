@@ -47,6 +47,7 @@ DEFAULTS = {
     "hypervisor": None,
     "busy_modules": [],
     "imex_major": None,
+    "dra_fault": None,
 }
 BUSY_PID = 4242
 GPU_STATES = ("ok", "lost", "hung", "stalled", "gone")

@@ -1,4 +1,4 @@
-"""The device plugin API, v1beta1. Its few messages hold only strings and messages, so they are coded here."""
+"""The device plugin API, v1beta1."""
 
 import os
 import signal
@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import grpc
+
+from . import protobuf
 
 FOLDER = Path("/var/lib/kubelet/device-plugins")
 KUBELET = FOLDER / "kubelet.sock"
@@ -32,54 +34,31 @@ class Grant:
     def encode(self):
         return b"".join(
             [
-                *(_field(1, _message(*pair)) for pair in self.env.items()),
-                *(_field(2, _message(*pair)) for pair in self.mounts.items()),
-                *(_field(3, _message(*pair, "rw")) for pair in self.devices.items()),
-                *(_field(4, _message(*pair)) for pair in self.annotations.items()),
-                *(_field(5, _message(name)) for name in self.cdi_devices),
+                *(protobuf.field(1, protobuf.message(*pair)) for pair in self.env.items()),
+                *(protobuf.field(2, protobuf.message(*pair)) for pair in self.mounts.items()),
+                *(protobuf.field(3, protobuf.message(*pair, "rw")) for pair in self.devices.items()),
+                *(protobuf.field(4, protobuf.message(*pair)) for pair in self.annotations.items()),
+                *(protobuf.field(5, protobuf.message(name)) for name in self.cdi_devices),
             ]
         )
-
-
-def _field(number, value):
-    data = value.encode() if isinstance(value, str) else value
-    head, size = [number << 3 | 2], len(data)
-    while size > 0x7F:
-        head.append(size & 0x7F | 0x80)
-        size >>= 7
-    return bytes([*head, size]) + data
-
-
-def _message(*values):
-    return b"".join(_field(number, value) for number, value in enumerate(values, 1))
-
-
-def _values(data):
-    """The items of a message that has one repeated field."""
-    position = 0
-    while position < len(data):
-        size = shift = 0
-        while not shift or data[position] & 0x80:
-            position += 1
-            size |= (data[position] & 0x7F) << shift
-            shift += 7
-        yield data[position + 1 : position + 1 + size]
-        position += 1 + size
 
 
 def _start(resource, ids, allocate):
     def list_and_watch(_request, context):
         ended = threading.Event()
         context.add_callback(ended.set)
-        yield b"".join(_field(1, _message(name, "Healthy")) for name in ids)
+        yield b"".join(protobuf.field(1, protobuf.message(name, "Healthy")) for name in ids)
         ended.wait()
 
     def answer(request, context):
         try:
-            grants = [allocate([name.decode() for name in _values(container)]) for container in _values(request)]
+            grants = [
+                allocate([name.decode() for name in protobuf.values(container)])
+                for container in protobuf.values(request)
+            ]
         except Refused as refusal:
             context.abort(grpc.StatusCode.UNKNOWN, str(refusal))
-        return b"".join(_field(1, grant.encode()) for grant in grants)
+        return b"".join(protobuf.field(1, grant.encode()) for grant in grants)
 
     methods = {
         "GetDevicePluginOptions": grpc.unary_unary_rpc_method_handler(lambda _request, _context: b""),
@@ -96,7 +75,9 @@ def _start(resource, ids, allocate):
 
 def _register(resource, socket):
     with grpc.insecure_channel(f"unix:{KUBELET}", [("grpc.default_authority", "localhost")]) as channel:
-        channel.unary_unary("/v1beta1.Registration/Register")(_message("v1beta1", socket.name, resource), timeout=5)
+        channel.unary_unary("/v1beta1.Registration/Register")(
+            protobuf.message("v1beta1", socket.name, resource), timeout=5
+        )
     print(f"Registered device plugin for '{resource}' with Kubelet", flush=True)
 
 
