@@ -38,11 +38,13 @@ options:
       - V(drained) cordons the node and evicts its pods, within their disruption budgets. It first refuses what cannot
         work, in check mode too.
       - V(paused) stops the DaemonSet pods on a drained node that use a GPU, by giving them an image name that is not
-        valid. They show C(InvalidImageName), and stay stopped across a reboot.
+        valid. They show C(InvalidImageName), and stay stopped across a reboot. NVIDIA's DRA driver is stopped last.
       - V(running) replaces the paused pods, and waits for the node, for those that were ready before, and for the GPU
-        resources that the node had. It updates the version labels that the C(nvidia_kubernetes) role set.
+        resources and the devices in ResourceSlices that the node had. It updates the version labels that the
+        C(nvidia_kubernetes) role set.
       - V(held) only replaces the paused pods, for a node that is to stay cordoned.
       - V(returned) replaces pods that are still paused, and uncordons the node unless somebody else had cordoned it.
+        It first waits for the claims of those pods to be unprepared.
     type: str
     choices: [drained, paused, running, held, returned]
     required: true
@@ -57,7 +59,7 @@ options:
         V(returned) does nothing. Without one, the node's present turn is continued.
     type: str
   timeout:
-    description: Seconds to wait. After them V(drained) sets RV(deferred), and V(paused) and V(running) fail.
+    description: Seconds to wait. After them V(drained) sets RV(deferred), and the other states fail.
     type: int
     default: 600
   options:
@@ -71,13 +73,15 @@ options:
     default: false
   pods:
     description:
-      - The UIDs of pods that the node saw with a GPU. Those of DaemonSets are paused, as are device plugins and those
-        that ask for a GPU resource or an NVIDIA runtime class.
+      - The UIDs of pods that the node saw with a GPU. Those of DaemonSets are paused, as are device plugins, NVIDIA's
+        DRA driver, and those that have one of its claims or ask for a GPU resource or an NVIDIA runtime class.
     type: list
     elements: str
     default: []
   same_layout:
-    description: Whether V(running) needs as much of each GPU resource as before. Otherwise any GPU resource will do.
+    description:
+      - Whether V(running) needs as much of each GPU resource and DeviceClass as before. Otherwise any will do, as it
+        does on a node that has moved between a device plugin and the DRA driver.
     type: bool
     default: true
 """

@@ -35,12 +35,17 @@ class Claim:
     """The node offered these before the drain."""
     awaited: list[str] = field(default_factory=list)
     """These are the DaemonSets, as namespace/name, whose pods were ready until they were paused."""
+    devices: dict[str, int] = field(default_factory=dict)
+    """Its ResourceSlices had these before the drain, by DeviceClass. A release that knows no DRA passes over them."""
 
 
 def read(node: Object, run: Run) -> Claim | None:
     def convert(found: Object) -> Claim:
-        counts = {name: int(count) for name, count in found["allocatable"].items()}
-        return Claim(int(found["turn"]), found["ours"] is True, counts, [*map(str, found.get("awaited", []))])
+        counts, devices = (
+            {name: int(count) for name, count in each.items()}
+            for each in (found["allocatable"], found.get("devices", {}))
+        )
+        return Claim(int(found["turn"]), found["ours"] is True, counts, [*map(str, found.get("awaited", []))], devices)
 
     text, what = annotation_of(node, run.annotation), f"The annotation {run.annotation} of the node {name_of(node)}"
     refusal = stored.unreadable(what, "remove it and uncordon the node")
@@ -63,10 +68,10 @@ def is_cordoned(node: Object) -> bool:
     return bool(dig(node, "spec", "unschedulable"))
 
 
-def take(node: Object, run: Run) -> Object:
+def take(node: Object, run: Run, devices: dict[str, int]) -> Object:
     """Return the patch that cordons and claims the node. It is empty if both are done."""
     had = held(node, run)
-    first = had or Claim(0, False, resources.of_node(node))
+    first = had or Claim(0, False, resources.of_node(node), devices=devices)
     # If somebody has lifted their own cordon meanwhile, the next one is ours.
     now = replace(first, turn=max(first.turn, run.turn or 0), ours=first.ours or not is_cordoned(node))
     return {} if now == had and is_cordoned(node) else {**_annotate(now, run), "spec": {"unschedulable": True}}
@@ -94,6 +99,8 @@ def release(node: Object, run: Run) -> Object:
 
 def _annotate(claim: Claim, run: Run) -> Object:
     record = {"format": stored.FORMAT, **asdict(claim), "turn": str(claim.turn)}
+    if not claim.devices:
+        del record["devices"]
     return {"metadata": {"annotations": {run.annotation: json.dumps(record, sort_keys=True, separators=(",", ":"))}}}
 
 

@@ -12,10 +12,11 @@ from collections.abc import Collection, Sequence
 
 from ..._core.errors import Failed, GpuError
 from ..._core.names import OWNER
+from ..client import placement
 from ..client.kubectl import Kubectl, Object
-from ..client.objects import container_statuses, dig, has_labels, is_ready, name_of, namespace_of, qualified_name
+from ..client.objects import container_statuses, dig, is_ready, labels_of, name_of, namespace_of, qualified_name
 from ..device_plugin import plugins
-from ..nodes import resources
+from ..nodes import dra_drivers, resources
 
 # Capitals are not allowed in a repository's name.
 IMAGE = f"{OWNER}/PAUSED-FOR-A-DRIVER-UPGRADE"
@@ -46,21 +47,31 @@ def is_paused(pod: Object) -> bool:
     return any(IMAGE.partition("/")[2] in each["image"] for each in pod["spec"]["containers"])
 
 
-def using_gpus(pods: Sequence[Object], seen: Collection[str], owners: Collection[str] = ()) -> list[Object]:
-    """Return the daemon pods with a GPU. The node saw one in the pod UIDs `seen`, and `owners` are known to use one."""
+def is_dra_driver(pod: Object) -> bool:
+    return bool(dra_drivers.programs(pod["spec"]))
+
+
+def using_gpus(
+    pods: Sequence[Object], seen: Collection[str], claimed: Collection[str], owners: Collection[str] = ()
+) -> list[Object]:
+    """Return the daemon pods with a GPU.
+
+    The node saw one in the pod UIDs `seen`. The pods `claimed` have a claim from NVIDIA's DRA driver, and the
+    DaemonSets `owners` are known to use a GPU.
+    """
+
+    def is_known(pod: Object) -> bool:
+        return pod["metadata"]["uid"] in seen or qualified_name(pod) in claimed or owner(pod) in owners
+
     return [
-        pod
-        for pod in pods
-        if owner(pod)
-        and is_live(pod)
-        and (pod["metadata"]["uid"] in seen or owner(pod) in owners or is_paused(pod) or _shows_gpu_use(pod))
+        pod for pod in pods if owner(pod) and is_live(pod) and (is_known(pod) or is_paused(pod) or _shows_gpu_use(pod))
     ]
 
 
 def _shows_gpu_use(pod: Object) -> bool:
     as_daemon_set = {"metadata": {"name": str(owner(pod)).partition("/")[2]}, "spec": {"template": pod}}
     by_class = "nvidia" in pod["spec"].get("runtimeClassName", "")
-    return bool(by_class or resources.held(pod) or plugins.is_plugin(as_daemon_set))
+    return bool(by_class or resources.held(pod) or plugins.is_plugin(as_daemon_set) or is_dra_driver(pod))
 
 
 def pause(kubectl: Kubectl, pod: Object, *flags: str) -> None:
@@ -91,6 +102,10 @@ def runs(pod: Object) -> bool:
     return any("running" in each.get("state", {}) for each in container_statuses(pod) if each["name"] not in brief)
 
 
+def has_stopped(pod: Object) -> bool:
+    return not any("running" in each.get("state", {}) for each in container_statuses(pod))
+
+
 def is_stuck(pod: Object) -> bool:
     """Return whether kubelet has met the paused image."""
     return any(dig(each, "state", "waiting", "reason") == "InvalidImageName" for each in container_statuses(pod))
@@ -110,8 +125,12 @@ def absent(kubectl: Kubectl, node: Object, pods: Sequence[Object], awaited: Sequ
     return found
 
 
-def _selects(kubectl: Kubectl, daemon_set: str, node: Object) -> bool:
+def daemon_set_of(kubectl: Kubectl, daemon_set: str) -> Object | None:
     namespace, _slash, name = daemon_set.partition("/")
-    item = kubectl.get("daemonset", name, namespace)
-    selector = dig(item, "spec", "template", "spec", "nodeSelector", default={})
-    return item is not None and has_labels(node, selector)
+    return kubectl.get("daemonset", name, namespace)
+
+
+def _selects(kubectl: Kubectl, daemon_set: str, node: Object) -> bool:
+    item = daemon_set_of(kubectl, daemon_set)
+    spec = dig(item, "spec", "template", "spec", default={})
+    return item is not None and placement.admits(spec, name_of(node), labels_of(node))

@@ -26,6 +26,8 @@ class Device:
     """This is empty for a MIG device that the driver makes only when it is claimed."""
     driver_version: str
     """This is a semantic version, so 580.65.06 reads 580.65.6."""
+    tainted: bool = False
+    """This is true if a taint keeps claims off it, as after the driver's health check has failed."""
 
 
 def listed(kubectl: Kubectl, kind: str, fields: str = "", node: str | None = None) -> Sequence[Object]:
@@ -64,7 +66,9 @@ def _generation(spec: Object) -> int:
 
 def _device(spec: Object, device: Object) -> Device:
     # In v1beta1 a device has its attributes under `basic`.
-    attributes = device.get("basic", device).get("attributes", {})
+    details = device.get("basic", device)
+    attributes = details.get("attributes", {})
     kind, uuid = (dig(attributes, name, "string", default="") for name in ("type", "uuid"))
     version = dig(attributes, "driverVersion", "version", default="")
-    return Device(spec.get("nodeName", ""), spec["pool"]["name"], device["name"], kind, uuid, version)
+    tainted = any(each["effect"] in ("NoSchedule", "NoExecute") for each in details.get("taints", []))
+    return Device(spec.get("nodeName", ""), spec["pool"]["name"], device["name"], kind, uuid, version, tainted)

@@ -17,10 +17,12 @@ from . import access, nodes, pci, procfs, services
 NVIDIA, VFIO, KVM = "/dev/nvidia", "/dev/vfio/", "anon_inode:kvm-vm"
 POD = re.compile(r"pod([0-9a-f]{8}(?:[-_][0-9a-f]{4}){3}[-_][0-9a-f]{12})")
 MOST_NAMED = 5
+# This is the DRA driver's plugin for compute domains, and also the daemon of each domain.
+COMPUTE_DOMAIN = "compute-domain-"
 # The containers of these programs get every GPU in order to offer or watch it. The kernel cuts names at 15 characters.
 CARETAKERS = (
     *("nvidia-device-p", "config-manager", "gpu-feature-dis", "mps-control-dae", "gpu-kubelet-plu"),
-    *("dcgm-exporter", "nv-hostengine", "hami-device-plu", "vGPUmonitor"),
+    *("dcgm-exporter", "nv-hostengine", "hami-device-plu", "vGPUmonitor", COMPUTE_DOMAIN),
 )
 
 
@@ -76,7 +78,7 @@ class Users:
 
     def containers_of_instance(self, minor: int, instance_id: int | None) -> list[Process]:
         """Return one process of each container that was given this MIG instance of a GPU."""
-        return self.containers(f"{nodes.CAPS}{procfs.mig_minors().get(f'gpu{minor}/gi{instance_id}/access')}")
+        return self.containers(instance_node(minor, instance_id))
 
     def stopped_by_reboot(self) -> list[Process]:
         return list(dict.fromkeys([*self.of_any_gpu(), *self.vms(), *scheduled_work()]))
@@ -101,6 +103,10 @@ class Users:
                 found.setdefault(dev, process)
         found.pop(os.stat("/dev").st_dev, None)
         return [process for process in found.values() if not access.numbers(f"/proc/{process.pid}/root/dev/kmsg")]
+
+
+def instance_node(minor: int, instance_id: int | None) -> str:
+    return f"{nodes.CAPS}{procfs.mig_minors().get(f'gpu{minor}/gi{instance_id}/access')}"
 
 
 def _dev_of(process: Process) -> int | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from ..._core import commands
 from ..._core.errors import Failed
-from ..gpu import services
+from ..gpu import services, usage
 from ..host import processes, records, systemd
 from . import config
 
@@ -17,9 +17,8 @@ UNIT = services.IMEX
 CTL = "nvidia-imex-ctl"
 READY, CONNECTED = "READY", "CONNECTED"
 CTL_SECONDS = 20
-# The DRA driver's plugin registers here, and its programs have names that begin as below.
+# The DRA driver's plugin registers here.
 DRA_SOCKETS = "/var/lib/kubelet/plugins_registry/compute-domain.nvidia.com*"
-DRA_PROCESS = "compute-domain-"
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Link:
 
 def has_compute_domains() -> bool:
     """Return whether NVIDIA's DRA driver serves compute domains here, each of which brings its own daemon."""
-    return bool(glob.glob(DRA_SOCKETS)) or any(process.name == DRA_PROCESS for process in processes.running())
+    return bool(glob.glob(DRA_SOCKETS)) or any(each.name == usage.COMPUTE_DOMAIN for each in processes.running())
 
 
 def runs() -> bool:

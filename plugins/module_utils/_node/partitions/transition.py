@@ -10,7 +10,7 @@ from typing import Any
 from ..._core import consent
 from ..._core.errors import Failed, Refused
 from ..._core.plan import Plan
-from ..gpu import usage
+from ..gpu import prepared_claims, usage
 from . import observe, session
 from .mig import mode as mig_mode
 from .mig import nvml as mig_nvml
@@ -89,12 +89,14 @@ class Transition:
             return
         if self.enables_functions or self.disables_functions:
             usage.refuse_fabric_stop(f"Dividing {card} anew", allow_disruption)
-        holders, given = [], []
+        holders, given, claims = [], [], []
         if self.wipes:
             holders, given = present.of_gpu(card.minor), present.containers_of_gpu(card.minor)
+            claims = prepared_claims.of_gpu(card.minor)
         for instance in self.lost_instances:
             given += present.containers_of_instance(card.minor, instance.id)
-        if losers := usage.listing(holders, given):
+            claims += prepared_claims.of_instance(card.minor, instance.id)
+        if losers := usage.listing([*claims, *holders], given):
             harm = f"Dividing {card} anew would take it from {losers}. Nothing was changed."
             consent.require_disruption(allow_disruption, harm)
 

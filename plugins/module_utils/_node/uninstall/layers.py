@@ -9,7 +9,7 @@ from typing import Any
 from ..._core import consent, files, system
 from ..._core.errors import Refused
 from ..._core.plan import Plan
-from ..gpu import services, usage
+from ..gpu import prepared_claims, services, usage
 from ..host import processes, program, records, state
 from ..host.lock import converge
 from ..imex import package as imex_package
@@ -161,6 +161,6 @@ def _refuse_busy(allow_disruption: bool, *, pods_too: bool) -> None:
     users = usage.Users()
     holders = [each for each in users.of_any_gpu() if pods_too or not each.in_pod]
     given = [each for each in users.containers() if pods_too or not each.in_pod]
-    if working := usage.listing(holders, given):
+    if working := usage.listing([*(prepared_claims.of_any_gpu() if pods_too else ()), *holders], given):
         harm = f"The GPUs are in use by {working}, which could not start again after an uninstall. Nothing was changed."
         consent.require_disruption(allow_disruption, harm)

@@ -10,7 +10,7 @@ from ..._core.errors import Refused
 from ..._core.plan import Plan
 from ..cdi import own_spec, previous
 from ..driver import removal
-from ..gpu import inventory, nested, pci, usage
+from ..gpu import inventory, nested, pci, prepared_claims, usage
 from ..host import records
 from ..partitions import record
 from ..partitions.vfio import binding as vfio_binding
@@ -28,7 +28,7 @@ def plan(before: str, wanted: str, wrong_driver: bool, values: dict[str, Any]) -
         raise Refused(f"nvidia_vfio_gpus names every GPU, which leaves none for {wanted}. Unset it.")
     if wanted == VGPU:
         settings_record.refuse_ending_compute_mode(set(gpus) - set(staying), f"the workload {VGPU}")
-    if given := usage.listing([], usage.Users().containers()):
+    if given := usage.listing(prepared_claims.of_any_gpu(), usage.Users().containers()):
         harm = f"Switching to {wanted} would take the GPUs from {given}. Nothing was changed."
         consent.require_disruption(allow, harm)
     result = unpartition.plan([*gpus, *record.load()], allow, partial(_plan_old_software, wanted, wrong_driver, allow))

@@ -11,7 +11,7 @@ from functools import partial
 from ...._core import consent, files
 from ...._core.errors import Failed, GpuError, Refused
 from ...._core.plan import Plan
-from ...gpu import iommu, kmod, pci, procfs, services, usage
+from ...gpu import iommu, kmod, pci, prepared_claims, procfs, services, usage
 from ...host import records
 from .. import sysfs
 from ..vgpu import sysfs as vgpu_sysfs
@@ -74,8 +74,9 @@ def refuse_harm(members: Iterable[Member], allow_disruption: bool) -> None:
     leaving = [member for member in members if not member.on_vfio]
     gpus = [member.address for member in leaving if member.driver == "nvidia"]
     for address, details in procfs.details(gpus).items():
-        usage.refuse_in_use(f"GPU {address}", present.of_gpu(details["minor"]))
-        if given := usage.listing([], present.containers_of_gpu(details["minor"])):
+        minor = details["minor"]
+        usage.refuse_in_use(f"GPU {address}", present.of_gpu(minor))
+        if given := usage.listing(prepared_claims.of_gpu(minor), present.containers_of_gpu(minor)):
             harm = f"Passing GPU {address} through would take it from {given}. Nothing was changed."
             consent.require_disruption(allow_disruption, harm)
     for member in leaving:

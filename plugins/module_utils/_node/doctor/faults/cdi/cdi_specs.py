@@ -11,7 +11,7 @@ from ....boot import units
 from ....cdi import schema
 from ....cdi.health import Problem, listing
 from ....cdi.registry import Registry
-from ....gpu import driver_files, nodes, toolkit
+from ....gpu import driver_files, nodes, prepared_claims, toolkit
 from ....runtimes.needed import label
 from ... import engines
 from ...node import Node
@@ -68,6 +68,11 @@ def of_file(node: Node, specs: Registry, problem: Problem) -> Finding:
         evidence += [f"{each.name} is {each.version}" for each in node.engines() if each.spec_dirs]
     if ours:
         advice = "That writes one spec that is right, and keeps it so across reboots and driver changes."
+    elif kind == f"{prepared_claims.VENDOR}/claim":
+        advice = (
+            "Delete every pod that has the ResourceClaim whose UID is in this file's name. The DRA driver writes a "
+            "claim's spec anew only after that. If no pod has it, remove the file."
+        )
     elif node.kubelets():
         advice = "Restart what wrote this file, such as the device plugin's or the toolkit's pod, or remove it."
     else:

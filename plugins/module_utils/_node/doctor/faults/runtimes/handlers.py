@@ -12,7 +12,7 @@ from ....._core.finding import ERROR, NOTE, WARNING, Finding, Repair, site
 from ....cdi.default_kind import RUNTIME
 from ....cdi.health import listing
 from ....formats import tables
-from ....gpu import toolkit
+from ....gpu import prepared_claims, toolkit
 from ....packages import logs
 from ....runtimes import kubelet, owner, paths
 from ....runtimes.containerd import record
@@ -38,7 +38,7 @@ CAUSES = (
     "runc-handler-lost",
     "runtime-not-detected",
 )
-DRA_KIND = "k8s.gpu.nvidia.com/"
+DRA_KIND = f"{prepared_claims.VENDOR}/"
 
 
 def check(node: Node) -> Iterator[Finding]:
