@@ -13,10 +13,11 @@ description:
   - Makes the RuntimeClasses C(nvidia) and C(nvidia-cdi), labels and taints the nodes, and works out Helm values that
     agree with them. It can install the chart.
   - Runs on a host that has kubectl and helm, once for all nodes. What cannot work is refused before any change.
-  - It removes no label or taint but those that it set, and deletes no object but the device plugin's pod on a node
-    whose MIG layout has changed.
+  - It removes no label or taint but those that it set, and deletes no object but the pod of the device plugin or DRA
+    driver on a node whose MIG layout has changed.
   - In its result, C(runtime_class) is null if GPU pods need none, and C(plugin_changed) tells of a change that bears on
     how a pod gets its GPU. C(unready) is what the hosts still lack, which is an error outside check mode.
+    C(dra_nodes) are the run's nodes that are for DRA, and C(strategy) is null if that is all of them.
 extends_documentation_fragment:
   - gpunode.provision._core
   - gpunode.provision._core.diff
@@ -39,9 +40,16 @@ options:
   plugin:
     description:
       - Whose chart the values are for. V(operator) is a GPU Operator that leaves driver and toolkit alone.
-      - Unset keeps that of an earlier run, which at first is V(nvidia).
+      - V(dra) is NVIDIA's DRA driver. A node that offers its GPUs the other way is refused without O(moving).
+      - Unset keeps what each node has, which at first is V(nvidia).
     type: str
-    choices: [nvidia, hami, operator]
+    choices: [nvidia, hami, operator, dra]
+  moving:
+    description:
+      - Whether to prepare a move of the nodes to O(plugin), which must be V(dra) or V(nvidia). Afterwards the label
+        C(gpunode.provision/allocator) alone decides which of the two runs on a node. That label is not changed.
+    type: bool
+    default: false
   discover_labels:
     description:
       - Whether to set the labels of NVIDIA's feature discovery. Those that it sets itself are left to it.
@@ -67,7 +75,9 @@ from typing import Any
 
 from ..module_utils import _module
 from ..module_utils._cluster import arguments as cluster
-from ..module_utils._cluster.device_plugin import charts, provision
+from ..module_utils._cluster.device_plugin import charts
+from ..module_utils._cluster.dra import provision
+from ..module_utils._cluster.nodes import allocator
 
 ARGUMENTS: dict[str, Any] = {
     **cluster.CONNECTION,
@@ -76,7 +86,8 @@ ARGUMENTS: dict[str, Any] = {
     **cluster.STRATEGY,
     "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
     "apply": {"type": "bool", "default": True},
-    "plugin": {"type": "str", "choices": list(charts.CHARTS)},
+    "plugin": {"type": "str", "choices": [*charts.CHARTS, allocator.DRA]},
+    "moving": {"type": "bool", "default": False},
     "discover_labels": {"type": "bool"},
     "vm_nodes": {"type": "bool", "default": False},
     "allow_disruption": {"type": "bool", "default": False},

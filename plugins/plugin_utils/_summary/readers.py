@@ -66,9 +66,11 @@ def of_cluster(playbook: str, variables: Variables, check: bool) -> Outcome | No
     changes = _changes(variables, CLUSTER_RESULTS.get(playbook, {}))
     result = variables.get("nvidia_kubernetes_result", {}) if playbook == "site" else {}
     has = []
-    if "strategy" in result:
+    if result.get("strategy"):
         needs = f"runtimeClassName: {result['runtime_class']}" if result["runtime_class"] else "no runtime class"
         has = [("Pods", f"get GPUs by the strategy {result['strategy']}, and need {needs}")]
+    if on_dra := result.get("dra_nodes"):
+        has.append(("DRA", f"pods get GPUs by claims on {len(on_dra)} of {len(result['node_names'])} nodes"))
     verdict = _by_changes(changes, check, idle="up to date", done="changed")
     return Outcome(verdict, tuple(has), changes) if has or changes else None
 

@@ -19,3 +19,5 @@ nvidia_kubernetes_taints: null
 
 # Private. Whether the caller makes the nodes strict afterwards.
 _nvidia_kubernetes_strict_planned: false
+# Private. Whether the caller goes on to move the nodes to nvidia_kubernetes_plugin.
+_nvidia_kubernetes_moving: false

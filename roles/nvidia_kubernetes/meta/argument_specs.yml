@@ -5,8 +5,8 @@ argument_specs:
     description: >-
       Makes the RuntimeClasses nvidia and nvidia-cdi, labels and taints the nodes, and writes or installs Helm values
       that agree with them. It runs kubectl and helm once for each cluster in the play. The variable
-      C(nvidia_kubernetes_result) has changed, changes, strategy and runtime_class, on the one host that acted for its
-      cluster.
+      C(nvidia_kubernetes_result) has changed, changes, strategy, runtime_class and dra_nodes, on the one host that
+      acted for its cluster.
     author: The gpunode.provision maintainers (@gpunode)
     options:
       nvidia_kubernetes_apply:
@@ -21,8 +21,9 @@ argument_specs:
         default: ""
       nvidia_kubernetes_plugin:
         description: >-
-          One of nvidia, hami and operator. Whose chart the values are for. operator is a GPU Operator that leaves
-          driver and toolkit to us. Unset keeps an earlier run's, which at first is nvidia.
+          One of nvidia, hami, operator and dra. Whose chart the values are for. operator is a GPU Operator that leaves
+          driver and toolkit to us, and dra is NVIDIA's DRA driver. Only upgrade moves a working node to dra or back.
+          Unset keeps what each node has, which at first is nvidia.
         type: str
         default: null
       nvidia_kubernetes_install:

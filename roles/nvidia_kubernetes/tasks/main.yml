@@ -14,6 +14,7 @@
 - name: Note what each node asks for
   ansible.builtin.set_fact:
     _nvidia_kubernetes_strategy: "{{ gpu_device_list_strategy }}"
+    _nvidia_kubernetes_asks_dra: "{{ nvidia_kubernetes_plugin == 'dra' }}"
     _nvidia_kubernetes_node:
       host: "{{ inventory_hostname }}"
       info: "{{ _nvidia_kubernetes_described.node }}"
@@ -25,6 +26,8 @@
         mig: "{{ _gpu_planned_mig }}"
         strict: "{{ _nvidia_kubernetes_strict_planned }}"
         toolkit_version: "{{ _gpu_planned_toolkit | string }}"
+        driver_version: "{{ _gpu_planned_steps.driver.version | default('', true) | string }}"
+        imex: "{{ _gpu_planned_imex }}"
 
 - name: Begin a step that one host takes for its cluster
   ansible.builtin.import_role:
@@ -50,6 +53,14 @@
       vars:
         _nvidia_kubernetes_strategies: "{{ _gpu_kube_peers | map('extract', hostvars, '_nvidia_kubernetes_strategy') | unique }}"
 
+    - name: Require that all hosts or none ask for DRA
+      ansible.builtin.assert:
+        that: _gpu_kube_peers | map('extract', hostvars, '_nvidia_kubernetes_asks_dra') | unique | length == 1
+        fail_msg: >-
+          nvidia_kubernetes_plugin is dra for only some hosts of this cluster, and a run has the settings of one chart.
+          Run each group by itself with --limit, or leave the variable unset, which keeps what each node has.
+        quiet: true
+
     - name: Set up the cluster
       gpunode.provision._gpu_cluster:
         kubeconfig: "{{ _gpu_kubeconfig or omit }}"
@@ -60,6 +71,7 @@
         nodes: "{{ _gpu_kube_peers | map('extract', hostvars, '_nvidia_kubernetes_node') | list }}"
         apply: "{{ _gpu_changes_cluster }}"
         plugin: "{{ omit if nvidia_kubernetes_plugin is none else nvidia_kubernetes_plugin or 'nvidia' }}"
+        moving: "{{ _nvidia_kubernetes_moving }}"
         strategy: "{{ gpu_device_list_strategy }}"
         strict_allocation: "{{ omit if gpu_strict_allocation is none else gpu_strict_allocation }}"
         mig_strategy: "{{ nvidia_kubernetes_mig_strategy }}"
@@ -97,7 +109,7 @@
     - name: Say how pods get their GPU
       ansible.builtin.debug:
         msg: >-
-          The strategy is {{ nvidia_kubernetes_result.strategy }}, and GPU pods need
+          The strategy is {{ nvidia_kubernetes_result.strategy or 'DRA, with a claim for each GPU' }}, and GPU pods need
           {{ 'runtimeClassName: ' ~ nvidia_kubernetes_result.runtime_class if nvidia_kubernetes_result.runtime_class else 'no runtime class' }}.
           {{ 'As the nodes are now: ' ~ nvidia_kubernetes_result.unready | join(' ') if nvidia_kubernetes_result.unready else '' }}
-      when: not _gpu_preflight
+      when: not _gpu_preflight and not _nvidia_kubernetes_moving

@@ -1,5 +1,5 @@
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin import provision
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.dra import provision
 from ansible_collections.gpunode.provision.plugins.modules import _gpu_cluster as gpu_cluster
 
 WRAPPER = "/usr/local/bin/nvidia-container-runtime.cdi"

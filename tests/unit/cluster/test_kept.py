@@ -5,9 +5,10 @@ import json
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.client import objects
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.client.kubectl import Kubectl
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin import provision, removal
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin import removal
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.charts import CHARTS
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.release import Release
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.dra import provision
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes import resources
 from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import Failed, GpuError

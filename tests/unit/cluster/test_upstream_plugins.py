@@ -7,11 +7,11 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster import 
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.client import kubectl
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin import (
     plugins,
-    provision,
     strictness,
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.release import Release
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.support import Support
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.dra import provision
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes import labels_and_taints
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.verify import verification
 from ansible_collections.gpunode.provision.plugins.module_utils._core.commands import Result

@@ -117,7 +117,7 @@ def test_a_node_runs_once_the_api_server_answers_and_its_gpus_are_back(cluster, 
 @pytest.mark.parametrize(("stops", "warnings"), [(5, 0), (NEVER, 1)])
 def test_a_removal_waits_for_the_plugins_pod_and_warns_if_it_stays(cluster, clock, stops, warnings):
     cluster.stops = stops
-    assert len(removal._await_gone(cluster, [cluster.pod]).warnings) == warnings
+    assert len(removal.await_gone(cluster, [cluster.pod]).warnings) == warnings
     assert clock.now == min(stops, removal.LEAVE_SECONDS)
 
 

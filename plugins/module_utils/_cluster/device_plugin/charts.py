@@ -11,6 +11,7 @@ from ..._core.errors import Refused
 from ..._core.names import OWNER
 from ..._core.yaml_writer import to_yaml
 from ..client.objects import CDI_CLASS
+from ..nodes import allocator
 from ..nodes.labels import FOR_MACHINES, PRESENT, WORKLOAD
 from ..nodes.sharing import GPU, Sharing
 from .plugins import NEW_HOOKS, grants_sys_admin
@@ -23,6 +24,8 @@ MARK = "managedBy"
 NO_GROUPS = "no-additional-gids-for-device-nodes"
 EVERY_TAINT = ""
 MAX_DEPTH = 32
+KUBELET_ROOT = "/var/lib/kubelet"
+REQUIRED = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
 # HAMi's chart takes copies of this program from personal accounts, and runs them with the right to edit any webhook.
 CERTGEN = "registry.k8s.io/ingress-nginx/kube-webhook-certgen"
 CERTGEN_TAG = "v1.6.9@sha256:01038e7de14b78d702d2849c3aad72fd25903c4765af63cf16aa3398f5d5f2dd"
@@ -57,6 +60,9 @@ class Setup:
     """This is true if we have given the GPUs of some nodes to virtual machines."""
     beside_hami: bool = False
     """This is true if HAMi serves other nodes of the cluster, which this plugin must keep off."""
+    beside_dra: bool = False
+    """This is true if the cluster has a DRA driver for GPUs, whose nodes this plugin must keep off."""
+    kubelet_root: str = KUBELET_ROOT
 
     @property
     def tolerations(self) -> list[Values]:
@@ -107,7 +113,7 @@ class Chart:
                 "Under strict allocation the plugin gets its own GPUs only with CAP_SYS_ADMIN, and the securityContext "
                 "in your values takes that away. Add SYS_ADMIN to its capabilities."
             )
-        return merged
+        return kept_off_dra(merged) if setup.beside_dra and self is CHARTS["nvidia"] else merged
 
 
 def _variables(values: Mapping[str, str]) -> list[Values]:
@@ -123,17 +129,43 @@ def sandbox_values(*, device_plugin: bool = True) -> Values:
     }
 
 
+def node_affinity(terms: list[Values]) -> Values:
+    return {REQUIRED[1]: {REQUIRED[2]: {"nodeSelectorTerms": terms}}}
+
+
+def _gpu_nodes(*requirements: Values) -> list[Values]:
+    return [
+        {"matchExpressions": [{"key": key, "operator": "In", "values": [value]}, *requirements]}
+        for key, value in GPU_NODES.items()
+    ]
+
+
 def _own_nodes(setup: Setup) -> Values:
-    """Return an affinity that avoids the nodes for virtual machines or HAMi, which feature discovery labels too."""
+    """Return an affinity that avoids the nodes for virtual machines, HAMi or DRA, which NFD labels too."""
     taken = {WORKLOAD: list(FOR_MACHINES)} if setup.vm_nodes else {}
     if setup.beside_hami:
         taken.update({key: [value] for key, value in HAMI_NODES.items()})
-    not_taken = [{"key": key, "operator": "NotIn", "values": values} for key, values in taken.items()]
-    terms = [
-        {"matchExpressions": [{"key": key, "operator": "In", "values": [value]}, *not_taken]}
-        for key, value in GPU_NODES.items()
-    ]
-    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    not_taken: list[Values] = [{"key": key, "operator": "NotIn", "values": values} for key, values in taken.items()]
+    return node_affinity(_gpu_nodes(*not_taken, *([allocator.KEEP_OFF] if setup.beside_dra else [])))
+
+
+def kept_off_dra(values: Values) -> Values:
+    """Return values of NVIDIA's chart with KEEP_OFF in each term of the affinity, whether the chart's or the user's."""
+    found: Any = values
+    for key in (*REQUIRED, "nodeSelectorTerms"):
+        if not isinstance(found, dict):
+            break
+        found = found.get(key, {})
+    # Helm keeps the chart's terms unless the values have others, or a null that removes them.
+    terms = _gpu_nodes() if found == {} else found or [{}]
+    if not isinstance(terms, list) or not all(isinstance(term, dict) for term in terms):
+        raise Refused("The affinity in the device plugin's values has no list of nodeSelectorTerms. Correct it.")
+
+    def with_requirement(term: Values) -> Values:
+        had = term.get("matchExpressions") or []
+        return term if allocator.KEEP_OFF in had else {**term, "matchExpressions": [*had, allocator.KEEP_OFF]}
+
+    return dict(_merge(values, {"affinity": node_affinity(list(map(with_requirement, terms)))}, (), None))
 
 
 def _device_plugin(setup: Setup) -> tuple[Values, Values]:
@@ -155,7 +187,7 @@ def _device_plugin(setup: Setup) -> tuple[Values, Values]:
         free["cdi"] = {"featureFlags": NO_GROUPS}
     if setup.selector:
         free["nodeSelector"] = setup.selector
-    if setup.vm_nodes or setup.beside_hami:
+    if setup.vm_nodes or setup.beside_hami or setup.beside_dra:
         free["affinity"] = _own_nodes(setup)
     if sharing.mig_strategy != "none" or setup.selinux:
         # A CDI spec has no device for watching MIG instances, and SELinux keeps a confined pod from kubelet's socket.

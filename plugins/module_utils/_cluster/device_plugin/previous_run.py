@@ -31,19 +31,31 @@ REPLACED_IMAGES = ("jettech/kube-webhook-certgen", "liangjw/kube-webhook-certgen
 
 def find_release(kubectl: Kubectl, params: Mapping[str, Any], plugins: Sequence[Plugin]) -> Release | None:
     """Return our release among those of these plugins and the usual one, as far as the settings leave that open."""
-    asked = (params["plugin"], params["release"], params["namespace"])
-    changes = params["install"] or params["state"] == "absent"
-    usual = [(key, params["release"], params["namespace"]) for key in CHARTS if changes]
-    for key, name, namespace in dict.fromkeys([*_releases(kubectl, plugins), *usual]):
-        release = Release.of(kubectl, CHARTS[key], {**params, "release": name, "namespace": namespace})
-        if any(given and given != found for given, found in zip(asked, (key, release.name, release.namespace))):
+    usual = [(key, params["release"], params["namespace"]) for key in CHARTS if _changes_releases(params)]
+    places = dict.fromkeys([*_releases(kubectl, plugins), *usual])
+    open_ones = (each for each in places if params["plugin"] in (None, "", each[0]))
+    return first_of_ours(kubectl, params, [(CHARTS[key], name, namespace) for key, name, namespace in open_ones])
+
+
+def _changes_releases(params: Mapping[str, Any]) -> bool:
+    return bool(params["install"] or params["state"] == "absent")
+
+
+def first_of_ours(
+    kubectl: Kubectl, params: Mapping[str, Any], places: Sequence[tuple[Chart, str | None, str | None]]
+) -> Release | None:
+    """Return the first of these releases, each a chart, a name and a namespace, that is ours and fits the settings."""
+    asked = (params["release"], params["namespace"])
+    for chart, name, namespace in places:
+        release = Release.of(kubectl, chart, {**params, "release": name, "namespace": namespace})
+        if any(given and given != found for given, found in zip(asked, (release.name, release.namespace))):
             continue
         try:
             if release.may_exist() and release.is_ours and release.installed_version:
                 return release
         except GpuError:
             # A run that installs nothing needs neither helm nor the right to read its releases.
-            if changes:
+            if _changes_releases(params):
                 raise
     return None
 
@@ -60,7 +72,7 @@ def of_release(release: Release | None) -> dict[str, Any]:
     """Return the settings that our release was installed with."""
     if release is None:
         return {}
-    key = next(key for key, chart in CHARTS.items() if chart is release.chart)
+    key = next((key for key, chart in CHARTS.items() if chart is release.chart), None)
     found = {"plugin": key, "release": release.name, "namespace": release.namespace}
     settings = release.settings or inferred_settings(release.chart, release.values)
     return {**settings, **found, "chart_version": release.installed_version}

@@ -1,9 +1,8 @@
-"""Remove our labels and taints from nodes, and with the last node or pool the objects that all of them share."""
+"""Remove, with the last node or pool, the objects that all of them share."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 from ..._core import wait
@@ -11,9 +10,10 @@ from ..._core.plan import Plan
 from ..client import objects, owned, status
 from ..client.kubectl import Kubectl, Object
 from ..client.objects import HELM_RELEASE, annotation_of, dig, labels_of, name_of, namespace_of
-from ..nodes import hosts, labels_and_taints
-from . import guards, plugins, previous_run
+from ..nodes import labels_and_taints
+from . import previous_run
 from .charts import CHARTS
+from .plugins import Plugin
 from .release import Release
 
 CONTENTS = "pods,daemonsets,deployments,statefulsets,jobs,cronjobs,services,configmaps,secrets,persistentvolumeclaims"
@@ -21,32 +21,18 @@ HARM = "Without the set-up a container does not get its GPU again after a restar
 LEAVE_SECONDS = 90
 
 
-def plan(params: dict[str, Any]) -> Plan:
-    kubectl = Kubectl.of(params)
-    nodes = objects.nodes_by_name(kubectl)
-    matched, warnings = hosts.match([hosts.Host.of(entry) for entry in params["nodes"]], list(nodes.values()))
-    result, shared = Plan(warnings=warnings), Plan()
-    running = plugins.find(kubectl)
-    # A node that was labelled through manifests, or by feature discovery, has no annotation of ours.
-    served = {node for plugin in running for node in plugin.pods}
-    if not any(is_annotated(node) or name in served for name, node in nodes.items() if name not in matched):
-        pools = owned.of_pools(kubectl)
-        unused = [name for name in objects.CLASSES if not (pools and name == objects.CDI_CLASS)]
-        classes = [kubectl.get("runtimeclass", name) for name in unused]
-        ours = previous_run.find_release(kubectl, params, [each for each in running if not each.selects_pools])
-        release = ours or Release.of(kubectl, CHARTS[params["plugin"] or "nvidia"], params)
-        serves_pools = any(namespace_of(item) == release.namespace for item in pools)
-        shared = owned.plan_delete(kubectl, classes) if serves_pools else plan_shared(kubectl, [release], classes)
-    result.extend(
-        labels_and_taints.plan(
-            kubectl, [(nodes[name], labels_and_taints.NONE) for name in matched], allow_disruption=False
-        )
-    )
-    result.extend(shared)
-    if result.steps:
-        guards.require_idle(kubectl, nodes if shared.steps else matched, HARM, params["allow_disruption"])
-        pods = [pod for plugin in running for node, pod in plugin.pods.items() if node in matched]
-        result.add("wait for the device plugin to leave", partial(_await_gone, kubectl, pods))
+def plan_last(kubectl: Kubectl, params: dict[str, Any], running: Sequence[Plugin], beside: Sequence[Release]) -> Plan:
+    """Plan what goes with the last node: the plugin's release, those `beside` it, their namespaces and the classes."""
+    pools = owned.of_pools(kubectl)
+    unused = [name for name in objects.CLASSES if not (pools and name == objects.CDI_CLASS)]
+    classes = [kubectl.get("runtimeclass", name) for name in unused]
+    ours = previous_run.find_release(kubectl, params, [each for each in running if not each.selects_pools])
+    release = ours or Release.of(kubectl, CHARTS[params["plugin"] or "nvidia"], params)
+    serves_pools = any(namespace_of(item) == release.namespace for item in pools)
+    releases, result = [*beside, *([] if serves_pools else [release])], Plan()
+    for namespace in dict.fromkeys(each.namespace for each in releases):
+        result.extend(plan_shared(kubectl, [each for each in releases if each.namespace == namespace], []))
+    result.extend(owned.plan_delete(kubectl, classes))
     return result
 
 
@@ -79,7 +65,7 @@ def _is_anothers(item: Object, releases: list[Release]) -> bool:
     return not (owned.is_ours(item) or made_for_another or names.intersection(claims))
 
 
-def _await_gone(kubectl: Kubectl, pods: Sequence[Object]) -> Plan:
+def await_gone(kubectl: Kubectl, pods: Sequence[Object], whose: str = "The device plugin") -> Plan:
     """Wait for the plugin's pods to leave, since they keep the GPUs open. That is no change, so it returns no step."""
     staying = list(pods)
 
@@ -89,4 +75,4 @@ def _await_gone(kubectl: Kubectl, pods: Sequence[Object]) -> Plan:
         return name_of(staying[0]) if staying else None
 
     name = wait.until_clear(first_staying, LEAVE_SECONDS, status.POLL_SECONDS)
-    return Plan(warnings=[f"The device plugin's pod {name} does not leave by itself."] if name else [])
+    return Plan(warnings=[f"{whose}'s pod {name} does not leave by itself."] if name else [])

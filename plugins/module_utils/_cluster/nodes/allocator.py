@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-from ..._core.names import OWNER
-from ..client.kubectl import Object
-from ..client.objects import labels_of
+from collections.abc import Mapping
+from functools import partial
 
-# A node that lacks this label is the device plugin's.
+from ..._core.names import OWNER
+from ..._core.plan import Plan
+from ..client import objects
+from ..client.kubectl import Kubectl, Object
+from ..client.objects import labels_of, name_of
+from . import labels_and_taints
+
+# A node that lacks this label is the device plugin's. It is not in the node's record, so a move can change it alone.
 LABEL = f"{OWNER}/allocator"
 DEVICE_PLUGIN, DRA = "device-plugin", "dra"
 # In the middle of a move, the one has left the node and the other has yet to come.
@@ -17,3 +23,21 @@ KEEP_OFF = {"key": LABEL, "operator": "DoesNotExist"}
 
 def of(node: Object) -> str:
     return labels_of(node).get(LABEL, DEVICE_PLUGIN)
+
+
+def labels_under(labels: Mapping[str, str], allocator: str) -> dict[str, str]:
+    """Return a node's labels as they are once it is this allocator's."""
+    others = {key: value for key, value in labels.items() if key != LABEL}
+    return others if allocator == DEVICE_PLUGIN else {**others, LABEL: allocator}
+
+
+def plan(kubectl: Kubectl, node: Object, allocator: str) -> Plan:
+    """Plan to give a node the label of this allocator."""
+    result, name = Plan(), name_of(node)
+    if of(node) != allocator:
+        change = {"metadata": {"labels": {LABEL: None if allocator == DEVICE_PLUGIN else allocator}}}
+        send = partial(objects.patch_node, kubectl, name, change)
+        send("--dry-run=server")
+        what = f"remove {LABEL} from" if allocator == DEVICE_PLUGIN else f"set {LABEL}={allocator} on"
+        result.add(f"{what} the node {name}", send, labels_and_taints.diff(node, change))
+    return result

@@ -10,7 +10,8 @@ from ..host import processes
 from . import service
 
 NAMES = ("kubelet", "kubelite", "k3s", "k3s-server", "k3s-agent")
-USUAL_CONFIG = "/var/lib/kubelet/config.yaml"
+USUAL_ROOT = "/var/lib/kubelet"
+USUAL_CONFIG = f"{USUAL_ROOT}/config.yaml"
 
 
 def running() -> list[list[str]]:
@@ -31,6 +32,14 @@ def setting(kubelets: list[list[str]], option: str, key: str) -> str:
     config = files.peek(flag(kubelets, "config") or ("" if kubelets else USUAL_CONFIG))
     configured = re.search(rf"""^[^#\n]*\b{key}[^\w\n]+([^\s,"']+)""", config, re.MULTILINE)
     return flag(kubelets, option) or (configured[1] if configured else "")
+
+
+def root(kubelets: list[list[str]]) -> str:
+    """Return the folder in which kubelet looks for its plugins. Only a flag moves it, which K3s passes on."""
+    passed = [
+        ["kubelet", f"--{word.lstrip('-')}"] for argv in kubelets for word in service.options(argv, "kubelet-arg")
+    ]
+    return os.path.normpath(flag([*kubelets, *passed], "root-dir") or USUAL_ROOT)
 
 
 def endpoint(kubelets: list[list[str]]) -> str:
