@@ -39,7 +39,11 @@ def variables(**values):
 def plugin_pod(values):
     settings = {"DEVICE_LIST_STRATEGY": values.get("deviceListStrategy", "cdi-cri")}
     settings.update(MIG_STRATEGY=values.get("migStrategy"), CONFIG_FILE="config" in values and "/config/default")
-    container = {"image": "k8s-device-plugin", "securityContext": {"privileged": True}, "env": variables(**settings)}
+    container = {
+        "image": "nvcr.io/nvidia/k8s-device-plugin",
+        "securityContext": {"privileged": True},
+        "env": variables(**settings),
+    }
     container["volumeMounts"] = [{"name": "config", "mountPath": "/config"}]
     volumes = [
         {"hostPath": {"path": "/var/lib/kubelet/device-plugins"}},
@@ -86,6 +90,8 @@ class Cluster:
         }
         self.version, self.releases, self.created, self.deleted = "v1.34.3", {}, [], []
         self.slices, self.jobs, self.idle, self.forbidden = set(), [], set(), set()
+        self.claims = []
+        self.settle()
 
     def install(self, name, chart, values, version="0.1.0", source=None):
         self.releases[name] = {"chart": chart, "values": values, "version": version, "source": source}
@@ -124,6 +130,7 @@ class Cluster:
         found = {
             "nodes": list(self.nodes.values()),
             "pods": self.jobs,
+            "resourceclaims.resource.k8s.io": self.claims,
             "daemonsets": list(map(self._daemon_set, self.releases)),
             "runtimeclasses": [each for each in self.created if each["kind"] == "RuntimeClass"],
             "resourceslices.resource.k8s.io": [
@@ -343,6 +350,9 @@ def test_a_fresh_node_under_our_idle_plugin_goes_straight_to_dra(cluster, run, r
 
 @pytest.mark.parametrize("moving", [False, True])
 def test_somebody_elses_plugin_has_to_keep_off(cluster, run, refused, moving):
+    cluster.idle = {"a", "b"}
+    for name in "ab":
+        cluster.labels(name)[NFD] = "true"
     cluster.install("theirs", PLUGIN, {})
     refused(
         f'theirs/theirs would not keep off a, b.*"{LABEL}", "operator": "DoesNotExist"', plugin="dra", moving=moving
@@ -516,3 +526,26 @@ def test_uninstall_leaves_somebody_elses_driver_and_keeps_our_plugin_off_it(clus
     assert run("a")["dra_nodes"] == ["a"]
     run(state="absent", install=False)
     assert (LABEL in cluster.labels("a"), cluster.slices, list(cluster.releases)) == (False, {"a"}, ["theirs"])
+
+
+def test_uninstall_needs_consent_to_strand_a_pod_with_any_claim(cluster, run, refused):
+    run(plugin="dra")
+    result = {"driver": "gpu.nvidia.com", "pool": "a", "device": "gpu-0", "adminAccess": True}
+    metadata = {"name": "watch", "namespace": "ml"}
+    cluster.claims = [{"metadata": metadata, "status": {"allocation": {"devices": {"results": [result]}}}}]
+    spec = {"nodeName": "a", "containers": [{}], "resourceClaims": [{"resourceClaimName": "watch"}]}
+    cluster.jobs = [{"metadata": metadata, "spec": spec}]
+    refused("stays Terminating, and these have one: ml/watch", "a", state="absent")
+    assert run("b", state="absent")["warnings"] == []
+    assert "--force" in run("a", state="absent", allow_disruption=True)["warnings"][0]
+
+
+def test_the_plugins_settings_never_reach_the_driver(cluster, run):
+    inventory = {"chart": "/charts/plugin", "helm_values": {"a": 1}, "sharing": "time-slicing"}
+    run(**inventory)
+    move(cluster, run, "a", "dra", helm_values={"b": 2}, sharing="none")
+    releases = copy.deepcopy(cluster.releases)
+    assert run(**inventory)["warnings"][0].endswith("no effect on a, under DRA: nvidia_kubernetes_sharing.")
+    move(cluster, run, "b", "dra", sharing="none")
+    assert "nvidia_kubernetes_chart, nvidia_kubernetes_values, " in run(**inventory)["warnings"][0]
+    assert cluster.releases == releases

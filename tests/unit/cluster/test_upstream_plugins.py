@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster import diagnose
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.client import kubectl
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin import (
     plugins,
@@ -11,6 +10,7 @@ from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_
 )
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.release import Release
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.device_plugin.support import Support
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.diagnose import examination
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.dra import provision
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.nodes import labels_and_taints
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.verify import verification
@@ -119,7 +119,7 @@ def look(cluster, info):
 
 
 def doctor(node):
-    return [each["id"] for each in diagnose.run({"nodes": [{"host": "gpu1", "info": node}]})["gpu1"]["findings"]]
+    return [each["id"] for each in examination.run({"nodes": [{"host": "gpu1", "info": node}]})["gpu1"]["findings"]]
 
 
 def mig(*devices):

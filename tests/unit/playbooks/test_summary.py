@@ -265,3 +265,9 @@ def test_the_host_that_acts_for_a_cluster_stays_in_its_group():
         "  Changed   Kubernetes: install the release; and 500 smaller steps",
         "n1, n2 (2 nodes): ready",
     ]
+
+
+def test_a_cluster_on_dra_has_no_strategy():
+    result = {"strategy": None, "runtime_class": None, "dra_nodes": ["n1"], "node_names": {"n1": "n1"}}
+    lines = summary({"n1": after_site(nvidia_kubernetes_result=result)})
+    assert lines[:2] == ["The cluster: up to date", "  DRA       pods get GPUs by claims on 1 of 1 nodes"]

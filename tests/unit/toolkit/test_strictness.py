@@ -155,6 +155,14 @@ def test_a_plugins_config_is_read_through_its_mounts_and_the_link_of_its_sidecar
     assert node.grants(CHEAT) == set()
 
 
+@pytest.mark.parametrize("remembered", [[], ["GPU-a"]])
+def test_a_node_with_the_dra_driver_becomes_strict_with_no_word_of_a_plugin(node, monkeypatch, remembered):
+    node.checkpoint(RegisteredDevices={"nvidia.com/gpu": remembered})
+    monkeypatch.setattr(strictness.processes, "running", lambda: [SimpleNamespace(name="gpu-kubelet-plu")])
+    decision = node.run()
+    assert (decision.pending, decision.advice, node.grants(CHEAT)) == ([], "", set())
+
+
 def test_a_plugin_that_only_kubelet_knows_is_refused_until_the_user_decides(node):
     node.checkpoint(RegisteredDevices={"nvidia.com/gpu": ["GPU-a"]})
     with pytest.raises(GpuError, match=r"cannot be told.*gpu_strict_allocation=true.*gpu_strict_allocation=false"):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from ..._core import wait
 from ..._core.plan import Plan
@@ -11,9 +10,6 @@ from ..client import objects, owned, status
 from ..client.kubectl import Kubectl, Object
 from ..client.objects import HELM_RELEASE, annotation_of, dig, labels_of, name_of, namespace_of
 from ..nodes import labels_and_taints
-from . import previous_run
-from .charts import CHARTS
-from .plugins import Plugin
 from .release import Release
 
 CONTENTS = "pods,daemonsets,deployments,statefulsets,jobs,cronjobs,services,configmaps,secrets,persistentvolumeclaims"
@@ -21,13 +17,11 @@ HARM = "Without the set-up a container does not get its GPU again after a restar
 LEAVE_SECONDS = 90
 
 
-def plan_last(kubectl: Kubectl, params: dict[str, Any], running: Sequence[Plugin], beside: Sequence[Release]) -> Plan:
+def plan_last(kubectl: Kubectl, release: Release, beside: Sequence[Release]) -> Plan:
     """Plan what goes with the last node: the plugin's release, those `beside` it, their namespaces and the classes."""
     pools = owned.of_pools(kubectl)
     unused = [name for name in objects.CLASSES if not (pools and name == objects.CDI_CLASS)]
     classes = [kubectl.get("runtimeclass", name) for name in unused]
-    ours = previous_run.find_release(kubectl, params, [each for each in running if not each.selects_pools])
-    release = ours or Release.of(kubectl, CHARTS[params["plugin"] or "nvidia"], params)
     serves_pools = any(namespace_of(item) == release.namespace for item in pools)
     releases, result = [*beside, *([] if serves_pools else [release])], Plan()
     for namespace in dict.fromkeys(each.namespace for each in releases):

@@ -45,7 +45,21 @@ class Assignment:
         return [name for name, each in self.wanted.items() if self.present.get(name, each) != each]
 
     def settings(self, asked: Mapping[str, Any], which: str) -> dict[str, Any]:
-        return dict(asked) if which == self.described else without_chart(asked)
+        if which == self.described:
+            return dict(asked)
+        return {**without_chart(asked), "sharing": None, "mig_strategy": "auto"}
+
+    def warnings(self, asked: Mapping[str, Any]) -> list[str]:
+        """Return a warning if settings of the device plugin have no effect on some of the run's nodes."""
+        given = [] if self.nodes_for(DEVICE_PLUGIN) else [key for key in CHART_SETTINGS if asked[key]]
+        given += [key for key in ("sharing", "mig_strategy") if asked[key] not in (None, "none", "auto", "mixed")]
+        if self.described == DRA or not (given and self.nodes_for(DRA)):
+            return []
+        names = ", ".join(f"nvidia_kubernetes_{key.removeprefix('helm_')}" for key in given)
+        return [
+            f"While nvidia_kubernetes_plugin is unset, these are for the device plugin, and have no effect on "
+            f"{listing(self.nodes_for(DRA))}, under DRA: {names}."
+        ]
 
 
 def without_chart(asked: Mapping[str, Any]) -> dict[str, Any]:
@@ -61,7 +75,9 @@ def decide(kubectl: Kubectl, asked: Mapping[str, Any], seen: Observed) -> Assign
         found = Assignment(present, dict.fromkeys(seen.matched, target), target, published)
     else:
         usual = DRA if set(present.values()) == {DRA} else DEVICE_PLUGIN
-        found = Assignment(present, {name: present.get(name, usual) for name in seen.matched}, usual, published)
+        # An inventory that was written for the device plugin must not come to configure the driver after a move.
+        described = DEVICE_PLUGIN if seen.candidates else usual
+        found = Assignment(present, {name: present.get(name, usual) for name in seen.matched}, described, published)
     if not asked["moving"]:
         _refuse_moves(kubectl, found, seen)
     return found

@@ -29,7 +29,7 @@ from .requirements import Features
 def plan_nodes(kubectl: Kubectl, asked: dict[str, Any], seen: Observed, assigned: Assignment, check: bool) -> Planned:
     """Plan everything but the allocator's label."""
     seen = _with_other_nodes(provision.with_earlier_labels(seen))
-    requirements.require_settings(asked if assigned.described == DRA else {**asked, "mig_strategy": "auto"})
+    requirements.require_settings(asked)
     if asked["moving"]:
         requirements.refuse_lost_sharing(asked, seen)
     ours = chart.find_release(kubectl, asked, seen.drivers) if asked["apply"] else None

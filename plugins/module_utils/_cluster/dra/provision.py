@@ -62,7 +62,7 @@ def _plan(asked: dict[str, Any], check: bool) -> tuple[Plan, dict[str, Support]]
         params, own = assigned.settings(asked, DRA), seen.only(assigned.nodes_for(DRA))
         of_dra = driver.plan_nodes(kubectl, params, own, assigned, check)
     parts = [each for each in (of_plugin, of_dra) if each]
-    plan = Plan(warnings=list(seen.warnings))
+    plan = Plan(warnings=[*seen.warnings, *assigned.warnings(asked)])
     if asked["apply"]:
         plan.extend(_plan_objects(kubectl, parts))
         keep_off = _plan_exclusion(kubectl, asked, seen, assigned, parts)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import socket
 from dataclasses import asdict
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from ..._core import files, system
 from ..cdi import default_kind, devices, previous, registry, schema
 from ..cdi.settings import Settings
-from ..gpu import nvml, pci, roots, toolkit
+from ..gpu import nvml, pci, roots, services, toolkit
 from ..runtimes import allocation, kubelet, oci_runtime, pod_runtime
 
 MODES = {"0x0300": "graphics", "0x0302": "compute"}
@@ -28,6 +29,8 @@ def describe(timeout: float = nvml.TIMEOUT) -> dict[str, Any]:
         "names": _names(kubelets),
         "boot_id": system.boot_id(),
         "kubelet": bool(kubelets),
+        "kubelet_root": kubelet.root(kubelets),
+        "imex": bool(services.running([services.IMEX])) or os.path.exists(f"{services.BOOT_WANTS}/{services.IMEX}"),
         "machine": files.peek("/sys/class/dmi/id/product_name") or "unknown",
         "driver_version": snapshot.driver_version,
         "cuda_version": snapshot.cuda_version,

@@ -10,6 +10,7 @@ from ..._core.errors import GpuError, Refused
 from ..._core.plan import Plan
 from ..cdi import previous
 from ..gpu import toolkit
+from ..host import processes
 from ..runtimes import allocation, device_plugin, kubelet, pod_runtime
 from ..runtimes.containerd_shared import pod_annotations
 from ..runtimes.docker import exemption
@@ -17,6 +18,8 @@ from ..runtimes.plugin_settings import CDI_PREFIX, NEEDED_VALUES, OPT_OUT
 from . import config, docker_programs, wrapper
 
 PLUGIN, DOCKER = AWAITED = ("plugin", "docker")
+# The kernel cuts a name to 15 characters.
+DRA_PROCESS = "gpu-kubelet-plu"
 ADVICE = (
     f"Pods on this node now reach only the GPUs that they are allocated. Its device plugin will need {NEEDED_VALUES}."
 )
@@ -48,7 +51,13 @@ def decide(strategy: str, asked: bool | None, allow_disruption: bool, wait_for: 
         _require_that_docker_keeps_its_gpus()
     if pending := [name for name, found in ((PLUGIN, obstacle), (DOCKER, exemption.lacking())) if found]:
         return Decision({name: value for name, value in settings.items() if name != toolkit.ACCEPT_VARIABLE}, pending)
-    return Decision(settings, advice="" if PLUGIN in wait_for or device_plugin.is_registered() else ADVICE)
+    is_served = PLUGIN in wait_for or device_plugin.is_registered() or _has_dra_driver()
+    return Decision(settings, advice="" if is_served else ADVICE)
+
+
+def _has_dra_driver() -> bool:
+    """Return whether NVIDIA's DRA driver runs. It and its claims take nothing from NVIDIA's runtime."""
+    return any(process.name == DRA_PROCESS for process in processes.running())
 
 
 def plan_pending(allow_disruption: bool) -> Plan:
@@ -81,7 +90,7 @@ def _plugin_obstacle(*, insisted: bool) -> str | None:
         if reason := plugin.under_strictness(runtime):
             return f"The device plugin in the pod {plugin.pod} {reason}."
     unread = [plugin.pod for plugin in found if not plugin.settings.tells_strategy]
-    if insisted or not (unread or (not found and device_plugin.is_registered())):
+    if insisted or not (unread or (not found and device_plugin.is_registered() and not _has_dra_driver())):
         return None
     cause = f"the config file in the pod {unread[0]} cannot be read" if unread else doubt
     return (
