@@ -237,6 +237,19 @@ def test_the_driver_runs_until_a_deleted_pod_has_ended(cluster, reach):
     assert cluster.log == ["imex ended", "pause driver beside none"]
 
 
+@pytest.mark.parametrize(
+    ("driver", "grace", "options", "more"),
+    [(GPU, 30, [], 0), (NIC, 0, [], 0), (GPU, 0, [], 10), (GPU, 30, ["--grace-period=0"], 10)],
+)
+def test_a_claim_of_a_pod_without_a_grace_period_gets_time_to_be_unprepared(
+    cluster, reach, driver, grace, options, more
+):
+    cluster.add_driver()
+    cluster.add("work", driver, daemon=False, terminationGracePeriodSeconds=grace)
+    reach("drained", options=options)
+    assert cluster.now == STOPS + more
+
+
 def test_a_lost_gpu_is_not_hidden_by_the_slices_from_before(cluster, reach):
     cluster.add_driver()
     reach("drained", "paused")
@@ -336,6 +349,8 @@ def test_a_move_back_does_not_count_the_slices_that_outlast_the_driver(cluster, 
     assert (known.allocatable, known.devices) == ({}, {GPU: 2})
     cluster.node["metadata"]["labels"].clear()
     del cluster.pods["driver"]
+    cluster.add("probe", GPU, daemon=False)
+    cluster.delete("probe")
     with pytest.raises(Failed, match=r"s: it offers no GPU resource\. "):
         reach("running", same_layout=False, timeout=0)
     assert cluster.devices

@@ -241,6 +241,16 @@ def add_plugin(cluster, name, node, component=None):
     cluster.items["pod", name] = {"kind": "Pod", "metadata": {**metadata, **owner}, "spec": {"nodeName": node}}
 
 
+def test_no_plugin_is_installed_beside_a_dra_driver_that_serves_the_pools_gpus(cluster):
+    add_plugin(cluster, "dra", "a")
+    cluster.items["daemonset", "dra"]["spec"]["template"]["spec"] = {
+        "containers": [{"image": "dra", "args": ["gpu-kubelet-plugin -v 4"]}]
+    }
+    with pytest.raises(GpuError, match="The DRA driver gpu-node/dra runs on the pool"):
+        run(install=True)
+    assert run(check=True)["changes"]
+
+
 def test_a_partitioned_pool_gets_nvidias_plugin_and_so_do_the_pools_beside_it(cluster):
     assert "scheduler" in run(check=True)["helm_values"]
     cluster.add_node("b", "divided", **{pool.PARTITION: "1g.5gb"})

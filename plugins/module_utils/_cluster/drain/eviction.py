@@ -13,6 +13,10 @@ from ..client.objects import labels_of, qualified_name
 from ..nodes.hosts import listing
 from .daemon_pods import is_live
 
+# kubelet gives even a pod without a grace period 2 seconds to stop, and then has its claims unprepared.
+VANISHED_SECONDS = 10
+GRACE = "terminationGracePeriodSeconds"
+
 
 def refuse_machines(name: str, pods: Sequence[Object]) -> None:
     machines = [
@@ -48,6 +52,13 @@ def evict(kubectl: Kubectl, name: str, options: Sequence[str], timeout: int) -> 
     if result.code and time.monotonic() < deadline:
         raise failure(result, "kubectl drain")
     return pending(kubectl, name, options) if result.code else []
+
+
+def outwait_vanished(claiming: Sequence[Object], options: Sequence[str]) -> None:
+    """Give kubelet time for evicted pods with claims that had no grace period, since those leave the API at once."""
+    graces = [0 if "--grace-period=0" in options else each["spec"].get(GRACE) for each in claiming]
+    if 0 in graces:
+        time.sleep(VANISHED_SECONDS)
 
 
 def _drain(kubectl: Kubectl, name: str, options: Sequence[str], *ours: str, seconds: int = 0) -> Result:

@@ -61,6 +61,7 @@ class Drain:
             if not self.params["stop_vms"]:
                 eviction.refuse_machines(self.name, daemon_pods.on(self.kubectl, self.name))
             self._evict(is_hopeless=bool(leaving) and set(leaving) <= set(dra.stranded))
+            eviction.outwait_vanished([pod for pod in dra.pods if dra.has_claim(pod) and not owner(pod)], options)
         self.changes += [f"evict {pod}" for pod in leaving if pod not in self.left]
         if self.left:
             return (
@@ -164,7 +165,8 @@ class Drain:
         self._unpause([pod for pod in dra.pods if pod not in waiting])
         found = ["kubelet has not withdrawn the ResourceSlices from before the change"] if stale else []
         old = [pod for pod in dra.pods if dra.has_claim(pod) and daemon_pods.is_paused(pod)]
-        if names := sorted({*map(qualified_name, [*old, *dra.releasing])}):
+        # Where the driver has left the node, no new pod can get what it has prepared.
+        if dra.drivers and (names := sorted({*map(qualified_name, [*old, *dra.releasing])})):
             found.append(f"the DRA driver has not unprepared the claims of {listing(names)}")
         return found
 

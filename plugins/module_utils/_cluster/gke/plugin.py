@@ -10,13 +10,14 @@ from ..._core import names, system
 from ..._core.errors import Refused
 from ..._node.runtimes.plugin_settings import refuse_strict_envvar
 from ..client import owned
-from ..client.kubectl import Object
+from ..client.kubectl import Kubectl, Object
 from ..client.objects import has_labels, labels_of, name_of
 from ..device_plugin import configuration
 from ..device_plugin.charts import CHARTS, EVERY_TAINT, HAMI_NODES, Chart, Setup
 from ..device_plugin.plugins import Plugin
 from ..device_plugin.release import Release
 from ..device_plugin.support import Support
+from ..nodes import dra_drivers
 from .components import Live
 from .pool import PARTITION, POOL, SERVED, Pool
 
@@ -54,6 +55,14 @@ def rivals(running: Sequence[Plugin], release: Release, install: bool) -> list[s
         if "addonmanager.kubernetes.io/mode" in labels_of(plugin.daemon_set)
         or name_of(plugin.daemon_set).startswith("nvidia-gpu-device-plugin")
         or (install and not plugin.is_from(release.name, release.namespace))
+    ]
+
+
+def dra_rivals(kubectl: Kubectl, pool: Pool) -> list[str]:
+    return [
+        f"The DRA driver {driver} runs on the pool, and a device plugin would hand out the same GPUs."
+        for driver in dra_drivers.find(kubectl)
+        if driver.serves_gpus and set(driver.pods) & set(pool.node_names)
     ]
 
 

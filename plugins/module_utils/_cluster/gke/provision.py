@@ -88,7 +88,8 @@ def _plan_set_up(
     pool = replace(pool, labels={GKE_OPT_OUT: "true", **release.chart.node_labels, PRESENT: "true", **mps})
     running = plugins.on(found, pool.node_names)
     command = pool.command(kubectl.context or kubectl.run("config", "current-context", allowed=(0, 1)).out.strip())
-    if faults := pool.faults(params["allow_empty"]) + plugin.rivals(running, release, install):
+    rivals = plugin.rivals(running, release, install) + (plugin.dra_rivals(kubectl, pool) if install else [])
+    if faults := pool.faults(params["allow_empty"]) + rivals:
         raise Refused("\n".join([*faults, "This makes a pool that works:", command]))
 
     choice = plugin.choose(params, release, pool, live, found)
