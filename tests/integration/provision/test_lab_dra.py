@@ -16,7 +16,7 @@ def lab():
         cluster.node.keep_channel()
         node = cluster.create_node(NODE, "debian13", "mig")
         cluster.join(node, labels={"nvidia.com/gpu.present": "true"})
-        clusters.play(cluster, [node])
+        clusters.play(cluster, [node], nvidia_verify_cluster=False)
         dra.install_by_hand(cluster, resources={})
         cluster.wait(lambda: "Check failed" in init_log(cluster), "the init container to miss Debian's NVML")
         assert not dra.devices(cluster, NODE)
