@@ -33,6 +33,7 @@ SITE_RESULTS = {
     "health check": "nvidia_health_result",
     "strict allocation": "_gpu_strict_result",
     "gres.conf": "nvidia_consumers_slurm_result",
+    "DRA link": "_nvidia_kubernetes_link",
 }
 SITE_CHECKS = ("nvidia_verify_result", "nvidia_imex_result", "_nvidia_verify_own_pods")
 CLUSTER_RESULTS = {

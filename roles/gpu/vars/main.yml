@@ -107,7 +107,9 @@ _gpu_vgpus_change: "{{ _nvidia_vgpu_layout_result.changes | default([]) is truth
 _gpu_repartitioned: "{{ nvidia_mig_result.repartitioned | default(false) or _nvidia_vgpu_layout_result.repartitioned | default(false) }}"
 _gpu_restart_pending: "{{ nvidia_runtime_result.restart_required | default(false) and not nvidia_runtime_restart | default(true) | bool }}"
 _gpu_planned_mig: "{{ (_gpu_planned_steps.mig | default({}) if _gpu_planned_steps is defined else nvidia_mig_result | default({})).gpus | default([]) }}"
-_gpu_planned_imex: "{{ nvidia_imex_enabled | default(none) if 'imex' in _gpu_planned_steps | default({}) else none }}"
+_gpu_planned_imex: >-
+  {{ none if 'imex' not in _gpu_planned_steps | default({}) or nvidia_imex_enabled | default(none) is none
+     else nvidia_imex_enabled | bool }}
 _gpu_planned_toolkit: >-
   {{ nvidia_toolkit_version | default('') | string
      if 'toolkit' in _gpu_planned_steps | default({}) or nvidia_toolkit_result | default({'skipped': true}) is not skipped else '' }}

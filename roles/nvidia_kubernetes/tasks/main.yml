@@ -113,3 +113,6 @@
           {{ 'runtimeClassName: ' ~ nvidia_kubernetes_result.runtime_class if nvidia_kubernetes_result.runtime_class else 'no runtime class' }}.
           {{ 'As the nodes are now: ' ~ nvidia_kubernetes_result.unready | join(' ') if nvidia_kubernetes_result.unready else '' }}
       when: not _gpu_preflight and not _nvidia_kubernetes_moving
+
+- name: Prepare the node for the DRA driver
+  ansible.builtin.import_tasks: dra_link.yml

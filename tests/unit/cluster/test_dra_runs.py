@@ -283,6 +283,7 @@ def test_a_node_that_stays_lax_is_warned_of(run):
         ("for 570.158.01 or later", {"host": {"driver_version": "570.86.15"}, "helm_values": DOMAINS}),
         ("containerd 1.6.28 is too old", {"host": {"version": "1.6.28"}}),
         ("crio 1.29.1 is too old", {"host": {"version": "1.29.1", "runtime": {"name": "crio"}}}),
+        ("on a, b: its nvidia-smi is a link", {"host": {"dra_link": {"problem": "its nvidia-smi is a link"}}}),
         ("uses Docker", {"host": {"runtime": {"name": "docker"}}}),
         ("own IMEX daemon", {"host": {"imex": True}, "helm_values": DOMAINS}),
         ("own IMEX daemon", {"entry": {"planned": {"imex": True}}, "helm_values": DOMAINS}),

@@ -107,6 +107,8 @@ def _limit(host: Host, node: Support, features: Features) -> str | None:
         return f"kubelet {node.kubelet} is too old; it takes {KUBERNETES}"
     if _is_before(driver, first):
         return f"the NVIDIA driver {driver} is too old; run the playbook upgrade for {first} or later first"
+    if problem := dig(host.info, "dra_link", "problem"):
+        return str(problem)
     if node.runtime == "docker":
         return "its kubelet uses Docker; it takes containerd or CRI-O"
     # The driver's specs list a group wherever a device is not open to everybody.

@@ -10,7 +10,7 @@ from typing import Any
 from ..._core import files, system
 from ..cdi import default_kind, devices, previous, registry, schema
 from ..cdi.settings import Settings
-from ..gpu import nvml, pci, roots, services, toolkit
+from ..gpu import dra_link, nvml, pci, roots, services, toolkit
 from ..runtimes import allocation, kubelet, oci_runtime, pod_runtime
 
 MODES = {"0x0300": "graphics", "0x0302": "compute"}
@@ -46,6 +46,7 @@ def describe(timeout: float = nvml.TIMEOUT) -> dict[str, Any]:
         "missing_names": [name for name in wanted if f"{schema.GPU_KIND}={name}" not in offered],
         "driver_root": root.path,
         "dev_root": settings.dev_root or root.dev_root,
+        "dra_link": dra_link.describe(root),
         "hook_path": settings.hook_path or toolkit.ctk(),
         "toolkit_version": toolkit.version(),
     }
