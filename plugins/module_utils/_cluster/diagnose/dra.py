@@ -103,7 +103,8 @@ def _not_ready(host: Host, driver: DraDriver, pod: Object) -> Finding:
             CHECK,
             f"The DRA driver {driver} waits in its init container for a working NVIDIA driver.",
             [state, f"The node's driver is under {host.info['driver_root']}"],
-            f"The chart's nvidiaDriverRoot must be that folder. `{_logs(pod)} --container {waiting}` says more.",
+            "The chart's nvidiaDriverRoot must be that folder, with libnvidia-ml.so.1 behind no absolute link. "
+            f"`{_logs(pod)} --container {waiting}` says more.",
             follows=ON_THE_NODE,
         )
     message = f"The DRA driver {driver} does not run on this node, so no pod with a claim can start or end here."
