@@ -17,7 +17,7 @@ SCENARIOS := $(or $(SCENARIO),$(filter-out $(if $(SKIP_EXTENDED),dkms vm),$(EVER
 FOLDERS := $(sort $(notdir $(patsubst %/,%,$(dir $(wildcard tests/integration/*/test_*.py)))))
 LAB_JOBS := $(SCENARIOS:%=scenario-%) $(FOLDERS:%=integration-%)
 # These start first, so that short jobs are left to fill the end.
-LONGEST := integration-provision scenario-training scenario-health scenario-upgrade scenario-kubernetes integration-partitions \
+LONGEST := scenario-dra integration-provision scenario-training scenario-health scenario-upgrade scenario-kubernetes integration-partitions \
 	scenario-vgpu integration-runtimes scenario-default scenario-gke_cos
 
 # The parts of `make test-all`. A new file falls to `provision` or `runtimes`, and a new scenario to `scenarios`.
@@ -31,7 +31,7 @@ FILES.upgrade := $(call matching,upgrade/test_* repair/test_*)
 FILES.partitions := $(call matching,partitions/test_* rpm/test_*)
 FILES.doctor := $(call matching,doctor/test_* callers/test_*)
 FILES.runtimes := $(filter-out $(foreach part,$(INTEGRATION_PARTS),$(FILES.$(part))),$(call matching,*/test_*))
-SCENARIOS.kubernetes := kubernetes gke_cos
+SCENARIOS.kubernetes := dra kubernetes gke_cos
 SCENARIOS.vm := vm
 SCENARIOS.scenarios := $(filter-out $(SCENARIOS.kubernetes) $(SCENARIOS.vm),$(EVERY_SCENARIO))
 ifneq ($(filter-out $(PARTS),$(PART)),)

@@ -96,6 +96,8 @@ plugin_routing:
       action_plugin: gpunode.provision._deliver
     _gpu_cluster_workloads:
       action_plugin: gpunode.provision._deliver
+    _gpu_move:
+      action_plugin: gpunode.provision._deliver
     _gpu_kubevirt_info:
       action_plugin: gpunode.provision._deliver
     _gpu_openshift:

@@ -13,6 +13,11 @@ short_description: Turn the preflight of an upgrade into a plan
 description: Private to this collection. The docstring of each filter says what it returns.
 """
 
+MOVES = {
+    "device-plugin": "the GPUs move from the device plugin to DRA",
+    "dra": "the GPUs move from DRA to the device plugin",
+}
+
 
 def fleet_versions(hosts: list[str], seen: list[dict[str, Any]], keeping: bool = False) -> dict[str, str]:
     """Return, for each system, the newest version that is offered to all of its nodes that have one to choose.
@@ -41,11 +46,12 @@ def _common(system: str, offers: dict[str, list[str]], preferred: list[str]) -> 
 
 
 def upgrade_plan(
-    seen: dict[str, Any], versions: dict[str, str], reconfiguring: list[str], repartitions: bool
+    seen: dict[str, Any], versions: dict[str, str], reconfiguring: list[str], repartitions: bool, moves_from: str = ""
 ) -> dict[str, Any]:
     """Return a node's `target` version, whether it is a `new_version`, the `reasons` to drain it, and a `message`.
 
-    `reconfiguring` names hosts of the run that have module parameters or a layout to apply, or may have.
+    `reconfiguring` names hosts of the run that have module parameters, a layout or a move to apply, or may have.
+    `moves_from` is the allocator that the node has to leave.
     """
     keeps = seen["resumes"] or bool(reconfiguring and seen["keeps"])
     target = seen["keeps"] if keeps else versions[seen["system"]]
@@ -54,11 +60,13 @@ def upgrade_plan(
     reasons, installed = list(seen["reasons"]), seen["installed"] or seen["version"]
     if repartitions:
         reasons.insert(0, "the GPUs are repartitioned")
+    if moves_from:
+        reasons.insert(0, MOVES[moves_from])
     new_version = target not in ("", installed)
     if new_version:
         reasons.insert(0, f"driver {installed} changes to {target}")
     message = f"Pending: {'; '.join(reasons)}." if reasons else "Nothing is pending."
-    if keeps and seen["accepts"] and seen["accepts"][0] != target:
+    if keeps and seen["accepts"] and seen["accepts"][0] != target and not moves_from:
         message += (
             f" Driver {seen['accepts'][0]} is on offer. It is not taken, since {reconfiguring[0]} has module "
             "parameters or a layout to apply, or could not be checked for them. Set nvidia_driver_version to "

@@ -31,13 +31,14 @@ options:
       - V(prepare) downloads the new driver and the way back, and gives this run its C(turn).
       - V(stop) stops the driver's daemons, and fails with the names of the holders that are left.
       - V(switch) changes the driver, or after V(revert) changes it back.
+      - V(move) records that the node's GPUs are about to go to another allocator. A move has no other change.
       - V(start) loads it, and brings back daemons, MIG instances, vGPUs and the CDI spec.
       - V(compare) tests the GPUs under load, and fails if they did better before.
       - V(await) waits for a boot to end, if the node has rebooted.
       - V(commit) accepts the change and starts the virtual machines that were stopped.
       - V(end) removes the record and the downloads. Until then V(prepare) can reopen the upgrade with another goal.
     type: str
-    choices: [preflight, prepare, stop, switch, start, compare, await, revert, commit, end]
+    choices: [preflight, prepare, stop, switch, move, start, compare, await, revert, commit, end]
     default: preflight
   target:
     description: The version that V(prepare) gets. By default the installed one, or that of an unfinished upgrade.
@@ -71,6 +72,14 @@ options:
     description: Whether the caller is going to divide the GPUs anew.
     type: bool
     default: false
+  allocator:
+    description: What the run names to hand out the GPUs in Kubernetes. A move that is halfway turns to it.
+    type: str
+    choices: [device-plugin, dra]
+  moves_from:
+    description: What does that now, if it is another.
+    type: str
+    choices: [device-plugin, dra]
   own_verification:
     description:
       - Whether the caller has checks of its own to pass before V(commit).
@@ -106,7 +115,7 @@ from typing import Any
 from ..module_utils import _module
 from ..module_utils._arguments import driver as driver_arguments
 from ..module_utils._arguments import outage
-from ..module_utils._node.upgrade import phases
+from ..module_utils._node.upgrade import move, phases
 from ..module_utils._node.verify import strategies
 
 FILE: dict[str, Any] = {
@@ -117,6 +126,7 @@ ARGUMENTS: dict[str, Any] = {
     **driver_arguments.DRIVER,
     **outage.TERMS,
     **{name: {"type": "bool", "default": False} for name in ("force", "repartitions")},
+    **{name: {"type": "str", "choices": list(move.TITLES)} for name in ("allocator", "moves_from")},
     "target": {"type": "str"},
     "phase": {"type": "str", "choices": ["preflight", "prepare", *phases.STEPS], "default": "preflight"},
     "files": {"type": "list", "elements": "dict", "default": [], "options": FILE},

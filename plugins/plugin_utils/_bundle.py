@@ -41,7 +41,7 @@ ONLY_LIBRARIES = {
         (): "gpu_slurm_drain _gpu_draining",
         NVML: "gpu_iommu",
         YAML: "gpu_drain _gpu_cluster _gpu_cluster_doctor _gpu_cluster_workloads _gpu_consumers "
-        "_gpu_kubevirt_info _gpu_openshift",
+        "_gpu_kubevirt_info _gpu_move _gpu_openshift",
         NVML + YAML: "gpu_cluster_verify",
         NVML + TOML + YAML: "cdi_spec gpu_driver vgpu_guest vgpu_manager",
         TOML + YAML + GRPC: "gpu_images runtime_snippet",

@@ -65,6 +65,7 @@ _gpu_plugin:
   name: "{{ nvidia_kubernetes_plugin | default('') or omit }}"
   release: "{{ nvidia_kubernetes_release | default('') or omit }}"
   namespace: "{{ nvidia_kubernetes_namespace | default('') or omit }}"
+_gpu_allocator: "{{ '' if nvidia_kubernetes_plugin | default(none) is none else 'dra' if nvidia_kubernetes_plugin == 'dra' else 'device-plugin' }}"
 _gpu_layouts:
   vgpu_layout: "{{ nvidia_vgpu_layout | default(omit) }}"
   vgpu_config_name: "{{ nvidia_vgpu_config_name | default(omit) }}"

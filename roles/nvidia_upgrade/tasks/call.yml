@@ -26,6 +26,8 @@
     no_proxy: "{{ _gpu_no_proxy }}"
     force: "{{ nvidia_upgrade_force }}"
     repartitions: "{{ _nvidia_upgrade_repartitions }}"
+    allocator: "{{ _gpu_allocator or omit }}"
+    moves_from: "{{ _nvidia_upgrade_moves_from or omit }}"
     has_cluster: "{{ _gpu_has_cluster }}"
     own_drain: "{{ nvidia_upgrade_drain_tasks is truthy }}"
     own_verification: "{{ omit if nvidia_upgrade_verify_tasks is none else nvidia_upgrade_verify_tasks is truthy }}"

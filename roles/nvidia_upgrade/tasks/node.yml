@@ -4,6 +4,11 @@
   gpunode.provision._say:
     lines: "{{ {inventory_hostname: {'upgrade': _nvidia_upgrade_reasons}} | gpunode.provision._plan_lines }}"
 
+# Other workloads may have come since the preflight.
+- name: Make the cluster ready for the move
+  ansible.builtin.include_tasks: survey.yml
+  when: _nvidia_upgrade_moves
+
 - name: Fetch the new driver, and the old one for a rollback
   ansible.builtin.import_tasks: call.yml
   vars:
@@ -25,7 +30,18 @@
 
     - name: Change the node
       ansible.builtin.include_tasks: change.yml
-      when: _gpu_deferred is falsy
+      when: _gpu_deferred is falsy and _nvidia_upgrade_begun.move is falsy
+
+    - name: Move the node to another allocator
+      when: _gpu_deferred is falsy and _nvidia_upgrade_begun.move is truthy
+      block:
+        - name: Record that the move begins
+          ansible.builtin.include_tasks: call.yml
+          vars:
+            _nvidia_upgrade_phase: move
+
+        - name: Move the node
+          ansible.builtin.include_tasks: move.yml
 
     - name: Put the change to the user's test
       ansible.builtin.include_tasks: verify.yml
@@ -50,7 +66,7 @@
 
 - name: Roll back
   ansible.builtin.include_tasks: rollback.yml
-  when: _nvidia_upgrade_failure is truthy and _nvidia_upgrade_stage in ['stopped', 'switched']
+  when: _nvidia_upgrade_failure is truthy and _nvidia_upgrade_stage in ['stopped', 'switched', 'moving']
 
 - name: Put the node back into service
   ansible.builtin.include_tasks: return.yml
@@ -61,7 +77,10 @@
     msg: >-
       The upgrade failed, and the node is back in service with
       {{ 'what it had: ' if _nvidia_upgrade_answer.installed == _nvidia_upgrade_seen.version else '' }}driver
-      {{ _nvidia_upgrade_answer.installed or 'none' }}. {{ _nvidia_upgrade_failure }} {{ _nvidia_upgrade_unstarted | join(' ') }}
+      {{ _nvidia_upgrade_answer.installed or 'none' }}{{ ' and ' ~ _nvidia_upgrade_origin if _nvidia_upgrade_begun.move else '' }}.
+      {{ _nvidia_upgrade_failure }} {{ _nvidia_upgrade_unstarted | join(' ') }}
+  vars:
+    _nvidia_upgrade_origin: "{{ 'DRA' if _nvidia_upgrade_begun.move.origin == 'dra' else 'the device plugin' }}"
   when: _nvidia_upgrade_failure is truthy
 
 - name: Note the role's result
@@ -69,7 +88,8 @@
     nvidia_upgrade_result:
       changed: true
       changes: "{{ _nvidia_upgrade_reasons }}"
-      driver_changed: "{{ _nvidia_upgrade_target != _nvidia_upgrade_seen.version or _nvidia_upgrade_seen.reasons is truthy }}"
+      driver_changed: >-
+        {{ _nvidia_upgrade_begun.move is falsy and (_nvidia_upgrade_target != _nvidia_upgrade_seen.version or _nvidia_upgrade_seen.reasons is truthy) }}
       figures: "{{ _nvidia_upgrade_figures }}"
       jobs: []
       pending: []

@@ -4,6 +4,8 @@
   ansible.builtin.set_fact:
     _nvidia_upgrade_hook_files: "{{ query('gpunode.provision._file_path', *(_nvidia_upgrade_hooks | select)) }}"
     _nvidia_upgrade_repartitions: false
+    _nvidia_upgrade_moves_from: ""
+    _nvidia_upgrade_moving: []
     _nvidia_upgrade_place: {}
     _nvidia_upgrade_waits: false
     _gpu_deferred: ""
@@ -32,10 +34,19 @@
     - _nvidia_upgrade_wants_layout
     - _nvidia_upgrade_seen.shows_layout
 
-- name: Note whether there are module parameters or a layout to apply
+- name: Check the move to another allocator
+  ansible.builtin.include_tasks:
+    file: survey.yml
+    apply:
+      check_mode: true
+  vars:
+    _gpu_preflight: true
+  when: _gpu_allocator is truthy and 'kubernetes' in _nvidia_upgrade_seen.drains and _nvidia_upgrade_seen.workload == 'container'
+
+- name: Note whether there are module parameters, a layout or a move to apply
   ansible.builtin.set_fact:
     _nvidia_upgrade_repartitions: "{{ _gpu_repartitioned }}"
-    _nvidia_upgrade_reconfigures: "{{ _nvidia_upgrade_seen.reconfigures or _gpu_repartitioned or _nvidia_upgrade_unread }}"
+    _nvidia_upgrade_reconfigures: "{{ _nvidia_upgrade_seen.reconfigures or _gpu_repartitioned or _nvidia_upgrade_unread or _nvidia_upgrade_moves }}"
   vars:
     _nvidia_upgrade_unread: "{{ _nvidia_upgrade_wants_layout and _nvidia_upgrade_seen.skewed and _nvidia_upgrade_seen.stage is none }}"
 

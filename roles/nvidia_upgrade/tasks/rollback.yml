@@ -10,10 +10,10 @@
 
     - name: Keep the node out of service, and roll it back
       ansible.builtin.include_tasks: "{{ _nvidia_upgrade_step }}"
-      loop: [drain.yml, change.yml]
+      loop: [drain.yml, "{{ 'move.yml' if _nvidia_upgrade_stage == 'moving' else 'change.yml' }}"]
       loop_control:
         loop_var: _nvidia_upgrade_step
-      when: _nvidia_upgrade_stage == 'switched'
+      when: _nvidia_upgrade_stage in ['switched', 'moving']
   rescue:
     - name: Say that the rollback failed too
       ansible.builtin.fail:

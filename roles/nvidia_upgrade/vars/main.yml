@@ -12,7 +12,12 @@ _nvidia_upgrade_wants_layout: >-
   {{ _nvidia_upgrade_seen.workload != 'vm-passthrough' and (_gpu_wants_mig or _nvidia_upgrade_wants_vgpus) }}
 _nvidia_upgrade_wants_vgpus: "{{ _nvidia_upgrade_seen.workload == 'vm-vgpu' and _gpu_wants_vgpu_layout }}"
 _nvidia_upgrade_plan: >-
-  {{ _nvidia_upgrade_seen | gpunode.provision._upgrade_plan(_nvidia_upgrade_versions, _nvidia_upgrade_reconfiguring, _nvidia_upgrade_repartitions) }}
+  {{ _nvidia_upgrade_seen | gpunode.provision._upgrade_plan(
+       _nvidia_upgrade_versions, _nvidia_upgrade_reconfiguring, _nvidia_upgrade_repartitions, _nvidia_upgrade_moves_from) }}
+_nvidia_upgrade_moves: "{{ _nvidia_upgrade_moves_from is truthy or (_gpu_allocator is truthy and _nvidia_upgrade_seen.stage == 'moving') }}"
+_nvidia_upgrade_move_group: "{{ _gpu_kube_group }}_{{ _gpu_allocator | hash('sha256') }}"
+_nvidia_upgrade_move_peers: "{{ ansible_play_batch | select('in', groups[_nvidia_upgrade_move_group]) | list }}"
+_nvidia_upgrade_goes_to: "{{ _nvidia_upgrade_begun.move.origin if _nvidia_upgrade_failure else _nvidia_upgrade_begun.move.target }}"
 _nvidia_upgrade_error: >-
   The task '{{ ansible_failed_task.name | default('') }}' failed.
   {{ 'no_log hides why.' if ansible_failed_task.no_log | default(false) else ansible_failed_result.msg | default('') }}
@@ -27,4 +32,5 @@ _nvidia_upgrade_outage:
   workload: "{{ _nvidia_upgrade_seen.workload }}"
   pods: "{{ _nvidia_upgrade_answer.pods | default([]) }}"
   same_layout: >-
-    {{ _nvidia_upgrade_failure | default('') is truthy or not (_nvidia_upgrade_begun.repartitions | default(false) or _gpu_repartitioned) }}
+    {{ _nvidia_upgrade_failure | default('') is truthy
+       or not (_nvidia_upgrade_begun.repartitions | default(false) or _nvidia_upgrade_begun.move | default(none) or _gpu_repartitioned) }}

@@ -336,3 +336,51 @@ def test_a_lost_rollback_file_is_asked_of_the_controller_under_its_own_name(node
 def test_the_gate_outlasts_a_run_that_leaves_it_out_until_one_lifts_it(node, monkeypatch):
     monkeypatch.setattr(phases.gate, "require_possible", lambda *_arguments: None)
     assert [call("prepare", target=NEW, accept=each)["gated"] for each in (True, None, False)] == [True, True, False]
+
+
+TO_DRA = {"allocator": "dra", "moves_from": "device-plugin"}
+
+
+def halfway_through_a_move():
+    turn = call("prepare", **TO_DRA)["turn"]
+    call("move", turn=turn)
+    return turn
+
+
+@pytest.mark.parametrize(("named", "target"), [(None, "dra"), ("dra", "dra"), ("device-plugin", "device-plugin")])
+def test_a_move_that_is_halfway_goes_on_or_turns_to_what_is_named(node, named, target):
+    halfway_through_a_move()
+    seen = call("preflight")
+    assert (seen["keeps"], seen["resumes"], seen["reconfigures"]) == (OLD, True, True)
+    answer = call("prepare", **({"allocator": named} if named else {}))
+    assert (answer["stage"], answer["move"]) == ("moving", {"origin": "device-plugin", "target": target})
+    assert node.fetched == []
+
+
+def test_a_move_that_was_going_back_goes_forwards_again_only_if_it_is_asked_for(node):
+    call("revert", turn=halfway_through_a_move(), failure="It broke.")
+    assert call("prepare")["failure"] == "It broke."
+    assert call("prepare", allocator="dra")["failure"] is None
+
+
+def test_a_move_that_had_not_begun_is_dropped_by_a_run_that_does_not_ask_for_it(node):
+    call("prepare", **TO_DRA)
+    assert call("prepare")["stage"] == "closing"
+    answer = call("prepare", target=NEW)
+    assert (answer["stage"], answer["move"]) == ("prepared", None)
+
+
+@pytest.mark.parametrize("other", [{"target": NEW}, {"force": True}, {"repartitions": True}])
+def test_a_move_shares_its_turn_with_no_other_change(node, other):
+    with pytest.raises(GpuError, match="changes nothing else on a node"):
+        call("prepare", **TO_DRA, **other)
+    assert journal.load() is None
+    halfway_through_a_move()
+    with pytest.raises(GpuError, match="Finish the move first"):
+        call("prepare", **other)
+
+
+def test_a_move_waits_for_the_end_of_a_drivers_upgrade(node):
+    released(node, "switched")
+    with pytest.raises(GpuError, match="an earlier upgrade is unfinished"):
+        call("prepare", **TO_DRA)

@@ -1,8 +1,8 @@
-"""Tell whether a pod's node selector and required node affinity admit a node. Taints are not judged."""
+"""Tell whether a pod's node selector, required node affinity and tolerations let it run on a node."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from .kubectl import Object
 from .objects import dig
@@ -12,6 +12,17 @@ def admits(pod_spec: Object, name: str, labels: Mapping[str, str]) -> bool:
     required = dig(pod_spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
     by_affinity = required is None or any(_matches(term, name, labels) for term in required["nodeSelectorTerms"])
     return by_affinity and dig(pod_spec, "nodeSelector", default={}).items() <= labels.items()
+
+
+def tolerates(pod_spec: Object, taints: Sequence[Object]) -> bool:
+    tolerations = pod_spec.get("tolerations", [])
+    barring = (taint for taint in taints if taint["effect"] != "PreferNoSchedule")
+    return all(any(_covers(each, taint) for each in tolerations) for taint in barring)
+
+
+def _covers(toleration: Object, taint: Object) -> bool:
+    by_value = toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", "")
+    return by_value and all(toleration.get(key) in (None, "", taint[key]) for key in ("key", "effect"))
 
 
 def _matches(term: Object, name: str, labels: Mapping[str, str]) -> bool:

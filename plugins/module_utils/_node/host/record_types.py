@@ -432,7 +432,15 @@ class _Outage(TypedDict, total=False):
     boot_id: str
 
 
+class Move(TypedDict):
+    """The node's GPUs go from one allocator to the other."""
+
+    origin: str
+    target: str
+
+
 class Upgrade(_Goal, _Outage, total=False):
+    move: Optional[Move]
     new: Union[DriverFile, DriverPackages, None]
     old: Union[DriverFile, DriverPackages, None]
     repartitions: bool

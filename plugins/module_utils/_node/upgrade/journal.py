@@ -39,6 +39,7 @@ class Journal(Outage, _Before):
     """These are what the GPUs did under load before the change. With them, the node has to pass that test after it."""
     ecc: dict[str, bool] = field(default_factory=dict)
     """These are the previous modes of the GPUs whose ECC mode the upgrade changes."""
+    move: record_types.Move | None = None
 
     @property
     def is_as_it_was(self) -> bool:

@@ -10,6 +10,8 @@ from ..host import record_types
 
 # In order. From SWITCHED on, the driver or the layout may differ from what the node had. A repair never switches.
 PREPARED, STOPPED, SWITCHED, CLOSING = "prepared", "stopped", "switched", "closing"
+# A move to another allocator has this stage alone between PREPARED and CLOSING.
+MOVING = "moving"
 FAILURE_CHARACTERS = 4000
 
 

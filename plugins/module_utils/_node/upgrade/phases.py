@@ -17,7 +17,7 @@ from ..host.lock import node_lock
 from ..kernel import guards
 from ..partitions import undersized, workload
 from ..workloads import persistence
-from . import downtime, ecc, gate, journal, machines, pending, prepare, switch, ticket
+from . import downtime, ecc, gate, journal, machines, move, pending, prepare, switch, ticket
 from .goal import Driver
 from .journal import Journal
 from .outage import CLOSING, FAILURE_CHARACTERS, PREPARED, STOPPED, SWITCHED
@@ -66,6 +66,7 @@ def _status(begun: Journal | None) -> dict[str, Any]:
         "left_out": pending.is_left_out(),
         "gated": bool(begun and begun.figures is not None),
         "repartitions": bool(begun and begun.repartitions),
+        "move": begun.move if begun else None,
         "installed": roots.DriverRoot().library_version or "",
         "boot_id": system.boot_id(),
         "pods": pending.gpu_pods(),
@@ -83,7 +84,7 @@ def _preflight(request: Request) -> dict[str, Any]:
     if driver and driver.changes_flavour:
         reasons.append(f"the flavour changes to {driver.wish.flavour}")
     halfway = None if begun is None or begun.is_as_it_was else begun
-    applying = halfway and (halfway.reconfigures or halfway.repartitions or halfway.module_params)
+    applying = halfway and (halfway.reconfigures or halfway.repartitions or halfway.module_params or halfway.move)
     # NVML does not answer in the middle of a switch, and may not on a driver that the user wants to be rid of.
     settled = halfway is None or (halfway.stage == CLOSING and (driver is None or offered == [driver.heading[0]]))
     skewed = pending.stale_module() is not None
@@ -178,6 +179,7 @@ def _end(_request: Request, _begun: Journal) -> None:
 STEPS: dict[str, Callable[[Request, Journal], Plan | None]] = {
     "stop": _stop,
     "switch": switch.run,
+    "move": move.begin,
     "start": _start,
     "compare": gate.compare,
     "await": lambda _request, _begun: None,

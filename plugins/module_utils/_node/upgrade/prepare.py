@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from ..._core.errors import Failed, GpuError, Refused
 from ..kernel import guards
-from . import gate, goal, journal, pending
+from . import gate, goal, journal, move, pending
 from .goal import Driver
 from .journal import Journal
-from .outage import CLOSING, FAILURE_CHARACTERS, SWITCHED
+from .outage import CLOSING, FAILURE_CHARACTERS, MOVING, PREPARED, SWITCHED
 from .request import Request
 
 
@@ -23,6 +23,8 @@ def check(request: Request) -> None:
             "A repair has left this node out of service, so it would make a poor test of a driver. To upgrade it all "
             "the same, run again with --limit and nvidia_upgrade_force=true. It then stays out."
         )
+    others = ["the driver changes"] if _changes(driver) else []
+    move.require_alone(request, found, others + pending.reasons(request, driver is not None))
     if found is None and request.accept:
         gate.require_possible(request, pending.drains(request, found))
     _require_verify_tasks(request, driver, found)
@@ -49,6 +51,8 @@ def run(request: Request) -> Journal | None:
     begun = found or _new_journal(driver)
     if found is None:
         _fetch(changing, begun)
+    elif found.stage == MOVING:
+        move.resume(request, found)
     elif not found.is_as_it_was:
         if found.stage != CLOSING or has_work:
             _redirect(found, driver)
@@ -62,6 +66,8 @@ def run(request: Request) -> Journal | None:
         begun.failure = begun.failure or pending.why_unverifiable(request)
     else:
         begun.stage = CLOSING
+    if begun.stage == PREPARED:
+        begun.move = move.asked(request, begun)
     begun.drains, begun.repartitions = drains, begun.repartitions or request.repartitions
     begun.reconfigures = begun.reconfigures or pending.reconfigures(request, driver is not None)
     if begun.is_as_it_was or not begun.failure:
@@ -125,7 +131,7 @@ def _has_work(request: Request, driver: Driver | None, found: Journal | None) ->
     failed = goal.load(found.new) if found and found.failure else None
     if driver and failed and _is_wanted(failed, driver):
         return False
-    return _changes(driver) or bool(pending.reasons(request, driver is not None))
+    return _changes(driver) or bool(request.moves_from or pending.reasons(request, driver is not None))
 
 
 def _is_wanted(cached: goal.Set, driver: Driver) -> bool:

@@ -24,6 +24,10 @@ class Request(Terms):
     target: str | None
     force: bool
     repartitions: bool
+    allocator: str | None
+    """This is what the run names to hand out the GPUs in Kubernetes."""
+    moves_from: str | None
+    """This is what does that now, if it is another."""
     own_verification: bool | None
     """It is none where the variable is left out."""
     accept: bool | None

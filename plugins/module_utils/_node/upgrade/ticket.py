@@ -11,7 +11,7 @@ from ..driver.packages import STACK
 from ..gpu import services, usage
 from ..kernel import module_params, next_kernel
 from ..packages import offers
-from . import journal, machines, package_set, pending
+from . import journal, machines, move, package_set, pending
 from .goal import PACKAGES, Driver
 from .request import Request
 
@@ -33,6 +33,10 @@ def plan(request: Request) -> Plan:
         say(f"take over the unfinished upgrade, which came as far as the stage {begun.stage}")
     if drains:
         say(pending.drain_phrase(drains))
+    if moving := move.asked(request, begun):
+        say(move.phrase(moving))
+        say("verify the node, and return it to service")
+        return result
     if request.accept:
         say("test the GPUs under load before and after the change, if this node is a canary")
     if request.stop_vms and (vms := machines.affected(reboot=bool(due))):
