@@ -16,6 +16,8 @@ plugin_routing:
       action_plugin: gpunode.provision._deliver
     _gpu_node:
       action_plugin: gpunode.provision._deliver
+    _gpu_dra_link:
+      action_plugin: gpunode.provision._deliver
     _gpu_draining:
       action_plugin: gpunode.provision._deliver
     _gpu_imex:

@@ -38,7 +38,7 @@ NVML, TOML, YAML, GRPC = ("pynvml",), ("tomlkit",), ("yaml",), ("h2", "hpack", "
 ONLY_LIBRARIES = {
     module: libraries
     for libraries, modules in {
-        (): "gpu_slurm_drain _gpu_draining",
+        (): "gpu_slurm_drain _gpu_draining _gpu_dra_link",
         NVML: "gpu_iommu",
         YAML: "gpu_drain _gpu_cluster _gpu_cluster_doctor _gpu_cluster_workloads _gpu_consumers "
         "_gpu_kubevirt_info _gpu_move _gpu_openshift",

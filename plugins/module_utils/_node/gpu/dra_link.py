@@ -15,7 +15,7 @@ from ..._core.errors import Refused
 from ..._core.plan import Plan
 from ..host import records
 from ..host.lock import converge
-from .roots import MAX_LINKS, NVML, TRIPLET, DriverRoot
+from .roots import MAX_LINKS, NVML, TRIPLET, DriverRoot, version_of
 
 # These are from hack/kubelet-plugin-prestart.sh. The plugin's own search accepts whatever that script does.
 LIBRARY_FOLDERS = ("/usr/lib64", f"/usr/lib/{TRIPLET}", "/lib64", f"/lib/{TRIPLET}")
@@ -43,47 +43,62 @@ def plan(root: DriverRoot) -> Plan:
     if library is None:
         return Plan()
     _require_smi(root)
-    made = records.DRA_LINKS.load() or {}
-    ours = [path for path, target in made.items() if _is_link(path, target)]
+    ours = _ours()
     found = (_seen(root, f"{folder}/{NVML}", without=ours) for folder in LIBRARY_FOLDERS)
     if any(path and os.path.isfile(path) for path in found):
         return plan_remove()
     path, target = _link(root, library, ours)
-    if ours == [path] and made == {path: target}:
+    if ours == path and os.readlink(path) == target:
         return Plan()
     result = plan_remove()
     result.add(f"link {path} to {target}, for the DRA driver", partial(_make, path, target))
+    result.warnings += _passed_over(root, library)
     return result
 
 
 def plan_remove() -> Plan:
-    """Plan to remove our link. One that somebody has changed since is theirs."""
+    """Plan to remove our link."""
     result = Plan()
-    for path, target in (records.DRA_LINKS.load() or {}).items():
-        if _is_link(path, target):
-            result.add(f"remove {path}", partial(files.remove_with_empty_folder, path))
-    records.DRA_LINKS.plan_remove(result)
+    if path := _ours():
+        result.add(f"remove {path}", partial(files.remove_with_empty_folder, path))
+    records.DRA_LINK.plan_remove(result)
     return result
 
 
-def _is_link(path: str, target: str) -> bool:
-    return os.path.islink(path) and os.readlink(path) == target
+def _passed_over(root: DriverRoot, library: str) -> list[str]:
+    """Return a warning for the libraries outside the main folder. Links to those would have to name the version."""
+    folder = os.path.dirname(library)
+    every = map(root.host, root.libraries(f"lib*.so.{version_of(library)}"))
+    if names := sorted(os.path.basename(path) for path in every if os.path.dirname(path) != folder):
+        return [
+            "A DRA driver that was built with a container toolkit before 1.20 gives pods only the libraries in "
+            f"{folder}, so they will lack {', '.join(names)}. Try your workload on this node."
+        ]
+    return []
+
+
+def _ours() -> str | None:
+    """Return the path of our link. One that somebody has changed since is theirs."""
+    made = records.DRA_LINK.load()
+    if made and os.path.islink(made["path"]) and os.readlink(made["path"]) == made["target"]:
+        return made["path"]
+    return None
 
 
 def _make(path: str, target: str) -> None:
-    records.DRA_LINKS.save({path: target})
+    records.DRA_LINK.save({"path": path, "target": target})
     files.make_dirs(os.path.dirname(path))
     os.symlink(target, path)
 
 
-def _seen(root: DriverRoot, inside: str, without: list[str] | None = None) -> str | None:
+def _seen(root: DriverRoot, inside: str, without: str | None = None) -> str | None:
     """Return where on the node a path leads in the container, or None if it leaves the root or meets `without`."""
     top = os.path.normpath(root.path)
     done, todo, links = top, inside.split("/"), 0
     while todo:
         name = todo.pop(0)
         step = os.path.normpath(os.path.join(done, name))
-        if (name == ".." and done == top) or step in (without or ()):
+        if (name == ".." and done == top) or step == without:
             return None
         if step != top and os.path.islink(step):
             target, links = os.readlink(step), links + 1
@@ -111,7 +126,7 @@ def _require_smi(root: DriverRoot) -> None:
     )
 
 
-def _link(root: DriverRoot, library: str, ours: list[str]) -> tuple[str, str]:
+def _link(root: DriverRoot, library: str, ours: str | None) -> tuple[str, str]:
     """Return the path and target of the link. It names no version, so it holds when the driver is upgraded."""
     lost = f"that driver does not find {library}"
     soname = os.path.join(os.path.dirname(library), NVML)
@@ -121,7 +136,7 @@ def _link(root: DriverRoot, library: str, ours: list[str]) -> tuple[str, str]:
     if folder is None or (os.path.lexists(folder) and not os.path.isdir(folder)):
         raise Refused(f"{lost}, and {root.host(FOLDER)} is an absolute link or a file; make it a folder")
     path = os.path.join(folder, NVML)
-    if os.path.lexists(path) and path not in ours:
+    if os.path.lexists(path) and path != ours:
         raise Refused(f"{lost}, and {path}, where a link to it belongs, is somebody else's; move that away")
     if os.statvfs(folder if os.path.isdir(folder) else os.path.dirname(folder)).f_flag & os.ST_RDONLY:
         raise Refused(f"{lost}, and {folder}, where a link to it belongs, is read-only; mount it for writing")

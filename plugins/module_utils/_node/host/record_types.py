@@ -451,6 +451,11 @@ class Upgrade(_Goal, _Outage, total=False):
     ecc: dict[str, bool]
 
 
+class DraLink(TypedDict):
+    path: str
+    target: str
+
+
 class Draining(TypedDict):
     since: int
 
