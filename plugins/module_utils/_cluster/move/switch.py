@@ -16,7 +16,7 @@ from ..client import placement, status
 from ..client.kubectl import Kubectl, Object
 from ..client.objects import dig, is_ready, name_of, qualified_name
 from ..device_plugin import plugins
-from ..drain import claim, daemon_pods
+from ..drain import claim, daemon_pods, eviction
 from ..nodes import allocator, dra_drivers, resource_claims, resources, slices
 from ..nodes.allocator import DEVICE_PLUGIN, DRA, NEITHER
 from ..nodes.hosts import listing
@@ -73,7 +73,9 @@ class Switch:
         if has != target:
             if has == DRA:
                 self._patch(partial(_taint, wanted=True), f"keep DaemonSets with claims off {self.name}")
+                claiming = _given_out(self.kubectl, DRA, self.name)
                 self._await(partial(self._holders_left, DRA), "the claims of its pods are not released")
+                eviction.outwait_vanished(claiming, [])
             self._patch(partial(_label, wanted=NEITHER), f"take {self.name} from {TITLES[leaving]}")
             self._await(partial(self._remains, leaving), f"the node is not rid of {TITLES[leaving]}")
             self._await(partial(self._holders_left, leaving), "its pods do not let go of their GPUs")
