@@ -9,7 +9,7 @@ from typing import Any
 from ..._core import consent, files, system
 from ..._core.errors import Refused
 from ..._core.plan import Plan
-from ..gpu import prepared_claims, services, usage
+from ..gpu import dra_link, prepared_claims, services, usage
 from ..host import processes, program, records, state
 from ..host.lock import converge
 from ..imex import package as imex_package
@@ -98,6 +98,8 @@ def _plan(layers: Collection[str], allow_disruption: bool, restarts_runtimes: bo
     # First, or it would take what follows for a fault.
     if "driver" in layers or boot.units_go(layers):
         result.extend(watch.plan(allow_disruption))
+    if {"kubernetes", "driver"} & set(layers):
+        result.extend(dra_link.plan_remove())
     if "slurm" in layers:
         result.extend(gres.plan_remove(allow_disruption))
     if "runtimes" in layers:
