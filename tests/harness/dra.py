@@ -56,6 +56,17 @@ def plugin_pods(cluster, node_name):
     return cluster.get("pods", "--all-namespaces", PLUGIN_PODS, f"--field-selector=spec.nodeName={node_name}")
 
 
+def wait_for_plugin(cluster, node_name):
+    """kubelet takes up to 90 seconds to try a claim again that came before the driver had registered."""
+
+    def ready():
+        pods = [each for each in plugin_pods(cluster, node_name) if "deletionTimestamp" not in each["metadata"]]
+        states = [state["ready"] for each in pods for state in each["status"].get("containerStatuses", [])]
+        return states and all(states)
+
+    cluster.wait(ready, f"the DRA driver on {node_name}")
+
+
 def restart_plugin(cluster, node_name):
     """Delete the driver's pod on a node. This does not wait for the next one."""
     cluster.kubectl("delete", "pods", "--all-namespaces", PLUGIN_PODS, f"--field-selector=spec.nodeName={node_name}")

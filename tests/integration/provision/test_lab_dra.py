@@ -58,10 +58,23 @@ def test_a_claim_gives_one_gpu_and_outlasts_a_restart_of_the_driver(cluster, nod
     pod = dra.start_pod(cluster, "whole")
     dra.assert_has_just_its_gpu(cluster, node, pod)
     dra.restart_plugin(cluster, NODE)
+    dra.wait_for_plugin(cluster, NODE)
     mig = dra.start_pod(cluster, "part", device_class=dra.MIG_CLASS)
     assert dra.seen_uuids(cluster, mig) == {*dra.allocated_uuids(cluster, mig), node.gpus[0]["uuid"]}
     assert len(dra.claim_specs(node)) == 2
     dra.assert_has_just_its_gpu(cluster, node, pod)
+
+
+def test_the_driver_keeps_nvml_open_only_with_a_feature_gate(cluster, node):
+    def has_clients():
+        return node.run("flock --nonblock /dev/.lab/clients true", check=False).returncode != 0
+
+    dra.start_pod(cluster, "idle")
+    assert not has_clients()
+    dra.install_by_hand(cluster, featureGates={"NVMLDeviceHealthCheck": True})
+    cluster.wait(has_clients, "the driver to open NVML")
+    dra.wait_for_plugin(cluster, NODE)
+    assert has_clients()
 
 
 def test_claims_and_the_slice_return_after_a_reboot(cluster, node):

@@ -1,5 +1,6 @@
 """`gpu-kubelet-plugin` of NVIDIA's DRA driver 0.5."""
 
+import contextlib
 import glob
 import json
 import os
@@ -21,6 +22,7 @@ VENDOR = f"k8s.{NAME}"
 GROUP = "apis/resource.k8s.io/v1"
 DRIVER_ROOT = "/driver-root"
 LIBRARY_FOLDERS = ("", "usr/lib64", "usr/lib/x86_64-linux-gnu", "lib64", "lib/x86_64-linux-gnu")
+GATES_THAT_HOLD_NVML = {"DynamicMIG=true", "NVMLDeviceHealthCheck=true"}
 SETTINGS = Path(DRIVER_ROOT, "var/lib/lab/settings.json")
 
 
@@ -38,7 +40,9 @@ class Plugin:
         # The real NVML makes the device nodes that it lacks.
         if nodes := glob.glob(f"{DRIVER_ROOT}/dev/nvidia*"):
             subprocess.run(["cp", "-an", *nodes, "/dev"], check=False)
-        self.devices = Inventory(_nvml_path()).devices()
+        self.library = _nvml_path()
+        with self._nvml() as inventory:
+            self.devices = inventory.devices()
         self.uuids = {device["name"]: device["attributes"]["uuid"]["string"] for device in self.devices}
         self.checkpoint = self.folder / "checkpoint.json"
         self.boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
@@ -46,6 +50,16 @@ class Plugin:
         # The UID of each prepared claim -> its allocation's results. A boot has taken their specs with it.
         self.prepared = saved["claims"] if saved.get("boot") == self.boot else {}
         self.published = None
+
+    @contextlib.contextmanager
+    def _nvml(self):
+        """The library stays mapped between sessions, so it no longer fits once the kernel module has changed."""
+        inventory = Inventory(self.library)
+        try:
+            yield inventory
+        finally:
+            if not GATES_THAT_HOLD_NVML & set(os.environ.get("FEATURE_GATES", "").split(",")):
+                inventory.shut_down()
 
     def _install_hook(self):
         target = self.folder / "nvidia-cdi-hook"
@@ -80,7 +94,8 @@ class Plugin:
             try:
                 results = self._allocation(claim)
                 self._check(results)
-                self._write_spec(claim, [result["device"] for result in results])
+                with self._nvml():
+                    self._write_spec(claim, [result["device"] for result in results])
             except (Failure, OSError) as failure:
                 raise Refused(f"error preparing devices for claim {claim.uid}: {failure}") from failure
             self.prepared[claim.uid] = results

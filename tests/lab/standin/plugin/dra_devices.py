@@ -37,6 +37,11 @@ class Inventory(Nvml):
                 found.append(_device(f"gpu-{gpu.minor}", attributes, {"memory": f"{gpu.memory_mib}Mi"}))
         return found
 
+    def shut_down(self):
+        """End every session that this process has with the library."""
+        while self._library.nvmlShutdown() == 0:
+            pass
+
     def _get(self, kind, function, *arguments):
         result = kind()
         self._call(f"nvml{function} failed", function, *arguments, ctypes.byref(result))
