@@ -115,8 +115,8 @@ class Cluster:
     def run(self, _verb, kinds, *words):
         self.deleted.append((kinds, *words))
 
-    def require(self, _verb, kind, *_others):
-        if kind == self.lacks:
+    def require(self, verb, kind, *_others):
+        if (verb, kind) == self.lacks:
             raise Refused(kind)
 
     def offer(self, allocatable, capacity=2):
@@ -241,8 +241,16 @@ def test_a_run_removes_its_claims_and_those_of_a_run_that_was_killed(cluster, no
     assert cluster.deleted[1][:3] == own[:3]
 
 
-def test_a_missing_right_is_refused_before_anything_is_made(cluster, node):
-    cluster.lacks = "resourceclaimtemplates.resource.k8s.io"
+def test_a_pod_that_is_made_anew_takes_its_template_with_it(cluster, node):
+    cluster.blocked = {"GPU-b"}
+    verify(node)
+    first = cluster.of_kind("ResourceClaimTemplate")[0]["metadata"]["name"]
+    assert cluster.deleted[0][:2] == ("pod,resourceclaimtemplates.resource.k8s.io", first)
+
+
+@pytest.mark.parametrize("verb", ["create", "list", "delete"])
+def test_a_missing_right_is_refused_before_anything_is_made(cluster, node, verb):
+    cluster.lacks = (verb, "resourceclaimtemplates.resource.k8s.io")
     with pytest.raises(Refused):
         verify(node)
     assert not cluster.made
@@ -253,6 +261,16 @@ def _label(cluster, value):
     cluster.elsewhere, cluster.devices = {"dra"}, []
 
 
+def _taint(cluster, effect):
+    cluster.devices[0]["taints"] = [{"key": "gpu.nvidia.com/xid", "value": "79", "effect": effect}]
+
+
+def test_a_taint_that_keeps_no_claim_off_is_no_fault(cluster, node):
+    _taint(cluster, "None")
+    assert verdict(node) == "proved: None"
+    assert not findings(node)
+
+
 FAULTS = [
     (lambda it: it.devices.pop(), "lack GPU-b", "dra-slices-differ"),
     (lambda it: it.devices.append(device("gpu-2", "GPU-c")), "list gpu-2 (GPU-c)", "dra-slices-differ"),
@@ -261,6 +279,7 @@ FAULTS = [
         "state the driver 580.65.60",
         "dra-slices-differ",
     ),
+    (lambda it: _taint(it, "NoSchedule"), "reports gpu-0 as unhealthy", "dra-device-unhealthy"),
     (lambda it: it.devices.clear(), "no ResourceSlice", "dra-offers-nothing"),
     (lambda it: it.classes.remove("gpu.nvidia.com"), "no DeviceClass gpu.nvidia.com", "dra-class-missing"),
     (lambda it: it.daemon_sets.update({"nvidia-device-plugin": PLUGIN}), "both hand out", "dra-beside-plugin"),

@@ -35,6 +35,15 @@ def faults(host: Host, node: Object, offer: Offer, cluster: Cluster) -> Iterator
         yield from stopped
     else:
         yield from _slices(host, offer, [pod for _driver, pod in pods])
+    if offer.unhealthy:
+        yield Finding(
+            "dra-device-unhealthy",
+            CHECK,
+            "The DRA driver's health check has failed for devices of this node, so no claim gets them.",
+            [f"The ResourceSlices have a taint on {listing(offer.unhealthy)}"],
+            "The taint names the cause. Once the GPU is sound, restart the DRA driver's pod, which clears it.",
+            follows=ON_THE_NODE,
+        )
     if offer.missing_classes:
         yield Finding(
             "dra-class-missing",

@@ -39,6 +39,11 @@ class Offer:
         return [name for name in self.by_class if name not in self.classes]
 
     @property
+    def unhealthy(self) -> list[str]:
+        """Return the devices that the driver's health check has tainted, so that no claim gets them."""
+        return [each.name for each in self.published if each.tainted]
+
+    @property
     def makes_instances(self) -> bool:
         """Return whether the driver makes MIG instances as they are claimed, so that its devices overlap."""
         return any(each.type == "mig" and not each.uuid for each in self.published)

@@ -49,8 +49,9 @@ class Runner:
 
     def run(self, wanted: Sequence[Probe]) -> None:
         if with_claims := any(probe.claim for probe in wanted):
-            for verb, kind in (("create", claims.TEMPLATES), ("delete", claims.TEMPLATES), ("delete", claims.CLAIMS)):
-                self.kubectl.require(verb, kind, self.namespace, "verification")
+            for verb in ("create", "list", "delete"):
+                self.kubectl.require(verb, claims.TEMPLATES, self.namespace, "verification")
+            self.kubectl.require("delete", claims.CLAIMS, self.namespace, "verification")
         self._sweep()
         self.kubectl.send("create", [probes.priority_class(self.name, with_claims)])
         try:
@@ -119,7 +120,8 @@ class Runner:
                 self.verdicts[running.pop(name)] = found
             elif probes.was_turned_away(pods[name]) or status.unschedulable(pods[name]):
                 # A new pod is tried at once, where the scheduler might take minutes to look at this one again.
-                self.kubectl.run("delete", "pod", name, f"--namespace={self.namespace}", "--wait=false")
+                kinds = f"pod,{claims.TEMPLATES}" if probe.claim else "pod"
+                self.kubectl.run("delete", kinds, name, f"--namespace={self.namespace}", "--wait=false")
                 again.append(running.pop(name))
         running.update(self._start(again))
         return bool(running)

@@ -98,10 +98,15 @@ class Target:
         # Its capacity does not count, which kubelet remembers for 5 minutes after a plugin has gone.
         if offered := resources.of_node(self.node):
             return f"it offers {' and '.join(offered)} beside the DRA driver's devices, so a GPU can be given out twice"
+        return self._obstacle_in_slices(offer)
+
+    def _obstacle_in_slices(self, offer: Offer) -> str | None:
         if not offer.by_class:
             return "no ResourceSlice lists a GPU of it"
         if differences := offer.differences(self.gpus, self.driver_version):
             return f"its ResourceSlices {'; they '.join(differences)}"
+        if offer.unhealthy:
+            return f"the DRA driver reports {hosts.listing(offer.unhealthy)} as unhealthy"
         return f"the cluster has no DeviceClass {' or '.join(offer.missing_classes)}" if offer.missing_classes else None
 
     def _obstacle_to_resources(self) -> str | None:
