@@ -13,6 +13,7 @@ SNAPSHOT = "/root/paused-pods.json"
 
 @pytest.fixture(autouse=True)
 def template(cluster):
+    dra.wait_for_plugin(cluster, NAME)
     cluster.apply(dra.template())
     yield
     cluster.kubectl("delete", "daemonsets,deployments,pods", "--selector=test=yes", "--cascade=foreground")
