@@ -69,7 +69,7 @@ def upgrade_plan(
     if keeps and seen["accepts"] and seen["accepts"][0] != target and not moves_from:
         message += (
             f" Driver {seen['accepts'][0]} is on offer. It is not taken, since {reconfiguring[0]} has module "
-            "parameters or a layout to apply, or could not be checked for them. Set nvidia_driver_version to "
+            "parameters, a layout or a move to apply, or could not be checked for them. Set nvidia_driver_version to "
             "take it in this run, or run again when that host is done or left out with --limit."
         )
     return {"target": target, "new_version": new_version, "reasons": reasons, "message": message}

@@ -11,7 +11,7 @@
     _gpu_deferred: ""
     _gpu_jobs: []
     # This stands for a host that drops out before its preflight.
-    _nvidia_upgrade_reconfigures: "{{ _nvidia_upgrade_names_settings }}"
+    _nvidia_upgrade_reconfigures: "{{ _nvidia_upgrade_names_settings or _gpu_allocator == 'dra' }}"
 
 - name: Inspect the node
   ansible.builtin.import_tasks: call.yml

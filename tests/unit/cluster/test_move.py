@@ -2,7 +2,7 @@
 
 import pytest
 from ansible_collections.gpunode.provision.plugins.module_utils._cluster.client import placement
-from ansible_collections.gpunode.provision.plugins.module_utils._cluster.move import stranded, switch
+from ansible_collections.gpunode.provision.plugins.module_utils._cluster.move import stranded, survey, switch
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import Refused
 
 GPU, MIG = "nvidia.com/gpu", "nvidia.com/mig-1g.5gb"
@@ -88,6 +88,7 @@ def test_a_pod_without_a_gpu_is_not_stranded():
         (None, {}, {MIG: "1"}, True),
         (None, {}, {f"{GPU}.shared": "1"}, True),
         (None, {f"{GPU}.product": "A100-MIG-1g.5gb"}, None, True),
+        (None, {f"{GPU}.product": "A100-SHARED"}, None, True),
     ],
 )
 def test_from_kubernetes_1_36_a_limit_of_whole_gpus_is_served_by_the_class(classes, labels, limits, is_stranded):
@@ -98,6 +99,21 @@ def test_from_kubernetes_1_36_a_limit_of_whole_gpus_is_served_by_the_class(class
 
 def test_on_the_way_back_claims_are_stranded_and_limits_are_not():
     assert left([claiming("new"), pod("old")], node("b"), target="device-plugin", resourceclaims=claims()) == ["new"]
+
+
+@pytest.mark.parametrize("result", [{"adminAccess": True}, {"driver": "compute-domain.nvidia.com"}])
+def test_on_the_way_back_any_claim_is_stranded_also_beside_a_limit(result):
+    both = pod("both", resourceClaims=claiming("")["spec"]["resourceClaims"])
+    pods = [claiming("alone"), both, claiming("elsewhere", on="b")]
+    assert left(pods, node("b"), target="device-plugin", resourceclaims=claims(**result)) == ["alone", "both"]
+
+
+def test_a_host_that_is_not_in_a_cluster_without_dra_does_not_stop_the_upgrade_of_the_others():
+    info = {"names": ["gone"], "boot_id": "1", "kubelet": True, "gpus": [], "runtime": {}}
+    params = {"allocator": "device-plugin", "nodes": [{"host": "gone", "info": info}]}
+    assert survey.run(Listing(nodes=[node("a")]), params)["moves"] == {}
+    with pytest.raises(Refused, match="no node for gone"):
+        survey.run(Listing(nodes=[node("a", labels={"gpunode.provision/allocator": "dra"})]), params)
 
 
 @pytest.mark.parametrize(

@@ -384,3 +384,9 @@ def test_a_move_waits_for_the_end_of_a_drivers_upgrade(node):
     released(node, "switched")
     with pytest.raises(GpuError, match="an earlier upgrade is unfinished"):
         call("prepare", **TO_DRA)
+
+
+def test_the_run_that_only_returns_a_moved_node_takes_no_newer_driver(node):
+    call("commit", turn=halfway_through_a_move())
+    seen = call("preflight", allocator="dra")
+    assert (seen["keeps"], seen["reconfigures"]) == (OLD, True)

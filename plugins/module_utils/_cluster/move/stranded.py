@@ -9,7 +9,7 @@ from ..._core import versions
 from ..client import placement
 from ..client.kubectl import Kubectl, Object
 from ..client.objects import dig, is_ready, labels_of, name_of, namespace_of, qualified_name
-from ..nodes import allocator, resources, slices
+from ..nodes import allocator, resource_claims, resources, slices
 from ..nodes.sharing import GPU
 
 # From this release on, the scheduler and kubelet serve a limit from the DeviceClass that has its name.
@@ -34,16 +34,17 @@ def workload_of(pod: Object) -> str:
 
 def find(kubectl: Kubectl, nodes: Mapping[str, Object], moving: Collection[str], target: str) -> list[Object]:
     """Return such pods of the `moving` nodes."""
-    holders = resources.holders(kubectl)
-    leaving = [pod for pod in holders if pod["spec"]["nodeName"] in moving]
+    pods = kubectl.list("pods", fields="spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed")
+    leaving = [pod for pod in pods if pod["spec"]["nodeName"] in moving]
     if target != allocator.DRA:
         # Whether another node has a device for a claim only the scheduler can tell, which evaluates its selectors.
-        return [pod for pod in leaving if not resources.held(pod)]
+        claimed = resource_claims.of_pods(kubectl, [pod for pod in leaving if pod["spec"].get("resourceClaims")])
+        return [pod for pod in leaving if qualified_name(pod) in claimed]
     limited = [pod for pod in leaving if resources.held(pod)]
     if limited and _serves_limits(kubectl, [nodes[name] for name in moving]):
-        limited = [pod for pod in limited if resources.held(pod) != resources.held(pod, GPU) or _is_mig(nodes, pod)]
+        limited = [pod for pod in limited if resources.held(pod) != resources.held(pod, GPU) or _is_part(nodes, pod)]
     staying = [node for name, node in nodes.items() if name not in moving and _takes_pods(node)]
-    return _without_room(limited, staying, holders)
+    return _without_room(limited, staying, pods)
 
 
 def _serves_limits(kubectl: Kubectl, nodes: Sequence[Object]) -> bool:
@@ -58,19 +59,20 @@ def _serves_limits(kubectl: Kubectl, nodes: Sequence[Object]) -> bool:
     )
 
 
-def _is_mig(nodes: Mapping[str, Object], pod: Object) -> bool:
-    """Return whether nvidia.com/gpu stands for a MIG device on the pod's node. The class gives whole GPUs only."""
-    return "-MIG-" in labels_of(nodes[pod["spec"]["nodeName"]]).get(f"{GPU}.product", "")
+def _is_part(nodes: Mapping[str, Object], pod: Object) -> bool:
+    """Return whether nvidia.com/gpu is a MIG device or a share on the pod's node. The class gives whole GPUs only."""
+    product = labels_of(nodes[pod["spec"]["nodeName"]]).get(f"{GPU}.product", "")
+    return "-MIG-" in product or product.endswith("-SHARED")
 
 
 def _takes_pods(node: Object) -> bool:
     return is_ready(node) and not dig(node, "spec", "unschedulable")
 
 
-def _without_room(pods: Sequence[Object], nodes: Sequence[Object], holders: Sequence[Object]) -> list[Object]:
+def _without_room(pods: Sequence[Object], nodes: Sequence[Object], running: Sequence[Object]) -> list[Object]:
     """Place the pods on the free GPUs of these nodes, the largest first, and return those that are left."""
     free = {name_of(node): Counter(resources.of_node(node)) for node in nodes}
-    for pod in holders:
+    for pod in running:
         free.get(pod["spec"]["nodeName"], Counter()).subtract(_limits(pod))
     left = []
     for pod in sorted(pods, key=resources.held, reverse=True):

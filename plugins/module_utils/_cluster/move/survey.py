@@ -19,6 +19,9 @@ NAMED = 20
 
 def run(kubectl: Kubectl, params: Mapping[str, Any]) -> dict[str, Any]:
     target, nodes = params["allocator"], nodes_by_name(kubectl)
+    if target == allocator.DEVICE_PLUGIN and all(allocator.of(node) == target for node in nodes.values()):
+        # A refusal here stops every host, and a cluster without DRA has no move to check.
+        return {"changed": False, "moves": {}, "names": []}
     matched, _warnings = hosts.match([Host.of(entry) for entry in params["nodes"]], list(nodes.values()))
     moving = _moving(kubectl, {name: nodes[name] for name in matched}, target)
     if moving:

@@ -84,7 +84,7 @@ def _preflight(request: Request) -> dict[str, Any]:
     if driver and driver.changes_flavour:
         reasons.append(f"the flavour changes to {driver.wish.flavour}")
     halfway = None if begun is None or begun.is_as_it_was else begun
-    applying = halfway and (halfway.reconfigures or halfway.repartitions or halfway.module_params or halfway.move)
+    applying = halfway and (halfway.reconfigures or halfway.repartitions or halfway.module_params)
     # NVML does not answer in the middle of a switch, and may not on a driver that the user wants to be rid of.
     settled = halfway is None or (halfway.stage == CLOSING and (driver is None or offered == [driver.heading[0]]))
     skewed = pending.stale_module() is not None
@@ -101,7 +101,7 @@ def _preflight(request: Request) -> dict[str, Any]:
         "accepts": driver.accepts(offered) if driver else [],
         "keeps": (driver and driver.keeps) or "",
         "resumes": bool(driver and driver.resumes),
-        "reconfigures": bool(applying) or pending.reconfigures(request, driver is not None),
+        "reconfigures": bool(applying or (begun and begun.move)) or pending.reconfigures(request, driver is not None),
         "system": driver.system(offered) if driver else "passthrough",
         "reasons": ["an earlier upgrade is unfinished", *reasons] if begun else reasons,
         "drains": drains,
