@@ -7,9 +7,10 @@ import pytest
 import yaml
 from ansible_collections.gpunode.provision.plugins.module_utils._core import files
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import Failed, Refused
-from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import prepared_claims, procfs
+from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import procfs
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import processes
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.transition import Transition
+from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import kubelet, prepared_claims
 from ansible_collections.gpunode.provision.plugins.module_utils._node.uninstall import layers
 
 POD = "0a1b2c3d-1111-2222-3333-444455556666"
@@ -24,7 +25,7 @@ def node(monkeypatch, tmp_path):
     monkeypatch.setattr(files, "peek", lambda path: groups.get(path) or peek(path))
     monkeypatch.setattr(processes, "running", lambda: found.processes)
     monkeypatch.setattr(procfs, "mig_minors", lambda: {"gpu0/gi1/access": 12, "gpu0/gi2/access": 21})
-    monkeypatch.setattr(prepared_claims, "CHECKPOINT", str(tmp_path / "dra_manager_state"))
+    monkeypatch.setattr(kubelet, "USUAL_ROOT", str(tmp_path))
     monkeypatch.setattr(prepared_claims, "SPECS", prepared_claims.SPECS.replace("/var/run/cdi", str(tmp_path)))
     return found
 
@@ -52,6 +53,14 @@ def test_a_claim_counts_for_its_own_gpu_and_instance(node):
     assert names(prepared_claims.of_any_gpu()) == ["team/whole", "team/slice"]
     assert [names(prepared_claims.of_gpu(minor)) for minor in range(3)] == [["team/slice"], ["team/whole"], []]
     assert [names(prepared_claims.of_instance(0, each)) for each in (1, 2)] == [["team/slice"], []]
+
+
+def test_the_checkpoint_is_read_where_kubelet_has_its_root(node, monkeypatch):
+    prepare(node, "whole", "/dev/nvidia1")
+    (root := node.folder / "k0s").mkdir()
+    (node.folder / "dra_manager_state").rename(root / "dra_manager_state")
+    monkeypatch.setattr(kubelet, "running", lambda: [["kubelet", f"--root-dir={root}"]])
+    assert names(prepared_claims.of_any_gpu()) == ["team/whole"]
 
 
 def test_the_claim_of_a_pod_that_is_gone_counts_for_nothing(node):

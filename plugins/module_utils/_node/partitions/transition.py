@@ -10,7 +10,8 @@ from typing import Any
 from ..._core import consent
 from ..._core.errors import Failed, Refused
 from ..._core.plan import Plan
-from ..gpu import prepared_claims, usage
+from ..gpu import usage
+from ..runtimes import prepared_claims
 from . import observe, session
 from .mig import mode as mig_mode
 from .mig import nvml as mig_nvml

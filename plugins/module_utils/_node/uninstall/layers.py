@@ -9,7 +9,7 @@ from typing import Any
 from ..._core import consent, files, system
 from ..._core.errors import Refused
 from ..._core.plan import Plan
-from ..gpu import dra_link, prepared_claims, services, usage
+from ..gpu import dra_link, services, usage
 from ..host import processes, program, records, state
 from ..host.lock import converge
 from ..imex import package as imex_package
@@ -18,7 +18,7 @@ from ..kernel import guards, unload
 from ..packages import managers
 from ..partitions import record
 from ..partitions.vfio import binding as vfio_binding
-from ..runtimes import installed, settings
+from ..runtimes import installed, prepared_claims, settings
 from ..runtimes.containerd import preload
 from ..settings import keep
 from ..slurm import install as gres

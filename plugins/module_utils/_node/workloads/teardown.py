@@ -10,11 +10,12 @@ from ..._core.errors import Refused
 from ..._core.plan import Plan
 from ..cdi import own_spec, previous
 from ..driver import removal
-from ..gpu import inventory, nested, pci, prepared_claims, usage
+from ..gpu import inventory, nested, pci, usage
 from ..host import records
 from ..partitions import record
 from ..partitions.vfio import binding as vfio_binding
 from ..partitions.workload import CONTAINER, PASSTHROUGH, VGPU
+from ..runtimes import prepared_claims
 from ..settings import record as settings_record
 from . import passthrough, selection, unpartition
 

@@ -11,8 +11,9 @@ from functools import partial
 from ...._core import consent, files
 from ...._core.errors import Failed, GpuError, Refused
 from ...._core.plan import Plan
-from ...gpu import iommu, kmod, pci, prepared_claims, procfs, services, usage
+from ...gpu import iommu, kmod, pci, procfs, services, usage
 from ...host import records
+from ...runtimes import prepared_claims
 from .. import sysfs
 from ..vgpu import sysfs as vgpu_sysfs
 from . import groups, unbinding

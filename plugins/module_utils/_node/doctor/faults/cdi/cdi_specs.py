@@ -11,7 +11,8 @@ from ....boot import units
 from ....cdi import schema
 from ....cdi.health import Problem, listing
 from ....cdi.registry import Registry
-from ....gpu import driver_files, nodes, prepared_claims, toolkit
+from ....gpu import driver_files, nodes, toolkit
+from ....runtimes import prepared_claims
 from ....runtimes.needed import label
 from ... import engines
 from ...node import Node

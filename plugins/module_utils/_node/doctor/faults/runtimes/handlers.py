@@ -12,9 +12,9 @@ from ....._core.finding import ERROR, NOTE, WARNING, Finding, Repair, site
 from ....cdi.default_kind import RUNTIME
 from ....cdi.health import listing
 from ....formats import tables
-from ....gpu import prepared_claims, toolkit
+from ....gpu import toolkit
 from ....packages import logs
-from ....runtimes import kubelet, owner, paths
+from ....runtimes import kubelet, owner, paths, prepared_claims
 from ....runtimes.containerd import record
 from ....runtimes.containerd_shared.config import RUNTIMES
 from ....runtimes.containerd_shared.handlers import CGROUP

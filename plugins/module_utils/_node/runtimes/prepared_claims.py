@@ -10,14 +10,15 @@ import glob
 import json
 from dataclasses import dataclass
 
-from ..._core import consent, files, yaml_reader
+from ..._core import files, yaml_reader
 from ..._core.errors import Failed, GpuError
+from ..gpu import usage
 from ..host import processes
-from . import usage
+from . import kubelet
 
 DRIVER = "gpu.nvidia.com"
 VENDOR = f"k8s.{DRIVER}"
-CHECKPOINT = f"{consent.KUBELET_FOLDER}/dra_manager_state"
+CHECKPOINT = "dra_manager_state"
 SPECS = f"/var/run/cdi/{VENDOR}-*.yaml"
 
 
@@ -50,8 +51,11 @@ def of_instance(minor: int, instance_id: int | None) -> list[Claim]:
 
 def _read() -> list[Claim]:
     nodes = _nodes_by_device()
+    if not nodes:
+        return []
+    source = f"{kubelet.root(kubelet.running())}/{CHECKPOINT}"
     try:
-        checkpoint = files.read_bytes(CHECKPOINT) if nodes else None
+        checkpoint = files.read_bytes(source)
         entries = json.loads(json.loads(checkpoint)["Data"]).get("ClaimInfoStateList") if checkpoint else None
         found = []
         for entry in entries or []:
@@ -60,7 +64,7 @@ def _read() -> list[Claim]:
             name = f"{entry['Namespace']}/{entry['ClaimName']}"
             found.append(Claim(name, frozenset(entry["PodUIDs"] or ()), frozenset(paths)))
     except (ValueError, LookupError, AttributeError, TypeError) as error:
-        raise Failed(f"kubelet's checkpoint {CHECKPOINT} cannot be read: {error!r}.") from error
+        raise Failed(f"kubelet's checkpoint {source} cannot be read: {error!r}.") from error
     return [claim for claim in found if claim.nodes]
 
 
