@@ -22,6 +22,10 @@
     key: "{{ _nvidia_upgrade_move_group }}"
   changed_when: false
 
+- name: Note the host that asks for them
+  ansible.builtin.set_fact:
+    _nvidia_upgrade_surveyor: "{{ _nvidia_upgrade_move_peers[0] }}"
+
 - name: Find the nodes that have to move, and the workloads that this would strand
   gpunode.provision._gpu_move:
     kubeconfig: "{{ _gpu_kubeconfig or omit }}"
@@ -35,16 +39,20 @@
   delegate_to: "{{ _gpu_kube_host }}"
   vars:
     ansible_become: "{{ gpu_kube_become }}"
-  when: inventory_hostname == _nvidia_upgrade_move_peers[0]
-  any_errors_fatal: true
+  when: inventory_hostname == _nvidia_upgrade_surveyor
+  # The next task fails for every host of this cluster, and for no other.
+  failed_when: false
   register: _nvidia_upgrade_survey
+
+- name: Refuse the move
+  ansible.builtin.fail:
+    msg: "{{ _nvidia_upgrade_found.msg | default('The cluster could not be asked.') }}"
+  when: _nvidia_upgrade_found.moves is undefined
 
 - name: Note whether the node moves
   ansible.builtin.set_fact:
     _nvidia_upgrade_moves_from: "{{ _nvidia_upgrade_found.moves[inventory_hostname] | default('') }}"
     _nvidia_upgrade_moving: "{{ _nvidia_upgrade_moving | union(_nvidia_upgrade_found.names) }}"
-  vars:
-    _nvidia_upgrade_found: "{{ hostvars[_nvidia_upgrade_move_peers[0]]._nvidia_upgrade_survey }}"
 
 - name: Have the new allocator wait for the node's label
   ansible.builtin.include_role:

@@ -17,6 +17,7 @@ _nvidia_upgrade_plan: >-
 _nvidia_upgrade_moves: "{{ _nvidia_upgrade_moves_from is truthy or (_gpu_allocator is truthy and _nvidia_upgrade_seen.stage == 'moving') }}"
 _nvidia_upgrade_move_group: "{{ _gpu_kube_group }}_{{ _gpu_allocator | hash('sha256') }}"
 _nvidia_upgrade_move_peers: "{{ ansible_play_batch | select('in', groups[_nvidia_upgrade_move_group]) | list }}"
+_nvidia_upgrade_found: "{{ hostvars[_nvidia_upgrade_surveyor]._nvidia_upgrade_survey | default({}) }}"
 _nvidia_upgrade_goes_to: "{{ _nvidia_upgrade_begun.move.origin if _nvidia_upgrade_failure else _nvidia_upgrade_begun.move.target }}"
 _nvidia_upgrade_error: >-
   The task '{{ ansible_failed_task.name | default('') }}' failed.
