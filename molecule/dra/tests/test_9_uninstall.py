@@ -17,6 +17,7 @@ def assert_left(cluster, name):
 
 def test_nodes_leave_once_drained_and_the_last_takes_both_releases_along(cluster, site):
     uninstall = partial(site, playbook="gpunode.provision.uninstall")
+    dra.wait_for_plugin(cluster, "dra1")
     dra.start_pod(cluster, "job", "dra1")
     refused = uninstall(check=False)
     assert refused.code and "gpu_allow_disruption" in refused.text, refused

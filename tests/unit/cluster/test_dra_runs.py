@@ -550,3 +550,11 @@ def test_the_plugins_settings_never_reach_the_driver(cluster, run):
     move(cluster, run, "b", "dra", sharing="none")
     assert "nvidia_kubernetes_chart, nvidia_kubernetes_values, " in run(**inventory)["warnings"][0]
     assert cluster.releases == releases
+
+
+@pytest.mark.parametrize(("has", "target"), [("nvidia", "dra"), ("dra", "nvidia")])
+@pytest.mark.parametrize("moving", [False, True])
+def test_one_allocators_chart_never_replaces_the_others_release(run, refused, has, target, moving):
+    place = {"release": "gpus", "namespace": "gpus"}
+    run("a", plugin=has, **place)
+    refused("release gpus in gpus is of the chart", "a" if moving else "b", plugin=target, moving=moving, **place)

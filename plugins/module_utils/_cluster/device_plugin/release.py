@@ -24,6 +24,8 @@ RECORDED = ("helm_values", "image_mirrors", "chart", "sharing", "replicas", "ren
 
 # A change of these leaves the way in which a pod gets its GPU as it was.
 HARMLESS = {RECORD, "securityContext", "service", "tolerations", "patch"}
+# Each name that the DRA driver's chart has had contains this.
+DRA_CHARTS = "dra-driver"
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,12 @@ class Release(HelmRelease):
     def plan(self, values: Values) -> Plan:
         """Plan the release. The result `plugin_changed` says whether pods get their GPU in a way not yet verified."""
         plan, found, values = Plan(), self.installed, {**values, RECORD: self.record}
+        if found and (DRA_CHARTS in found["chart"]) != (DRA_CHARTS in self.chart.name):
+            raise Refused(
+                f"The Helm release {self.name} in {self.namespace} is of the chart {found['chart']}, and replacing it "
+                f"with {self.chart.name} would take the GPUs from all of its nodes. Give each chart a release of its "
+                "own with nvidia_kubernetes_release, or leave that variable out."
+            )
         if found and not self.is_ours and not self.take_over:
             raise Refused(
                 f"The Helm release {self.name} in {self.namespace} is somebody else's. To replace its values, copy "
