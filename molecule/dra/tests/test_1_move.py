@@ -108,7 +108,8 @@ def test_one_node_moves_without_consent_while_the_other_has_room(cluster, nodes,
     old = clusters.running_pod(cluster, "old")
     with Offers(cluster, has_tenants=False) as watch:
         run = to_dra(gpu_hosts="dra1")
-    assert "Pods: proved" in run.text, run
+    assert "the GPUs move from the device plugin to DRA" in run.text.partition("dra1: upgraded")[2], run
+    assert "Nodes: 1 proved, 0 busy, 0 failed; checked with pods." in run.text, run
     assert (watch.cordons, watch.both) == ([set(), {FIRST}, set()], set())
     assert_in_service(cluster, nodes, [FIRST])
     assert clusters.running_pod(cluster, "old")["metadata"]["uid"] == old["metadata"]["uid"]
@@ -151,12 +152,12 @@ def test_a_move_whose_controller_was_killed_is_finished_by_a_run_that_names_no_p
     cluster, nodes, upgrade, to_dra, to_plugin
 ):
     forwards, back = (partial(play, gpu_hosts="dra1", gpu_allow_disruption=True) for play in (to_dra, to_plugin))
-    key = next(key for key, name, _seconds in kills.tasks_of(forwards) if name == "Hand the GPUs over")
-    kills.kill(back, {"key": key, "after": 2})
+    tasks = kills.tasks_of(forwards)
+    kills.kill(back, {"key": next(key for key, name, _seconds in tasks if name == "Hand the GPUs over"), "after": 2})
     assert fleets.cordoned(cluster) == {FIRST}
     upgrade(nvidia_verify_cluster=True)
     assert_in_service(cluster, nodes, [SECOND])
-    for moment in kills.chosen(kills.tasks_of(forwards), 1):
+    for moment in kills.chosen(tasks, 1):
         back()
         kills.kill(forwards, moment)
         forwards()
