@@ -55,7 +55,8 @@ ExecStop=-systemctl kill --signal=KILL kubepods.slice containerd.service
 """
 # kubelet insists on these kernel settings. They are the machine's, so it is shown files that already hold them.
 PREPARE = script(
-    "ln -sf /dev/null /dev/kmsg",
+    # This is the null device. As a link it would not reach privileged pods, as it does on a real host.
+    "[ -e /dev/kmsg ] || mknod /dev/kmsg c 1 3",
     "for setting in kernel/panic=10 kernel/panic_on_oops=1 vm/overcommit_memory=1 vm/panic_on_oom=0 \\",
     "    kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do",
     "    file=/run/lab/sysctl/${setting%=*}",
