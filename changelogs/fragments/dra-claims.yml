@@ -8,3 +8,6 @@ minor_changes:
     ``uninstall`` need ``gpu_allow_disruption`` for it.
 bugfixes:
   - gpu_drain - no longer waits for a DaemonSet whose node affinity does not admit the node any more.
+  - >-
+    upgrade - a new MIG layout is no longer rolled back because a DaemonSet asks for a device that the layout does not have.
+    The run names that DaemonSet in a warning.

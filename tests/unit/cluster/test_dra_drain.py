@@ -31,7 +31,7 @@ class Cluster:
             "status": {"conditions": [{"type": "Ready", "status": "True"}], "allocatable": {}},
         }
         self.devices, self.gpus, self.driver_works, self.served_at = [], 2, True, 0
-        self.error, self.denied = None, ()
+        self.error, self.denied, self.unplaced = None, (), []
 
     def add(self, name, driver=None, *, daemon=True, program="sleep", claim_name=None, admin=False, **spec):
         spec = {"nodeName": "gpu1", "containers": [{"name": "a", "image": "a", "args": [f"{program} -v 4"]}], **spec}
@@ -84,7 +84,9 @@ class Cluster:
     def get(self, kind, name, _namespace=None):
         return copy.deepcopy(self.node if kind == "node" else self.daemon_sets.get(name))
 
-    def list(self, kind, *_namespace, **_selectors):
+    def list(self, kind, *_namespace, fields="", **_selectors):
+        if kind == "pods" and fields == "spec.nodeName=":
+            return copy.deepcopy(self.unplaced)
         if kind.endswith(".resource.k8s.io") and self.error:
             raise kubectl.failure(Result(1, "", self.error), "kubectl get")
         spec = {"nodeName": "gpu1", "pool": {"name": "gpu1", "generation": 1}, "devices": self.devices}
@@ -356,3 +358,44 @@ def test_a_move_back_does_not_count_the_slices_that_outlast_the_driver(cluster, 
     assert cluster.devices
     cluster.node["status"]["allocatable"] = {"nvidia.com/gpu": "2"}
     assert "offers its GPUs" in reach("running", same_layout=False)["msg"]
+
+
+CLAIMING = {"resourceClaims": [{"name": "a", "resourceClaimTemplateName": "whole"}]}
+LIMITED = {"containers": [{"name": "a", "image": "a", "resources": {"limits": {"nvidia.com/gpu": "1"}}}]}
+
+
+def leave_unplaced(cluster, reach, asks, node="gpu1"):
+    """The scheduler finds no room for the pod that follows the paused one of `monitor`."""
+    cluster.add_driver()
+    cluster.add("monitor", GPU)
+    reach("drained", "paused")
+    pod = cluster.pods.pop("monitor")
+    pod["spec"] = {"containers": [{"name": "a", "image": "a"}], "nodeSelector": {"name": node}, **asks}
+    pod["status"] = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
+    cluster.node["metadata"]["labels"]["name"] = "gpu1"
+    cluster.unplaced.append(pod)
+
+
+@pytest.mark.parametrize("asks", [CLAIMING, LIMITED])
+def test_a_daemon_set_that_a_new_layout_has_no_device_for_is_named_and_not_waited_for(cluster, reach, asks):
+    leave_unplaced(cluster, reach, asks)
+    with pytest.raises(Failed, match="n/monitor has no new pod there"):
+        reach("running")
+    before = cluster.now
+    (warning,) = reach("running", same_layout=False)["warnings"]
+    assert "n/monitor" in warning and "Pending" in warning
+    assert kubernetes.SCHEDULER_SECONDS <= cluster.now - before < 60
+
+
+@pytest.mark.parametrize(("asks", "node"), [({}, "gpu1"), (CLAIMING, "gpu2")])
+def test_a_new_layout_excuses_no_other_missing_pod(cluster, reach, asks, node):
+    leave_unplaced(cluster, reach, asks, node)
+    with pytest.raises(Failed, match="n/monitor has no new pod there"):
+        reach("running", same_layout=False)
+
+
+def test_an_unplaced_pod_does_not_excuse_a_node_that_offers_nothing(cluster, reach):
+    leave_unplaced(cluster, reach, CLAIMING)
+    cluster.gpus = 0
+    with pytest.raises(Failed, match="it offers no GPU resource"):
+        reach("running", same_layout=False)

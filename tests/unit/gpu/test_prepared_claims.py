@@ -7,11 +7,14 @@ import pytest
 import yaml
 from ansible_collections.gpunode.provision.plugins.module_utils._core import files
 from ansible_collections.gpunode.provision.plugins.module_utils._core.errors import Failed, Refused
-from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import procfs
+from ansible_collections.gpunode.provision.plugins.module_utils._core.plan import Plan
+from ansible_collections.gpunode.provision.plugins.module_utils._node.gpu import nested, procfs, usage
 from ansible_collections.gpunode.provision.plugins.module_utils._node.host import processes
 from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.transition import Transition
+from ansible_collections.gpunode.provision.plugins.module_utils._node.partitions.vfio import binding
 from ansible_collections.gpunode.provision.plugins.module_utils._node.runtimes import kubelet, prepared_claims
 from ansible_collections.gpunode.provision.plugins.module_utils._node.uninstall import layers
+from ansible_collections.gpunode.provision.plugins.module_utils._node.workloads import selection, teardown, unpartition
 
 POD = "0a1b2c3d-1111-2222-3333-444455556666"
 SANDBOX = processes.Process(10_000_000, "pause")
@@ -109,3 +112,33 @@ def test_an_uninstall_needs_consent_while_a_claim_is_prepared(node):
     layers._refuse_busy(True, pods_too=True)
     with pytest.raises(Refused, match="in use by the pod with the ResourceClaim team/whole"):
         layers._refuse_busy(False, pods_too=True)
+
+
+@pytest.mark.parametrize(("minor", "refused"), [(1, True), (0, False)])
+def test_passthrough_needs_consent_to_take_the_gpu_of_a_claim(node, monkeypatch, minor, refused):
+    prepare(node, "whole", "/dev/nvidia1")
+    monkeypatch.setattr(procfs, "details", lambda addresses: {each: {"minor": minor} for each in addresses})
+    monkeypatch.setattr(usage, "refuse_fabric_stop", lambda *_arguments: None)
+    members = [SimpleNamespace(address="ffff:07:00.0", driver="nvidia", on_vfio=False)]
+    binding.refuse_harm(members, True)
+    if refused:
+        with pytest.raises(Refused, match="through would take it from the pod with the ResourceClaim team/whole"):
+            binding.refuse_harm(members, False)
+    else:
+        binding.refuse_harm(members, False)
+
+
+@pytest.mark.parametrize("wanted", ["vm-passthrough", "vm-vgpu"])
+def test_a_workload_switch_needs_consent_while_a_claim_is_prepared(node, monkeypatch, wanted):
+    monkeypatch.setattr(nested, "refuse", lambda _change: None)
+    monkeypatch.setattr(selection, "on_the_bus", lambda: ["ffff:07:00.0"])
+    monkeypatch.setattr(unpartition, "plan", lambda *_arguments: Plan())
+
+    def switch(allow):
+        return teardown.plan("container", wanted, False, {"allow_disruption": allow, "keep_passed_through": []})
+
+    switch(False)
+    prepare(node, "whole", "/dev/nvidia1")
+    switch(True)
+    with pytest.raises(Refused, match=f"{wanted} would take the GPUs from the pod with the ResourceClaim team/whole"):
+        switch(False)

@@ -125,6 +125,20 @@ def absent(kubectl: Kubectl, node: Object, pods: Sequence[Object], awaited: Sequ
     return found
 
 
+def unschedulable(kubectl: Kubectl, node: Object, awaited: Sequence[str]) -> list[str]:
+    """Return those of these DaemonSets whose pod for the node asks for a device, and cannot be scheduled."""
+
+    def is_turned_down(pod: Object) -> bool:
+        reasons = (each.get("reason") for each in dig(pod, "status", "conditions", default=[]))
+        asks = resources.held(pod) or pod["spec"].get("resourceClaims")
+        return (
+            bool(asks) and "Unschedulable" in reasons and placement.admits(pod["spec"], name_of(node), labels_of(node))
+        )
+
+    pods = kubectl.list("pods", fields="spec.nodeName=") if awaited else []
+    return sorted({str(owner(pod)) for pod in pods if owner(pod) in awaited and is_turned_down(pod)})
+
+
 def daemon_set_of(kubectl: Kubectl, daemon_set: str) -> Object | None:
     namespace, _slash, name = daemon_set.partition("/")
     return kubectl.get("daemonset", name, namespace)

@@ -22,6 +22,8 @@ from .dra_pods import DraPods
 
 # A container that was being created when its pod was paused still starts, and is stopped within this time.
 SETTLE_SECONDS = 10
+# The scheduler tries a pod again within 10 seconds of a change in what its node offers.
+SCHEDULER_SECONDS = 15
 DRY = "--dry-run=server"
 
 
@@ -35,6 +37,8 @@ class Drain:
     name: str = ""
     changes: list[str] = field(default_factory=list)
     left: list[str] = field(default_factory=list)
+    unserved: list[str] = field(default_factory=list)
+    """These are the DaemonSets that ask for a device which the node's new layout does not have."""
 
     def node(self) -> Object:
         known = self.name or self.host.node_name
@@ -132,12 +136,19 @@ class Drain:
 
         if self.check:
             self._restart()
-        elif short := wait.until_clear(obstacles, self.params["timeout"], status.POLL_SECONDS):
+            return f"{self.name} would run its pods and offer its GPUs."
+        last_obstacle = self.params["timeout"]
+        for left in wait.attempts(self.params["timeout"], status.POLL_SECONDS):
+            if short := obstacles():
+                last_obstacle = left
+            elif not self.unserved or last_obstacle - left >= SCHEDULER_SECONDS:
+                break
+        if short:
             raise Failed(
                 f"{self.name or self.host.name} is not fit for service after {self.params['timeout']} s: "
                 f"{'; '.join(short)}. Look at the logs of kubelet and of the device plugin or DRA driver there."
             )
-        return f"{self.name} {'would run' if self.check else 'runs'} its pods and offers its GPUs."
+        return f"{self.name} runs its pods and offers its GPUs."
 
     def _restart(self) -> list[str]:
         """Start the paused pods again, and return what the node still lacks."""
@@ -151,7 +162,10 @@ class Drain:
         short = [] if is_ready(node) else ["the node is not Ready"]
         short += self._unpause_in_order(dra, known.awaited if known else [])
         if known:
-            short += daemon_pods.absent(self.kubectl, node, dra.pods, known.awaited)
+            if not self.params["same_layout"]:
+                self.unserved = daemon_pods.unschedulable(self.kubectl, node, known.awaited)
+            awaited = [each for each in known.awaited if each not in self.unserved]
+            short += daemon_pods.absent(self.kubectl, node, dra.pods, awaited)
             # kubelet goes on reporting a device plugin's resources for a moment after that has left the node.
             allocatable = resources.of_node(node) if allocator.of(node) == allocator.DEVICE_PLUGIN else {}
             short += shortfall(known, allocatable, dra.offered(), self.params["same_layout"])
@@ -255,4 +269,9 @@ def run(params: dict[str, Any], check: bool) -> dict[str, Any]:
         "name": drain.name,
         "deferred": bool(drain.left),
         "msg": message,
+        "warnings": [
+            f"The pod of the DaemonSet {each} stays Pending, since the scheduler finds no room for it on {drain.name} "
+            "with the new layout. Have it ask for a device that the node has now, or keep it off the node."
+            for each in drain.unserved
+        ],
     }
