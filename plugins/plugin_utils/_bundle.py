@@ -38,12 +38,12 @@ NVML, TOML, YAML, GRPC = ("pynvml",), ("tomlkit",), ("yaml",), ("h2", "hpack", "
 ONLY_LIBRARIES = {
     module: libraries
     for libraries, modules in {
-        (): "gpu_slurm_drain _gpu_draining _gpu_dra_link",
+        (): "gpu_slurm_drain _gpu_draining",
         NVML: "gpu_iommu",
         YAML: "gpu_drain _gpu_cluster _gpu_cluster_doctor _gpu_cluster_workloads _gpu_consumers "
         "_gpu_kubevirt_info _gpu_move _gpu_openshift",
         NVML + YAML: "gpu_cluster_verify",
-        NVML + TOML + YAML: "cdi_spec gpu_driver vgpu_guest vgpu_manager",
+        NVML + TOML + YAML: "cdi_spec gpu_driver vgpu_guest vgpu_manager _gpu_dra_link",
         TOML + YAML + GRPC: "gpu_images runtime_snippet",
         NVML + TOML + YAML + GRPC: "cdi_info gpu_doctor gpu_support_bundle gpu_toolkit "
         "kubernetes_node_info podman_cdi_info _gpu_consumers_info _gpu_workload _strict_allocation",

@@ -51,3 +51,14 @@ def test_compute_domains_are_refused_beside_the_hosts_imex(nodes, on_dra):
     finally:
         node.run("systemctl stop nvidia-imex.service")
     assert run.code and "cannot work on dra1: compute domains run their own IMEX daemon" in run.text, run
+
+
+@pytest.mark.extended
+def test_a_claim_on_debian_has_the_libraries_from_outside_libcudas_folder(cluster):
+    dra.start_pod(cluster, "libraries", "dra1")
+    try:
+        mounts = cluster.kubectl("exec", "libraries", "--", "cat", "/proc/self/mountinfo").stdout
+    finally:
+        cluster.kubectl("delete", "pod", "libraries", "--grace-period=1")
+    assert "/nvidia/current/libcuda.so." in mounts
+    assert "/libnvidia-gpucomp.so." in mounts

@@ -1,6 +1,6 @@
 ---
 # Private. Follows the cluster's step, which refuses first and tells which nodes are for DRA. A move switches the label later.
-- name: Let the DRA driver find NVML
+- name: Let the DRA driver find the libraries
   gpunode.provision._gpu_dra_link:
     driver_root: "{{ _nvidia_kubernetes_described.node.driver_root }}"
   vars:

@@ -11,7 +11,7 @@ from ..._core.names import OPERATOR_DRIVER_ROOT
 from ..._core.plan import Plan
 from ..cdi import devices, install, own_spec
 from ..cdi.settings import Settings
-from ..gpu import inventory, kmod, nested, nodes, nvml, roots
+from ..gpu import dra_link, inventory, kmod, nested, nodes, nvml, roots
 from ..host import records
 from ..imex import channels
 from ..partitions import record
@@ -53,7 +53,8 @@ def plan(settings: Settings, replaces: str | None = None, *, refuse_hung: bool =
 
 def _plan_loaded(whole: BringUp, settings: Settings, replaces: str | None, refuse_hung: bool) -> Plan:
     make_nodes = owns_driver(settings)
-    snapshot = nvml.snapshot(roots.find(settings.driver_root))
+    root = roots.find(settings.driver_root)
+    snapshot = nvml.snapshot(root)
     if snapshot.hung and refuse_hung:
         silent = set(inventory.expected()) - {gpu.pci_address for gpu in snapshot.gpus}
         raise HungError(
@@ -62,6 +63,8 @@ def _plan_loaded(whole: BringUp, settings: Settings, replaces: str | None, refus
             "`gpu-node apply` offers the GPUs that answer."
         )
     result = nodes.plan(snapshot.gpus) if make_nodes else Plan()
+    # Before the spec, since nvidia-ctk sees these links too.
+    result.extend(dra_link.plan_refresh(root))
     whole.answering = [gpu.pci_address for gpu in snapshot.gpus]
     if _is_declared_empty(snapshot):
         result.extend(own_spec.plan_vacate(settings.target))

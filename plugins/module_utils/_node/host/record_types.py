@@ -452,8 +452,7 @@ class Upgrade(_Goal, _Outage, total=False):
 
 
 class DraLink(TypedDict):
-    path: str
-    target: str
+    links: dict[str, str]
 
 
 class Draining(TypedDict):

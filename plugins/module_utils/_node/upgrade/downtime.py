@@ -9,7 +9,7 @@ from ..._core import system
 from ..._core.errors import Failed, GpuError, HungError
 from ..boot import bring_up, units
 from ..cdi import previous
-from ..gpu import kmod, nodes, pci, reset, services, vgpu_manager
+from ..gpu import dra_link, kmod, nodes, pci, reset, roots, services, vgpu_manager
 from ..health import resets
 from ..host import systemd
 from ..kernel import unload
@@ -109,6 +109,8 @@ def start(journal: Outage, *, same_driver: bool = False) -> list[str]:
         settings = previous.recorded()
         if settings:
             bring_up.plan(settings).apply()
+        else:
+            dra_link.plan_refresh(roots.DriverRoot()).apply()
         unmet = keep.run().failures
     _start_units(journal, [units.WATCH])
     systemd.systemctl("reset-failed", units.BOOT, units.REFRESH, check=False)

@@ -16,7 +16,7 @@ from . import api, dra_kubelet, kubelet
 from .dra_devices import Inventory
 from .kubelet import Refused
 
-RELEASE = Release("1.20.0")
+RELEASE = Release("1.19.1")
 NAME = "gpu.nvidia.com"
 VENDOR = f"k8s.{NAME}"
 GROUP = "apis/resource.k8s.io/v1"

@@ -21,7 +21,7 @@ class Failure(Exception):
 
 
 class Release:
-    """The release being played. It is either 1.17 or 1.20, so one question tells them apart."""
+    """The release being played. It is 1.17 or 1.20, or 1.19, which differs from 1.20 only in its search."""
 
     def __init__(self, version):
         self.version = version

@@ -59,11 +59,11 @@ class Driver:
         return self.root + found[0] if found else "libnvidia-ml.so.1"
 
     def folders(self, version):
-        """Where the driver's libraries are. 1.17 looks only beside libcuda, which is not enough on Debian."""
+        """Where the driver's libraries are. Releases before 1.20 look only beside libcuda, too little on Debian."""
         cuda = self.library(f"libcuda.so.{version}")
         if not cuda:
             raise Failure(f"failed to locate libcuda.so.{version}: pattern libcuda.so.{version} not found")
-        private = [] if self.release.old else self.library(f"libnvidia-gpucomp.so.{version}")
+        private = [] if self.release.version < "1.20" else self.library(f"libnvidia-gpucomp.so.{version}")
         return sorted({dirname(path) for path in cuda + private})
 
     def libraries(self, version):
