@@ -16,7 +16,7 @@ def verify(cluster):
 @pytest.fixture
 def first(cluster, nodes):
     """The first node's name and the node, which is sound and idle again afterwards."""
-    name, node = next(iter(nodes.items()))
+    (name, node), *_others = nodes.items()
     clusters.clear(cluster)
     yield name, node
     node.configure(dra_fault=None)

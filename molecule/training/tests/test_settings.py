@@ -52,7 +52,8 @@ def declare(node, entry):
     assert not result["failed"], result["output"]
 
 
-def await_settings(node, wanted=WANTED):
+def await_settings(node, wanted=None):
+    wanted = wanted or WANTED
     node.run("systemctl is-system-running --wait", check=False)
     for _attempt in range(40):
         if node.gpu_settings() == wanted:

@@ -77,6 +77,12 @@ def assert_in_service(cluster):
     assert (fleets.cordoned(cluster), fleets.claimed(cluster), fleets.paused_pods(cluster)) == (set(), set(), [])
 
 
+def assert_tenants_have_their_gpus(cluster, node):
+    work, watch = (clusters.running_pod(cluster, f"{app}-{node.name}") for app in ("work", "watch"))
+    dra.assert_has_just_its_gpu(cluster, node, work)
+    assert dra.seen_uuids(cluster, watch) == {gpu["uuid"] for gpu in node.gpus}
+
+
 def test_two_nodes_move_as_one_batch_after_the_canary(cluster, to_dra):
     assert "the GPUs move from the device plugin to DRA" in to_dra("--check").text
     with fleets.Watch(cluster, has_tenants=False) as watch:
@@ -108,6 +114,16 @@ def test_a_busy_node_is_sound_and_keeps_its_pods(cluster, play):
         assert fleets.is_ready(cluster.get("pod", pod["metadata"]["name"]))
 
 
+def test_a_sick_gpu_is_repaired(cluster, play, tmp_path):
+    node = Node(FIRST)
+    address = repairs.sicken(node, repairs.NEEDS_RESET, xid=48)
+    play("repair", f"--limit={FIRST}", nvidia_repair_evidence_dir=str(tmp_path), **repairs.QUICK)
+    assert node.gpu_resets() == [address]
+    repairs.assert_sound(node)
+    assert_in_service(cluster)
+    assert_tenants_have_their_gpus(cluster, node)
+
+
 def test_site_refuses_a_layout_beside_an_idle_claim_and_upgrade_makes_it(cluster, play):
     start_tenants(cluster, SECOND)
     divide = partial(play, nvidia_mig_layout=ALL_MIG)
@@ -126,3 +142,19 @@ def test_site_refuses_a_layout_beside_an_idle_claim_and_upgrade_makes_it(cluster
     assert {each for each in dra.seen_uuids(cluster, pod) if each.startswith("MIG")} == dra.allocated_uuids(
         cluster, pod
     )
+
+
+def test_claims_get_their_gpus_after_an_upgrade_that_reboots_and_after_a_plain_reboot(cluster, play):
+    node = Node(THIRD)
+    start_tenants(cluster, THIRD)
+    boot = repairs.boot_id(node)
+    node.run("touch /run/reboot-required")
+    play("upgrade", f"--limit={THIRD}", nvidia_driver_package_version=upgrades.NEW, gpu_allow_reboot=True)
+    assert (upgrades.loaded(node), repairs.boot_id(node) == boot) == (upgrades.NEW, False)
+    assert_in_service(cluster)
+    assert_tenants_have_their_gpus(cluster, node)
+
+    node.reboot()
+    cluster.wait_for_node(node)
+    assert_tenants_have_their_gpus(cluster, node)
+    assert repairs.errors(node) == []

@@ -365,7 +365,7 @@ def test_a_user_who_sees_only_the_header_is_not_told_that_all_is_well(server):
 def test_any_configuration_space_is_read_to_an_end():
     chance, circle = random.Random(3), bytes(0x100) + struct.pack("<I", 0x100 << 20 | 1) + bytes(0xEFC)
     assert [acs.control(each) for each in (b"", bytes(256), b"\xff" * 4096, circle)] == [0] * 4
-    assert all(0 <= acs.control(chance.randbytes(chance.randrange(4097))) <= 0xFFFF for _ in range(500))
+    assert all(0 <= acs.control(chance.randbytes(chance.randrange(4097))) <= 0xFFFF for _round in range(500))
 
 
 def test_slurmd_passes_its_limit_on_only_where_rdma_is_used(server, monkeypatch):

@@ -419,7 +419,9 @@ def test_no_error_or_action_is_lost_in_the_folding(machine):
         logged = [(chance.choice(ADDRESSES), *chance.choice(lines)) for _line in range(chance.randrange(4))]
         shown = [(gpu, *chance.choice(vitals)) for gpu in chance.sample(ADDRESSES, chance.randrange(3))]
         machine.lines = [LOADED, *(xid(number, gpu=gpu) for gpu, number, _action in logged)]
-        found = machine.examine(*({name: value for at, name, value, _ in shown if at == gpu} for gpu in ADDRESSES))
+        found = machine.examine(
+            *({name: value for at, name, value, _action in shown if at == gpu} for gpu in ADDRESSES)
+        )
         for gpu, *_what, action in (each for each in (*logged, *shown) if each[-1]):
             strong_enough = finding.ACTIONS[finding.ACTIONS.index(action) :]
             roots = [each for each in found if each[1] == "error" and each[2] in strong_enough]

@@ -28,8 +28,8 @@ def entry(driver=FIXED, toolkit="1.20.0", host="a", **facts):
 def judge(report, tmp_path):
     """Returns the verdict on one node, followed by the rules that it breaks."""
 
-    def run(node, policy=BULLETIN):
-        passed = report(nodes=[node], policy=policy, formats=["json"])["passed"]
+    def run(node, policy=None):
+        passed = report(nodes=[node], policy=BULLETIN if policy is None else policy, formats=["json"])["passed"]
         (found,) = json.loads((tmp_path / "report.json").read_text())["nodes"]
         assert passed == (found["policy"] == "met") == (found["status"] == "healthy")
         return " ".join([found["policy"], *(each["rule"] for each in found["breaches"] if each["verdict"] == "broken")])

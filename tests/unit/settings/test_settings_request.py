@@ -112,7 +112,7 @@ def test_what_a_gpu_cannot_have_is_refused(name, given, gpu, words):
 
 def test_any_power_limit_that_is_taken_can_be_recorded_and_lies_in_the_range():
     chance, taken = random.Random(1), 0
-    for _ in range(500):
+    for _round in range(500):
         gpu = replace(H200, default_power=chance.randint(200000, 700000), power_range=[200400, 699600])
         given = value("power_limit", f"{chance.uniform(1, 800):.{chance.randint(0, 3)}f}{chance.choice(['', '%'])}")
         assert shapes.fault({"power_limit": given}, record_types.GpuValues) is None

@@ -89,7 +89,7 @@ def _open(device: cuda.Device) -> None:
         device.open()
     except cuda.CudaError as error:
         if error.code == cuda.DEVICE_UNAVAILABLE and mode == compute_mode.EXCLUSIVE:
-            raise Unavailable("another process held the GPU, whose compute mode admits only one") from error
+            raise Unavailable("another process held the GPU, whose compute mode admits only one") from None
         raise
     device.compile(kernels.BASIC, "fill", "check", "compute")
 
