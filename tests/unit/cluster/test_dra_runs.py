@@ -376,8 +376,9 @@ def test_unset_keeps_a_node_under_somebody_elses_driver(cluster, run, refused):
 
 def test_no_plugin_comes_where_our_labels_would_call_somebody_elses_driver(cluster, run, refused):
     cluster.install("theirs", DRIVER, {})
-    refused("handed out by a DRA driver", plugin="nvidia")
+    refused("handed out by a DRA driver.*labels its nodes", plugin="nvidia")
     run()
+    refused("handed out by a DRA driver.*Run the playbook upgrade", plugin="nvidia")
     assert (cluster.served_by(DRIVER), list(cluster.releases)) == ({"a", "b"}, ["theirs"])
 
 

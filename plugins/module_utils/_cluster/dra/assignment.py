@@ -129,8 +129,14 @@ def _refuse_moves(kubectl: Kubectl, found: Assignment, seen: Observed) -> None:
 
     if moved := [name for name in found.changing if name in busy or works(name)]:
         has, target = ("a device plugin", DRA) if found.described == DRA else ("a DRA driver", "nvidia")
-        raise Refused(
-            f"On {listing(moved)} the GPUs are handed out by {has}, and site moves no working node. Run the playbook "
-            f"upgrade with nvidia_kubernetes_plugin={target}, which drains and moves one node at a time, or leave that "
-            "variable unset to keep what each node has."
+        advice = (
+            f"Run the playbook upgrade with nvidia_kubernetes_plugin={target}, which drains and moves one node at a "
+            "time, or leave that variable unset to keep what each node has."
         )
+        # A move goes by the label, which a node under somebody else's driver may lack.
+        if any(found.present[name] != allocator.of(seen.nodes[name]) for name in moved):
+            advice = (
+                "Leave nvidia_kubernetes_plugin unset, which keeps that driver and labels its nodes. The playbook "
+                "upgrade can move them after that."
+            )
+        raise Refused(f"On {listing(moved)} the GPUs are handed out by {has}, and site moves no working node. {advice}")
