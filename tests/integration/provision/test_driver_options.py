@@ -73,6 +73,8 @@ def test_an_adopted_driver_gets_its_own_fabric_manager_and_loses_only_our_extras
     assert "no peer memory interface" in driver.refuses(peermem=True)
     node.run(OFED)
     driver.previews(dcgm=True, peermem=True)
+    assert "built before OFED" in driver.fails("gpu_driver", **driver.repository, dcgm=True, peermem=True)
+    node.run("dkms build --force nvidia/580.142 && dkms install --force nvidia/580.142")
     driver.apply(dcgm=True, peermem=True)
     assert driver.version_of("nvidia-fabricmanager") == "580.142-1" and "nvidia-fabricmanager" in driver.holds()
     assert driver.out(STATES).split() == ["active", "active", "inactive"]
