@@ -47,6 +47,11 @@ def labels_of(item: Object) -> dict[str, str]:
     return dict(dig(item, "metadata", "labels", default={}))
 
 
+def controller_of(pod: Object) -> Object:
+    references = dig(pod, "metadata", "ownerReferences", default=[])
+    return next((each for each in references if each.get("controller")), {})
+
+
 def has_labels(item: Object, selector: Mapping[str, str]) -> bool:
     return selector.items() <= labels_of(item).items()
 

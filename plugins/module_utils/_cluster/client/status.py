@@ -3,15 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 from ..._core import wait
 from ..._core.errors import GpuError
 from .kubectl import Kubectl, Object
-from .objects import condition, container_statuses, dig, namespace_of
+from .objects import condition, container_statuses, dig, namespace_of, qualified_name
 
 POLL_SECONDS = 1
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Daemon:
+    """This is a DaemonSet with its pods."""
+
+    daemon_set: Object
+    pods: dict[str, Object]
+    """The keys are nodes."""
+
+    def __str__(self) -> str:
+        return qualified_name(self.daemon_set)
+
+    @property
+    def spec(self) -> Object:
+        return dict(self.daemon_set["spec"]["template"]["spec"])
 
 
 def pods_of(kubectl: Kubectl, daemon_set: Object) -> dict[str, Object]:

@@ -12,7 +12,7 @@ from ..._node.runtimes import plugin_settings
 from ..._node.runtimes.plugin_settings import PluginSettings, stated
 from ..client import status
 from ..client.kubectl import ForbiddenError, Kubectl, Object
-from ..client.objects import HELM_RELEASE, annotation_of, dig, labels_of, name_of, namespace_of, qualified_name
+from ..client.objects import HELM_RELEASE, annotation_of, dig, labels_of, name_of, namespace_of
 from ..nodes.hosts import listing
 
 GKE_OPT_OUT = "gke-no-default-nvidia-gpu-device-plugin"
@@ -22,19 +22,9 @@ NEW_HOOK = "disable-device-node-modification"
 
 
 @dataclass(frozen=True)
-class Plugin:
-    daemon_set: Object
-    pods: dict[str, Object]
-    """The keys are nodes."""
+class Plugin(status.Daemon):
     configs: Mapping[str, Object] = field(default_factory=dict)
     """This is the config file on each node, where it has one that could be read."""
-
-    def __str__(self) -> str:
-        return qualified_name(self.daemon_set)
-
-    @property
-    def spec(self) -> Object:
-        return dict(self.daemon_set["spec"]["template"]["spec"])
 
     @property
     def container(self) -> Object:

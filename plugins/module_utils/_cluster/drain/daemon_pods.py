@@ -14,7 +14,16 @@ from ..._core.errors import Failed, GpuError
 from ..._core.names import OWNER
 from ..client import placement
 from ..client.kubectl import Kubectl, Object
-from ..client.objects import container_statuses, dig, is_ready, labels_of, name_of, namespace_of, qualified_name
+from ..client.objects import (
+    container_statuses,
+    controller_of,
+    dig,
+    is_ready,
+    labels_of,
+    name_of,
+    namespace_of,
+    qualified_name,
+)
 from ..device_plugin import plugins
 from ..nodes import dra_drivers, resources
 
@@ -29,9 +38,8 @@ def on(kubectl: Kubectl, node: str) -> Sequence[Object]:
 
 def owner(pod: Object) -> str | None:
     """Return its DaemonSet, as namespace/name."""
-    references = dig(pod, "metadata", "ownerReferences", default=[])
-    found = [each["name"] for each in references if each["kind"] == "DaemonSet" and each.get("controller")]
-    return f"{namespace_of(pod)}/{found[0]}" if found else None
+    found = controller_of(pod)
+    return f"{namespace_of(pod)}/{found['name']}" if found.get("kind") == "DaemonSet" else None
 
 
 def is_live(pod: Object) -> bool:

@@ -8,17 +8,12 @@ from collections.abc import Collection, Mapping, Sequence
 from ..._core import versions
 from ..client import placement
 from ..client.kubectl import Kubectl, Object
-from ..client.objects import dig, is_ready, labels_of, name_of, namespace_of, qualified_name
+from ..client.objects import controller_of, dig, is_ready, labels_of, name_of, namespace_of, qualified_name
 from ..nodes import allocator, resource_claims, resources, slices
 from ..nodes.sharing import GPU
 
 # From this release on, the scheduler and kubelet serve a limit from the DeviceClass that has its name.
 EXTENDED_RESOURCES_FROM = (1, 36)
-
-
-def controller_of(pod: Object) -> Object:
-    references = dig(pod, "metadata", "ownerReferences", default=[])
-    return next((each for each in references if each.get("controller")), {})
 
 
 def workload_of(pod: Object) -> str:

@@ -14,13 +14,13 @@ from ..._core.errors import Failed, Refused
 from ..._core.names import OWNER
 from ..client import placement, status
 from ..client.kubectl import Kubectl, Object
-from ..client.objects import dig, is_ready, name_of, qualified_name
+from ..client.objects import controller_of, dig, is_ready, name_of, qualified_name
 from ..device_plugin import plugins
 from ..drain import claim, daemon_pods, eviction
 from ..nodes import allocator, dra_drivers, resource_claims, resources, slices
 from ..nodes.allocator import DEVICE_PLUGIN, DRA, NEITHER
 from ..nodes.hosts import listing
-from .stranded import controller_of, workload_of
+from .stranded import workload_of
 
 TITLES = {DEVICE_PLUGIN: "the device plugin", DRA: "the DRA driver"}
 # Only the DRA driver can release a claim. This keeps DaemonSets from making new ones while it is still there.
@@ -76,11 +76,11 @@ class Switch:
                 claiming = _given_out(self.kubectl, DRA, self.name)
                 self._await(partial(self._holders_left, DRA), "the claims of its pods are not released")
                 eviction.outwait_vanished(claiming, [])
-            self._patch(partial(_label, wanted=NEITHER), f"take {self.name} from {TITLES[leaving]}")
+            self._patch(partial(allocator.patch, allocator=NEITHER), f"take {self.name} from {TITLES[leaving]}")
             self._await(partial(self._remains, leaving), f"the node is not rid of {TITLES[leaving]}")
             self._await(partial(self._holders_left, leaving), "its pods do not let go of their GPUs")
         self._patch(partial(_taint, wanted=False), f"let DaemonSets onto {self.name} again")
-        self._patch(partial(_label, wanted=target), f"give {self.name} to {TITLES[target]}")
+        self._patch(partial(allocator.patch, allocator=target), f"give {self.name} to {TITLES[target]}")
         self._await(partial(self._lacks, target), f"no GPU is offered by {TITLES[target]}")
 
     def _patch(self, make_patch: Callable[[Object], Object], change: str) -> None:
@@ -130,11 +130,6 @@ class Switch:
         if not any(map(is_ready, pods)):
             return [f"its pod {qualified_name(pods[0])} is not ready ({status.trouble(pods[0])})"]
         return [] if self._offers(target) else [f"its pod {qualified_name(pods[0])} runs, so read that pod's log"]
-
-
-def _label(node: Object, wanted: str) -> Object:
-    value = None if wanted == DEVICE_PLUGIN else wanted
-    return {} if allocator.of(node) == wanted else {"metadata": {"labels": {allocator.LABEL: value}}}
 
 
 def _taint(node: Object, wanted: bool) -> Object:

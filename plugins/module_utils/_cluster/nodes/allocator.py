@@ -31,11 +31,16 @@ def labels_under(labels: Mapping[str, str], allocator: str) -> dict[str, str]:
     return others if allocator == DEVICE_PLUGIN else {**others, LABEL: allocator}
 
 
+def patch(node: Object, allocator: str) -> Object:
+    """Return the patch that gives a node the label of this allocator. It is empty if the node has that."""
+    value = None if allocator == DEVICE_PLUGIN else allocator
+    return {} if of(node) == allocator else {"metadata": {"labels": {LABEL: value}}}
+
+
 def plan(kubectl: Kubectl, node: Object, allocator: str) -> Plan:
     """Plan to give a node the label of this allocator."""
     result, name = Plan(), name_of(node)
-    if of(node) != allocator:
-        change = {"metadata": {"labels": {LABEL: None if allocator == DEVICE_PLUGIN else allocator}}}
+    if change := patch(node, allocator):
         send = partial(objects.patch_node, kubectl, name, change)
         send("--dry-run=server")
         what = f"remove {LABEL} from" if allocator == DEVICE_PLUGIN else f"set {LABEL}={allocator} on"

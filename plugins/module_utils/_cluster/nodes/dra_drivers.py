@@ -8,24 +8,13 @@ from dataclasses import dataclass
 
 from ..client import status
 from ..client.kubectl import Kubectl, Object
-from ..client.objects import HELM_RELEASE, annotation_of, namespace_of, qualified_name
+from ..client.objects import HELM_RELEASE, annotation_of, namespace_of
 
 GPUS, COMPUTE_DOMAINS = "gpu-kubelet-plugin", "compute-domain-kubelet-plugin"
 
 
 @dataclass(frozen=True)
-class DraDriver:
-    daemon_set: Object
-    pods: dict[str, Object]
-    """The keys are nodes."""
-
-    def __str__(self) -> str:
-        return qualified_name(self.daemon_set)
-
-    @property
-    def spec(self) -> Object:
-        return dict(self.daemon_set["spec"]["template"]["spec"])
-
+class DraDriver(status.Daemon):
     @property
     def serves_gpus(self) -> bool:
         """Return whether it hands out GPUs. One that serves compute domains alone can run beside a device plugin."""
