@@ -72,6 +72,8 @@ class Slurm:
         node.run(INSTALL)
         self.start_slurmd()
         eventually(lambda: self.state() == "idle")
+        # ldconfig has started the refresh. If a test's fault met it, it would take the node lock again and again.
+        eventually(lambda: node.run("systemctl is-active gpu-node-refresh", check=False).stdout != "activating\n")
 
     @classmethod
     def attach(cls, node, name):
