@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from . import commands, files
 from .errors import Refused
+from .names import KUBELET_ROOT
 
 SCHEDULERS = ("kubelet", "k3s", "rke2", "k0s", "microk8s", "slurmd")
-KUBELET_FOLDER = "/var/lib/kubelet"
 ALLOW_DISRUPTION = "run again with gpu_allow_disruption=true"
 ALLOW_REBOOT = "Run again with gpu_allow_reboot=true."
 
 
 def vacate() -> str:
     """Return the words that ask to free this node of its work. Only a node with a scheduler can be drained."""
-    is_scheduled = files.listdir(KUBELET_FOLDER) or any(map(commands.which, SCHEDULERS))
+    is_scheduled = files.listdir(KUBELET_ROOT) or any(map(commands.which, SCHEDULERS))
     return "Drain the node" if is_scheduled else "Stop the node's jobs"
 
 

@@ -4,6 +4,7 @@ from . import system
 
 OWNER = "gpunode.provision"
 OPERATOR_DRIVER_ROOT = "/run/nvidia/driver"
+KUBELET_ROOT = "/var/lib/kubelet"
 CDI_WRAPPER_NAME = "nvidia-container-runtime.cdi"
 COS_HOOK = f"{system.COS_BIN}/nvidia-cdi-hook"
 

@@ -28,7 +28,7 @@ def node(monkeypatch, tmp_path):
     monkeypatch.setattr(files, "peek", lambda path: groups.get(path) or peek(path))
     monkeypatch.setattr(processes, "running", lambda: found.processes)
     monkeypatch.setattr(procfs, "mig_minors", lambda: {"gpu0/gi1/access": 12, "gpu0/gi2/access": 21})
-    monkeypatch.setattr(kubelet, "USUAL_ROOT", str(tmp_path))
+    monkeypatch.setattr(kubelet, "KUBELET_ROOT", str(tmp_path))
     monkeypatch.setattr(prepared_claims, "SPECS", prepared_claims.SPECS.replace("/var/run/cdi", str(tmp_path)))
     return found
 

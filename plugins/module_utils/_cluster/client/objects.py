@@ -126,6 +126,12 @@ def nodes_by_name(kubectl: Kubectl) -> dict[str, Object]:
     return {name_of(node): node for node in kubectl.list("nodes")}
 
 
+def live_pods(kubectl: Kubectl, node: str | None = None) -> Sequence[Object]:
+    """Return the pods that have not ended, of one node or of all."""
+    where = f"spec.nodeName={node}" if node else "spec.nodeName!="
+    return kubectl.list("pods", fields=f"{where},status.phase!=Succeeded,status.phase!=Failed")
+
+
 def patch_node(kubectl: Kubectl, name: str, patch: Object, *flags: str) -> None:
     with json_file(patch) as path:
         kubectl.run("patch", "node", name, "--type=merge", f"--patch-file={path}", *flags)

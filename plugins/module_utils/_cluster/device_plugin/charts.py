@@ -8,7 +8,7 @@ from typing import Any
 
 from ..._core import images, names, versions
 from ..._core.errors import Refused
-from ..._core.names import OWNER
+from ..._core.names import KUBELET_ROOT, OWNER
 from ..._core.yaml_writer import to_yaml
 from ..client.objects import CDI_CLASS
 from ..nodes import allocator
@@ -24,7 +24,6 @@ MARK = "managedBy"
 NO_GROUPS = "no-additional-gids-for-device-nodes"
 EVERY_TAINT = ""
 MAX_DEPTH = 32
-KUBELET_ROOT = "/var/lib/kubelet"
 REQUIRED = ("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
 # HAMi's chart takes copies of this program from personal accounts, and runs them with the right to edit any webhook.
 CERTGEN = "registry.k8s.io/ingress-nginx/kube-webhook-certgen"

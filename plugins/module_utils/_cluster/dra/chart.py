@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..._core.errors import Refused
+from ..._core.names import KUBELET_ROOT
 from ..client.kubectl import Kubectl
 from ..client.objects import HELM_RELEASE, annotation_of, namespace_of
 from ..device_plugin import previous_run
-from ..device_plugin.charts import KUBELET_ROOT, Chart, Setup, Values, node_affinity
+from ..device_plugin.charts import Chart, Setup, Values, node_affinity
 from ..device_plugin.release import Release
 from ..nodes import allocator
 from ..nodes.dra_drivers import DraDriver

@@ -8,10 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from ..._core.errors import Refused
+from ..._core.names import KUBELET_ROOT
 from ..._core.plan import Plan
 from ..client.kubectl import ForbiddenError, Kubectl
 from ..device_plugin import configuration, gitops, previous_run, provision, support
-from ..device_plugin.charts import KUBELET_ROOT, Setup, Values
+from ..device_plugin.charts import Setup, Values
 from ..device_plugin.provision import Observed, Planned
 from ..device_plugin.release import Release
 from ..device_plugin.support import Support

@@ -76,7 +76,7 @@ def _reached(found: Sequence[Plugin | DraDriver], nodes: Mapping[str, Object], w
 
 def _claimants(kubectl: Kubectl, names: Collection[str]) -> list[str]:
     """Return the pods with any claim of NVIDIA's drivers, also one for admin access or a compute domain."""
-    pods = kubectl.list("pods", fields="status.phase!=Succeeded,status.phase!=Failed") if names else []
+    pods = objects.live_pods(kubectl) if names else []
     return sorted(resource_claims.of_pods(kubectl, [pod for pod in pods if pod["spec"].get("nodeName") in names]))
 
 
@@ -98,12 +98,7 @@ def _plan_departure(
         result.add("wait for the DRA driver to leave", partial(removal.await_gone, kubectl, pods, "The DRA driver"))
     published = assignment.published_nodes(kubectl) if names else set()
     if stale := [name for name in names if name in published]:
-        kubectl.require("delete", "resourceslices.resource.k8s.io", None, "removing the DRA driver from a node")
+        kubectl.require("delete", slices.KIND, None, "removing the DRA driver from a node")
     for name in stale:
-        words = (
-            "delete",
-            "resourceslices.resource.k8s.io",
-            f"--field-selector=spec.nodeName={name},spec.driver={slices.DRIVER}",
-        )
-        result.add(f"delete the ResourceSlices of {name}", partial(kubectl.run, *words))
+        result.add(f"delete the ResourceSlices of {name}", partial(slices.delete, kubectl, name))
     return result

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from ..._core import versions
 from ..client import placement
 from ..client.kubectl import Kubectl, Object
-from ..client.objects import controller_of, dig, is_ready, labels_of, name_of, namespace_of, qualified_name
+from ..client.objects import controller_of, dig, is_ready, labels_of, live_pods, name_of, namespace_of, qualified_name
 from ..nodes import allocator, resource_claims, resources, slices
 from ..nodes.sharing import GPU
 
@@ -29,7 +29,7 @@ def workload_of(pod: Object) -> str:
 
 def find(kubectl: Kubectl, nodes: Mapping[str, Object], moving: Collection[str], target: str) -> list[Object]:
     """Return such pods of the `moving` nodes."""
-    pods = kubectl.list("pods", fields="spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed")
+    pods = live_pods(kubectl)
     leaving = [pod for pod in pods if pod["spec"]["nodeName"] in moving]
     if target != allocator.DRA:
         # Whether another node has a device for a claim only the scheduler can tell, which evaluates its selectors.

@@ -10,7 +10,7 @@ from ..._core.errors import Refused
 from ..client.kubectl import Kubectl, Object
 from ..client.objects import nodes_by_name
 from ..device_plugin import plugins
-from ..nodes import allocator, hosts
+from ..nodes import allocator, hosts, slices
 from ..nodes.hosts import Host, listing
 from . import stranded, switch
 
@@ -20,7 +20,7 @@ NAMED = 20
 def run(kubectl: Kubectl, params: Mapping[str, Any]) -> dict[str, Any]:
     target, nodes = params["allocator"], nodes_by_name(kubectl)
     if target == allocator.DEVICE_PLUGIN and all(allocator.of(node) == target for node in nodes.values()):
-        # A refusal here stops every host, and a cluster without DRA has no move to check.
+        # A refusal here stops all of this cluster's hosts, and a cluster without DRA has no move to check.
         return {"changed": False, "moves": {}, "names": []}
     matched, _warnings = hosts.match([Host.of(entry) for entry in params["nodes"]], list(nodes.values()))
     moving = _moving(kubectl, {name: nodes[name] for name in matched}, target)
@@ -30,7 +30,7 @@ def run(kubectl: Kubectl, params: Mapping[str, Any]) -> dict[str, Any]:
                 f"{listing(moving)} would have to move to {switch.TITLES[target]}, which changes the cluster. "
                 "Set nvidia_kubernetes_apply to true, or leave nvidia_kubernetes_plugin out."
             )
-        kubectl.require("delete", "resourceslices.resource.k8s.io", None, "taking a node from the DRA driver")
+        kubectl.require("delete", slices.KIND, None, "taking a node from the DRA driver")
         switch.refuse_immovable(kubectl, moving, target)
         everyone = {*moving, *(name for name in params["beside"] if name in nodes)}
         _refuse_stranding(kubectl, nodes, everyone, target, params["allow_disruption"])

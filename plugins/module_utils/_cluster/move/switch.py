@@ -14,7 +14,7 @@ from ..._core.errors import Failed, Refused
 from ..._core.names import OWNER
 from ..client import placement, status
 from ..client.kubectl import Kubectl, Object
-from ..client.objects import controller_of, dig, is_ready, name_of, qualified_name
+from ..client.objects import controller_of, dig, is_ready, live_pods, qualified_name
 from ..device_plugin import plugins
 from ..drain import claim, daemon_pods, eviction
 from ..nodes import allocator, dra_drivers, resource_claims, resources, slices
@@ -33,8 +33,7 @@ def other(target: str) -> str:
 
 def _given_out(kubectl: Kubectl, by: str, node: str | None = None) -> list[Object]:
     """Return the pods that have something from an allocator. Admin access and channels have to be released too."""
-    everywhere = daemon_pods.on(kubectl, node) if node else kubectl.list("pods", fields="spec.nodeName!=")
-    pods = [pod for pod in everywhere if daemon_pods.is_live(pod)]
+    pods = live_pods(kubectl, node)
     if by == DEVICE_PLUGIN:
         return [pod for pod in pods if resources.held(pod)]
     claimed = resource_claims.of_pods(kubectl, pods, node)
@@ -107,7 +106,7 @@ class Switch:
         return [f"it still has {listing([*map(qualified_name, pods)])}"] if pods else []
 
     def _pods(self, which: str) -> Sequence[Object]:
-        pods = [pod for pod in daemon_pods.on(self.kubectl, self.name) if daemon_pods.is_live(pod)]
+        pods = live_pods(self.kubectl, self.name)
         if which == DRA:
             return [pod for pod in pods if dra_drivers.GPUS in dra_drivers.programs(pod["spec"])]
         return [pod for pod in pods if plugins.is_plugin({"metadata": pod["metadata"], "spec": {"template": pod}})]
@@ -119,8 +118,8 @@ class Switch:
         if pods := self._pods(leaving):
             return [f"its pod {qualified_name(pod)} is still there" for pod in pods]
         # kubelet would delete them too, but only after half a minute.
-        if leaving == DRA and (stale := [*map(name_of, slices.of_driver(self.kubectl, self.name))]):
-            self.kubectl.run("delete", "resourceslices.resource.k8s.io", *stale, "--ignore-not-found")
+        if leaving == DRA and slices.of_driver(self.kubectl, self.name):
+            slices.delete(self.kubectl, self.name)
         return ["the node still offers its GPUs"] if self._offers(leaving) else []
 
     def _lacks(self, target: str) -> list[str]:

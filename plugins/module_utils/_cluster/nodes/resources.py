@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 
 from ..client.kubectl import Kubectl, Object
-from ..client.objects import dig, qualified_name
+from ..client.objects import dig, live_pods, qualified_name
 from . import resource_claims
 
 NAME = re.compile(r"nvidia\.com/(gpu|mig-.+?)(\.shared)?")
@@ -35,8 +35,7 @@ def held(pod: Object, resource: str | None = None) -> int:
 
 def holders(kubectl: Kubectl, node: str | None = None) -> list[Object]:
     """Return the pods that hold a GPU, by a limit or by a claim, whether or not they have opened it."""
-    where = f"spec.nodeName={node}" if node else "spec.nodeName!="
-    pods = kubectl.list("pods", fields=f"{where},status.phase!=Succeeded,status.phase!=Failed")
+    pods = live_pods(kubectl, node)
     claimed = resource_claims.of_pods(kubectl, pods, node)
     by_claim = {pod for pod, own in claimed.items() if any(each.holds_gpu for each in own)}
     return [pod for pod in pods if held(pod) or (by_claim and qualified_name(pod) in by_claim)]

@@ -10,6 +10,7 @@ from ..client.kubectl import ForbiddenError, Kubectl, Object
 from ..client.objects import dig
 from . import dra_drivers
 
+KIND = "resourceslices.resource.k8s.io"
 DRIVER = "gpu.nvidia.com"
 COMPUTE_DOMAIN_DRIVER = "compute-domain.nvidia.com"
 # These are the chart's DeviceClasses, by the attribute `type` of their devices.
@@ -50,6 +51,11 @@ def listed(kubectl: Kubectl, kind: str, fields: str = "", node: str | None = Non
 def of_driver(kubectl: Kubectl, node: str | None = None, driver: str = DRIVER) -> Sequence[Object]:
     fields = f"spec.driver={driver}" + (f",spec.nodeName={node}" if node else "")
     return listed(kubectl, "resourceslices", fields, node)
+
+
+def delete(kubectl: Kubectl, node: str) -> None:
+    """Delete what the driver has published of a node's GPUs. kubelet may be deleting the same."""
+    kubectl.run("delete", KIND, f"--field-selector=spec.nodeName={node},spec.driver={DRIVER}", "--ignore-not-found")
 
 
 def devices(kubectl: Kubectl, node: str | None = None) -> list[Device]:

@@ -6,12 +6,12 @@ import os
 import re
 
 from ..._core import commands, files
+from ..._core.names import KUBELET_ROOT
 from ..host import processes
 from . import service
 
 NAMES = ("kubelet", "kubelite", "k3s", "k3s-server", "k3s-agent")
-USUAL_ROOT = "/var/lib/kubelet"
-USUAL_CONFIG = f"{USUAL_ROOT}/config.yaml"
+USUAL_CONFIG = f"{KUBELET_ROOT}/config.yaml"
 
 
 def running() -> list[list[str]]:
@@ -39,7 +39,7 @@ def root(kubelets: list[list[str]]) -> str:
     passed = [
         ["kubelet", f"--{word.lstrip('-')}"] for argv in kubelets for word in service.options(argv, "kubelet-arg")
     ]
-    return os.path.normpath(flag([*kubelets, *passed], "root-dir") or USUAL_ROOT)
+    return os.path.normpath(flag([*kubelets, *passed], "root-dir") or KUBELET_ROOT)
 
 
 def endpoint(kubelets: list[list[str]]) -> str:
