@@ -1,5 +1,5 @@
 ---
-# The roles in the order of gpunode.provision.site, for a play of your own.
+# The usual roles in the order of gpunode.provision.site, for a play of your own.
 # Unlike site, this does not check every role before the first change, and `serial` is all the rolling that it has.
 - name: Provision GPU nodes, and restart slurmd where the driver changed
   hosts: gpu_nodes

@@ -15,7 +15,7 @@ argument_specs:
         choices: [auto, container, vm-vgpu, vm-passthrough]
         default: auto
       gpu_allow_reboot:
-        description: Whether a node may be rebooted where nothing else makes its GPUs usable.
+        description: Whether a node may be rebooted where nothing else makes its GPUs usable, or finishes its upgrade.
         type: bool
         default: false
       gpu_reboot_timeout:

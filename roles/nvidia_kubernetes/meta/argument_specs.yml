@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Give a cluster its RuntimeClasses, node labels and device plugin
+    short_description: Give a cluster its RuntimeClasses, node labels, and device plugin or DRA driver
     description: >-
       Makes the RuntimeClasses nvidia and nvidia-cdi, labels and taints the nodes, and writes or installs Helm values
       that agree with them. It runs kubectl and helm once for each cluster in the play. The variable

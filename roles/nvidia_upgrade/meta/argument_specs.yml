@@ -5,6 +5,7 @@ argument_specs:
     version_added: 0.2.0
     description:
       - The variables of C(nvidia_driver), C(nvidia_mig) and C(nvidia_vgpu) say what the node should have.
+      - It also applies a pending ECC mode, and moves a node to DRA or back if C(nvidia_kubernetes_plugin) asks for that.
       - A node that fails goes back to what it had. A run that was cut off is finished by the next.
       - >-
         The variable C(nvidia_upgrade_result) has changed, changes, pending, previous_version, version,
